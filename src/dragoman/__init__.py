@@ -1,0 +1,1 @@
+"""Train a Transformer translator on a CPU, and translate with it."""

@@ -1,0 +1,42 @@
+"""All that search and training know about a model."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+from torch import Tensor, nn
+
+from dragoman.ops.packed import Packed
+
+
+class DecoderState(Protocol):
+    """Unfinished outputs, one a row. At the start there is one row for each source."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Feed each row its latest token, [rows]. Returns the next token's logits, [rows, vocab_size], in fp32.
+
+        A token that the model may not write has the logit -inf.
+        """
+
+    def select(self, rows: Tensor) -> None:
+        """Go on with these rows, [new rows]. They may be dropped, repeated or reordered within a source,
+        but the rows of one source stay together and the sources keep their order."""
+
+
+class Seq2Seq(nn.Module, ABC):
+    """A model of P(target | source). A source ends with EOS; the decoder's inputs begin with BOS."""
+
+    @abstractmethod
+    def forward(self, source: Packed, inputs: Packed) -> Tensor:
+        """Teacher forcing: the logits that follow each input token, [tokens, vocab_size]."""
+
+    @abstractmethod
+    def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+        """Teacher forcing: the mean label-smoothed cross-entropy of `labels`, [tokens]."""
+
+    @abstractmethod
+    def start(self, source: Packed) -> DecoderState:
+        """Read the sources, ready to decode token by token."""
+
+    @abstractmethod
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """The weights that map hidden vectors to hidden vectors, as opposed to embeddings, biases and gains."""

@@ -1,0 +1,130 @@
+"""Every setting of a model and of its training, and the checks on them."""
+
+import dataclasses
+import difflib
+import math
+import tomllib
+import typing
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from dragoman.errors import DragomanError
+
+MAX_TOKENS = 1024
+"""The longest sequence, in subword tokens, that a model reads or writes."""
+
+
+def _between(default: float, low: float, high: float) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+class _Checked:
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            _check(name, value)
+
+
+@dataclass(frozen=True)
+class ModelSettings(_Checked):
+    """The shape of a Transformer, under the paper's names."""
+
+    vocab_size: int = _between(4000, 4, 256_000)
+    d_model: int = _between(128, 2, 8192)
+    d_ff: int = _between(384, 1, 65_536)
+    heads: int = _between(4, 1, 128)
+    encoder_layers: int = _between(3, 1, 100)
+    decoder_layers: int = _between(2, 1, 100)
+    norm: Literal["pre", "post"] = "pre"
+    tie_embeddings: bool = True
+    dropout: float = _between(0.1, 0, 0.9)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.d_model % 2 or self.d_model % self.heads:
+            raise DragomanError(f"d_model ({self.d_model}) must be even and a multiple of heads ({self.heads}).")
+
+
+@dataclass(frozen=True)
+class TrainingSettings(_Checked):
+    """How a model learns."""
+
+    batch_tokens: int = _between(1800, 1, 1_000_000)
+    max_length: int = _between(256, 2, MAX_TOKENS)
+    optimizer: Literal["muon", "adam"] = "muon"
+    schedule: Literal["linear", "paper"] = "linear"
+    learning_rate: float = _between(0.008, 0, 100)
+    muon_rate: float = _between(0.02, 0, 100)
+    muon_momentum: float = _between(0.9, 0, 0.999)
+    beta1: float = _between(0.9, 0, 0.9999)
+    beta2: float = _between(0.98, 0, 0.9999)
+    weight_decay: float = _between(0.02, 0, 10)
+    warmup_steps: int = _between(60, 0, 10**9)
+    decay_share: float = _between(0.7, 0, 1)
+    label_smoothing: float = _between(0.1, 0, 0.9)
+    clip_norm: float = _between(1.0, 0, 1e9)
+    average_share: float = _between(0.05, 0, 1)
+    validations: int = _between(8, 1, 10_000)
+
+
+_FIELDS = {f.name: f for kind in (ModelSettings, TrainingSettings) for f in dataclasses.fields(kind)}
+Settings = TypeVar("Settings", ModelSettings, TrainingSettings)
+
+
+def _check(name: str, value: object) -> None:
+    if name not in _FIELDS:
+        close = difflib.get_close_matches(str(name).lower(), _FIELDS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The settings are: {', '.join(_FIELDS)}."
+        raise DragomanError(f"There is no setting called {name!r}. {hint}")
+    kind = _FIELDS[name].type
+    if choices := typing.get_args(kind):
+        wanted, valid = " or ".join(choices), value in choices
+    elif kind is bool:
+        wanted, valid = "true or false", isinstance(value, bool)
+    else:
+        low, high = _FIELDS[name].metadata["range"]
+        wanted = f"a {'whole ' if kind is int else ''}number from {low:,} to {high:,}"
+        number = typing.cast(float, value) if type(value) in (int, kind) else math.nan
+        valid = low <= number <= high
+    if not valid:
+        raise DragomanError(f"The setting {name} must be {wanted}, not {value!r}.")
+
+
+def check_overrides(overrides: Mapping[str, object]) -> None:
+    """Refuse unknown names and impossible values."""
+    for name, value in overrides.items():
+        _check(name, value)
+
+
+def override(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """Apply those of the overrides that belong to this kind of settings."""
+    return dataclasses.replace(settings, **{k: v for k, v in overrides.items() if k in vars(settings)})
+
+
+def read_overrides(path: Path) -> dict[str, Any]:
+    """Read a TOML file of `name = value` lines."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise DragomanError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise DragomanError(f"The settings file {path} is not TOML in UTF-8: {error}.") from None
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `name=value` words, as given to --set."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        name, equals, text = (part.strip().lower() for part in assignment.partition("="))
+        if not equals:
+            raise DragomanError(f"--set takes NAME=VALUE, such as dropout=0.2, not {assignment!r}.")
+        overrides[name.replace("-", "_")] = _parse_value(text)
+    return overrides
+
+
+def _parse_value(text: str) -> object:
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        return {"true": True, "false": False}.get(text, text)
