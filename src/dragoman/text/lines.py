@@ -1,0 +1,96 @@
+"""The one place where a file or a pipe becomes lines of text."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from dragoman.errors import DragomanError
+
+MAX_LINE = 10_000_000
+"""The longest line, in characters."""
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+# A decoder works a block ahead of the reader, so its exception cannot name the line. Have it leave a
+# mark that no valid text contains instead.
+codecs.register_error("dragoman.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+
+
+def read_lines(
+    source: Path | BinaryIO, encoding: str | None = None, *, name: str | None = None
+) -> Iterator[str]:
+    """Yield each line as soon as it has arrived, in NFC and without its ending. Only LF and CRLF end a line.
+
+    A path that ends in .gz is decompressed. A stream is left open; `name` is what messages call it.
+    """
+    name = name or (str(source) if isinstance(source, Path) else "standard input")
+    try:
+        with ExitStack() as stack:
+            text = _open_text(source, encoding, stack)
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 2), ""), 1):
+                if line.endswith("\n"):
+                    line = line[:-1].removesuffix("\r")
+                if number == 1:
+                    line = line.removeprefix("\ufeff")
+                _check(line, number, name, text.encoding)
+                yield unicodedata.normalize("NFC", line)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DragomanError(
+            f"{name} is not a whole gzip file. Fetch it again or, if it is plain text, take .gz off its name."
+        ) from None
+    except UnicodeError as error:
+        raise DragomanError(f"{name} is not {encoding} text: {error}. Check --encoding.") from None
+    except OSError as error:
+        raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
+
+
+def _open_text(source: Path | BinaryIO, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
+    stream: Any = source
+    if isinstance(source, Path):
+        opener: Any = gzip.open if source.suffix.lower() == ".gz" else open
+        stream = stack.enter_context(opener(source, "rb"))
+    elif not hasattr(source, "peek"):
+        stream = io.BufferedReader(stream)
+        stack.callback(_release, stream)
+    # UTF-8, unless the first bytes announce UTF-16 or UTF-32.
+    encoding = encoding or json.detect_encoding(stream.peek(4)[:4])
+    try:
+        text = io.TextIOWrapper(stream, encoding, errors="dragoman.mark", newline="\n")
+    except (LookupError, ValueError):
+        raise DragomanError(
+            f"There is no text encoding called {encoding!r}. "
+            "--encoding takes a name such as utf-8, cp1252, gb18030 or shift_jis."
+        ) from None
+    stack.callback(_release, text)
+    return text
+
+
+def _release(wrapper: io.TextIOWrapper | io.BufferedReader) -> None:
+    """Stop a wrapper from closing the caller's stream when it is collected."""
+    if not wrapper.closed:
+        wrapper.detach()
+
+
+def _check(line: str, number: int, name: str, encoding: str) -> None:
+    if number == 1 and "\0" in line:
+        raise DragomanError(
+            f"{name}, line 1, holds zero bytes, so this is not a text file. "
+            "Save it as UTF-8 text, or name its encoding with --encoding."
+        )
+    if not line.isascii() and SURROGATE.search(line):
+        raise DragomanError(
+            f"{name}, line {number}, is not {encoding.removesuffix('-sig').upper()} text. "
+            "Save the file as UTF-8, or name its encoding with --encoding (such as cp1252 or gb18030)."
+        )
+    if len(line) > MAX_LINE:
+        raise DragomanError(
+            f"{name}, line {number}, is longer than {MAX_LINE:,} characters. Put one sentence on each line."
+        )

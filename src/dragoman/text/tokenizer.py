@@ -1,0 +1,129 @@
+"""A subword vocabulary that loses nothing: SentencePiece BPE, with bytes for what has no piece."""
+
+import io
+import random
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from dragoman.errors import DragomanError
+from dragoman.text.lines import SURROGATE
+
+UNK, BOS, EOS = 0, 1, 2
+
+LONGEST_PIECE = 16
+"""The most characters that one token stands for."""
+
+_FIXED = 3 + 256 + 1  # the special tokens, the bytes and the space
+_SPACE_MARK = "\u2581"  # how SentencePiece writes a space
+# The trainer gives the first five a meaning of its own, and line endings belong in no piece.
+_ALWAYS_BYTES = f"\0\t\u2047\u2585{_SPACE_MARK}\r\n"
+_RARE = 1 / 500_000  # a character with less than this share of the text gets no piece
+_SAMPLE_CHARACTERS = 4_000_000
+_SAMPLE_LINE = 1000  # at four bytes a character, under the trainer's limit of 4,192 bytes
+
+
+class Tokenizer:
+    """Turns text into token ids and back. `decode(encode(texts))` is the NFC form of `texts`."""
+
+    def __init__(self, proto: bytes) -> None:
+        self.proto = proto
+        self._model = SentencePieceProcessor(num_threads=1)
+        try:
+            self._model.LoadFromSerializedProto(proto)
+            # The options follow the pieces in the file, so a cut one can load and then lose text.
+            intact = self.decode(self.encode([" ，\t "])) == [" ，\t "]
+        except (RuntimeError, ValueError, OSError):
+            intact = False
+        if not intact:
+            raise DragomanError("The tokenizer is damaged. Copy the model folder again, or train anew.")
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], size: int) -> "Tokenizer":
+        """Learn at most `size` pieces. The same texts always give the same bytes."""
+        if size < _FIXED:
+            raise DragomanError(
+                f"A vocabulary of {size} cannot hold the 256 bytes, the space and the 3 special tokens. "
+                f"Set vocab_size to {_FIXED} or more."
+            )
+        sample = _sample(texts)
+        alphabet = _alphabet(sample)[: size - _FIXED]
+        # No piece reaches across a space, so one stands in for each character that is left to the bytes.
+        others = re.compile(f"[^ {re.escape(alphabet)}]")
+        proto = io.BytesIO()
+        SentencePieceTrainer.train(
+            # The lone space keeps the trainer's input from being empty.
+            sentence_iterator=iter([" ", *(others.sub(" ", text) for text in sample)]),
+            model_writer=proto,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            max_sentencepiece_length=LONGEST_PIECE,
+            character_coverage=1.0,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            num_threads=1,
+            minloglevel=2,
+        )
+        return cls(proto.getvalue())
+
+    def __len__(self) -> int:
+        return self._model.get_piece_size()
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each text, without BOS or EOS."""
+        return [self._encode(unicodedata.normalize("NFC", text)) for text in texts]
+
+    def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
+        """The text of each sequence. Special tokens write nothing; bytes that spell nothing write U+FFFD."""
+        return [self._model.decode([int(token) for token in ids if token > EOS]) for ids in sequences]
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """The name of each token, such as `▁the` or `<0xE2>`."""
+        return [self._model.id_to_piece(int(token)) for token in ids]
+
+    def _encode(self, text: str) -> list[int]:
+        if broken := SURROGATE.search(text):
+            raise DragomanError(
+                f"The text {text[:40]!r} holds {broken[0]!r}, which is no character. Check how it was decoded."
+            )
+        if _SPACE_MARK not in text:
+            return self._model.encode(text)
+        # A literal mark would come back as a space, but its bytes come back as itself. A line feed, always
+        # one token, holds its place meanwhile.
+        originals = iter(re.findall(f"[\n{_SPACE_MARK}]", text))
+        [line_feed] = self._bytes("\n")
+        ids: list[int] = []
+        for token in self._model.encode(text.replace(_SPACE_MARK, "\n")):
+            ids += self._bytes(next(originals)) if token == line_feed else [token]
+        return ids
+
+    def _bytes(self, character: str) -> list[int]:
+        return [self._model.piece_to_id(f"<0x{byte:02X}>") for byte in character.encode()]
+
+
+def smallest_vocabulary(texts: Sequence[str]) -> int:
+    """The size that holds the special tokens, the bytes and each character that earns a piece: no merges."""
+    return _FIXED + len(_alphabet(_sample(texts)))
+
+
+def _sample(texts: Sequence[str]) -> list[str]:
+    """The beginnings of the texts, or of a fixed random choice of them that bounds the time to learn."""
+    characters = sum(min(len(text), _SAMPLE_LINE) for text in texts)
+    if characters > _SAMPLE_CHARACTERS:
+        chosen = random.Random(0).sample(range(len(texts)), len(texts) * _SAMPLE_CHARACTERS // characters)
+        texts = [texts[index] for index in chosen]
+    return [unicodedata.normalize("NFC", text[:_SAMPLE_LINE]) for text in texts]
+
+
+def _alphabet(texts: Sequence[str]) -> str:
+    """The characters, other than the space, that earn a piece: the commonest first."""
+    points = np.frombuffer("".join(texts).encode("utf-32-le", "ignore"), "<u4")
+    characters, counts = np.unique(points, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    common = map(chr, characters[order][counts[order] >= _RARE * len(points)])
+    return "".join(character for character in common if character not in " " + _ALWAYS_BYTES)
