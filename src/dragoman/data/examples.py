@@ -1,0 +1,108 @@
+"""From sentence pairs to what training sees: a held-out set, and flat arrays of token ids."""
+
+import dataclasses
+import random
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dragoman.formats.corpus import Corpus
+from dragoman.text.tokenizer import EOS, LONGEST_PIECE, Tokenizer
+
+DEV_SHARE = 0.05
+DEV_PAIRS = 500
+
+_CHUNK = 4096
+_NOT_LETTERS = re.compile(r"[\s.,!?;:'\"‘’“”«»…¿¡。，、！？；：]+")
+
+
+def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
+    """Split into training and dev pairs that share no source, whatever its case, spacing or punctuation.
+
+    The dev set has about 5% of the pairs, up to 500. It is empty only if all sources are one sentence.
+    """
+    keys = [_NOT_LETTERS.sub("", source.casefold()) for source in corpus.sources]
+    counts = Counter(keys)
+    room = wanted = min(DEV_PAIRS, max(1, round(DEV_SHARE * len(corpus))))
+    candidates = list(counts)
+    random.Random(seed).shuffle(candidates)
+    # A source that repeats a lot would be most of the dev set, and a great loss to training.
+    most = max(wanted // 10, min(counts.values(), default=0))
+    held = set()
+    for key in candidates if len(counts) > 1 else ():
+        if counts[key] <= min(room, most):
+            held.add(key)
+            room -= counts[key]
+            if not room or len(held) >= len(counts) // 2:
+                break
+    if not held and len(counts) > 1:
+        held = {min(candidates, key=counts.__getitem__)}
+    train = [index for index, key in enumerate(keys) if key not in held]
+    dev = [index for index, key in enumerate(keys) if key in held][:DEV_PAIRS]
+    return _select(corpus, train), _select(corpus, dev)
+
+
+def _select(corpus: Corpus, indices: list[int]) -> Corpus:
+    return dataclasses.replace(
+        corpus, sources=[corpus.sources[i] for i in indices], targets=[corpus.targets[i] for i in indices]
+    )
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Token sequences end to end: sequence i is `ids[offsets[i] : offsets[i + 1]]`."""
+
+    ids: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> NDArray[np.int32]:
+        index = range(len(self))[index]
+        return self.ids[self.offsets[index] : self.offsets[index + 1]]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The pairs that fit a model. Example i is pair `kept[i]` of the corpus."""
+
+    sources: Sequences
+    targets: Sequences
+    kept: NDArray[np.int64]
+    too_long: int
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+
+def encode_corpus(corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Examples:
+    """Encode the pairs whose sides both have at most `max_length` tokens, counting the EOS that ends each."""
+    # A text with more characters than this cannot fit, so it is never tokenised.
+    longest = max_length * LONGEST_PIECE
+    kept: list[int] = []
+    ids: tuple[list[NDArray[np.int32]], ...] = ([], [])
+    lengths: tuple[list[int], ...] = ([], [])
+    sides = corpus.sources, corpus.targets
+    for start in range(0, len(corpus), _CHUNK):
+        chunk = range(start, min(start + _CHUNK, len(corpus)))
+        indices = [i for i in chunk if len(sides[0][i]) <= longest and len(sides[1][i]) <= longest]
+        encoded = [tokenizer.encode([texts[i] for i in indices]) for texts in sides]
+        fit = [n for n, (s, t) in enumerate(zip(*encoded, strict=True)) if len(s) < max_length > len(t)]
+        kept += [indices[n] for n in fit]
+        for side, sequences in enumerate(encoded):
+            ids[side].append(np.fromiter(chain.from_iterable([*sequences[n], EOS] for n in fit), np.int32))
+            lengths[side].extend(len(sequences[n]) + 1 for n in fit)
+    sources, targets = (
+        Sequences(np.concatenate([np.empty(0, np.int32), *parts]), np.cumsum([0, *sizes], dtype=np.int64))
+        for parts, sizes in zip(ids, lengths, strict=True)
+    )
+    return Examples(sources, targets, np.array(kept, np.int64), len(corpus) - len(kept))

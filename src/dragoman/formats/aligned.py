@@ -1,0 +1,50 @@
+"""Two text files, where each line of one translates the same line of the other."""
+
+from pathlib import Path
+
+from dragoman.errors import DragomanError
+from dragoman.formats.corpus import Corpus, Request, counted, gather
+from dragoman.text.languages import TAG, language_of, language_tag
+
+# Extensions that are shaped like a language's code.
+_NOT_LANGUAGES = {"txt", "src", "tgt", "trg", "ref", "hyp", "in", "out", "tok", "raw", "dat", "tsv", "csv"}
+
+
+def read_aligned(
+    sources: list[str], targets: list[str], source: Path, target: Path, request: Request
+) -> Corpus:
+    if len(sources) != len(targets):
+        length = _without_blank_end(sources)
+        if length != _without_blank_end(targets):
+            raise DragomanError(
+                f"{source} has {counted(len(sources), 'line')} but {target} has {len(targets):,}. "
+                "Each line of one must translate the same line of the other, and blank lines count."
+            )
+        sources, targets = sources[:length], targets[:length]
+    named = _languages(source, target)
+    if named and request.langs:
+        found, wanted = [list(map(language_of, pair)) for pair in (named, request.langs)]
+        if found != wanted and found[::-1] == wanted:
+            raise DragomanError(
+                f"The languages are {request.langs[0]} to {request.langs[1]}, but the names {source} and {target} "
+                "say the opposite. Give the source's file first, or change --langs."
+            )
+    entries = enumerate(zip(sources, targets, strict=True), 1)
+    return gather(entries, f"{source} and {target}", request.keep_empty, request.langs or named)
+
+
+def _without_blank_end(lines: list[str]) -> int:
+    return next((length for length in range(len(lines), 0, -1) if lines[length - 1].strip()), 0)
+
+
+def _languages(source: Path, target: Path) -> tuple[str, str] | None:
+    """The languages of train.en and train.de.gz, or of english.txt and german.txt."""
+    labels = [
+        path.name.lower().removesuffix(".gz").removesuffix(".txt").split(".")[-1] for path in (source, target)
+    ]
+    tags = [language_tag(label) for label in labels]
+    if not any(tags) or not _NOT_LANGUAGES.isdisjoint(labels):
+        return None
+    # Beside a known language, an unknown code is a small language's.
+    first, second = (tag or (TAG.fullmatch(label) and label) for tag, label in zip(tags, labels, strict=True))
+    return (first, second) if first and second and first != second else None

@@ -1,0 +1,163 @@
+"""Which row of a table is its header, and which two columns hold the pair."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dragoman.errors import DragomanError
+from dragoman.formats.corpus import Request
+from dragoman.text.languages import WIDELY_USED, language_of, language_tag
+
+_SOURCE, _TARGET, _TEXT, _ASIDE = "<source>", "<target>", "<text>", "<aside>"
+_ROLES = {
+    word: role
+    for role, words in {
+        _SOURCE: "source src original input question prompt 原文",
+        _TARGET: "target tgt trg translation translated output reference answer response completion 译文 翻译",
+        _TEXT: "text sentence phrase word term segment column col",
+        _ASIDE: "id idx index key # number row note notes comment comments attribution author license licence "
+        "url score date domain category tags split lang language",
+    }.items()
+    for word in words.split()
+}
+_NUMBER = re.compile(r"\s*[0-9]+\.?\s*")
+
+
+@dataclass(frozen=True)
+class Choice:
+    source: int
+    target: int
+    langs: tuple[str, str] | None
+    notes: tuple[str, ...]
+
+
+def is_header(cells: Sequence[str], request: Request) -> bool:
+    """Whether the cells are column or language names."""
+    labels = [cell.strip() for cell in cells if cell.strip()]
+    if named := {_key(column) for column in request.columns or () if isinstance(column, str)}:
+        if named <= set(map(_key, labels)):
+            return True
+    given = set(map(language_of, request.langs or ()))
+    meanings = [meaning for label in labels if (meaning := _meaning(label, request))]
+    # Two names of one thing, such as English and Englisch, are a translation.
+    distinct = len(set(meanings)) > 1 or (meanings[:1] == [_TEXT] and len(set(labels)) > 1)
+    if len(meanings) < 2 or 2 * len(meanings) < len(labels) or not distinct:
+        return False
+    # Many short words are also codes: "no" and "non" do not announce Norwegian and Old Norse.
+    words = all(len(label) <= 3 for label in labels) and any(len(meaning) == 3 for meaning in meanings)
+    return not words or not {*WIDELY_USED, *given}.isdisjoint(meanings)
+
+
+def choose(names: Sequence[str], sample: Sequence[Sequence[str]], name: str, request: Request) -> Choice:
+    """Pick the source's and the target's column. `names` is empty if there is no header."""
+    width = len(sample[0])
+    names = [*(label.strip() for label in names), *[""] * width][:width]
+    meanings = [_meaning(label, request) for label in names]
+    if request.columns:
+        source, target = (_find(column, names, meanings, name) for column in request.columns)
+        if source == target:
+            raise DragomanError(f"--columns names column {source + 1} of {name} twice. Name two columns.")
+    else:
+        source, target = _default(names, meanings, sample, name, request)
+    first, second = meanings[source], meanings[target]
+    named = (first, second) if first and second and _is_language(first) and _is_language(second) else None
+    note = f"The source is {_describe(source, names)} and the target {_describe(target, names)}."
+    return Choice(source, target, request.langs or named, (note,) if width > 2 or any(names) else ())
+
+
+def _default(
+    names: list[str], meanings: list[str | None], sample: Sequence[Sequence[str]], name: str, request: Request
+) -> tuple[int, int]:
+    """The columns that the languages or the header point to, or else the first two that hold text."""
+    filled = [i for i in range(len(names)) if names[i] or any(row[i].strip() for row in sample)]
+    texts = [
+        i
+        for i in filled
+        if meanings[i] != _ASIDE and (meanings[i] or not all(_NUMBER.fullmatch(row[i]) for row in sample))
+    ]
+    if len(texts) < 2:
+        texts = filled if len(filled) > 1 else [0, 1]
+    if not any(names) and texts[:2] != filled[:2] and len(filled) > 2:
+        raise DragomanError(
+            f"One of the first two columns of {name} holds only numbers. "
+            f"Say where the source and the target are, for example with --columns {texts[0] + 1},{texts[1] + 1}."
+        )
+    source = meanings.index(_SOURCE) if _SOURCE in meanings else None
+    target = meanings.index(_TARGET) if _TARGET in meanings else None
+    if request.langs:
+        found = [_with_language(lang, meanings) for lang in request.langs]
+        if found[0] != found[1]:
+            source, target = (
+                source if found[0] is None else found[0],
+                target if found[1] is None else found[1],
+            )
+        languages = [meaning for meaning in meanings if _is_language(meaning)]
+        if None in found and len(languages) > 1:
+            raise DragomanError(
+                f"{name} has no column in {request.langs[found.index(None)]}, only in {', '.join(map(str, languages))}. "
+                "Change --langs, or pick the columns with --columns."
+            )
+    if source == target:
+        target = None
+    rest = (i for i in [*texts, *range(len(names))] if i not in (source, target))
+    source = next(rest) if source is None else source
+    return source, next(rest) if target is None else target
+
+
+def _find(column: int | str, names: list[str], meanings: list[str | None], name: str) -> int:
+    if isinstance(column, int):
+        found = [column - 1] if column <= len(names) else []
+    else:
+        found = [i for i, label in enumerate(names) if _key(label) == _key(column)]
+        if not found and (index := _with_language(column, meanings)) is not None:
+            found = [index]
+    if len(found) == 1:
+        return found[0]
+    shown = ", ".join(_describe(i, names) for i in range(min(len(names), 12)))
+    known = f"It has {shown}" if any(names) else f"It has {len(names)} columns and no header"
+    raise DragomanError(
+        f"{name} has {'more than one' if found else 'no'} column {column!r}. {known}. "
+        "Give --columns two names or positions from 1."
+    )
+
+
+def _with_language(lang: str, meanings: list[str | None]) -> int | None:
+    """The column in this language: in its very variety, if there is one."""
+    tag = language_tag(lang) or lang
+    if tag in meanings:
+        return meanings.index(tag)
+    return next(
+        (i for i, found in enumerate(meanings) if found and language_of(found) == language_of(lang)), None
+    )
+
+
+def _meaning(label: str, request: Request) -> str | None:
+    """The language or the role that a label names, as in en, German, source, text_en or Target (de)."""
+    if len(label) > 40 or not label or label[-1] in ".!?。！？":
+        return None
+    if whole := _word(label, request):
+        return whole
+    words = [_word(word, request) for word in re.findall(r"[^\W\d_]+(?:-[^\W_]+)*", label)]
+    languages = [word for word in words if _is_language(word)]
+    if not words or None in words or len(set(map(language_of, filter(None, languages)))) > 1:
+        return None
+    if _ASIDE in words:
+        return _ASIDE
+    return next((word for word in [*languages, *words] if word != _TEXT), _TEXT)
+
+
+def _word(word: str, request: Request) -> str | None:
+    given = (lang for lang in request.langs or () if _key(lang) == _key(word))
+    return _ROLES.get(word.casefold()) or language_tag(word) or next(given, None)
+
+
+def _is_language(meaning: str | None) -> bool:
+    return meaning not in (None, _SOURCE, _TARGET, _TEXT, _ASIDE)
+
+
+def _key(label: str) -> str:
+    return re.sub(r"[\s_-]+", "", label.casefold())
+
+
+def _describe(index: int, names: list[str]) -> str:
+    return f"column {index + 1}" + (f" ({names[index][:40]!r})" if names[index] else "")

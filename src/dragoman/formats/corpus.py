@@ -1,0 +1,96 @@
+"""Sentence pairs, with an account of how they were read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dragoman.errors import DragomanError
+
+EMPTY_SIDE = "with an empty side"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Aligned sources and targets. `dropped` maps each reason to the numbers of the lines that it cost."""
+
+    sources: list[str] = field(repr=False)
+    targets: list[str] = field(repr=False)
+    name: str = "the corpus"
+    dropped: Mapping[str, Sequence[int]] = field(default_factory=dict, repr=False)
+    langs: tuple[str, str] | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.sources) != len(self.targets):
+            raise DragomanError(
+                f"{self.name} has {len(self.sources):,} sources but {len(self.targets):,} targets. "
+                "Give each source one target."
+            )
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def summary(self) -> str:
+        """What was read, and what was dropped and why, as lines of plain text."""
+        direction = f" ({self.langs[0]} to {self.langs[1]})" if self.langs else ""
+        lines = [f"Read {counted(len(self), 'pair')} from {self.name}{direction}.", *self.notes]
+        for reason, numbers in self.dropped.items():
+            lines.append(f"Dropped {counted(len(numbers), 'row')} {reason}: {listed(numbers)}.")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user said about a corpus: the options of `read_corpus`, checked."""
+
+    columns: tuple[int | str, int | str] | None = None
+    langs: tuple[str, str] | None = None
+    keep_empty: bool = False
+
+
+Entry = tuple[int, tuple[str, str] | str]
+"""A line's number, and its pair or the reason why it has none."""
+
+
+def gather(
+    entries: Iterable[Entry],
+    name: str,
+    keep_empty: bool,
+    langs: tuple[str, str] | None,
+    notes: tuple[str, ...] = (),
+) -> Corpus:
+    """Keep the whole pairs and account for the rest. Every format ends here."""
+    sources, targets = [], []
+    dropped: dict[str, list[int]] = defaultdict(list)
+    for number, entry in entries:
+        if isinstance(entry, str):
+            # Whoever keeps empty sides counts on one result for each row, so none may go missing.
+            if keep_empty:
+                raise DragomanError(f"{name}, line {number}, is a row {entry}. Mend it or take it out.")
+            dropped[entry].append(number)
+        elif keep_empty or (entry[0].strip() and entry[1].strip()):
+            sources.append(entry[0])
+            targets.append(entry[1])
+        else:
+            dropped[EMPTY_SIDE].append(number)
+    corpus = Corpus(sources, targets, name, dict(dropped), langs, notes)
+    if not sources:
+        account = corpus.summary().splitlines()[1:]
+        raise DragomanError(
+            " ".join([f"There are no pairs in {name}.", *account, "Check the path and the content."])
+        )
+    return corpus
+
+
+def one_line(text: str) -> str:
+    """A model reads and writes lines, so a line break inside a cell or a string becomes a space."""
+    return text.replace("\r\n", " ").replace("\n", " ") if "\n" in text else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(numbers: Sequence[int], most: int = 8) -> str:
+    more = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
+    return f"line{'' if len(numbers) == 1 else 's'} {', '.join(map(str, numbers[:most]))}{more}"
