@@ -1,1 +1,42 @@
 """Train a Transformer translator on a CPU, and translate with it."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from dragoman.errors import DragomanError
+
+if TYPE_CHECKING:
+    from dragoman.evaluation import Evaluation, evaluate
+    from dragoman.training.run import train
+    from dragoman.translator import Hypothesis, PairScore, Translation, Translator, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "DragomanError",
+    "Evaluation",
+    "Hypothesis",
+    "PairScore",
+    "Translation",
+    "Translator",
+    "__version__",
+    "evaluate",
+    "load",
+    "train",
+]
+
+# Imported on first use, so that `import dragoman` is instant and needs no PyTorch.
+_HOMES = {
+    "train": "training.run",
+    **dict.fromkeys(["Evaluation", "evaluate"], "evaluation"),
+    **dict.fromkeys(["Hypothesis", "PairScore", "Translation", "Translator", "load"], "translator"),
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dragoman' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"dragoman.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

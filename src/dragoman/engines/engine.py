@@ -1,0 +1,16 @@
+"""All that the translator knows about running a model."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from dragoman.search.request import Method, Output, Source
+
+
+class Engine(Protocol):
+    """Takes a whole request and batches it as it likes. No answer depends on the rest of the request."""
+
+    def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
+        """The outputs of each source, the best first: one, or for a beam all that finished."""
+
+    def score(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[float]:
+        """log P(target | source) for each pair. Both sides end with EOS and have at most MAX_TOKENS ids."""

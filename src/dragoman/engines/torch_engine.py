@@ -1,0 +1,80 @@
+"""The engine that runs any Seq2Seq through PyTorch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+
+from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.ops.packed import Packed
+from dragoman.search.beam import beam_search
+from dragoman.search.greedy import greedy_search
+from dragoman.search.request import Beam, Greedy, Method, Output, Source
+from dragoman.search.sampling import sample
+from dragoman.text.tokenizer import BOS
+
+_ROWS = 512  # of logits in one step of a search
+_CACHED_TOKENS = 50_000  # of keys and values, were every row to reach its cap
+_SCORED_TOKENS = 2048  # of logits at once when scoring
+
+
+class TorchEngine:
+    """Leaves the model's mode and every random state as it found them, so it can wrap a model in training."""
+
+    def __init__(self, model: Seq2Seq) -> None:
+        self.model = model
+
+    def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
+        width = method.width if isinstance(method, Beam) else 1
+        sizes = [width * max(len(source.ids) + source.cap, _CACHED_TOKENS // _ROWS) for source in sources]
+        results: dict[int, list[Output]] = {}
+        with self._evaluating() as device:
+            for batch in _batches([len(source.ids) for source in sources], sizes, _CACHED_TOKENS):
+                results.update(
+                    zip(batch, self._search([sources[i] for i in batch], method, device), strict=True)
+                )
+        return [results[index] for index in range(len(sources))]
+
+    def score(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[float]:
+        sizes = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
+        results: dict[int, float] = {}
+        with self._evaluating() as device:
+            for batch in _batches(sizes, sizes, _SCORED_TOKENS):
+                labels = Packed.of([targets[i] for i in batch], device)
+                inputs = Packed.of([[BOS, *targets[i][:-1]] for i in batch], device)
+                logits = self.model(Packed.of([sources[i] for i in batch], device), inputs)
+                log_probs = logits.float().log_softmax(-1).gather(1, labels.values[:, None])[:, 0]
+                results.update(zip(batch, map(sum, labels.layout.pad(log_probs).tolist()), strict=True))
+        return [results[index] for index in range(len(sources))]
+
+    def _search(self, sources: list[Source], method: Method, device: torch.device) -> list[list[Output]]:
+        state = self.model.start(Packed.of([source.ids for source in sources], device))
+        if isinstance(method, Beam):
+            return beam_search(state, sources, method, device)
+        if isinstance(method, Greedy):
+            return [[output] for output in greedy_search(state, sources, method, device)]
+        return [[output] for output in sample(state, sources, method, device)]
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[torch.device]:
+        was_training = self.model.training
+        try:
+            # Not inference_mode: a tensor that the model cached in it could not be used in training again.
+            with torch.no_grad():
+                yield next(self.model.eval().parameters()).device
+        finally:
+            self.model.train(was_training)
+
+
+def _batches(lengths: Sequence[int], sizes: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Indices in order of length, in groups of one or whose count times largest size is within the budget."""
+    batch: list[int] = []
+    largest = 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        largest = max(largest, sizes[index])
+        if batch and (len(batch) + 1) * largest > budget:
+            yield batch
+            batch, largest = [], sizes[index]
+        batch.append(index)
+    if batch:
+        yield batch

@@ -1,0 +1,211 @@
+"""A model on disk: a folder of JSON, safetensors and SentencePiece files, none of which can run code."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from dragoman.errors import DragomanError
+from dragoman.settings import MAX_TOKENS, ModelSettings
+from dragoman.text.tokenizer import Tokenizer
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+TOKENIZER = "tokenizer.model"
+METRICS = "metrics.jsonl"
+
+FORMAT_VERSION = 1
+
+PathLike = str | os.PathLike[str]
+Weights = dict[str, NDArray[Any]]
+
+_LARGEST_CONFIG = 10_000_000  # bytes
+_PICKLES = {".bin", ".ckpt", ".pickle", ".pkl", ".pt", ".pth"}
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """What config.json says about a model."""
+
+    model: ModelSettings
+    langs: tuple[str, str] | None = None
+    length_ratio: float = 2.0  # target tokens per source token that nearly all training pairs stay under
+    training: dict[str, Any] = field(default_factory=dict)  # a record for people; translating ignores it
+
+
+@contextmanager
+def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once the block has ended well, and not before."""
+    real = Path(os.path.realpath(path))  # a link goes on pointing at the file
+    temporary = real.with_name(f".{real.name[:40]}.{secrets.token_hex(4)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if real.exists():
+                shutil.copymode(real, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(real)
+    except OSError as error:
+        raise DragomanError(
+            f"Cannot write {path}: {error.strerror}. Check the path, its permissions and the free space."
+        ) from None
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_atomically(path: PathLike, data: bytes) -> None:
+    """After a crash or a full disk, `path` holds either all of `data` or what it held before."""
+    with open_atomically(path) as file:
+        file.write(data)
+
+
+def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weights: Weights) -> None:
+    """Write a model. The config goes last, so a folder that has one is whole."""
+    folder = Path(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise DragomanError(f"Cannot make the folder {folder}: {error.strerror}. Check the path.") from None
+    record = {
+        "format_version": FORMAT_VERSION,
+        "architecture": "transformer",
+        "tokenizer_sha256": hashlib.sha256(tokenizer.proto).hexdigest(),
+        **dataclasses.asdict(config),
+    }
+    record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN or infinity
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    dense = {name: np.asarray(array, order="C") for name, array in weights.items()}
+    write_atomically(folder / TOKENIZER, tokenizer.proto)
+    write_atomically(folder / WEIGHTS, safetensors.numpy.save(dense))
+    write_atomically(folder / CONFIG, json.dumps(record, indent=2).encode() + b"\n")
+
+
+def read_config(folder: PathLike) -> ModelConfig:
+    record = _read_record(Path(folder))
+    model, langs, ratio = record.get("model"), record.get("langs"), record.get("length_ratio")
+    training = record.get("training", {})
+    # No default stands in for a setting: defaults may change, and the weights would not.
+    names = {setting.name for setting in dataclasses.fields(ModelSettings)}
+    if not isinstance(model, dict):
+        raise damaged(folder, f"{CONFIG} has no table of settings under 'model'")
+    if missing := names - model.keys():
+        raise damaged(folder, f"{CONFIG} lacks the setting {min(missing)}")
+    if unknown := model.keys() - names:
+        raise damaged(folder, f"{CONFIG} has the unknown setting {min(unknown)!r}")
+    if langs is not None and not (isinstance(langs, list) and list(map(type, langs)) == [str, str]):
+        raise damaged(folder, f"langs in {CONFIG} must be two language codes or null")
+    if isinstance(ratio, bool) or not isinstance(ratio, int | float) or not 0 < ratio <= MAX_TOKENS:
+        raise damaged(folder, f"length_ratio in {CONFIG} must be a number above 0 and up to {MAX_TOKENS}")
+    if not isinstance(training, dict):
+        raise damaged(folder, f"training in {CONFIG} must be a table")
+    try:
+        settings = ModelSettings(**model)
+    except DragomanError as error:
+        raise damaged(folder, f"{CONFIG} is wrong. {str(error).rstrip('.')}") from None
+    return ModelConfig(settings, (langs[0], langs[1]) if langs else None, float(ratio), training)
+
+
+def read_tokenizer(folder: PathLike) -> Tokenizer:
+    expected = _read_record(Path(folder)).get("tokenizer_sha256")
+    proto = _read(Path(folder), TOKENIZER)
+    if hashlib.sha256(proto).hexdigest() != expected:
+        raise damaged(folder, f"{TOKENIZER} is not the tokenizer that this model was trained with")
+    tokenizer, size = Tokenizer(proto), read_config(folder).model.vocab_size
+    if len(tokenizer) != size:
+        raise damaged(
+            folder, f"{TOKENIZER} has {len(tokenizer)} pieces, but vocab_size in {CONFIG} is {size}"
+        )
+    return tokenizer
+
+
+def read_weights(folder: PathLike) -> Weights:
+    """The arrays, all finite, and enough of them that building the model costs no more than reading them."""
+    model = read_config(folder).model
+    try:
+        weights = safetensors.numpy.load(_read(Path(folder), WEIGHTS))
+    except (safetensors.SafetensorError, ValueError):
+        raise damaged(folder, f"{WEIGHTS} is cut short or is not a safetensors file") from None
+    except KeyError as error:  # a type that NumPy lacks
+        raise damaged(folder, f"{WEIGHTS} holds {error.args[0]} numbers, not float32") from None
+    for name, array in sorted(weights.items()):
+        if array.dtype not in (np.float32, np.bool_):
+            raise damaged(folder, f"{name!r} in {WEIGHTS} is {array.dtype}, not float32")
+        if not np.isfinite(array).all():
+            raise damaged(folder, f"{name!r} in {WEIGHTS} holds NaN or infinity")
+    layers = model.encoder_layers + model.decoder_layers
+    fewest = model.d_model * (model.vocab_size + layers * (4 * model.d_model + 2 * model.d_ff))
+    if sum(array.size for array in weights.values()) < fewest:
+        raise damaged(folder, f"{CONFIG} describes a larger model than {WEIGHTS} holds")
+    return weights
+
+
+def damaged(folder: PathLike, fault: str) -> DragomanError:
+    return DragomanError(f"The model in {folder} is damaged: {fault}. Copy the folder again, or train anew.")
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    """config.json, once it is known to be in a format that this release reads."""
+    try:
+        record = json.loads(_read(folder, CONFIG, _LARGEST_CONFIG))
+    except (ValueError, RecursionError) as error:
+        raise damaged(folder, f"{CONFIG} is not JSON ({error})") from None
+    if not isinstance(record, dict) or "format_version" not in record:
+        raise DragomanError(
+            f"{folder} is not a Dragoman model: its {CONFIG} has no format_version. "
+            "Name a folder that `dragoman train` wrote."
+        )
+    version, architecture = record["format_version"], record.get("architecture")
+    if type(version) is not int or version < 1:
+        raise damaged(folder, f"{CONFIG} has the unknown format_version {version!r:.40}")
+    if version > FORMAT_VERSION:
+        raise DragomanError(
+            f"The model in {folder} has format_version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade Dragoman to a newer release."
+        )
+    if architecture != "transformer":
+        raise DragomanError(
+            f"The model in {folder} has the architecture {architecture!r:.40}, which this release does not "
+            "know. Upgrade Dragoman, or copy the folder again."
+        )
+    return record
+
+
+def _read(folder: Path, name: str, limit: int = -1) -> bytes:
+    try:
+        if not (folder / name).is_file():
+            raise _missing(folder, name)
+        with (folder / name).open("rb") as file:
+            return file.read(limit)
+    except OSError as error:
+        raise DragomanError(f"Cannot read {folder / name}: {error.strerror}. Check the path.") from None
+
+
+def _missing(folder: Path, name: str) -> DragomanError:
+    advice = "Name a folder that `dragoman train` wrote."
+    if not folder.exists():
+        return DragomanError(f"There is no model folder {folder}. {advice}")
+    files = sorted(folder.iterdir()) if folder.is_dir() else [folder]
+    pickles = [file for file in files if file.suffix.lower() in _PICKLES]
+    if pickles and not (folder / WEIGHTS).exists():
+        return DragomanError(
+            f"{pickles[0]} looks like a pickled checkpoint. Dragoman never opens one, as it can run code, "
+            f"and reads weights from {WEIGHTS} alone. {advice}"
+        )
+    if not folder.is_dir():
+        return DragomanError(f"{folder} is a file, but a model is a folder. {advice}")
+    if name == CONFIG:
+        return DragomanError(f"{folder} holds no model: it has no {CONFIG}. {advice}")
+    return damaged(folder, f"{name} is missing")

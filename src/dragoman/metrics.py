@@ -1,0 +1,130 @@
+"""BLEU and chrF as sacreBLEU computes them, and how far a score or a difference can be trusted."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics.base import Metric
+from sacrebleu.significance import estimate_ci
+
+from dragoman.errors import DragomanError
+
+TOKENIZERS = ("13a", "intl", "zh", "char", "none")
+"""Those of sacreBLEU's tokenisers that need no download."""
+
+# sacreBLEU's own defaults, so that its command line gives the same intervals.
+_SEED, _RESAMPLES, _TRIALS = 12345, 1000, 10_000
+
+_BY_LANGUAGE = {
+    **dict.fromkeys(["zh", "zho", "chi", "cmn", "yue", "wuu", "lzh"], "zh"),
+    **dict.fromkeys(["ja", "jpn", "ko", "kor", "th", "tha", "lo", "lao"], "char"),
+    **dict.fromkeys(["km", "khm", "my", "mya", "bo", "bod", "dz", "dzo"], "char"),
+}
+_HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]")
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Hangul: spaces, if any, do not mark off their words.
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\uac00-\ud7af\uff66-\uff9f]")
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A score from 0 to 100. `margin` is half the width of its 95% bootstrap confidence interval."""
+
+    score: float
+    margin: float
+    signature: str
+
+
+def bleu(hypotheses: Sequence[str], references: Sequence[str], lang: str | None = None) -> float:
+    """Corpus BLEU, with the tokeniser that suits the target language."""
+    metric = bleu_metric(choose_tokenizer(references, lang))
+    return _score(metric, _statistics(metric, hypotheses, references).sum(0))
+
+
+def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
+    """Corpus chrF. Unlike BLEU, it is 100 for perfect output however short the lines are."""
+    metric = CHRF()
+    return _score(metric, _statistics(metric, hypotheses, references).sum(0))
+
+
+def exact_match(hypotheses: Sequence[str], references: Sequence[str]) -> float:
+    """The percentage of hypotheses that equal their reference, spaces at either end aside."""
+    _check(hypotheses, references)
+    return (
+        100
+        * sum(h.strip() == r.strip() for h, r in zip(hypotheses, references, strict=True))
+        / len(references)
+    )
+
+
+def choose_tokenizer(references: Sequence[str], lang: str | None = None) -> str:
+    """The BLEU tokeniser for a language code such as zh-Hans or, failing that, for the references' script."""
+    language, *subtags = re.split("[-_]", (lang or "").lower())
+    if language in _BY_LANGUAGE and "latn" not in subtags:
+        return _BY_LANGUAGE[language]
+    sample = "".join(line[:200] for line in references[:: len(references) // 2000 + 1])
+    han, unspaced = len(_HAN.findall(sample)), len(_UNSPACED.findall(sample))
+    # One such character says about as much as three letters.
+    if 4 * (han + unspaced) <= sum(map(str.isalpha, sample)):
+        return "13a"
+    return "char" if 10 * unspaced > han else "zh"
+
+
+def bleu_metric(tokenize: str) -> BLEU:
+    if tokenize not in TOKENIZERS:
+        raise DragomanError(f"--tokenize takes one of {', '.join(TOKENIZERS)}, not {tokenize!r}.")
+    return BLEU(tokenize=tokenize, force=True)  # force: no complaint about lines that end in " ."
+
+
+def measure(metric: Metric, hypotheses: Sequence[str], references: Sequence[str]) -> Measure:
+    """The score and its interval. sacreBLEU holds all resamples at once; this draws the same ones in turn."""
+    statistics = _statistics(metric, hypotheses, references)
+    random, size = np.random.default_rng(_SEED), len(statistics)
+    counts = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES))
+    _, margin = estimate_ci(np.array([_score(metric, count @ statistics) for count in counts]))
+    signature = metric.get_signature()
+    signature.update("bs", _RESAMPLES)
+    signature.update("seed", _SEED)
+    return Measure(_score(metric, statistics.sum(0)), float(margin), signature.format())
+
+
+def paired_test(
+    metric: Metric, first: Sequence[str], second: Sequence[str], references: Sequence[str]
+) -> float:
+    """Approximate randomisation: how often swapping outputs at random leaves a gap as wide as the real one.
+
+    A tie counts as being as wide. sacreBLEU does not count it, and so finds identical systems to differ.
+    """
+    a, b = _statistics(metric, first, references), _statistics(metric, second, references)
+    total_a, total_b, swaps = a.sum(0), b.sum(0), (b - a)[(a != b).any(1)]
+
+    def gap(swapped: NDArray[np.int64]) -> float:
+        moved = swapped @ swaps
+        return abs(_score(metric, total_a + moved) - _score(metric, total_b - moved))
+
+    random, real = np.random.default_rng(_SEED), gap(np.zeros(len(swaps), np.int64))
+    as_wide = sum(gap(random.integers(2, size=len(swaps))) >= real for _ in range(_TRIALS))
+    return (as_wide + 1) / (_TRIALS + 1)
+
+
+def _statistics(metric: Metric, hypotheses: Sequence[str], references: Sequence[str]) -> NDArray[np.int64]:
+    """[sentences, counts]. In slices, because sacreBLEU keeps the n-grams of every reference it is given."""
+    _check(hypotheses, references)
+    slices = (slice(start, start + 500) for start in range(0, len(references), 500))
+    return np.concatenate([metric._extract_corpus_statistics(hypotheses[s], [references[s]]) for s in slices])
+
+
+def _score(metric: Metric, counts: NDArray[np.int64]) -> float:
+    return min(100.0, float(metric._compute_score_from_stats(counts.tolist()).score))
+
+
+def _check(hypotheses: Sequence[str], references: Sequence[str]) -> None:
+    if isinstance(hypotheses, str) or isinstance(references, str):
+        raise DragomanError("Hypotheses and references are lists of sentences. Put a single one in a list.")
+    if len(hypotheses) != len(references) or not references:
+        raise DragomanError(
+            f"There are {len(hypotheses)} hypotheses and {len(references)} references. "
+            "Scoring needs the same number of each, and at least one."
+        )

@@ -1,0 +1,1 @@
+"""Finding outputs token by token, through a decoder state alone."""

@@ -1,0 +1,56 @@
+"""Beam search: keep the likeliest few beginnings, and rank their endings by log-probability per token."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import torch
+
+from dragoman.nn.seq2seq import DecoderState
+from dragoman.search.request import Beam, Output, Source
+from dragoman.text.tokenizer import BOS, EOS
+
+
+def beam_search(
+    state: DecoderState, sources: Sequence[Source], method: Beam, device: torch.device
+) -> list[list[Output]]:
+    """Every output that finished, for each source, the best first.
+
+    A source stops at its cap, or when no beginning, even if it ended next with certainty, would be among
+    its `width` best outputs. Merely counting outputs would let poor short ones stop a good long one.
+    """
+    finished: list[list[Output]] = [[] for _ in sources]
+    to_beat = [-math.inf] * len(sources)
+    live = list(range(len(sources)))
+    totals = torch.zeros(len(sources), 1, device=device)  # [live, beams]; -inf marks an empty place
+    history = torch.full((len(sources), 1), BOS, device=device)  # [live * beams, 1 + length]
+    for length in itertools.count():
+        beams = totals.shape[1]
+        candidates = state.step(history[:, -1].contiguous()).log_softmax(-1).add_(totals.view(-1, 1))
+        vocab_size = candidates.shape[1]
+        endings = candidates[:, EOS].clone().view(-1, beams)
+        candidates[:, EOS] = -math.inf
+        best, places = candidates.view(len(live), -1).topk(min(method.width, beams * vocab_size))
+
+        # An ending counts if it would have earned a place in the beam.
+        capped = [sources[source].cap == length for source in live]
+        forced = torch.tensor(capped, device=device)[:, None] & (totals > -math.inf)
+        ends = ((endings > best[:, -1:]) & (length > 0) | forced).flatten().nonzero()[:, 0]
+        ended = zip(ends.tolist(), history[ends, 1:].tolist(), endings.flatten()[ends].tolist(), strict=True)
+        for row, ids, total in ended:
+            outputs = finished[live[row // beams]]
+            outputs.append(Output(tuple(ids), total))
+            outputs.sort(key=lambda output: -output.score)
+            if len(outputs) >= method.width:
+                to_beat[live[row // beams]] = outputs[method.width - 1].score
+
+        hopes = (best[:, 0] / (length + 2)).tolist()
+        going_on = [i for i, source in enumerate(live) if hopes[i] > to_beat[source] and not capped[i]]
+        if not going_on:
+            break
+        kept = torch.tensor(going_on, device=device)
+        live, totals, places = [live[i] for i in going_on], best[kept], places[kept]
+        rows = (kept[:, None] * beams + places // vocab_size).flatten()
+        state.select(rows)
+        history = torch.cat([history[rows], (places % vocab_size).view(-1, 1)], dim=1)
+    return finished

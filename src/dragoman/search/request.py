@@ -1,0 +1,43 @@
+"""What a search is asked and what it answers, in token ids. Nothing here needs PyTorch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Source:
+    ids: tuple[int, ...]  # ending with EOS
+    cap: int  # the most tokens to write before EOS, at least 1
+    seed: int = 0  # of this source's own random numbers, so that its neighbours cannot change a sample
+
+
+@dataclass(frozen=True)
+class Output:
+    """At least one token, and at most the cap. One that reaches the cap is given its EOS by force."""
+
+    ids: tuple[int, ...]  # without EOS
+    log_probability: float  # of the ids and EOS, under the model as it is: no temperature, nothing banned
+
+    @property
+    def score(self) -> float:
+        """The log-probability per token, counting EOS as CTranslate2 does."""
+        return self.log_probability / (len(self.ids) + 1)
+
+
+@dataclass(frozen=True)
+class Greedy:
+    scored: bool = True  # if not, the softmax is skipped and log-probabilities are NaN
+
+
+@dataclass(frozen=True)
+class Beam:
+    width: int
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+
+
+Method = Greedy | Beam | Sampling

@@ -1,0 +1,45 @@
+"""What a translator returns."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One way to translate a text."""
+
+    text: str
+    log_probability: float  # natural logarithm
+    tokens: int  # counting EOS; 0 for a blank line, which the model never sees
+    capped: bool = False  # the length cap ended it, not the model
+
+    @property
+    def score(self) -> float:
+        """The log-probability per token, by which hypotheses are ranked."""
+        return self.log_probability / max(self.tokens, 1)
+
+
+@dataclass(frozen=True)
+class Translation:
+    """A text and its hypotheses: the best first or, when sampling, in the order drawn."""
+
+    source: str
+    hypotheses: tuple[Hypothesis, ...]
+    split: bool = False  # too long for the model, and so translated in pieces
+
+    @property
+    def text(self) -> str:
+        return self.hypotheses[0].text
+
+
+@dataclass(frozen=True)
+class PairScore:
+    """log P(target | source): -inf if the model cannot write the target, NaN if the pair is too long."""
+
+    log_probability: float
+    tokens: int  # of the target, counting EOS; 0 if the pair is too long
+    problem: str | None = None  # why the log-probability is not a finite number
+
+    @property
+    def score(self) -> float:
+        """The log-probability per token."""
+        return self.log_probability / max(self.tokens, 1)

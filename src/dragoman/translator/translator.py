@@ -1,0 +1,172 @@
+"""A model, its tokenizer and an engine, behind methods that take text."""
+
+import itertools
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Unpack, overload
+
+from dragoman.engines.engine import Engine
+from dragoman.errors import DragomanError
+from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer, read_weights
+from dragoman.search.options import SearchKeywords, SearchOptions
+from dragoman.search.request import Method, Output, Source
+from dragoman.settings import MAX_TOKENS
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.translator.pieces import cut, encode, join
+from dragoman.translator.results import Hypothesis, PairScore, Translation
+from dragoman.translator.seeds import Seeds
+from dragoman.translator.windows import LINES, windows, with_pauses
+
+_BLANK = Hypothesis("", 0.0, 0)
+_LINE_ENDINGS = str.maketrans("\r\n", "  ")
+_MOST_WARNINGS = 10
+
+
+class Translator:
+    """Translates and scores text. `warn` is told of each text that was split or reached the length cap.
+
+    The search keywords are `beam` (default 5; 1 is greedy) or `sample=True` with `temperature`, `top_k`,
+    `top_p` and `seed`. A text of several lines is translated line by line.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        tokenizer: Tokenizer,
+        config: ModelConfig,
+        warn: Callable[[str], None] = lambda message: None,
+    ) -> None:
+        self.engine, self.tokenizer, self.config, self._warn = engine, tokenizer, config, warn
+
+    @overload
+    def translate(self, texts: str, **search: Unpack[SearchKeywords]) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def translate(self, texts: Iterable[str], **search: Unpack[SearchKeywords]) -> list[str]: ...
+    def translate(self, texts: Iterable[str], **search: Unpack[SearchKeywords]) -> str | list[str]:
+        """The translation of each text, or of a single string."""
+        results = self._stream(windows(_strings(texts)), SearchOptions(n_best=1, **search), scored=False)
+        translations = [result.text for result in results]
+        return translations[0] if isinstance(texts, str) else translations
+
+    def hypotheses(
+        self, texts: Iterable[str], *, n_best: int = 1, **search: Unpack[SearchKeywords]
+    ) -> list[Translation]:
+        """Up to `n_best` distinct translations of each text, or that many samples, with their scores."""
+        return list(self.stream(texts, n_best=n_best, **search))
+
+    def stream(
+        self, texts: Iterable[str], *, n_best: int = 1, live: bool = False, **search: Unpack[SearchKeywords]
+    ) -> Iterator[Translation]:
+        """Like `hypotheses`, but lazy: in order and in bounded memory, however many texts there are.
+
+        With `live`, a thread reads `texts`, and whatever has arrived is answered as soon as they pause.
+        """
+        lines = with_pauses(_strings(texts)) if live else _strings(texts)
+        return self._stream(windows(lines), SearchOptions(n_best=n_best, **search), scored=True)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[PairScore]:
+        """How likely the model finds each target, given its source."""
+        sources, targets = list(_strings(sources)), list(_strings(targets))
+        if len(sources) != len(targets):
+            raise DragomanError(f"There are {len(sources)} sources but {len(targets)} targets. Pair them up.")
+        slices = (slice(start, start + LINES) for start in range(0, len(sources), LINES))
+        return [score for s in slices for score in self._score(sources[s], targets[s])]
+
+    def _score(self, sources: list[str], targets: list[str]) -> Iterator[PairScore]:
+        pairs = [
+            (encode(s, self.tokenizer), encode(t, self.tokenizer))
+            for s, t in zip(sources, targets, strict=True)
+        ]
+        fit = [(source, target) for source, target in pairs if source and target]
+        values = iter(self.engine.score([source for source, _ in fit], [target for _, target in fit]))
+        for source, target in pairs:
+            if not (source and target):
+                yield PairScore(math.nan, 0, f"a side is longer than {MAX_TOKENS} tokens")
+            elif (value := next(values)) == -math.inf:
+                yield PairScore(value, len(target), "the target has a piece that the model may not write")
+            else:
+                yield PairScore(value, len(target))
+
+    def _stream(
+        self, batches: Iterable[list[str]], options: SearchOptions, scored: bool
+    ) -> Iterator[Translation]:
+        method, seeds = options.method(scored), Seeds(options.seed) if options.sample else None
+        results = (
+            result for texts in batches for result in self._translate(texts, method, options.n_best, seeds)
+        )
+        warnings = 0
+        for number, result in enumerate(results, 1):
+            for trouble in _troubles(result):
+                warnings += 1
+                if warnings <= _MOST_WARNINGS:
+                    self._warn(f"Line {number} {trouble}.")
+            yield result
+        if warnings > _MOST_WARNINGS:
+            self._warn(f"{warnings - _MOST_WARNINGS} more warnings like these were left out.")
+
+    def _translate(
+        self, texts: list[str], method: Method, n_best: int, seeds: Seeds | None
+    ) -> Iterator[Translation]:
+        cuts = [cut(text, self.tokenizer) for text in texts]
+        draws = n_best if seeds else 1
+        sources = (
+            Source(piece.ids, self._cap(len(piece.ids)), seeds.next(piece.ids) if seeds else 0)
+            for pieces, _ in cuts
+            for piece in pieces * draws
+            if piece.ids
+        )
+        found = self._search(sources, method, n_best)
+        for text, (pieces, split) in zip(texts, cuts, strict=True):
+            hypotheses = []
+            for _ in range(draws):
+                if len(pieces) == 1 and pieces[0].ids:
+                    hypotheses += next(found)
+                else:
+                    hypotheses.append(join(pieces, [next(found)[0] if p.ids else _BLANK for p in pieces]))
+            yield Translation(text, tuple(hypotheses), split)
+
+    def _search(self, sources: Iterator[Source], method: Method, n_best: int) -> Iterator[list[Hypothesis]]:
+        while request := list(itertools.islice(sources, LINES)):
+            distinct = list(dict.fromkeys(request))
+            outputs = dict(zip(distinct, self.engine.search(distinct, method), strict=True))
+            yield from (self._best(outputs[source], source.cap, n_best) for source in request)
+
+    def _best(self, outputs: Sequence[Output], cap: int, n_best: int) -> list[Hypothesis]:
+        """The first few that differ as text. Two segmentations of one word are one hypothesis."""
+        best: dict[str, Hypothesis] = {}
+        for output in outputs:
+            text = self.tokenizer.decode([output.ids])[0].translate(_LINE_ENDINGS)
+            best.setdefault(
+                text, Hypothesis(text, output.log_probability, len(output.ids) + 1, len(output.ids) >= cap)
+            )
+            if len(best) == n_best:
+                break
+        # A search finds nothing only if the model's numbers are all NaN, as they can be in training.
+        return list(best.values()) or [Hypothesis("", -math.inf, 0)]
+
+    def _cap(self, source_tokens: int) -> int:
+        return min(math.ceil(max(self.config.length_ratio, 1.5) * source_tokens) + 10, MAX_TOKENS - 1)
+
+
+def load(folder: PathLike, *, threads: int | None = None, device: str = "cpu") -> Translator:
+    """Open a model folder. Warnings go to the logger called "dragoman"."""
+    config, tokenizer, weights = read_config(folder), read_tokenizer(folder), read_weights(folder)
+    from dragoman.engines.loading import load_engine  # PyTorch is slow to import, so the checks come first
+
+    engine = load_engine(folder, config.model, weights, threads, device)
+    return Translator(engine, tokenizer, config, logging.getLogger("dragoman").warning)
+
+
+def _strings(texts: Iterable[str]) -> Iterator[str]:
+    for number, text in enumerate([texts] if isinstance(texts, str | bytes) else texts, 1):
+        if not isinstance(text, str):
+            raise DragomanError(f"Text {number} is {type(text).__name__}, not str: {text!r:.40}.")
+        yield text
+
+
+def _troubles(result: Translation) -> Iterator[str]:
+    if result.split:
+        yield f"is longer than {MAX_TOKENS} tokens, so it was translated in pieces"
+    if result.hypotheses[0].capped:
+        yield "reached the length cap, so its translation may be cut short or repeat itself"

@@ -1,0 +1,104 @@
+"""Models whose every logit a test can choose."""
+
+import math
+import random
+from functools import cache
+
+import torch
+
+from dragoman.engines.torch_engine import TorchEngine
+from dragoman.folder import ModelConfig
+from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.settings import ModelSettings
+from dragoman.text.tokenizer import BOS, EOS, Tokenizer
+from dragoman.translator import Translator
+
+SENTENCES = ["the red kite", "a blue boat", "the stone is red", "a kite is no boat", "go on", "no, no, no"]
+
+
+class RuleModel(Seq2Seq):
+    """Its logits are `rule(source, written)`, both tuples of ids."""
+
+    def __init__(self, rule):
+        super().__init__()
+        self.rule = rule
+        self.anchor = torch.nn.Parameter(torch.zeros(1))
+        self.steps = []  # for each step, the number of rows and whether the model was in training mode
+
+    def forward(self, source, inputs):
+        pairs = zip(unpack(source), unpack(inputs), strict=True)
+        return torch.stack([self.rule(s, fed[1 : n + 1]) for s, fed in pairs for n in range(len(fed))])
+
+    def loss(self, source, inputs, labels, smoothing=0.0):
+        return torch.nn.functional.cross_entropy(self(source, inputs), labels, label_smoothing=smoothing)
+
+    def start(self, source):
+        return RuleState(self, unpack(source))
+
+    def hidden_matrices(self):
+        return []
+
+
+class RuleState:
+    """Also holds its caller to the contract of DecoderState."""
+
+    def __init__(self, model, sources):
+        self.model, self.sources = model, sources
+        self.rows = [(index, ()) for index in range(len(sources))]
+
+    def step(self, tokens):
+        self.rows = [(i, (*fed, token)) for (i, fed), token in zip(self.rows, tokens.tolist(), strict=True)]
+        assert all(fed[0] == BOS for _, fed in self.rows)
+        self.model.steps.append((len(self.rows), self.model.training))
+        return torch.stack([self.model.rule(self.sources[i], fed[1:]) for i, fed in self.rows])
+
+    def select(self, rows):
+        self.rows = [self.rows[row] for row in rows.tolist()]
+        owners = [index for index, _ in self.rows]
+        assert owners == sorted(owners)
+
+
+def unpack(packed):
+    return [tuple(ids.tolist()) for ids in packed.values.split(packed.layout.lengths.tolist())]
+
+
+def logits(size, chances):
+    """The logits that give these tokens these probabilities, and all others none."""
+    values = torch.full((size,), -math.inf)
+    for token, chance in chances.items():
+        values[token] = math.log(chance)
+    return values
+
+
+def arbitrary(size, seed=0):
+    """A fixed but patternless rule over EOS and the tokens after it."""
+
+    def rule(source, written):
+        draw = random.Random(repr((seed, source, written)))
+        return torch.tensor([-math.inf] * EOS + [draw.gauss(0, 1.5) for _ in range(size - EOS)])
+
+    return rule
+
+
+def copying(size):
+    """Copies its source. Like a real model, its second choice is always to stop."""
+
+    def rule(source, written):
+        values = torch.zeros(size)
+        values[:EOS] = -math.inf
+        values[EOS] = 4.0
+        values[source[min(len(written), len(source) - 1)]] = 12.0
+        return values
+
+    return rule
+
+
+@cache
+def tokenizer():
+    return Tokenizer.learn(SENTENCES * 3, 320)
+
+
+def translator(rule=None, warn=lambda message: None, length_ratio=1.0, langs=None):
+    size = len(tokenizer())
+    config = ModelConfig(ModelSettings(vocab_size=size), langs, length_ratio)
+    return Translator(TorchEngine(RuleModel(rule or copying(size))), tokenizer(), config, warn)
