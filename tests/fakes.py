@@ -7,7 +7,7 @@ from functools import cache
 import torch
 
 from dragoman.engines.torch_engine import TorchEngine
-from dragoman.folder import ModelConfig
+from dragoman.folder import ModelConfig, save_model
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.settings import ModelSettings
 from dragoman.text.tokenizer import BOS, EOS, Tokenizer
@@ -102,3 +102,23 @@ def translator(rule=None, warn=lambda message: None, length_ratio=1.0, langs=Non
     size = len(tokenizer())
     config = ModelConfig(ModelSettings(vocab_size=size), langs, length_ratio)
     return Translator(TorchEngine(RuleModel(rule or copying(size))), tokenizer(), config, warn)
+
+
+def random_model(folder, seed=0):
+    """Save a real Transformer with random weights, and return it as a translator."""
+    from dragoman.nn.transformer import Transformer
+
+    settings = ModelSettings(
+        len(tokenizer()), d_model=16, d_ff=24, heads=2, encoder_layers=1, decoder_layers=1
+    )
+    model, generator = Transformer(settings), torch.Generator().manual_seed(seed)
+    for parameter in model.parameters():
+        parameter.data.normal_(0, 0.5, generator=generator)
+    model.generator.allowed.fill_(False)[
+        [EOS, *(i for ids in tokenizer().encode(SENTENCES) for i in ids)]
+    ] = True
+    config = ModelConfig(settings, None, 1.5, {"steps": 0})
+    save_model(
+        folder, config, tokenizer(), {name: array.numpy() for name, array in model.state_dict().items()}
+    )
+    return Translator(TorchEngine(model), tokenizer(), config)

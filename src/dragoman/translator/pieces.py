@@ -29,7 +29,8 @@ def encode(text: str, tokenizer: Tokenizer) -> tuple[int, ...] | None:
 def cut(text: str, tokenizer: Tokenizer) -> tuple[list[Piece], bool]:
     """One piece a line, or several for a line that is too long; and whether there was such a line."""
     parts = ["", *re.split(r"(\r?\n)", text)]
-    pieces, split = [], False
+    pieces: list[Piece] = []
+    split = False
     for glue, line in zip(parts[::2], parts[1::2], strict=True):
         ids = encode(line, tokenizer) if line.strip() else ()
         if ids is None:

@@ -1,0 +1,56 @@
+"""The command line: one thin module a command. Each imports what is slow only when it runs."""
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from dragoman import DragomanError, __version__
+from dragoman.cli.evaluate import evaluate
+from dragoman.cli.score import score
+from dragoman.cli.translate import translate
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (translate, evaluate, score):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from dragoman import native
+
+        print(f"dragoman {__version__}, {native.describe()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Show the version and the kernels."
+        ),
+    ] = False,
+) -> None:
+    """Train a Transformer translator on a CPU, and translate with it."""
+
+
+def main() -> None:
+    """Run a command. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
+    try:
+        app(prog_name="dragoman")
+    except DragomanError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,77 @@
+"""dragoman evaluate"""
+
+import dataclasses
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import dragoman
+from dragoman.cli.options import Columns, CorpusFile, Device, Encoding, Langs, Model, TargetFile, Threads
+from dragoman.cli.output import busy, json_line, write_lines
+from dragoman.search.options import DEFAULT_BEAM
+
+if TYPE_CHECKING:
+    from dragoman.evaluation import Comparison, Evaluation
+
+
+def evaluate(
+    model: Model,
+    corpus: CorpusFile,
+    target: TargetFile = None,
+    against: Annotated[
+        Path | None, Option(metavar="MODEL", help="Score this model too, and test whether the two differ.")
+    ] = None,
+    beam: Annotated[int, Option(metavar="N", help="The beam's width; 1 is greedy.")] = DEFAULT_BEAM,
+    tokenize: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For BLEU: 13a, intl, zh, char or none. Default: what suits the script."),
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Write one JSON object.")] = False,
+    langs: Langs = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    threads: Threads = None,
+    device: Device = "cpu",
+) -> None:
+    """Measure BLEU, chrF and exact match on a test corpus."""
+    with busy("Evaluating"):
+        result = dragoman.evaluate(
+            model,
+            corpus,
+            target,
+            against=against,
+            beam=beam,
+            tokenize=tokenize,
+            langs=langs,
+            columns=columns,
+            encoding=encoding,
+            threads=threads,
+            device=device,
+        )
+    write_lines([json_line(dataclasses.asdict(result))] if json else _report(result))
+    for note in result.notes:
+        print(note, file=sys.stderr)
+
+
+def _report(result: "Evaluation") -> Iterator[str]:
+    yield from _scores(result)
+    if other := result.against:
+        yield f"\nThe other model translates {other.differing:,} of {result.pairs:,} pairs differently."
+        yield from _scores(other)
+        yield "\nPaired test (approximate randomisation):"
+        yield _verdict("BLEU", result.bleu.score - other.bleu.score, other.bleu_p)
+        yield _verdict("chrF", result.chrf.score - other.chrf.score, other.chrf_p)
+
+
+def _scores(result: "Evaluation | Comparison") -> Iterator[str]:
+    for name, measure in (("BLEU", result.bleu), ("chrF", result.chrf)):
+        yield f"{name:12}{measure.score:6.2f} ± {measure.margin:<5.2f}  {measure.signature}"
+    yield f"Exact match {result.exact_match:6.2f}%"
+
+
+def _verdict(name: str, gap: float, p: float) -> str:
+    better = f"the {'first' if gap > 0 else 'other'} model is better"
+    return f"{name:11}{gap:+7.2f}   p = {p:.4f}: {better if p < 0.05 else 'no significant difference'}"

@@ -1,0 +1,67 @@
+"""Where results go: whole lines of UTF-8 to standard output or a file, and progress to standard error."""
+
+import gzip
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from dragoman.errors import DragomanError
+
+# Valid inside a JSON string, but some readers take them for the end of a line.
+_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
+
+
+def json_line(record: dict[str, Any]) -> str:
+    """JSON has no NaN or infinity, so they become null."""
+    record = json.loads(json.dumps(record), parse_constant=lambda _: None)
+    return json.dumps(record, ensure_ascii=False).translate(_ESCAPES)
+
+
+def write_lines(lines: Iterable[str], path: Path | None = None) -> None:
+    """A file is opened before the first line is asked for, and appears only when the last is written."""
+    from dragoman.folder import open_atomically
+
+    try:
+        with ExitStack() as stack:
+            file: Any = sys.stdout.buffer
+            if path is not None:
+                # A device or a named pipe must be written to, never replaced.
+                special = path.exists() and not path.is_file()
+                file = stack.enter_context(path.open("wb") if special else open_atomically(path))
+            packed = path is not None and path.suffix.lower() == ".gz"
+            if packed:
+                file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
+            for line in lines:
+                file.write(f"{line}\n".encode(errors="backslashreplace"))
+                if not packed:
+                    file.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        if path is None:  # or Python would try the same bytes again on its way out
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise DragomanError(
+            f"Cannot write {path or 'standard output'}: {error.strerror}. Check the path and the free space."
+        ) from None
+
+
+def with_progress(lines: Iterable[str], total: int, description: str) -> Iterable[str]:
+    """Show a bar on standard error while the lines are made."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        yield from bar.track(lines, total=total, description=description)
+
+
+@contextmanager
+def busy(description: str) -> Iterator[None]:
+    """Show a spinner meanwhile, if standard error is a terminal."""
+    from rich.console import Console
+
+    with Console(stderr=True).status(description):
+        yield

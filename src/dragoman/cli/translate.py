@@ -1,0 +1,111 @@
+"""dragoman translate"""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import dragoman
+from dragoman.cli.options import Device, Encoding, Model, Threads
+from dragoman.cli.output import json_line, with_progress, write_lines
+from dragoman.errors import DragomanError
+from dragoman.search.options import SearchOptions
+from dragoman.text.lines import read_lines
+
+if TYPE_CHECKING:
+    from dragoman.translator import Translation
+
+_STDIN, _STDOUT = 0, 1
+
+
+def translate(
+    model: Model,
+    source: Annotated[
+        Path | None, Argument(metavar="INPUT", help="One sentence a line. Default: standard input.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    beam: Annotated[
+        int | None, Option(metavar="N", help="The beam's width; 1 is greedy. Default: 5.")
+    ] = None,
+    n_best: Annotated[
+        int, Option(metavar="N", help="Give the N best translations, or N samples, as JSON Lines.")
+    ] = 1,
+    sample: Annotated[bool, Option("--sample", help="Draw a translation at random.")] = False,
+    temperature: Annotated[
+        float | None, Option(metavar="T", help="Below 1 is safer, above 1 is wilder. Default: 1.")
+    ] = None,
+    top_k: Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens only.")] = None,
+    top_p: Annotated[
+        float | None, Option(metavar="P", help="Draw from the likeliest tokens that add up to P.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Make the samples repeatable.")] = None,
+    json: Annotated[bool, Option("--json", help="Write JSON Lines, with scores.")] = False,
+    encoding: Encoding = None,
+    threads: Threads = None,
+    device: Device = "cpu",
+) -> None:
+    """Translate text, one line out for each line in."""
+    from dragoman.folder import read_config
+
+    options = SearchOptions(beam, n_best, sample, temperature, top_k, top_p, seed)
+    read_config(model)
+    if str(source) == "-":
+        source = None
+    if output is not None and (str(output) == "-" or _same(output, _STDOUT)):
+        output = None
+    _protect(output, source, model)
+    live = stat.S_IFMT(_mode(source or _STDIN)) in (stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK)
+    # A file is read through first, so that a fault shows before the work. A pipe can be read only once.
+    total = sum(1 for _ in read_lines(source if source and not live else io.BytesIO(), encoding))
+
+    def lines() -> Iterator[str]:
+        translator = dragoman.load(model, threads=threads, device=device)
+        if source is None and os.isatty(_STDIN):
+            print("Type a sentence and press Enter. Ctrl-C ends.", file=sys.stderr)
+        # Not sys.stdin: Python aborts if a thread is still waiting on that when the program ends.
+        texts = read_lines(source or open(_STDIN, "rb", closefd=False), encoding)  # noqa: SIM115
+        for result in translator.stream(texts, live=live, **vars(options)):
+            yield _as_json(result) if json or n_best > 1 else result.text
+
+    bar = total and sys.stderr.isatty() and (output or not sys.stdout.isatty())
+    write_lines(with_progress(lines(), total, "Translating") if bar else lines(), output)
+
+
+def _as_json(result: "Translation") -> str:
+    hypotheses = [{"text": h.text, "score": h.score, **vars(h)} for h in result.hypotheses]
+    return json_line(
+        {"source": result.source, "text": result.text, "split": result.split, "hypotheses": hypotheses}
+    )
+
+
+def _protect(output: Path | None, source: Path | None, model: Path) -> None:
+    from dragoman.folder import CONFIG, METRICS, TOKENIZER, WEIGHTS
+
+    written = output or _STDOUT
+    if not stat.S_ISREG(_mode(written)):
+        return
+    name = output or "Standard output"
+    if _same(written, source or _STDIN):
+        raise DragomanError(f"{name} is the input too, which would be lost. Write to another file.")
+    if any(_same(written, model / part) for part in (CONFIG, METRICS, TOKENIZER, WEIGHTS)):
+        raise DragomanError(f"{name} is a part of the model, which would be lost. Write to another file.")
+
+
+def _mode(file: Path | int) -> int:
+    with suppress(OSError):
+        return os.stat(file).st_mode  # noqa: PTH116
+    return 0
+
+
+def _same(first: Path | int, second: Path | int) -> bool:
+    with suppress(OSError):
+        return os.path.samefile(first, second)  # noqa: PTH121
+    return False

@@ -1,0 +1,123 @@
+"""How well a model translates a test corpus, and whether it differs from another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sacrebleu import CHRF
+
+from dragoman import metrics
+from dragoman.errors import DragomanError
+from dragoman.folder import PathLike, read_config
+from dragoman.formats import read_corpus
+from dragoman.metrics import Measure
+from dragoman.search.options import DEFAULT_BEAM, SearchOptions
+from dragoman.settings import MAX_TOKENS
+from dragoman.translator import Translator, load
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The other model's scores, and the chance of so wide a gap if neither model were better."""
+
+    bleu: Measure
+    chrf: Measure
+    exact_match: float
+    bleu_p: float
+    chrf_p: float
+    differing: int  # pairs that the two models translate differently
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores run from 0 to 100. `notes` says what a reader of them should know."""
+
+    pairs: int
+    beam: int
+    bleu: Measure
+    chrf: Measure
+    exact_match: float
+    against: Comparison | None
+    notes: tuple[str, ...]
+
+
+def evaluate(
+    model: PathLike | Translator,
+    corpus: PathLike,
+    target: PathLike | None = None,
+    *,
+    against: PathLike | Translator | None = None,
+    beam: int = DEFAULT_BEAM,
+    tokenize: str | None = None,
+    langs: Sequence[str] | None = None,
+    columns: str | Sequence[int | str] | None = None,
+    encoding: str | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+) -> Evaluation:
+    """Translate a corpus and score the result. A model is a folder or a loaded Translator."""
+    SearchOptions(beam=beam)
+    models = [model] if against is None else [model, against]
+    configs = [m.config if isinstance(m, Translator) else read_config(m) for m in models]
+    read = read_corpus(
+        Path(corpus),
+        None if target is None else Path(target),
+        columns=columns,
+        encoding=encoding,
+        langs=langs or configs[0].langs,
+        keep_empty=True,
+    )
+    if not any(map(str.strip, read.targets)):
+        raise DragomanError(f"There are no references in {read.name}: every target is blank. Check the file.")
+    tokenizer = tokenize or metrics.choose_tokenizer(read.targets, read.langs[1] if read.langs else None)
+    bleu, chrf = metrics.bleu_metric(tokenizer), CHRF()
+    translators = [
+        m if isinstance(m, Translator) else load(m, threads=threads, device=device) for m in models
+    ]
+
+    # A blank row would count as an exact match.
+    pairs = enumerate(zip(read.sources, read.targets, strict=True), 1)
+    kept = [
+        (number, source, target) for number, (source, target) in pairs if source.strip() or target.strip()
+    ]
+    numbers, sources, references = zip(*kept, strict=True)
+    notes = read.summary().splitlines()
+    notes += _note([n for n, s, t in kept if not (s.strip() and t.strip())], "Scored with a blank side")
+    outputs, scores = [], []
+    for translator, whose in zip(translators, ["", " by the other model"], strict=False):
+        texts, split, capped = _translate(translator, numbers, sources, beam)
+        notes += _note(split, f"Longer than {MAX_TOKENS} tokens, and so translated in pieces{whose}")
+        notes += _note(capped, f"Translated up to the length cap{whose}")
+        measures = metrics.measure(bleu, texts, references), metrics.measure(chrf, texts, references)
+        outputs.append(texts)
+        scores.append((*measures, metrics.exact_match(texts, references)))
+
+    if all(len(bleu.tokenizer(reference).split()) < 4 for reference in references):
+        notes.append("No reference has four tokens, so even perfect output has a BLEU of 0. Go by chrF.")
+    if not tokenize and 2 * sum(reference.endswith(" .") for reference in references) > len(references):
+        notes.append("The references look tokenised. Published scores on such text use --tokenize none.")
+    comparison = None
+    if against is not None:
+        first, second = outputs
+        bleu_p, chrf_p = (metrics.paired_test(metric, first, second, references) for metric in (bleu, chrf))
+        comparison = Comparison(*scores[1], bleu_p, chrf_p, sum(map(str.__ne__, first, second)))
+    return Evaluation(len(kept), beam, *scores[0], comparison, tuple(notes))
+
+
+def _translate(
+    model: Translator, numbers: Sequence[int], sources: Sequence[str], beam: int
+) -> tuple[list[str], list[int], list[int]]:
+    """The translations, and the numbers of the pairs that were split and that were capped."""
+    quiet = Translator(model.engine, model.tokenizer, model.config)  # the notes take the place of warnings
+    results = dict(zip(numbers, quiet.stream(sources, beam=beam), strict=True))
+    return (
+        [result.text for result in results.values()],
+        [number for number, result in results.items() if result.split],
+        [number for number, result in results.items() if result.hypotheses[0].capped],
+    )
+
+
+def _note(numbers: list[int], what: str) -> list[str]:
+    more = f" and {len(numbers) - 8:,} more" if len(numbers) > 8 else ""
+    listed = ", ".join(map(str, numbers[:8]))
+    return [f"{what}: {'pair' if len(numbers) == 1 else 'pairs'} {listed}{more}."] if numbers else []
