@@ -1,8 +1,6 @@
 """From sentence pairs to what training sees: a held-out set, and flat arrays of token ids."""
 
-import dataclasses
 import random
-import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
@@ -17,39 +15,43 @@ DEV_SHARE = 0.05
 DEV_PAIRS = 500
 
 _CHUNK = 4096
-_NOT_LETTERS = re.compile(r"[\s.,!?;:'\"‘’“”«»…¿¡。，、！？；：]+")
+_END_MARKS = ".!?…。！？"
 
 
 def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
-    """Split into training and dev pairs that share no source, whatever its case, spacing or punctuation.
+    """Split into training and dev pairs that share no source, whatever its case, spacing or last mark.
 
     The dev set has about 5% of the pairs, up to 500. It is empty only if all sources are one sentence.
     """
-    keys = [_NOT_LETTERS.sub("", source.casefold()) for source in corpus.sources]
-    counts = Counter(keys)
-    room = wanted = min(DEV_PAIRS, max(1, round(DEV_SHARE * len(corpus))))
+    keys = ["".join(source.casefold().split()).rstrip(_END_MARKS) or source for source in corpus.sources]
+    held = _draw(Counter(keys), seed)
+    train = [index for index, key in enumerate(keys) if key not in held]
+    dev = [index for index, key in enumerate(keys) if key in held][:DEV_PAIRS]
+    return _select(corpus, train, corpus.name), _select(corpus, dev, f"a held-out part of {corpus.name}")
+
+
+def _draw(counts: Counter[str], seed: int) -> set[str]:
+    """The sources to hold out, given how many pairs each has."""
+    if len(counts) < 2:
+        return set()
+    room = min(DEV_PAIRS, max(1, round(DEV_SHARE * counts.total())))
+    # A source that repeats a lot would be most of the dev set, and a great loss to training.
+    most = max(room // 10, min(counts.values()))
     candidates = list(counts)
     random.Random(seed).shuffle(candidates)
-    # A source that repeats a lot would be most of the dev set, and a great loss to training.
-    most = max(wanted // 10, min(counts.values(), default=0))
     held = set()
-    for key in candidates if len(counts) > 1 else ():
+    for key in candidates:
         if counts[key] <= min(room, most):
             held.add(key)
             room -= counts[key]
-            if not room or len(held) >= len(counts) // 2:
+            if not room or len(held) >= len(counts) // 10:
                 break
-    if not held and len(counts) > 1:
-        held = {min(candidates, key=counts.__getitem__)}
-    train = [index for index, key in enumerate(keys) if key not in held]
-    dev = [index for index, key in enumerate(keys) if key in held][:DEV_PAIRS]
-    return _select(corpus, train), _select(corpus, dev)
+    return held or {min(candidates, key=counts.__getitem__)}
 
 
-def _select(corpus: Corpus, indices: list[int]) -> Corpus:
-    return dataclasses.replace(
-        corpus, sources=[corpus.sources[i] for i in indices], targets=[corpus.targets[i] for i in indices]
-    )
+def _select(corpus: Corpus, indices: list[int], name: str) -> Corpus:
+    sources, targets = ([texts[i] for i in indices] for texts in (corpus.sources, corpus.targets))
+    return Corpus(sources, targets, name, langs=corpus.langs)
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ _PHRASES = _words("""
     再见 Goodbye. | 明天见 See you tomorrow. | 谢谢 Thank you. | 非常感谢 Thank you very much. |
     不客气 You are welcome. | 对不起 I am sorry. | 没关系 It does not matter. | 欢迎 Welcome. |
     生日快乐 Happy birthday. | 新年快乐 Happy New Year. | 很高兴认识你 Nice to meet you. | 我很好 I am fine. |
-    我不明白 I do not understand. | 我不知道 I do not know. | 我迷路了 I am lost. | 请稍等 Just a moment, please. |
-    请再说一遍 Please say that again. | 你好吗？ How are you? | 你叫什么名字？ What is your name? |
-    现在几点？ What time is it?""")
+    我不明白 I do not understand. | 我不知道 I do not know. | 我迷路了 I am lost. |
+    请稍等 Just a moment, please. | 请再说一遍 Please say that again. | 你好吗？ How are you? |
+    你叫什么名字？ What is your name? | 现在几点？ What time is it?""")
 _FOODS = _words("米饭 rice | 面条 noodles | 饺子 dumplings | 鱼 fish | 牛肉 beef | 豆腐 tofu | 面包 bread")
 _DRINKS = _words("茶 tea | 咖啡 coffee | 牛奶 milk | 啤酒 beer | 果汁 juice")
 _NUMBERS = _words("""
@@ -37,10 +37,10 @@ _NUMBERS = _words("""
     十一 eleven | 十二 twelve""")
 _AMOUNTS = _words("""
     杯茶 cup* of tea | 杯咖啡 cup* of coffee | 瓶水 bottle* of water | 瓶啤酒 bottle* of beer |
-    碗米饭 bowl* of rice | 碗面条 bowl* of noodles | 个苹果 apple* | 个鸡蛋 egg* | 张票 ticket* | 本书 book*""")
-_GOODS = _words(
-    "件衬衫 shirt | 件外套 coat | 条裙子 skirt | 顶帽子 hat | 把雨伞 umbrella | 双鞋 shoes | 双袜子 socks"
-)
+    碗米饭 bowl* of rice | 碗面条 bowl* of noodles | 个苹果 apple* | 个鸡蛋 egg* |
+    张票 ticket* | 本书 book*""")
+_GOODS = _words("""
+    件衬衫 shirt | 件外套 coat | 条裙子 skirt | 顶帽子 hat | 把雨伞 umbrella | 双鞋 shoes | 双袜子 socks""")
 _COLOURS = _words("红色 red | 蓝色 blue | 黑色 black | 白色 white | 绿色 green | 橙色 orange")
 _QUALITIES = _words("贵 expensive | 大 big | 小 small | 便宜 cheap | 漂亮 pretty")
 _PLACES = _words("""

@@ -38,7 +38,7 @@ def read_corpus(
     if target is not None:
         if request.columns:
             raise DragomanError(
-                "--columns picks from one file of pairs. With two files, leave it out and name the source first."
+                "--columns picks from one file of pairs. With two files, name the source first instead."
             )
         target = Path(target)
         return read_aligned(_load(path, encoding), _load(target, encoding), path, target, request)

@@ -26,7 +26,7 @@ def read_aligned(
         found, wanted = [list(map(language_of, pair)) for pair in (named, request.langs)]
         if found != wanted and found[::-1] == wanted:
             raise DragomanError(
-                f"The languages are {request.langs[0]} to {request.langs[1]}, but the names {source} and {target} "
+                f"The languages are {request.langs[0]} to {request.langs[1]}, but {source} and {target} "
                 "say the opposite. Give the source's file first, or change --langs."
             )
     entries = enumerate(zip(sources, targets, strict=True), 1)
@@ -39,12 +39,12 @@ def _without_blank_end(lines: list[str]) -> int:
 
 def _languages(source: Path, target: Path) -> tuple[str, str] | None:
     """The languages of train.en and train.de.gz, or of english.txt and german.txt."""
-    labels = [
-        path.name.lower().removesuffix(".gz").removesuffix(".txt").split(".")[-1] for path in (source, target)
-    ]
-    tags = [language_tag(label) for label in labels]
-    if not any(tags) or not _NOT_LANGUAGES.isdisjoint(labels):
+    names = [path.name.lower().removesuffix(".gz").removesuffix(".txt") for path in (source, target)]
+    stems, _, labels = zip(*(name.rpartition(".") for name in names), strict=True)
+    first, second = map(language_tag, labels)
+    if not _NOT_LANGUAGES.isdisjoint(labels):
         return None
-    # Beside a known language, an unknown code is a small language's.
-    first, second = (tag or (TAG.fullmatch(label) and label) for tag, label in zip(tags, labels, strict=True))
+    # Beside train.es, the unknown code of train.hch is a small language's.
+    if (first or second) and stems[0] and stems[0] == stems[1] and all(map(TAG.fullmatch, labels)):
+        first, second = first or labels[0], second or labels[1]
     return (first, second) if first and second and first != second else None

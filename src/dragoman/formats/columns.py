@@ -9,17 +9,14 @@ from dragoman.formats.corpus import Request
 from dragoman.text.languages import WIDELY_USED, language_of, language_tag
 
 _SOURCE, _TARGET, _TEXT, _ASIDE = "<source>", "<target>", "<text>", "<aside>"
-_ROLES = {
-    word: role
-    for role, words in {
-        _SOURCE: "source src original input question prompt 原文",
-        _TARGET: "target tgt trg translation translated output reference answer response completion 译文 翻译",
-        _TEXT: "text sentence phrase word term segment column col",
-        _ASIDE: "id idx index key # number row note notes comment comments attribution author license licence "
-        "url score date domain category tags split lang language",
-    }.items()
-    for word in words.split()
+_NAMES = {
+    _SOURCE: "source src original input question prompt 原文",
+    _TARGET: "target tgt trg translation translated output reference answer response completion 译文 翻译",
+    _TEXT: "text sentence phrase word term segment column col",
+    _ASIDE: "id idx index key # number row note notes comment comments attribution author license licence "
+    "url score date domain category tags split lang language",
 }
+_ROLES = {word: role for role, words in _NAMES.items() for word in words.split()}
 _NUMBER = re.compile(r"\s*[0-9]+\.?\s*")
 
 
@@ -34,14 +31,15 @@ class Choice:
 def is_header(cells: Sequence[str], request: Request) -> bool:
     """Whether the cells are column or language names."""
     labels = [cell.strip() for cell in cells if cell.strip()]
-    if named := {_key(column) for column in request.columns or () if isinstance(column, str)}:
-        if named <= set(map(_key, labels)):
-            return True
+    named = {_key(column) for column in request.columns or () if isinstance(column, str)}
+    if named and named <= set(map(_key, labels)):
+        return True
     given = set(map(language_of, request.langs or ()))
     meanings = [meaning for label in labels if (meaning := _meaning(label, request))]
     # Two names of one thing, such as English and Englisch, are a translation.
-    distinct = len(set(meanings)) > 1 or (meanings[:1] == [_TEXT] and len(set(labels)) > 1)
-    if len(meanings) < 2 or 2 * len(meanings) < len(labels) or not distinct:
+    distinct = len(set(meanings)) > 1 or (_TEXT in meanings and len(set(map(_key, labels))) > 1)
+    sides = set(meanings) - {_TEXT, _ASIDE}
+    if not distinct or (len(sides) < 2 and len(meanings) < max(2, len(labels) / 2)):
         return False
     # Many short words are also codes: "no" and "non" do not announce Norwegian and Old Norse.
     words = all(len(label) <= 3 for label in labels) and any(len(meaning) == 3 for meaning in meanings)
@@ -79,9 +77,11 @@ def _default(
         texts = filled if len(filled) > 1 else [0, 1]
     if not any(names) and texts[:2] != filled[:2] and len(filled) > 2:
         raise DragomanError(
-            f"One of the first two columns of {name} holds only numbers. "
-            f"Say where the source and the target are, for example with --columns {texts[0] + 1},{texts[1] + 1}."
+            f"One of the first two columns of {name} holds only numbers. Say where the source and the target "
+            f"are, for example with --columns {texts[0] + 1},{texts[1] + 1}."
         )
+    if len(in_languages := [i for i in texts if _is_language(meanings[i])]) > 1:
+        texts = in_languages
     source = meanings.index(_SOURCE) if _SOURCE in meanings else None
     target = meanings.index(_TARGET) if _TARGET in meanings else None
     if request.langs:
@@ -91,11 +91,11 @@ def _default(
                 source if found[0] is None else found[0],
                 target if found[1] is None else found[1],
             )
-        languages = [meaning for meaning in meanings if _is_language(meaning)]
+        languages = [meaning for meaning in meanings if meaning and _is_language(meaning)]
         if None in found and len(languages) > 1:
             raise DragomanError(
-                f"{name} has no column in {request.langs[found.index(None)]}, only in {', '.join(map(str, languages))}. "
-                "Change --langs, or pick the columns with --columns."
+                f"{name} has no column in {request.langs[found.index(None)]}, only in "
+                f"{', '.join(languages)}. Change --langs, or pick the columns with --columns."
             )
     if source == target:
         target = None

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import dropwhile, islice
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import Corpus, Request
@@ -23,27 +24,27 @@ def read_delimited(lines: list[str], name: str, extension: str, request: Request
 
 
 def _separator(lines: list[str], name: str, extension: str, request: Request) -> str:
-    """The separator that reveals a header, or else the one that gives the most rows one width."""
-    sample = list(islice(filter(str.strip, lines), SAMPLE))
+    """A tab if most rows have one; else the mark that reveals a header, or gives the most rows one width."""
+    sample = list(islice(dropwhile(lambda line: not line.strip(), lines), SAMPLE))
+    texts = list(filter(str.strip, sample))
     merits = {}
     for separator in "\t,;|":
         if not any(separator in line for line in sample):
             continue
-        rows = list(filled(_trial(sample, name, separator)))
-        width = usual_width(rows)
-        share = sum(fits(cells, width) for _, cells in rows) / max(len(rows), 1)
-        headed = find_header(rows, request) is not None
-        # In prose a comma or a semicolon has a space after it.
-        tight = sum(bool(re.search(f"[{separator}](?! )", line)) for line in sample) / len(sample)
-        if separator == "\t":
-            if share > 0.5 or (share and (headed or extension == ".tsv")):
-                merits[separator] = (share > 0.5 or headed, headed, share, 1.0)
-        elif share and (headed or (share >= 0.5 if extension == ".csv" else min(share, tight) >= 0.9)):
-            merits[separator] = (False, headed, share, tight)
+        rows = max(_readings(sample, name, separator), key=_regularity)
+        regular, headed = _regularity(rows), find_header(rows, request) is not None
+        if separator == "\t" and (regular > 0.5 or headed):
+            return separator
+        # In prose, a comma or a semicolon has a space after it.
+        tight = sum(bool(re.search(f"[{separator}](?! )", line)) for line in texts) / len(texts)
+        expected = extension == ".csv" or (separator == "\t" and (extension == ".tsv" or regular == 0.5))
+        if headed or (regular and expected) or (regular >= 0.9 and (tight >= 0.9 or separator == "|")):
+            merits[separator] = (headed, min(regular, tight) >= 0.5, regular, tight)
     if not merits:
         raise DragomanError(
-            f"{name} does not hold pairs: most of its lines have no tab, comma or semicolon between two texts. "
-            "If it has one sentence on each line, name the file of translations after it."
+            f"{name} does not hold pairs: its lines do not have two texts with a tab between them. "
+            "If it has one sentence on each line, name the file of translations after it. "
+            "If it has another separator, say which in a new first line, such as sep=;"
         )
     best = [separator for separator, merit in merits.items() if merit == max(merits.values())]
     if len(best) > 1:
@@ -54,10 +55,14 @@ def _separator(lines: list[str], name: str, extension: str, request: Request) ->
     return best[0]
 
 
-def _trial(lines: list[str], name: str, separator: str) -> Iterator[Row]:
-    """Split each line alone, so that a stray quote spoils one row and not the verdict."""
-    for number, line in enumerate(lines, 1):
-        if separator == "\t":
-            yield number, [cell.strip('"') for cell in line.split("\t")]
-        else:
-            yield number, next(csv_rows([line], name, separator, strict=False))[1]
+def _readings(lines: list[str], name: str, separator: str) -> Iterator[list[Row]]:
+    """The rows if quotes enclose cells, and the rows if they are only text, as a stray one is."""
+    plain = ((n, [cell.strip('"') for cell in line.split(separator)]) for n, line in enumerate(lines, 1))
+    with suppress(DragomanError):
+        yield list(filled(csv_rows(lines, name, separator, strict=False)))
+    yield list(filled(plain))
+
+
+def _regularity(rows: list[Row]) -> float:
+    width = usual_width(rows)
+    return sum(fits(cells, width) for _, cells in rows) / max(len(rows), 1)

@@ -1,7 +1,9 @@
 """JSON Lines: an object, or an array, on each line."""
 
 import json
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -20,9 +22,16 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambd
 
 
 def read_jsonl(lines: list[str], name: str, request: Request) -> Corpus:
+    if re.fullmatch(r"\s*(\{\s*|\[\s*([{\[].*)?)", next(filter(str.strip, lines))):
+        raise DragomanError(
+            f"{name} is one JSON document, not JSON Lines. Put one whole object on each line, "
+            "for example with: jq -c '.[]'"
+        )
     records = ((number, _parse(line, name, number)) for number, line in enumerate(lines, 1) if line.strip())
     sample = list(islice(records, SAMPLE))
-    fields = list(dict.fromkeys(field for _, record in sample for field in record))
+    # The usual line sets the order of the fields, so that an odd first one cannot turn the pairs round.
+    layouts = Counter(tuple(record) for _, record in sample).most_common()
+    fields = list(dict.fromkeys(field for layout, _ in layouts for field in layout))
     if not 2 <= len(fields) <= MAX_FIELDS:
         raise DragomanError(
             f"The lines of {name} need from 2 to {MAX_FIELDS:,} fields, not {len(fields):,}. "
@@ -80,7 +89,7 @@ def _text(record: dict[str, object], field: str, name: str, number: int) -> str:
     text = "" if record[field] is None else record[field]
     if not isinstance(text, str):
         raise DragomanError(
-            f"{name}, line {number}: the field {field!r} is not a string. Mend it, or pick others with --columns."
+            f"{name}, line {number}: the field {field!r} is not a string. Mend it, or use --columns."
         )
     if text.isascii():
         return one_line(text)

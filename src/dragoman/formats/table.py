@@ -30,9 +30,13 @@ def read_table(rows: Iterable[Row], name: str, request: Request) -> Corpus:
         sample = sample[header + 1 :]
     width = usual_width(sample, len(names))
     regular = [cells[:width] for _, cells in sample if fits(cells, width)]
-    if not regular:
+    if not sample:
+        raise DragomanError(f"There are no pairs in {name}: it has no rows of text. Check the path.")
+    if not regular or len(sample) > max(2 * len(regular), len(regular) + 3):
+        ragged = [number for number, cells in sample if not fits(cells, width)]
         raise DragomanError(
-            f"There are no pairs in {name}: no row of text has two columns. Check the content."
+            f"Most rows of {name} do not have {width} columns as the others do: {listed(ragged)}. "
+            "Give each row the same columns, and quote any cell that holds the separator."
         )
     choice = choose(names, regular, name, request)
     entries = _entries(chain(sample, rows), names, width, choice.source, choice.target)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dragoman.formats.csv import csv_rows
 from dragoman.formats.table import Row, filled, fits, usual_width
 
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"]|"")*+)"(?![^\t\n])')
+_QUOTED_CELL = re.compile(r'"(?<![^\t\n]")((?:[^"]++|"")*+)"(?![^\t\n])')
 
 
 def tsv_rows(lines: list[str], name: str) -> Iterator[Row]:

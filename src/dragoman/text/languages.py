@@ -32,7 +32,7 @@ def language_of(label: str) -> str:
 
 @cache
 def _codes() -> dict[str, str]:
-    known = Locale("en").languages
+    known = set(map(str, Locale("en").languages))
     # Aliases are mostly the three-letter forms of two-letter codes. As a label, src is never Sardinian.
     aliases = {
         old: new for old, new in get_global("language_aliases").items() if len(old) == 3 and old != "src"

@@ -21,7 +21,7 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 
 # A decoder works a block ahead of the reader, so its exception cannot name the line. Have it leave a
 # mark that no valid text contains instead.
-codecs.register_error("dragoman.mark", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("dragoman.mark", lambda error: ("\udcff", error.end))
 
 
 def read_lines(

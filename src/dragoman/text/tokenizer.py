@@ -76,7 +76,19 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each text, without BOS or EOS."""
-        return [self._encode(unicodedata.normalize("NFC", text)) for text in texts]
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
+        for text in texts:
+            if not text.isascii() and (broken := SURROGATE.search(text)):
+                raise DragomanError(
+                    f"The text {text[:40]!r} holds {broken[0]!r}, which is no character. Check its decoding."
+                )
+        # A literal space mark would come back as a space, but its bytes come back as itself. A line feed,
+        # always one token, holds its place meanwhile.
+        sequences = self._model.encode([text.replace(_SPACE_MARK, "\n") for text in texts])
+        return [
+            self._restore_marks(ids, text) if _SPACE_MARK in text else ids
+            for ids, text in zip(sequences, texts, strict=True)
+        ]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         """The text of each sequence. Special tokens write nothing; bytes that spell nothing write U+FFFD."""
@@ -86,21 +98,13 @@ class Tokenizer:
         """The name of each token, such as `▁the` or `<0xE2>`."""
         return [self._model.id_to_piece(int(token)) for token in ids]
 
-    def _encode(self, text: str) -> list[int]:
-        if broken := SURROGATE.search(text):
-            raise DragomanError(
-                f"The text {text[:40]!r} holds {broken[0]!r}, which is no character. Check how it was decoded."
-            )
-        if _SPACE_MARK not in text:
-            return self._model.encode(text)
-        # A literal mark would come back as a space, but its bytes come back as itself. A line feed, always
-        # one token, holds its place meanwhile.
+    def _restore_marks(self, ids: list[int], text: str) -> list[int]:
         originals = iter(re.findall(f"[\n{_SPACE_MARK}]", text))
         [line_feed] = self._bytes("\n")
-        ids: list[int] = []
-        for token in self._model.encode(text.replace(_SPACE_MARK, "\n")):
-            ids += self._bytes(next(originals)) if token == line_feed else [token]
-        return ids
+        restored: list[int] = []
+        for token in ids:
+            restored += self._bytes(next(originals)) if token == line_feed else [token]
+        return restored
 
     def _bytes(self, character: str) -> list[int]:
         return [self._model.piece_to_id(f"<0x{byte:02X}>") for byte in character.encode()]

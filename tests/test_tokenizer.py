@@ -1,0 +1,100 @@
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dragoman.errors import DragomanError
+from dragoman.text import tokenizer as module
+from dragoman.text.tokenizer import BOS, EOS, LONGEST_PIECE, UNK, Tokenizer, smallest_vocabulary
+
+TEXTS = ["the green door is open", "die grüne Tür ist offen", "你好，世界！好吗？", "می\u200cخواهم"] * 5
+AWKWARD = [" ", "\t", "\n", "\r", "\0", "▁", "▅", "⁇", "\ufffd", "\ufeff", "\u3000", "\xa0", "\u0301", "the"]
+AWKWARD += ["<s>", "</s>", "<unk>", "<0x41>", "🏳️‍🌈", "]", "\\", "^", "-"]
+texts = st.lists(st.sampled_from(AWKWARD) | st.text(st.characters(codec="utf-8"), max_size=4)).map("".join)
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return Tokenizer.learn(TEXTS, 400)
+
+
+def nfc(texts):
+    return [unicodedata.normalize("NFC", text) for text in texts]
+
+
+@settings(max_examples=300)
+@given(st.lists(texts, max_size=3))
+def test_any_text_survives_and_needs_no_special_token(tokenizer, given_texts):
+    sequences = tokenizer.encode(given_texts)
+    assert tokenizer.decode(sequences) == nfc(given_texts)
+    assert all(EOS < token < len(tokenizer) for ids in sequences for token in ids)
+
+
+@settings(max_examples=100)
+@given(st.lists(texts, max_size=6), st.integers(260, 400))
+def test_any_corpus_gives_a_lossless_vocabulary_within_the_size(corpus, size):
+    learnt = Tokenizer.learn(corpus * 2, size)
+    assert len(learnt) <= size
+    assert learnt.decode(learnt.encode(corpus + AWKWARD)) == nfc(corpus + AWKWARD)
+
+
+def test_full_width_marks_and_joiners_get_pieces(tokenizer):
+    pieces = tokenizer.pieces([token for ids in tokenizer.encode(TEXTS) for token in ids])
+    assert not [piece for piece in pieces if piece.startswith("<0x")]
+    assert set("，！？\u200c") <= set("".join(pieces))
+
+
+def test_common_words_become_one_piece(tokenizer):
+    assert tokenizer.pieces(tokenizer.encode(["green door"])[0]) == ["▁green", "▁door"]
+
+
+def test_a_large_size_is_only_an_upper_bound():
+    assert smallest_vocabulary(TEXTS) < len(Tokenizer.learn(TEXTS, 32_000)) < 1000
+
+
+def test_the_smallest_vocabulary_has_each_character_and_no_merge():
+    learnt = Tokenizer.learn(TEXTS, smallest_vocabulary(TEXTS))
+    assert [len(ids) for ids in learnt.encode(TEXTS)] == [len(text) + 1 for text in TEXTS]
+
+
+def test_no_piece_is_longer_than_promised():
+    learnt = Tokenizer.learn(["a" * 100] * 9, 400)
+    assert max(map(len, learnt.pieces(range(len(learnt))))) == LONGEST_PIECE
+
+
+def test_a_corpus_of_very_long_lines_is_learnt():
+    learnt = Tokenizer.learn(["stone " * 6000], 300)
+    assert learnt.pieces(learnt.encode(["stone"])[0]) == ["▁stone"]
+
+
+def test_learning_from_a_sample_is_repeatable(monkeypatch):
+    monkeypatch.setattr(module, "_SAMPLE_CHARACTERS", 500)
+    corpus = [f"word{number} {number * 7}" for number in range(400)]
+    assert Tokenizer.learn(corpus, 320).proto == Tokenizer.learn(corpus, 320).proto
+
+
+def test_special_tokens_write_nothing(tokenizer):
+    [ids] = tokenizer.encode(["the door"])
+    assert tokenizer.decode([[BOS, UNK, *ids, EOS], [EOS]]) == ["the door", ""]
+
+
+def test_a_saved_tokenizer_encodes_alike(tokenizer):
+    assert Tokenizer(tokenizer.proto).encode(TEXTS) == tokenizer.encode(TEXTS)
+
+
+def test_a_cut_tokenizer_is_refused(tokenizer):
+    whole = len(tokenizer.proto)
+    for length in [0, whole // 2, *range(whole - 120, whole)]:
+        with pytest.raises(DragomanError, match="damaged"):
+            Tokenizer(tokenizer.proto[:length])
+
+
+def test_a_size_too_small_for_the_bytes_is_refused():
+    with pytest.raises(DragomanError, match="260 or more"):
+        Tokenizer.learn(TEXTS, 259)
+
+
+def test_half_a_character_is_refused(tokenizer):
+    with pytest.raises(DragomanError, match="no character"):
+        tokenizer.encode(["fine", "bad \udc80"])
