@@ -8,7 +8,7 @@ from sacrebleu.significance import PairedTest
 
 from dragoman import DragomanError, metrics
 
-WORDS = "the a red blue kite boat stone sails flies sinks , .".split(" ")
+WORDS = ["the", "a", "red", "blue", "kite", "boat", "stone", "sails", "flies", "sinks", ",", "."]
 
 
 def corpus(size):

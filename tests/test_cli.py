@@ -1,0 +1,222 @@
+import gzip
+import json
+import os
+import signal
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+import dragoman
+from dragoman.cli import main
+from dragoman.cli.output import json_line
+
+from .fakes import SENTENCES, random_model, translator
+
+DRAGOMAN = [sys.executable, "-m", "dragoman"]
+
+
+@pytest.fixture(autouse=True)
+def model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.txt").write_text("\n".join(SENTENCES) + "\n")
+    return random_model(tmp_path / "model")
+
+
+@pytest.fixture
+def copier(monkeypatch):
+    monkeypatch.setattr(dragoman, "load", lambda *args, **options: translator())
+
+
+@pytest.fixture
+def run(monkeypatch, capfd):
+    """Run a command in this process. Returns its exit status, standard output and standard error."""
+    monkeypatch.setattr(signal, "signal", lambda *args: None)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["dragoman", *command.split(), "--threads", "1"])
+        with pytest.raises(SystemExit) as caught:
+            main()
+        return caught.value.code, *capfd.readouterr()
+
+    return run
+
+
+def records(text):
+    return [json.loads(line, parse_constant=pytest.fail) for line in text.splitlines()]
+
+
+def test_the_command_and_the_library_translate_alike(run, model):
+    for flags, search in [
+        ("", {}),
+        ("--beam 1", {"beam": 1}),
+        ("--sample --seed 3", {"sample": True, "seed": 3}),
+    ]:
+        assert run(f"translate model in.txt {flags}")[1].splitlines() == model.translate(SENTENCES, **search)
+
+
+def test_only_line_feeds_end_lines_and_blank_lines_stay(run, copier):
+    Path("in.txt").write_bytes("\ufeffhi\r\n\n  \nred\rkite\u2028a\x85b\x0cc\nbye".encode())
+    assert run("translate model in.txt") == (0, "hi\n\n\nred kite\u2028a\x85b\x0cc\nbye\n", "")
+
+
+def test_json_keeps_one_record_a_line(run, copier):
+    Path("in.txt").write_text('a\tb "\u2028[red]\n\n', "utf-8")
+    first, blank = records(run("translate model in.txt --json")[1])
+    assert first["source"] == first["text"] == 'a\tb "\u2028[red]'
+    [hypothesis] = first["hypotheses"]
+    assert hypothesis["score"] == hypothesis["log_probability"] / hypothesis["tokens"] < 0
+    assert (blank["text"], blank["split"], blank["hypotheses"][0]["capped"]) == ("", False, False)
+
+
+def test_n_best_lists_are_distinct_and_sorted(run):
+    lists = [record["hypotheses"] for record in records(run("translate model in.txt --n-best 7")[1])]
+    assert len(lists) == len(SENTENCES)
+    for hypotheses in lists:
+        assert len({hypothesis["text"] for hypothesis in hypotheses}) == 7
+        assert hypotheses == sorted(hypotheses, key=lambda hypothesis: -hypothesis["score"])
+
+
+def test_files_are_read_in_any_encoding_and_written_in_utf8(run, copier):
+    Path("in.txt").write_text("早上好\n", "gb18030")
+    assert run("translate model in.txt --encoding gb18030 -o out.txt") == (0, "", "")
+    run("translate model in.txt --encoding gb18030 -o out.gz")
+    assert Path("out.txt").read_bytes() == gzip.decompress(Path("out.gz").read_bytes()) == "早上好\n".encode()
+
+
+def test_an_interrupted_run_leaves_the_old_output_and_nothing_else(run, monkeypatch):
+    def stream(self, texts, **options):
+        yield dragoman.Translation("a", (dragoman.Hypothesis("b", 0, 1),))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(dragoman.Translator, "stream", stream)
+    Path("out.txt").write_text("old")
+    assert run("translate model in.txt -o out.txt") == (130, "", "")
+    assert Path("out.txt").read_text() == "old"
+    assert sorted(path.name for path in Path().iterdir()) == ["in.txt", "model", "out.txt"]
+
+
+def test_a_named_pipe_is_written_to_and_not_replaced(run, copier):
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        assert run("translate model in.txt -o pipe")[0] == 0
+        assert reader.read().splitlines() == SENTENCES
+
+
+REFUSALS = {
+    "translate nowhere in.txt": "There is no model folder nowhere",
+    "translate in.txt": "in.txt is a file",
+    "translate model nowhere.txt": "Cannot read nowhere.txt",
+    "translate model model": "Cannot read model",
+    "translate model latin.txt": "latin.txt, line 2, is not UTF-8",
+    "translate model --encoding klingon": "no text encoding called 'klingon'",
+    "translate model in.txt -o in.txt": "is the input too",
+    "translate model in.txt -o link.txt": "is the input too",
+    "translate model in.txt -o model/config.json": "is a part of the model",
+    "translate model in.txt -o nowhere/out.txt": "Cannot write nowhere/out.txt",
+    "translate model in.txt -o model": "Cannot write model",
+    "translate model --beam 0": "--beam must be",
+    "translate model --top-p 0.9": "Add --sample",
+    "translate model --threads 0": "--threads",
+    "evaluate model in.txt in.txt --against nowhere": "There is no model folder nowhere",
+    "evaluate model in.txt in.txt --tokenize words": "--tokenize takes",
+    "evaluate model in.txt in.txt --beam 999": "--beam must be",
+    "evaluate model in.txt short.txt": "in.txt has 6 lines but short.txt has 1",
+    "score model in.txt short.txt": "in.txt has 6 lines but short.txt has 1",
+    "score nowhere in.txt in.txt": "There is no model folder nowhere",
+}
+WITHOUT_TORCH = """
+import contextlib, io, json, sys
+sys.modules["torch"] = None
+from dragoman.cli import main
+for command in sys.argv[1:]:
+    sys.argv[1:] = command.split()
+    errors, output = io.StringIO(), io.TextIOWrapper(io.BytesIO())
+    with contextlib.redirect_stderr(errors), contextlib.redirect_stdout(output):
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code
+    print(json.dumps([status, errors.getvalue()]))
+"""
+
+
+def test_mistakes_get_one_message_and_help_is_given_without_torch():
+    Path("latin.txt").write_bytes(b"go\ncaf\xe9\n")
+    Path("short.txt").write_text("go\n")
+    Path("link.txt").symlink_to("in.txt")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    helps = ["--version", "--help", "translate --help", "evaluate -h", "score --help"]
+    command = [sys.executable, "-c", WITHOUT_TORCH, *helps, *REFUSALS]
+    results = records(subprocess.check_output(command, input="", text=True))
+    assert results[: len(helps)] == [[0, ""]] * len(helps)
+    for message, (status, errors) in zip(REFUSALS.values(), results[len(helps) :], strict=True):
+        assert status in (1, 2)
+        assert errors.count("Error:") == 1
+        assert message in errors
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+def test_an_unknown_device_is_refused(run):
+    status, output, errors = run("translate model in.txt --device abacus")
+    assert (status, output) == (1, "")
+    assert "abacus" in errors
+
+
+@pytest.mark.parametrize(("ending", "status"), [("Ctrl-C", 130), ("closed pipe", 1), ("end of input", 0)])
+def test_a_line_on_a_pipe_is_answered_at_once_in_any_locale_and_the_end_is_quiet(model, ending, status):
+    Path("model").rename("我的 model")
+    ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [*DRAGOMAN, "translate", "我的 model", "--json", "--threads", "1"]
+    with subprocess.Popen(
+        command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, env=ascii_only
+    ) as process:
+        process.stdin.write("早上好\n".encode())
+        answer = json.loads(process.stdout.readline().decode())
+        assert (answer["source"], answer["text"]) == ("早上好", model.translate("早上好"))
+        if ending == "Ctrl-C":
+            process.send_signal(signal.SIGINT)
+        elif ending == "closed pipe":
+            process.stdout.close()
+            process.stdin.write(b"\n")
+        else:
+            process.stdin.close()
+        assert process.wait(60) == status
+        assert [line for line in process.stderr if not line.startswith(b"Line 1 reached")] == []
+
+
+def test_score_gives_one_value_a_pair_even_where_there_is_no_finite_one(run, model):
+    Path("pairs.tsv").write_text(f"go on\tthe red kite\ngo\tŋ\n{'; ' * 20000}\tno\n", "utf-8")
+    [expected] = model.score("go on", "the red kite")
+    status, output, errors = run("score model pairs.tsv")
+    assert (status, output) == (0, f"{expected.log_probability:.4f}\n-inf\nnan\n")
+    assert "line 2: the target has a piece that the model may not write" in errors
+    assert "line 3: a side is longer than 1024 tokens" in errors
+    good, impossible, long = records(run("score model pairs.tsv --json")[1])
+    assert (good["score"], good["problem"]) == (pytest.approx(expected.score), None)
+    assert impossible["log_probability"] is long["log_probability"] is None
+    assert impossible["problem"] != long["problem"]
+
+
+def test_evaluate_reports_scores_signatures_and_a_verdict(run, model):
+    Path("out.txt").write_text("\n".join(model.translate(SENTENCES)) + "\n")
+    [result] = records(run("evaluate model in.txt out.txt --json --tokenize none")[1])
+    assert (result["pairs"], result["chrf"]["score"], result["exact_match"]) == (6, 100, 100)
+    assert "|tok:none|" in result["bleu"]["signature"]
+    status, output, _ = run("evaluate model in.txt out.txt --against model")
+    assert status == 0
+    assert f"100.00 ± 0.00   {result['chrf']['signature']}" in output
+    assert output.count("p = 1.0000: no significant difference") == 2
+
+
+def test_json_has_null_for_what_is_not_finite():
+    assert json_line({"a": [float("-inf"), float("nan"), "猫"]}) == '{"a": [null, null, "猫"]}'
+
+
+def test_the_version_is_the_packages():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
+    output = subprocess.check_output([*DRAGOMAN, "--version"], text=True)
+    assert output.startswith(f"dragoman {project['version']}, ")
