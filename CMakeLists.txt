@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.20)
+project(dragoman LANGUAGES NONE)
+
+option(DRAGOMAN_SANITIZE "Check the kernels with AddressSanitizer and UBSan" OFF)
+
+# Without a suitable compiler the package installs all the same, and runs on PyTorch alone.
+include(CheckLanguage)
+check_language(CXX)
+if(CMAKE_CXX_COMPILER)
+  enable_language(CXX)
+  find_package(OpenMP COMPONENTS CXX)
+  find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+endif()
+if(MSVC OR NOT OpenMP_CXX_FOUND OR NOT Python_FOUND)
+  message(WARNING "The kernels need GCC or Clang, OpenMP and Python's headers. Dragoman will run on PyTorch alone.")
+  return()
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+find_package(nanobind CONFIG REQUIRED)
+
+# One source, one module for each instruction set. Separate modules keep the linker from merging an inline
+# function compiled for a newer processor into the code for an older one.
+function(add_kernels name)
+  nanobind_add_module(${name} NOMINSIZE
+    csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/orthogonalize.cpp
+    csrc/product.cpp csrc/project.cpp)
+  target_compile_options(${name} PRIVATE
+    -DDRAGOMAN_MODULE=${name} -fno-math-errno -fno-strict-aliasing -ffp-contract=fast -Wall -Wno-psabi ${ARGN})
+  target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
+  if(DRAGOMAN_SANITIZE)
+    target_compile_options(${name} PRIVATE -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(${name} PRIVATE -fsanitize=address,undefined)
+  endif()
+  install(TARGETS ${name} LIBRARY DESTINATION dragoman/native)
+endfunction()
+
+add_kernels(_portable -DDRAGOMAN_LANES=4)
+add_kernels(_emulated_bf16 -DDRAGOMAN_LANES=16 -DDRAGOMAN_BF16)
+
+include(CheckCXXSourceCompiles)
+include(CheckCXXCompilerFlag)
+check_cxx_source_compiles("#ifndef __x86_64__\n#error\n#endif\nint main() {}" TARGET_IS_X86)
+if(TARGET_IS_X86)
+  set(AVX2 -mavx2 -mfma -mtune=skylake)
+  set(AVX512 ${AVX2} -mavx512f -mavx512bw -mavx512dq -DDRAGOMAN_LANES=16)
+  add_kernels(_avx2 ${AVX2} -DDRAGOMAN_LANES=8 -DDRAGOMAN_INT16)
+  add_kernels(_avx512 ${AVX512})
+  check_cxx_compiler_flag(-mavx512bf16 COMPILER_HAS_BF16)
+  if(COMPILER_HAS_BF16)
+    add_kernels(_avx512_bf16 ${AVX512} -mavx512bf16 -DDRAGOMAN_BF16)
+  endif()
+endif()

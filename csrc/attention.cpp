@@ -1,0 +1,146 @@
+// Attention over packed sequences, in fp32, one head of one sentence at a time.
+// Scores are held as [key][query], so the softmax runs down the lanes and never across a vector.
+// The backward pass computes the weights again, which is cheaper than keeping them.
+#include <cmath>
+
+#include "kernels.h"
+#include "team.h"
+
+namespace dragoman {
+namespace {
+
+// A matrix read entry by entry, so that transposing it costs nothing.
+struct Strided {
+  const float* data;
+  Index row_step, column_step;
+};
+Strided plain(Matrix m) { return {m.data, m.stride, 1}; }
+Strided transposed(Matrix m) { return {m.data, 1, m.stride}; }
+
+// out = a b, for up to kRows rows and kVectors vectors of kWidth columns.
+template <int kWidth, int kVectors, int kRows>
+void small_tile(Strided a, Matrix b, Matrix out) {
+  if constexpr (kRows > 1)
+    if (out.rows < kRows) return small_tile<kWidth, kVectors, kRows - 1>(a, b, out);
+  using Vector = FloatsOf<kWidth>;
+  Vector sums[kRows][kVectors] = {};
+  for (Index k = 0; k < b.rows; ++k, a.data += a.column_step, b.data += b.stride) {
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row)
+      for (int v = 0; v < kVectors; ++v) sums[row][v] += a.data[row * a.row_step] * load<Vector>(b.data + v * kWidth);
+  }
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row)
+    for (int v = 0; v < kVectors; ++v) store(out[row] + v * kWidth, sums[row][v]);
+}
+
+// out = a b, for matrices too small to be worth packing. Narrower tiles take the columns that are left.
+template <int kWidth = kLanes, int kVectors = 2>
+void small_product(Strided a, Matrix b, Matrix out, Index column = 0) {
+  constexpr int kRows = 6, kColumns = kWidth * kVectors;
+  for (; column + kColumns <= out.columns; column += kColumns) {
+    const Range columns{column, column + kColumns};
+    each_block({0, out.rows}, kRows, [&](Range rows) {
+      small_tile<kWidth, kVectors, kRows>({a.data + rows.begin * a.row_step, a.row_step, a.column_step},
+                                          b.columns_in(columns), out.rows_in(rows).columns_in(columns));
+    });
+  }
+  if constexpr (kColumns > 1)
+    if (column < out.columns) small_product<kColumns / 2, 1>(a, b, out, column);
+}
+
+// keys queries^T, with zeros in the columns that fill up the last vector.
+Matrix dot_products(Matrix keys, Matrix queries, Buffer& memory) {
+  thread_local Buffer turned_memory;
+  const Matrix turned = turned_memory.matrix(queries.columns, round_up(queries.rows, kLanes));
+  for (Index d = 0; d < turned.rows; ++d) store(turned[d] + turned.columns - kLanes, Floats{});
+  for (Index query = 0; query < queries.rows; ++query) {
+#pragma GCC unroll 8
+    for (Index d = 0; d < queries.columns; ++d) turned[d][query] = queries[query][d];
+  }
+  const Matrix products = memory.matrix(keys.rows, turned.columns);
+  small_product(plain(keys), turned, products);
+  return products;
+}
+
+// softmax(q k^T / sqrt(d_k)), transposed.
+Matrix attention_weights(Matrix q, Matrix k, bool causal) {
+  thread_local Buffer memory;
+  const Matrix scores = dot_products(k, q, memory);
+  const float scale = 1 / std::sqrt(float(q.columns));
+  for (Index first = 0; first < scores.columns; first += kLanes) {
+    const Index visible = causal ? std::min(k.rows, first + kLanes) : k.rows;
+    const Words queries = lane_numbers() + std::uint32_t(first);
+    Floats top = splat(-kInfinity), total = {};
+    for (Index key = 0; key < visible; ++key) {
+      Floats score = load(scores[key] + first) * scale;
+      if (causal) score = queries < std::uint32_t(key) ? splat(-kInfinity) : score;
+      store(scores[key] + first, score);
+      top = at_least(top, score);
+    }
+    for (Index key = 0; key < visible; ++key) {
+      const Floats weight = exp(load(scores[key] + first) - top);
+      store(scores[key] + first, weight);
+      total += weight;
+    }
+    const Floats share = 1 / total;
+    for (Index key = 0; key < k.rows; ++key)
+      store(scores[key] + first, key < visible ? load(scores[key] + first) * share : Floats{});
+  }
+  return scores;
+}
+
+// Turns the gradient of the weights into that of q k^T.
+void softmax_backward(Matrix weights, Matrix gradient, float scale) {
+  for (Index first = 0; first < weights.columns; first += kLanes) {
+    Floats mean = {};
+    for (Index key = 0; key < weights.rows; ++key) mean += load(weights[key] + first) * load(gradient[key] + first);
+    for (Index key = 0; key < weights.rows; ++key)
+      store(gradient[key] + first, load(weights[key] + first) * (load(gradient[key] + first) - mean) * scale);
+  }
+}
+
+// One head of one sequence: cuts its part out of a matrix with a row for each query, or for each key.
+struct Head {
+  Range queries, keys, columns;
+  Matrix of_queries(Matrix m) const { return m.rows_in(queries).columns_in(columns); }
+  Matrix of_keys(Matrix m) const { return m.rows_in(keys).columns_in(columns); }
+};
+
+template <class Work>
+void each_head(const Attention& a, Work work) {
+  const Index width = a.q.columns / a.heads;
+  share_out(a.sequences * a.heads, 16, [&](int, Range share) {
+    for (Index item = share.begin; item < share.end; ++item) {
+      const Index i = item / a.heads, column = item % a.heads * width;
+      work(Head{{a.query_offsets[i], a.query_offsets[i + 1]}, {a.key_offsets[i], a.key_offsets[i + 1]},
+                {column, column + width}});
+    }
+  });
+}
+
+}  // namespace
+
+void attend(const Attention& a, Matrix y) {
+  each_head(a, [&](const Head& head) {
+    if (!head.queries.size()) return;
+    const Matrix weights = attention_weights(head.of_queries(a.q), head.of_keys(a.k), a.causal);
+    small_product(transposed(weights), head.of_keys(a.v), head.of_queries(y));
+  });
+}
+
+void attend_backward(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v) {
+  each_head(a, [&](const Head& head) {
+    if (!head.queries.size()) return head.of_keys(d_k).clear(), head.of_keys(d_v).clear();
+    thread_local Buffer memory;
+    const Matrix q = head.of_queries(a.q), k = head.of_keys(a.k), d_out = head.of_queries(d_y);
+    const Matrix weights = attention_weights(q, k, a.causal);
+    const Matrix d_scores = dot_products(head.of_keys(a.v), d_out, memory);
+    softmax_backward(weights, d_scores, 1 / std::sqrt(float(q.columns)));
+    small_product(plain(weights), d_out, head.of_keys(d_v));
+    small_product(plain(d_scores), q, head.of_keys(d_k));
+    small_product(transposed(d_scores), k, head.of_queries(d_q));
+  });
+}
+
+}  // namespace dragoman

@@ -1,0 +1,50 @@
+// The fused kernels. ops/reference.py gives each one's equation; binding.cpp checks the shapes.
+// d_x is the gradient of the loss with respect to x. Every result is overwritten, not added to.
+#pragma once
+
+#include "matrix.h"
+
+namespace dragoman {
+
+// y = x weight^T + bias, for several projections of one x.
+struct Projection {
+  Matrix weight, bias, y;
+};
+struct ProjectionGradient {
+  Matrix weight, relu_y, d_y, d_weight, d_bias;  // relu_y is y if a ReLU made it
+};
+void project(Matrix x, const std::vector<Projection>& projections, bool relu);
+void project_backward(Matrix x, const std::vector<ProjectionGradient>& projections, Matrix d_x);
+
+// Sequence i's queries attend to its keys, head by head.
+struct Attention {
+  Matrix q, k, v;
+  const Index *query_offsets, *key_offsets;
+  Index sequences, heads;
+  bool causal;
+};
+void attend(const Attention& attention, Matrix y);
+void attend_backward(const Attention& attention, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v);
+
+// total = x + dropout(update) and normed = layer_norm(total). The mask is a function of the seed.
+// Either of x and update may be absent, and so may the norm.
+struct Dropout {
+  float rate;
+  std::uint32_t seed;
+};
+struct Norm {
+  Matrix gain, bias;
+  float epsilon;
+};
+void add_norm(Matrix x, Matrix update, Dropout dropout, Norm norm, Matrix total, Matrix normed);
+void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total, Matrix d_normed, Matrix d_x,
+                       Matrix d_update, Matrix d_gain, Matrix d_bias);
+
+// The mean smoothed cross-entropy of softmax(x weight^T + bias) and, if d_x is present, its gradients.
+double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, float smoothing, Matrix d_x,
+                      Matrix d_weight, Matrix d_bias);
+
+// Newton-Schulz steps, in place, on `count` matrices stacked by rows. Each row of `steps` is (a, b, c).
+void orthogonalize(Matrix stack, Index count, Matrix steps);
+
+}  // namespace dragoman

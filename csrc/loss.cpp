@@ -1,0 +1,67 @@
+// The output projection and its loss. Logits exist for one block of tokens at a time: they become their own
+// gradient in place, and are spent on the gradients of x and the weight before the next block begins.
+#include <cmath>
+#include <numeric>
+
+#include "kernels.h"
+#include "product.h"
+#include "team.h"
+
+namespace dragoman {
+namespace {
+
+// Returns the row's loss, and replaces its logits by weight (softmax - smoothed label).
+float cross_entropy(float* logits, Index classes, Index label, float smoothing, float weight) {
+  Floats tops = splat(-kInfinity), logit_total = {}, exp_total = {};
+  each_vector(classes, [&](Index i, auto lanes) { tops = at_least(tops, lanes.load(logits + i, -kInfinity)); });
+  const float top = largest(tops), right = logits[label];
+  each_vector(classes, [&](Index i, auto lanes) {
+    logit_total += lanes.load(logits + i);
+    const Floats e = exp(lanes.load(logits + i, -kInfinity) - top);
+    exp_total += e;
+    lanes.store(logits + i, e);
+  });
+  const float partition = sum(exp_total);
+  each_vector(classes, [=, scale = weight / partition, uniform = weight * smoothing / classes](Index i, auto lanes) {
+    lanes.store(logits + i, lanes.load(logits + i) * scale - uniform);
+  });
+  logits[label] -= weight * (1 - smoothing);
+  return top + std::log(partition) - (1 - smoothing) * right - smoothing * sum(logit_total) / classes;
+}
+
+}  // namespace
+
+double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, float smoothing, Matrix d_x,
+                      Matrix d_weight, Matrix d_bias) {
+  Totals totals(d_x ? std::vector{d_weight, d_bias} : std::vector<Matrix>{});
+  std::vector<float> losses(x.rows);
+  share_out(x.rows, 32, [&](int thread, Range share) {
+    thread_local Right by_class, by_feature, inputs;
+    thread_local Left left;
+    thread_local Buffer memory;
+    const std::vector<Matrix>& mine = totals.start(thread);
+    by_class.rows_of(weight);
+    if (d_x) by_feature.columns_of(weight);
+
+    each_block(share, kBlockRows, [&](Range block) {
+      const Matrix logits = memory.matrix(block.size(), weight.rows);
+      multiply(left.rows_of(x.rows_in(block)), by_class, logits, bias);
+      for (Index row = block.begin; row < block.end; ++row) {
+        float* entries = logits[row - block.begin];
+        losses[row] = cross_entropy(entries, weight.rows, labels[row], smoothing, 1.0f / x.rows);
+        if (d_x) add_to(mine[1].data, entries, weight.rows);
+      }
+      if (!d_x) return;
+      multiply(left.rows_of(logits), by_feature, d_x.rows_in(block));
+      inputs.columns_of(x.rows_in(block));
+      each_block({0, weight.rows}, 2 * kBlockRows, [&](Range classes) {
+        const Matrix d_classes = mine[0].rows_in(classes);
+        multiply(left.columns_of(logits.columns_in(classes)), inputs, d_classes, d_classes);
+      });
+    });
+  });
+  totals.finish();
+  return std::accumulate(losses.begin(), losses.end(), 0.0) / x.rows;
+}
+
+}  // namespace dragoman

@@ -1,0 +1,63 @@
+"""Shuffled batches of about equal token count. Nothing is padded, so lengths need no sorting."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dragoman.data.examples import Examples, Sequences
+from dragoman.ops.packed import Layout, Packed
+from dragoman.text.tokenizer import BOS
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """For teacher forcing: `labels` are the targets, and `inputs` are the same one token late, after BOS."""
+
+    source: Packed
+    inputs: Packed
+    labels: Tensor
+
+
+def make_batch(examples: Examples, indices: Indices, device: torch.device) -> Batch:
+    sources, source_layout = _gather(examples.sources, indices, device)
+    labels, layout = _gather(examples.targets, indices, device)
+    inputs = np.roll(labels, 1)
+    inputs[layout.offsets[:-1]] = BOS
+    tensors = [torch.from_numpy(ids).to(device) for ids in (sources, inputs, labels)]
+    return Batch(Packed(tensors[0], source_layout), Packed(tensors[1], layout), tensors[2])
+
+
+def _gather(sequences: Sequences, indices: Indices, device: torch.device) -> tuple[Indices, Layout]:
+    starts = sequences.offsets[indices]
+    layout = Layout(sequences.offsets[indices + 1] - starts, device)
+    places = np.arange(layout.offsets[-1]) + (starts - layout.offsets[:-1]).repeat(layout.lengths)
+    return sequences.ids[places].astype(np.int64), layout
+
+
+def batches_per_epoch(examples: Examples, batch_tokens: int) -> int:
+    """A batch holds about `batch_tokens` a side: half of its source and target tokens together."""
+    tokens = (len(examples.sources.ids) + len(examples.targets.ids)) / 2
+    return min(len(examples), max(1, round(tokens / batch_tokens)))
+
+
+def cut(examples: Examples, order: Indices, count: int) -> list[Indices]:
+    """Cut the examples, in this order, into `count` runs of nearly equal size, none of them empty."""
+    ends = np.cumsum((examples.sources.lengths + examples.targets.lengths)[order])
+    nth = np.arange(1, count)
+    cuts = np.searchsorted(ends, ends[-1] * nth / count, side="right")
+    return np.split(order, np.maximum.accumulate(np.clip(cuts - nth, 0, len(order) - count)) + nth)
+
+
+def shuffled_batches(examples: Examples, batch_tokens: int, seed: int, start: int = 0) -> Iterator[Indices]:
+    """Batch number `start` and all after it. Each depends on the seed and its number alone, so resuming is exact."""
+    count = batches_per_epoch(examples, batch_tokens)
+    for epoch in itertools.count(start // count):
+        order = np.random.default_rng([seed, epoch]).permutation(len(examples))
+        yield from cut(examples, order, count)[max(0, start - epoch * count) :]

@@ -1,0 +1,1 @@
+"""A first model in under a minute, with nothing to download."""

@@ -1,0 +1,55 @@
+"""Finds the build of the C++ kernels that suits this processor. The sources are in csrc/."""
+
+import functools
+import importlib
+import importlib.util
+import os
+from types import ModuleType
+
+from dragoman.errors import DragomanError
+
+SWITCH = "DRAGOMAN_CPU"
+"""The environment variable that forces one of `paths()`."""
+
+PYTORCH = "pytorch"
+
+
+@functools.cache
+def paths() -> tuple[str, ...]:
+    """The ways to compute that work here, the default first."""
+    supported = _module("portable").supported() if _is_built("portable") else []
+    return (*filter(_is_built, supported), PYTORCH)
+
+
+def path() -> str:
+    """The way to compute that is in use."""
+    name = os.environ.get(SWITCH, "").strip().lower() or paths()[0]
+    if name not in paths():
+        raise DragomanError(f"{SWITCH} is {name!r}, but this machine can run only: {', '.join(paths())}.")
+    return name
+
+
+def kernels() -> ModuleType:
+    """The functions of csrc/binding.cpp, unless `path()` is PYTORCH."""
+    return _module(path())
+
+
+def describe() -> str:
+    if path() != PYTORCH:
+        return f"C++ kernels ({path()})"
+    if paths() != (PYTORCH,):
+        return f"PyTorch alone (as {SWITCH} asks)"
+    return "PyTorch alone (for the faster C++ kernels, install a compiler with OpenMP, then Dragoman again)"
+
+
+def _module_name(name: str) -> str:
+    return f"{__name__}._{name.replace('-', '_')}"
+
+
+def _is_built(name: str) -> bool:
+    return importlib.util.find_spec(_module_name(name)) is not None
+
+
+@functools.cache
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(_module_name(name))

@@ -1,0 +1,44 @@
+"""The few operations in which a model spends its time. reference.py gives the equation of each.
+
+A call goes to the C++ kernels where they serve, and to PyTorch's own otherwise.
+"""
+
+from collections.abc import Sequence
+from types import ModuleType
+
+import torch
+from torch import Tensor, nn
+
+from dragoman import native
+from dragoman.ops import fused, pytorch
+from dragoman.ops.packed import Layout
+
+
+def _backend(x: Tensor) -> ModuleType:
+    return fused if x.is_cpu and x.dtype == torch.float32 and native.path() != native.PYTORCH else pytorch
+
+
+def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
+    return _backend(x).project(x, layers, relu)
+
+
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool
+) -> Tensor:
+    return _backend(q).attention(q, k, v, queries, keys, heads, causal)
+
+
+def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
+    return _backend(update).add(x, update, dropout)
+
+
+def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
+    return _backend(x).add_norm(x, update, dropout, norm)
+
+
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    return _backend(x).projected_loss(x, weight, bias, labels, smoothing)
+
+
+def orthogonalize(x: Tensor) -> Tensor:
+    return _backend(x).orthogonalize(x)

@@ -1,0 +1,90 @@
+"""Each operation as its equation. The fast versions are tested against these."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dragoman.ops.packed import Layout
+
+NEWTON_SCHULZ = ((7.7538, -21.5729, 15.278), (3.3935, -2.4966, 0.4953), (2.3897, -1.7226, 0.4123))
+"""Each odd quintic is the one nearest to 1 on the range that the last one leaves (Remez's algorithm).
+Together they bring every singular value from 0.015 to 1 within 0.17 of 1."""
+
+
+def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
+    """x Wᵀ + b for each layer, or max(0, x Wᵀ + b)."""
+    results = [functional.linear(x, layer.weight, layer.bias) for layer in layers]
+    return [y.relu_() for y in results] if relu else results
+
+
+def split_heads(x: Tensor, layout: Layout, heads: int) -> Tensor:
+    """[tokens, heads * d_k] -> [sequences, heads, longest, d_k]."""
+    return layout.pad(x).unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def join_heads(x: Tensor, layout: Layout) -> Tensor:
+    """[sequences, heads, longest, d_k] -> [tokens, heads * d_k]."""
+    return layout.unpad(x.transpose(1, 2).flatten(2))
+
+
+def visible(queries: Layout, keys: Layout, causal: bool) -> Tensor:
+    """Which keys each query may see. Broadcasts to [sequences, heads, longest query, longest key]."""
+    mask = keys.mask[:, None, None, :]
+    return mask.expand(-1, -1, queries.longest, -1).tril() if causal else mask
+
+
+def attention_weights(
+    q: Tensor, k: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool
+) -> Tensor:
+    """softmax(Q Kᵀ / √d_k), as [sequences, heads, longest query, longest key]. A query with no keys gets zeros."""
+    q, k = split_heads(q, queries, heads), split_heads(k, keys, heads)
+    scores = q @ k.mT / math.sqrt(q.shape[-1])
+    seen = visible(queries, keys, causal)
+    # The lowest finite number, since a row of -inf would make the softmax 0 / 0.
+    return scores.masked_fill(~seen, torch.finfo(scores.dtype).min).softmax(-1) * seen
+
+
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool
+) -> Tensor:
+    """softmax(Q Kᵀ / √d_k) V for each sequence and head, with the heads side by side."""
+    weights = attention_weights(q, k, queries, keys, heads, causal)
+    return join_heads(weights @ split_heads(v, keys, heads), queries)
+
+
+def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
+    """x + Dropout(update)."""
+    update = functional.dropout(update, dropout)
+    return update if x is None else x + update
+
+
+def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
+    """s = x + Dropout(update), and LayerNorm(s) = gain (s - mean) / √(variance + ε) + bias."""
+    total = x if update is None else add(x, update, dropout)
+    return total, functional.layer_norm(total, norm.normalized_shape, norm.weight, norm.bias, norm.eps)
+
+
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    """The mean of -(1 - ε) log p(label) - ε mean(log p), where p = softmax(x Wᵀ + b)."""
+    log_p = functional.linear(x, weight, bias).float().log_softmax(-1)
+    return -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * log_p.mean())
+
+
+def orthogonalize(x: Tensor) -> Tensor:
+    """Bring the singular values of each matrix in [count, rows, columns] near 1, and keep its singular vectors.
+
+    A step is X ← a X + b (X Xᵀ) X + c (X Xᵀ)² X, which maps each singular value s to a s + b s³ + c s⁵.
+    """
+    if x.shape[1] > x.shape[2]:
+        return orthogonalize(x.mT).mT
+    x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-20)
+    gram = x @ x.mT
+    # The eighth root of the sum of s⁸: just above the largest singular value.
+    x = x / (torch.linalg.matrix_norm(gram @ gram, keepdim=True) ** 0.25 + 1e-3)
+    for a, b, c in NEWTON_SCHULZ:
+        gram = x @ x.mT
+        x = a * x + (b * gram + c * gram @ gram) @ x
+    return x

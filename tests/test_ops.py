@@ -1,0 +1,214 @@
+"""Fast operations equal the reference, in values and gradients, on every path that this machine can run."""
+
+import os
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from dragoman import DragomanError, native, ops
+from dragoman.ops import pytorch, reference
+from dragoman.ops.packed import Layout
+
+EXACT = 3e-5
+PRODUCT_ERROR = {"avx2": 1e-3, "avx512-bf16": 1e-2, "emulated-bf16": 1e-2}
+KERNELS = [path for path in native.paths() if path != native.PYTORCH]
+
+quick = settings(max_examples=25)
+seeds = st.integers(0, 2**31)
+rows = st.one_of(st.integers(1, 70), st.sampled_from([191, 192, 193, 500]))
+widths = st.one_of(st.integers(1, 50), st.sampled_from([64, 96, 128, 131]))
+
+
+@pytest.fixture(scope="module", params=native.paths())
+def path(request):
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)  # an odd number, for uneven shares
+    with mock.patch.dict(os.environ, {native.SWITCH: request.param}):
+        yield request.param
+    torch.set_num_threads(threads)
+
+
+def leaves(seed, *shapes):
+    torch.manual_seed(seed)
+    return [torch.randn(shape, requires_grad=True) for shape in shapes]
+
+
+def assert_near(found, wanted, error):
+    assert found.shape == wanted.shape
+    assert (found - wanted).norm() <= error * (wanted.norm() + 1)
+
+
+def assert_agree(compute, inputs, error):
+    results = []
+    for backend in (ops, reference):
+        outputs = compute(backend)
+        torch.manual_seed(0)
+        slopes = [torch.randn(output.shape) for output in outputs]
+        results.append([*outputs, *torch.autograd.grad(outputs, inputs, slopes)])
+    for found, wanted in zip(*results, strict=True):
+        assert_near(found, wanted, error)
+
+
+@quick
+@given(seeds, rows, widths, st.lists(widths, min_size=1, max_size=3))
+@example(0, 200, 700, [600])
+def test_projections_agree(path, seed, tokens, width, outputs):
+    [x] = leaves(seed, (tokens, width))
+    layers = nn.ModuleList(nn.Linear(width, size) for size in outputs)
+    error = PRODUCT_ERROR.get(path, EXACT)
+    assert_agree(lambda backend: backend.project(x, list(layers)), [x, *layers.parameters()], error)
+
+
+@quick
+@given(seeds, rows, widths, widths)
+def test_relu_passes_gradients_where_its_output_is_positive(path, seed, tokens, width, outputs):
+    x, slope = leaves(seed, (tokens, width), (tokens, outputs))
+    layer, error = nn.Linear(width, outputs), PRODUCT_ERROR.get(path, EXACT)
+    inputs = [x, *layer.parameters()]
+    [y] = ops.project(x, [layer], relu=True)
+    assert_near(y, layer(x).relu(), error)
+    # Rounding may put a value on the other side of zero, so the reference takes the same gate.
+    wanted = torch.autograd.grad(layer(x), inputs, slope * (y > 0))
+    for a, b in zip(torch.autograd.grad(y, inputs, slope), wanted, strict=True):
+        assert_near(a, b, error)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("row", [torch.ones(5000), torch.eye(5000)[7]], ids=["flat", "spike"])
+def test_products_hold_at_the_extremes_of_the_integer_range(path, scale, row):
+    layer = nn.Linear(5000, 2)
+    layer.load_state_dict({"weight": torch.stack([row, -row]), "bias": torch.zeros(2)})
+    x = torch.stack([row * scale, row * 0])
+    assert_near(ops.project(x, [layer])[0] / scale, layer(x) / scale, 1e-2)
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("inf")])
+def test_a_bad_number_shows_in_its_own_row_alone(path, bad):
+    x = torch.ones(3, 20)
+    x[1, 5] = bad
+    [y] = ops.project(x, [nn.Linear(20, 40)], relu=True)
+    assert y.isfinite().all(1).tolist() == [True, False, True]
+
+
+def test_without_gradients_products_are_exact(path):
+    x, layer = torch.randn(40, 64), nn.Linear(64, 64)
+    with torch.no_grad():
+        assert torch.equal(ops.project(x, [layer])[0], layer(x))
+
+
+@quick
+@given(
+    seeds,
+    st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), max_size=12),
+    st.integers(1, 4),
+    st.one_of(st.integers(1, 20), st.sampled_from([32, 47, 64])),
+    st.booleans(),
+)
+def test_attention_agrees(path, seed, lengths, heads, d_k, causal):
+    queries, keys = (Layout(side) for side in zip((3, 2), *lengths, strict=True))
+    q, k, v = leaves(seed, *[(layout.offsets[-1], heads * d_k) for layout in (queries, keys, keys)])
+    assert_agree(lambda backend: [backend.attention(q, k, v, queries, keys, heads, causal)], [q, k, v], EXACT)
+
+
+@pytest.mark.parametrize("backend", [reference, pytorch])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_a_query_with_every_key_masked_gives_zeros_and_finite_gradients(backend, dtype):
+    q, k, v = leaves(0, (4, 8), (3, 8), (3, 8))
+    y = backend.attention(q.to(dtype), k.to(dtype), v.to(dtype), Layout([2, 2]), Layout([0, 3]), 2, False)
+    assert not y[:2].any()
+    assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(y.square().sum(), [q, k, v]))
+
+
+@quick
+@given(seeds, rows, widths.filter(lambda width: width > 2), st.booleans(), st.sampled_from([0, 1]))
+def test_add_norm_agrees(path, seed, tokens, width, has_update, first_output):
+    x, update = leaves(seed, (tokens, width), (tokens, width))
+    norm = nn.LayerNorm(width)
+    nn.init.normal_(norm.weight)
+    nn.init.normal_(norm.bias)
+    assert_agree(
+        lambda backend: backend.add_norm(x, update if has_update else None, 0, norm)[first_output:],
+        [x, *norm.parameters()] + [update] * has_update,
+        1e-4,
+    )
+
+
+@quick
+@given(seeds, rows, widths.filter(lambda width: width > 2), st.sampled_from([0.1, 0.5]))
+def test_dropout_uses_one_mask_forward_and_backward(path, seed, tokens, width, rate):
+    x, update = leaves(seed, (tokens, width), (tokens, width))
+    norm = nn.LayerNorm(width)
+    torch.manual_seed(seed)
+    mask = ops.add(None, torch.ones_like(x), rate)
+
+    def compute(backend):
+        torch.manual_seed(seed)
+        arguments = (update, rate) if backend is ops else (update * mask, 0)
+        outputs = backend.add_norm(x, *arguments, norm)
+        torch.manual_seed(seed)
+        return [*outputs, backend.add(x, *arguments)]
+
+    assert_agree(compute, [x, update], 1e-4)
+
+
+def test_dropout_keeps_its_share_of_entries_independently(path):
+    torch.manual_seed(0)
+    first, second = (ops.add(None, torch.ones(1000, 200), 0.3) for _ in range(2))
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    assert float(first.mean()) == pytest.approx(1, abs=0.01)
+    for other in (second, first.roll(1, 0), first.roll(1, 1), first.roll((1, -1), (0, 1))):
+        assert abs(np.corrcoef(first.flatten(), other.flatten())[0, 1]) < 0.01
+
+
+@quick
+@given(seeds, rows, widths, st.one_of(st.integers(1, 70), st.just(900)), st.sampled_from([0, 0.1]))
+def test_loss_agrees(path, seed, tokens, width, classes, smoothing):
+    x, weight, bias = leaves(seed, (tokens, width), (classes, width), (classes,))
+    labels = torch.randint(classes, (tokens,))
+
+    def compute(backend):
+        return [tokens * backend.projected_loss(x, weight * width**-0.5, bias, labels, smoothing)]
+
+    error = PRODUCT_ERROR.get(path, EXACT)
+    assert_agree(compute, [x, weight, bias], error)
+    with torch.no_grad():
+        assert_near(compute(ops)[0], compute(reference)[0], error)
+
+
+@quick
+@given(seeds, st.integers(1, 4), widths, widths)
+def test_orthogonalizing_agrees(path, seed, count, height, width):
+    x = leaves(seed, (count, height, width))[0].detach()
+    assert_near(ops.orthogonalize(x), reference.orthogonalize(x), 15 * PRODUCT_ERROR.get(path, EXACT))
+
+
+@pytest.mark.parametrize("shape", [(32, 96), (96, 32), (32, 32)])
+def test_orthogonalizing_levels_the_singular_values(path, shape):
+    u, _, v = torch.linalg.svd(leaves(0, shape)[0].detach(), full_matrices=False)
+    x = u * torch.logspace(0, -1.5, 32) * 1e-6 @ v
+    result, nothing = ops.orthogonalize(torch.stack([x, x * 0]))
+    assert torch.allclose(u.T @ result @ v.T, torch.eye(32), atol=0.25)
+    assert not nothing.any()
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernels_refuse_what_they_cannot_safely_read(name, monkeypatch):
+    monkeypatch.setenv(native.SWITCH, name)
+    x = torch.zeros(4, 8)
+    with pytest.raises(ValueError, match="shape"):
+        ops.project(x, [nn.Linear(9, 3)])
+    with pytest.raises(ValueError, match="offsets"):
+        ops.attention(x, x, x, Layout([5]), Layout([4]), 2, False)
+    with pytest.raises(ValueError, match="label"):
+        ops.projected_loss(x, x, x[:, 0], torch.tensor([0, 1, 2, 4]), 0.1)
+
+
+def test_an_unknown_path_is_refused_with_the_choices(monkeypatch):
+    monkeypatch.setenv(native.SWITCH, "avx1024")
+    with pytest.raises(DragomanError, match=r"avx1024.*pytorch"):
+        native.path()
