@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,6 +69,13 @@ def test_a_saved_model_translates_as_the_live_one(tmp_path):
     assert loaded.config == live.config
     assert loaded.hypotheses(SENTENCES, n_best=2) == live.hypotheses(SENTENCES, n_best=2)
     assert sorted(path.name for path in (tmp_path / "my 模型").iterdir()) == [CONFIG, WEIGHTS, TOKENIZER]
+
+
+def test_a_folder_in_format_1_still_means_what_it_meant():
+    """Users hold folders like this one. If this fails, mend the reader and leave the folder as it is."""
+    model = dragoman.load(Path(__file__).parent / "data" / "model-v1", threads=1)
+    assert model.translate(["red kite", "blue boat"]) == ["红风筝", "蓝船"]
+    assert model.score("kite boat red", "蓝风筝")[0].log_probability == pytest.approx(-5.085, abs=0.05)
 
 
 def test_the_weights_file_depends_on_the_weights_alone(folder, tmp_path):

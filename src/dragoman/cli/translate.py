@@ -59,6 +59,8 @@ def translate(
     read_config(model)
     if str(source) == "-":
         source = None
+    if source is None and sys.stdin is None:
+        raise DragomanError("Standard input is closed. Name a file to translate.")
     if output is not None and (str(output) == "-" or _same(output, _STDOUT)):
         output = None
     _protect(output, source, model)
