@@ -14,7 +14,7 @@ from dragoman.settings import MAX_TOKENS
 from dragoman.text.tokenizer import EOS
 from dragoman.translator.windows import LINES
 
-from .fakes import SENTENCES, arbitrary, logits, tokenizer, translator
+from .fakes import SENTENCES, arbitrary, logits, random_model, tokenizer, translator
 
 SIZE = len(tokenizer())
 SEARCHES = [{"beam": 1}, {"beam": 4}, {"sample": True, "seed": 1}]
@@ -126,6 +126,14 @@ def test_reaching_the_cap_is_flagged(beam):
     assert [warning.partition(",")[0] for warning in warnings] == [
         f"Line {number} reached the length cap" for number in (2, 3)
     ]
+
+
+def test_a_transformer_reads_and_writes_right_up_to_the_limit(tmp_path):
+    model, line = random_model(tmp_path), " ".join(["no"] * (MAX_TOKENS - 1))
+    assert math.isfinite(model.score(line, line)[0].log_probability)
+    model.engine.model.generator.allowed[EOS] = False
+    [result] = model.hypotheses(line, beam=1)
+    assert (result.split, result.hypotheses[0].tokens) == (False, MAX_TOKENS)
 
 
 def test_warnings_do_not_flood():
