@@ -1,0 +1,120 @@
+"""Train and score Eole, the peer, at the best settings found for it."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sacrebleu import BLEU
+
+from benchmarks.pieces import join_pieces, lines_of, write_pieces
+from benchmarks.process import run
+
+STEPS = 1000
+
+SHAPE = {
+    "vocab_size": 4000,
+    "d_model": 128,
+    "d_ff": 384,
+    "heads": 4,
+    "encoder_layers": 3,
+    "decoder_layers": 2,
+    "dropout": 0.0,
+}
+"""The model that both sides train, under Dragoman's names."""
+
+# Dragoman tells glibc to keep freed tensors for the next step. Eole does not, so do it on its behalf.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+
+# In "bsz: 1527/1662/104; 3510/3820 tok/s" the second figure of each group counts target tokens.
+REPORT = re.compile(r"bsz: *\d+/ *(\d+)/ *\d+; *\d+/ *(\d+) tok/s")
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    peak_mb: float
+    batch_tokens: int
+    tokens_per_second: float
+    dev_bleu: float
+    test_bleu: float
+
+
+def settings(folder: Path, steps: int) -> dict[str, Any]:
+    """Eole's settings file. docs/benchmarks.md lists the settings that lost to these."""
+    pieces = folder / "pieces"
+    model = {
+        "architecture": "transformer",
+        "hidden_size": SHAPE["d_model"],
+        "transformer_ff": SHAPE["d_ff"],
+        "heads": SHAPE["heads"],
+        "encoder": {"layers": SHAPE["encoder_layers"]},
+        "decoder": {"layers": SHAPE["decoder_layers"]},
+        "embeddings": {"word_vec_size": SHAPE["d_model"], "position_encoding_type": "SinusoidalInterleaved"},
+        "share_embeddings": True,
+        "share_decoder_embeddings": True,
+    }
+    learning = {
+        "optim": "adamw",
+        "adam_beta2": 0.98,
+        "decay_method": "cosine",
+        "learning_rate": 0.004,
+        "warmup_steps": steps * 3 // 10,
+        "max_grad_norm": 0,
+        "param_init_method": "normal",
+        "param_init": 0.05,
+        "dropout": [SHAPE["dropout"]],
+        "attention_dropout": [0.0],
+        "label_smoothing": 0.1,
+        "normalization": "tokens",
+    }
+    running = {
+        "model_path": str(folder / "model"),
+        "train_steps": steps,
+        "save_checkpoint_steps": steps,
+        "batch_type": "tokens",
+        "batch_size": 2048,
+        "bucket_size": len(lines_of(pieces / "train.en")),
+        "num_workers": 0,
+        "compute_dtype": "fp32",
+        "self_attn_backend": "pytorch",
+        # A statistic that is on by default and only costs time.
+        "log_attention_entropy": False,
+    }
+    return {
+        "seed": 1,
+        "report_every": max(1, steps // 50),
+        "data": {"multi30k": {"path_src": str(pieces / "train.en"), "path_tgt": str(pieces / "train.de")}},
+        "src_vocab": str(pieces / "vocab.tsv"),
+        "share_vocab": True,
+        "model": model,
+        "training": learning | running,
+    }
+
+
+def measure(eole: Path, corpus: Path, folder: Path, steps: int) -> Result:
+    """Train on tokenised Multi30k, English to German, and translate its dev and test sets."""
+    write_pieces(corpus, folder / "pieces", int(SHAPE["vocab_size"]))
+    config, log = folder / "settings.yaml", folder / "train.log"
+    config.write_text(json.dumps(settings(folder, steps), indent=2), encoding="utf-8")  # JSON is YAML
+    training = run([eole, "train", "-config", config], log, environment=KEEP_MEMORY)
+    dev_bleu, test_bleu = (_bleu(eole, corpus, folder, split) for split in ("val", "test2016"))
+    batch_tokens, speed = read_speed(log.read_text(encoding="utf-8"))
+    return Result(training.seconds, training.peak_mb, batch_tokens, speed, dev_bleu, test_bleu)
+
+
+def read_speed(log: str) -> tuple[int, float]:
+    """Target tokens a step and a second, leaving out the first report, which includes start-up."""
+    reports = [(int(batch), int(speed)) for batch, speed in REPORT.findall(log)[1:]]
+    tokens = sum(batch for batch, _ in reports)
+    return round(tokens / len(reports)), tokens / sum(batch / speed for batch, speed in reports)
+
+
+def _bleu(eole: Path, corpus: Path, folder: Path, split: str) -> float:
+    source, output = folder / "pieces" / f"{split}.en", folder / f"{split}.de"
+    command = [eole, "predict", "-model_path", folder / "model", "-src", source, "-output", output]
+    run([*command, "-beam_size", 5], folder / f"{split}.log", environment=KEEP_MEMORY)
+    hypotheses = [join_pieces(line) for line in lines_of(output)]
+    references = lines_of(corpus / f"{split}.de")
+    return BLEU(tokenize="none", force=True).corpus_score(hypotheses, [references]).score

@@ -1,0 +1,175 @@
+"""The parts of the benchmark. Each yields its figures as soon as it has them."""
+
+import bisect
+import json
+import math
+import random
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks import eole, ours
+from benchmarks.pieces import lines_of
+from benchmarks.process import run
+from benchmarks.report import Figure
+
+MINUTES = 5
+SPEED_STEPS = 300
+SECONDS_AFTER_FIRST_STEP = 15
+TOKENISED = ("--tokenize", "none")
+LADDER = (15, 10, 7, 5, 4, 3, 2)
+"""Dragoman's budgets in the race, as divisors of Eole's time."""
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Path
+    """The part's own corpus folder."""
+    out: Path
+    eole: Path | None
+    fraction: float
+    """The share of every budget that is really spent: 1, but for a trial."""
+
+    @property
+    def minutes(self) -> float:
+        return MINUTES * self.fraction
+
+    def steps(self, full: int) -> int:
+        return max(2, round(full * self.fraction))
+
+
+def multi30k(job: Job) -> Iterator[Figure]:
+    test = [*_split(job.data, "test2016"), *TOKENISED]
+    return _five_minutes("Multi30k tok", job, _with_dev(job.data), test)
+
+
+def against_eole(job: Job) -> Iterator[Figure]:
+    assert job.eole
+    peer = eole.measure(job.eole, job.data, job.out, job.steps(eole.STEPS))
+    yield from _equal_shape(job, peer)
+    yield from _race(job, peer)
+
+
+def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
+    model = job.out / "equal-shape"
+    settings = {**eole.SHAPE, "batch_tokens": peer.batch_tokens, "validations": 1}
+    options = [f"--set={name}={value}" for name, value in settings.items()]
+    training = ours.train(model, *_with_dev(job.data), "--steps", job.steps(SPEED_STEPS), *options)
+    first, *_, last = ours.curve(model)
+    tokens = last["tokens"] - first["tokens"]
+    speed = tokens / (last["train_seconds"] - first["train_seconds"])
+    yield Figure(
+        "Equal shape: target tokens a step", tokens / (last["step"] - first["step"]), peer.batch_tokens
+    )
+    yield Figure("Equal shape: target tokens a second", speed, peer.tokens_per_second)
+    yield Figure("Equal shape: times Eole's speed", speed / peer.tokens_per_second)
+    yield Figure("Equal shape: peak memory, MB", training.peak_mb, peer.peak_mb)
+
+
+def _race(job: Job, peer: eole.Result) -> Iterator[Figure]:
+    """Find the smallest budget on the ladder whose dev BLEU reaches Eole's."""
+    tried: dict[int, tuple[float, float]] = {}
+
+    def reaches(divisor: int) -> bool:
+        model = job.out / f"race-{divisor}"
+        training = ours.train(model, *_with_dev(job.data), "--minutes", f"{peer.seconds / 60 / divisor:.4f}")
+        dev_bleu = _tokenised_bleu(model, job.data, "val")
+        tried[divisor] = training.seconds, dev_bleu
+        return dev_bleu >= peer.dev_bleu
+
+    rung = bisect.bisect_left(LADDER, True, key=reaches)
+    for divisor, (_, dev_bleu) in sorted(tried.items(), reverse=True):
+        yield Figure(f"Race: dev BLEU with a budget of 1/{divisor} of Eole's time", dev_bleu, peer.dev_bleu)
+    if rung == len(LADDER):
+        yield Figure("Race: seconds to Eole's dev BLEU (not reached)", None, peer.seconds)
+        yield Figure("Race: test BLEU", None, peer.test_bleu)
+        return
+    seconds, _ = tried[LADDER[rung]]
+    yield Figure("Race: seconds to Eole's dev BLEU", seconds, peer.seconds)
+    yield Figure("Race: times sooner than Eole", peer.seconds / seconds)
+    test_bleu = _tokenised_bleu(job.out / f"race-{LADDER[rung]}", job.data, "test2016")
+    yield Figure("Race: test BLEU", test_bleu, peer.test_bleu)
+
+
+def scale(job: Job) -> Iterator[Figure]:
+    whole, tenth = job.data / "fra.txt", job.out / "tenth.txt"
+    lines = lines_of(whole)
+    sample = sorted(random.Random(1).sample(range(len(lines)), len(lines) // 10))
+    tenth.write_text("".join(lines[index] + "\n" for index in sample), encoding="utf-8")
+    waits = []
+    for name, corpus, pairs in (("tenth", tenth, len(sample)), ("whole", whole, len(lines))):
+        seconds, peak_mb = _start_training(job, corpus, job.out / name)
+        waits.append(seconds)
+        yield Figure(f"French, {pairs:,} pairs: seconds to the first step", seconds)
+        yield Figure(f"French, {pairs:,} pairs: peak memory, MB", peak_mb)
+    yield Figure("French, ten times the pairs: times the wait for the first step", waits[1] / waits[0])
+
+
+def _start_training(job: Job, corpus: Path, model: Path) -> tuple[float, float]:
+    """Seconds to the first step of a five-minute run, and its peak memory when stopped soon after."""
+    first_step = math.inf
+
+    def long_enough(seconds: float) -> bool:
+        nonlocal first_step
+        if ours.has_stepped(model):
+            first_step = min(first_step, seconds)
+        return seconds > first_step + SECONDS_AFTER_FIRST_STEP * job.fraction
+
+    training = ours.train(model, corpus, "--minutes", MINUTES, stop_when=long_enough)
+    return first_step, training.peak_mb
+
+
+def chinese(job: Job) -> Iterator[Figure]:
+    columns = ("--columns", "2,1")
+    train = [job.data / "train.txt", "--dev", job.data / "dev.txt", *columns]
+    return _five_minutes("Chinese to English", job, train, [job.data / "test.txt", *columns])
+
+
+def raw(job: Job) -> Iterator[Figure]:
+    return _five_minutes("Multi30k raw", job, _with_dev(job.data), _split(job.data, "test2016"))
+
+
+def _five_minutes(name: str, job: Job, train: Sequence[object], test: Sequence[Any]) -> Iterator[Figure]:
+    model = job.out / "model"
+    training = ours.train(model, *train, "--minutes", job.minutes)
+    bleu, chrf = ours.evaluate(model, *test)
+    yield Figure(f"{name}: test BLEU", bleu)
+    yield Figure(f"{name}: test chrF", chrf)
+    yield Figure(f"{name}: seconds for the whole command", training.seconds)
+    yield Figure(f"{name}: peak memory, MB", training.peak_mb)
+
+
+def profile(job: Job) -> Iterator[Figure]:
+    command = [sys.executable, "-m", "benchmarks.profile_step", job.data]
+    step = json.loads(run(command, job.out / "profile.log").stdout)
+    yield Figure("Profile: target tokens a second", step["tokens_per_second"])
+    yield Figure("Profile: % of a step inside matrix products", 100 * step["products_share"])
+    for name, share in step["shares"].items():
+        yield Figure(f"Profile: % of a step in {name}", 100 * share)
+
+
+def _split(corpus: Path, name: str) -> tuple[Path, Path]:
+    return corpus / f"{name}.en", corpus / f"{name}.de"
+
+
+def _with_dev(corpus: Path) -> list[object]:
+    source, target = _split(corpus, "val")
+    return [*_split(corpus, "train"), "--dev", source, "--dev", target]
+
+
+def _tokenised_bleu(model: Path, corpus: Path, split: str) -> float:
+    bleu, _ = ours.evaluate(model, *_split(corpus, split), *TOKENISED)
+    return bleu
+
+
+PARTS = {
+    "multi30k": (multi30k, "multi30k/tok"),
+    "eole": (against_eole, "multi30k/tok"),
+    "scale": (scale, "tatoeba-fra-eng"),
+    "chinese": (chinese, "tatoeba-cmn-eng"),
+    "raw": (raw, "multi30k/raw"),
+    "profile": (profile, "."),
+}
+"""Each part, and where its corpus lies in the data folder."""
