@@ -108,17 +108,11 @@ def random_model(folder, seed=0):
     """Save a real Transformer with random weights, and return it as a translator."""
     from dragoman.nn.transformer import Transformer
 
-    settings = ModelSettings(
-        len(tokenizer()), d_model=16, d_ff=24, heads=2, encoder_layers=1, decoder_layers=1
-    )
+    settings = ModelSettings(len(tokenizer()), d_model=16, d_ff=24, heads=2, encoder_layers=1, decoder_layers=1)
     model, generator = Transformer(settings), torch.Generator().manual_seed(seed)
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.5, generator=generator)
-    model.generator.allowed.fill_(False)[
-        [EOS, *(i for ids in tokenizer().encode(SENTENCES) for i in ids)]
-    ] = True
+    model.generator.allowed.fill_(False)[[EOS, *(i for ids in tokenizer().encode(SENTENCES) for i in ids)]] = True
     config = ModelConfig(settings, None, 1.5, {"steps": 0})
-    save_model(
-        folder, config, tokenizer(), {name: array.numpy() for name, array in model.state_dict().items()}
-    )
+    save_model(folder, config, tokenizer(), {name: array.numpy() for name, array in model.state_dict().items()})
     return Translator(TorchEngine(model), tokenizer(), config)

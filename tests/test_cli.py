@@ -149,7 +149,7 @@ def test_mistakes_get_one_message_and_help_is_given_without_torch():
     Path("short.txt").write_text("go\n")
     Path("link.txt").symlink_to("in.txt")
     before = {path: path.read_bytes() for path in Path().rglob("*.*")}
-    helps = ["--version", "--help", "translate --help", "evaluate -h", "score --help"]
+    helps = ["--version", "--help", "translate --help", "evaluate -h", "score --help", "train --help", "demo --help"]
     command = [sys.executable, "-c", WITHOUT_TORCH, *helps, *REFUSALS]
     results = records(subprocess.check_output(command, input="", text=True))
     assert results[: len(helps)] == [[0, ""]] * len(helps)
@@ -171,9 +171,7 @@ def test_a_line_on_a_pipe_is_answered_at_once_in_any_locale_and_the_end_is_quiet
     Path("model").rename("我的 model")
     ascii_only = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = [*DRAGOMAN, "translate", "我的 model", "--json", "--threads", "1"]
-    with subprocess.Popen(
-        command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, env=ascii_only
-    ) as process:
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, bufsize=0, env=ascii_only) as process:
         process.stdin.write("早上好\n".encode())
         answer = json.loads(process.stdout.readline().decode())
         assert (answer["source"], answer["text"]) == ("早上好", model.translate("早上好"))

@@ -83,9 +83,7 @@ FILES = {
     "objects.txt": jsonl({"id": f"n{len(a)}", "en": a, "de": b} for a, b in PAIRS),
     "nested.JSON": jsonl({"n": 7, "translation": {"en": a, "de": b}} for a, b in PAIRS),
     "arrays.ndjson": jsonl(PAIRS),
-    "shuffled.jsonl": jsonl(
-        [{"de": PAIRS[0][1], "en": PAIRS[0][0]}, *({"en": a, "de": b} for a, b in PAIRS[1:])]
-    ),
+    "shuffled.jsonl": jsonl([{"de": PAIRS[0][1], "en": PAIRS[0][0]}, *({"en": a, "de": b} for a, b in PAIRS[1:])]),
 }
 SAVINGS = {
     "clean": lambda text: text.encode(),
@@ -111,11 +109,7 @@ def test_two_files_give_the_same_pairs_however_they_are_saved(save, saving):
     assert pairs(read_corpus(source, target)) == PAIRS
 
 
-cells = (
-    st.text("ab é早,;|\"'\\#\r\u2028", min_size=1, max_size=8)
-    .map(lambda text: text.strip(" "))
-    .filter(str.strip)
-)
+cells = st.text("ab é早,;|\"'\\#\r\u2028", min_size=1, max_size=8).map(lambda text: text.strip(" ")).filter(str.strip)
 
 
 @settings(max_examples=150)
@@ -130,9 +124,7 @@ def test_any_text_survives_a_spreadsheet_and_json(save, rows, separator):
 @given(
     st.lists(st.sampled_from([*'\t\n\n\r",;|{}[]: 1a', "en", "de", "sep=", '"a"', "id", "source", "null"])),
     st.sampled_from(["tsv", "csv", "txt", "jsonl"]),
-    st.sampled_from(
-        [{}, {"columns": "3,1"}, {"columns": "de,en"}, {"langs": ("de", "en")}, {"keep_empty": True}]
-    ),
+    st.sampled_from([{}, {"columns": "3,1"}, {"columns": "de,en"}, {"langs": ("de", "en")}, {"keep_empty": True}]),
 )
 def test_any_file_gives_pairs_or_a_message_that_names_it(save, parts, extension, options):
     try:
@@ -367,7 +359,5 @@ def test_a_corpus_has_one_target_for_each_source():
 def test_reading_does_not_depend_on_the_locale(save):
     code = "import sys, dragoman.formats as f; print(ascii(f.read_corpus(sys.argv[1]).targets[-1]))"
     environment = os.environ | {"LANG": "C", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    output = subprocess.check_output(
-        [sys.executable, "-c", code, save("句子.tsv", tsv(PAIRS))], env=environment
-    )
+    output = subprocess.check_output([sys.executable, "-c", code, save("句子.tsv", tsv(PAIRS))], env=environment)
     assert output.decode().strip() == ascii(PAIRS[-1][1])

@@ -32,9 +32,7 @@ def test_a_twentieth_is_held_out_up_to_500(size, held):
 SPELLINGS = ["go to {}", "Go to {}.", "GO  TO {} !", " go to\xa0{}"]
 
 
-@given(
-    st.lists(st.tuples(st.integers(0, 9), st.sampled_from(SPELLINGS)), min_size=1, max_size=99), st.integers()
-)
+@given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from(SPELLINGS)), min_size=1, max_size=99), st.integers())
 def test_the_split_loses_nothing_and_shares_no_source(rows, seed):
     corpus = numbered([spelling.format(place) for place, spelling in rows])
     train, dev = hold_out(corpus, seed)

@@ -81,9 +81,7 @@ def test_a_folder_in_format_1_still_means_what_it_meant():
 def test_the_weights_file_depends_on_the_weights_alone(folder, tmp_path):
     config, weights = read_config(folder), read_weights(folder)
     shuffled = {name: np.asfortranarray(array) for name, array in reversed(weights.items())}
-    save_model(
-        tmp_path / "b", ModelConfig(config.model, ("x", "y"), 9.0, {"loss": math.nan}), tokenizer(), shuffled
-    )
+    save_model(tmp_path / "b", ModelConfig(config.model, ("x", "y"), 9.0, {"loss": math.nan}), tokenizer(), shuffled)
     assert (tmp_path / "b" / WEIGHTS).read_bytes() == (folder / WEIGHTS).read_bytes()
     assert read_config(tmp_path / "b").training == {"loss": None}
 
@@ -148,9 +146,7 @@ def test_a_value_of_the_wrong_kind_anywhere_in_the_config_is_refused_by_name(fol
         for name in sorted(names):
             (folder / CONFIG).write_text(original)
             configure(**{name: value})(folder)
-            with pytest.raises(
-                DragomanError, match=f"config.json.*{name}|{name}.*config.json|the architecture"
-            ):
+            with pytest.raises(DragomanError, match=f"config.json.*{name}|{name}.*config.json|the architecture"):
                 read_config(folder)
 
     check()

@@ -23,9 +23,7 @@ def test_only_lf_and_crlf_end_a_line(inside):
 
 
 @given(
-    st.lists(
-        st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\ufeff"), min_size=1), min_size=1
-    ),
+    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\n\ufeff"), min_size=1), min_size=1),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
     st.sampled_from(["\n", "\r\n"]),
     st.booleans(),

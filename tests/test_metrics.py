@@ -21,17 +21,11 @@ def spoil(lines, share, seed):
     return [" ".join("x" if draw.random() < share else word for word in line.split()) for line in lines]
 
 
-@given(
-    st.lists(st.tuples(st.text("ab .", max_size=20), st.text("ab .", max_size=20)), min_size=1, max_size=5)
-)
+@given(st.lists(st.tuples(st.text("ab .", max_size=20), st.text("ab .", max_size=20)), min_size=1, max_size=5))
 def test_scores_are_sacrebleus(pairs):
     hypotheses, references = zip(*pairs, strict=True)
-    assert metrics.bleu(hypotheses, references) == pytest.approx(
-        sacrebleu.corpus_bleu(hypotheses, [references]).score
-    )
-    assert metrics.chrf(hypotheses, references) == pytest.approx(
-        sacrebleu.corpus_chrf(hypotheses, [references]).score
-    )
+    assert metrics.bleu(hypotheses, references) == pytest.approx(sacrebleu.corpus_bleu(hypotheses, [references]).score)
+    assert metrics.chrf(hypotheses, references) == pytest.approx(sacrebleu.corpus_chrf(hypotheses, [references]).score)
 
 
 @pytest.mark.parametrize("kind", [sacrebleu.BLEU, sacrebleu.CHRF])

@@ -39,9 +39,7 @@ def site(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(multi30k, "URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(
-            multi30k, "SHA256", {n: hashlib.sha256(data).hexdigest() for n, data in files.items()}
-        )
+        monkeypatch.setattr(multi30k, "SHA256", {n: hashlib.sha256(data).hexdigest() for n, data in files.items()})
         monkeypatch.setattr(pooch, "os_cache", lambda _: site.cache)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield site

@@ -99,9 +99,7 @@ def test_search_reports_the_score_that_scoring_gives(request_, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_that_cannot_stop_is_stopped_at_each_sources_own_cap(method):
-    found = engine(lambda *_: logits(5, {A: 0.5, B: 0.5})).search(
-        [Source((EOS,), 2), Source((EOS,), 9)], method
-    )
+    found = engine(lambda *_: logits(5, {A: 0.5, B: 0.5})).search([Source((EOS,), 2), Source((EOS,), 9)], method)
     assert [len(outputs[0].ids) for outputs in found] == [2, 9]
     assert all(outputs[0].log_probability == -math.inf for outputs in found)
 

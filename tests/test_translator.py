@@ -190,9 +190,7 @@ def test_repeats_of_a_sentence_are_fresh_draws():
 def test_an_endless_input_is_read_only_a_window_ahead():
     numbers = itertools.count()
     results = echo().stream(str(number) for number in numbers)
-    assert [result.text for result in itertools.islice(results, LINES + 2)] == list(
-        map(str, range(LINES + 2))
-    )
+    assert [result.text for result in itertools.islice(results, LINES + 2)] == list(map(str, range(LINES + 2)))
     assert next(numbers) <= 2 * LINES
 
 

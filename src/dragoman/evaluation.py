@@ -71,15 +71,11 @@ def evaluate(
         raise DragomanError(f"There are no references in {read.name}: every target is blank. Check the file.")
     tokenizer = tokenize or metrics.choose_tokenizer(read.targets, read.langs[1] if read.langs else None)
     bleu, chrf = metrics.bleu_metric(tokenizer), CHRF()
-    translators = [
-        m if isinstance(m, Translator) else load(m, threads=threads, device=device) for m in models
-    ]
+    translators = [m if isinstance(m, Translator) else load(m, threads=threads, device=device) for m in models]
 
     # A blank row would count as an exact match.
     pairs = enumerate(zip(read.sources, read.targets, strict=True), 1)
-    kept = [
-        (number, source, target) for number, (source, target) in pairs if source.strip() or target.strip()
-    ]
+    kept = [(number, source, target) for number, (source, target) in pairs if source.strip() or target.strip()]
     numbers, sources, references = zip(*kept, strict=True)
     notes = read.summary().splitlines()
     notes += _note([n for n, s, t in kept if not (s.strip() and t.strip())], "Scored with a blank side")

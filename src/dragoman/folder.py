@@ -125,9 +125,7 @@ def read_tokenizer(folder: PathLike) -> Tokenizer:
         raise damaged(folder, f"{TOKENIZER} is not the tokenizer that this model was trained with")
     tokenizer, size = Tokenizer(proto), read_config(folder).model.vocab_size
     if len(tokenizer) != size:
-        raise damaged(
-            folder, f"{TOKENIZER} has {len(tokenizer)} pieces, but vocab_size in {CONFIG} is {size}"
-        )
+        raise damaged(folder, f"{TOKENIZER} has {len(tokenizer)} pieces, but vocab_size in {CONFIG} is {size}")
     return tokenizer
 
 

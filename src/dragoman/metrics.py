@@ -52,11 +52,7 @@ def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
 def exact_match(hypotheses: Sequence[str], references: Sequence[str]) -> float:
     """The percentage of hypotheses that equal their reference, spaces at either end aside."""
     _check(hypotheses, references)
-    return (
-        100
-        * sum(h.strip() == r.strip() for h, r in zip(hypotheses, references, strict=True))
-        / len(references)
-    )
+    return 100 * sum(h.strip() == r.strip() for h, r in zip(hypotheses, references, strict=True)) / len(references)
 
 
 def choose_tokenizer(references: Sequence[str], lang: str | None = None) -> str:
@@ -90,9 +86,7 @@ def measure(metric: Metric, hypotheses: Sequence[str], references: Sequence[str]
     return Measure(_score(metric, statistics.sum(0)), float(margin), signature.format())
 
 
-def paired_test(
-    metric: Metric, first: Sequence[str], second: Sequence[str], references: Sequence[str]
-) -> float:
+def paired_test(metric: Metric, first: Sequence[str], second: Sequence[str], references: Sequence[str]) -> float:
     """Approximate randomisation: how often swapping outputs at random leaves a gap as wide as the real one.
 
     A tie counts as being as wide. sacreBLEU does not count it, and so finds identical systems to differ.

@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from dragoman import DragomanError, __version__
+from dragoman.cli.demo import demo
 from dragoman.cli.evaluate import evaluate
 from dragoman.cli.score import score
+from dragoman.cli.train import train
 from dragoman.cli.translate import translate
 
 app = typer.Typer(
@@ -19,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (translate, evaluate, score):
+for command in (demo, train, translate, evaluate, score):
     app.command()(command)
 
 
@@ -35,9 +37,7 @@ def _show_version(wanted: bool) -> None:
 def _root(
     version: Annotated[
         bool,
-        typer.Option(
-            "--version", callback=_show_version, is_eager=True, help="Show the version and the kernels."
-        ),
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and the kernels."),
     ] = False,
 ) -> None:
     """Train a Transformer translator on a CPU, and translate with it."""

@@ -15,9 +15,7 @@ TargetFile = Annotated[
 
 Columns = Annotated[
     str | None,
-    Option(
-        "--columns", metavar="SRC,TGT", help="The two columns, by position from 1 or by name: 2,1 or en,de."
-    ),
+    Option("--columns", metavar="SRC,TGT", help="The two columns, by position from 1 or by name: 2,1 or en,de."),
 ]
 Encoding = Annotated[
     str | None,

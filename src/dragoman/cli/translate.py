@@ -29,23 +29,15 @@ def translate(
     source: Annotated[
         Path | None, Argument(metavar="INPUT", help="One sentence a line. Default: standard input.")
     ] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")
-    ] = None,
-    beam: Annotated[
-        int | None, Option(metavar="N", help="The beam's width; 1 is greedy. Default: 5.")
-    ] = None,
-    n_best: Annotated[
-        int, Option(metavar="N", help="Give the N best translations, or N samples, as JSON Lines.")
-    ] = 1,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = None,
+    beam: Annotated[int | None, Option(metavar="N", help="The beam's width; 1 is greedy. Default: 5.")] = None,
+    n_best: Annotated[int, Option(metavar="N", help="Give the N best translations, or N samples, as JSON Lines.")] = 1,
     sample: Annotated[bool, Option("--sample", help="Draw a translation at random.")] = False,
     temperature: Annotated[
         float | None, Option(metavar="T", help="Below 1 is safer, above 1 is wilder. Default: 1.")
     ] = None,
     top_k: Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens only.")] = None,
-    top_p: Annotated[
-        float | None, Option(metavar="P", help="Draw from the likeliest tokens that add up to P.")
-    ] = None,
+    top_p: Annotated[float | None, Option(metavar="P", help="Draw from the likeliest tokens that add up to P.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Make the samples repeatable.")] = None,
     json: Annotated[bool, Option("--json", help="Write JSON Lines, with scores.")] = False,
     encoding: Encoding = None,
@@ -83,9 +75,7 @@ def translate(
 
 def _as_json(result: "Translation") -> str:
     hypotheses = [{"text": h.text, "score": h.score, **vars(h)} for h in result.hypotheses]
-    return json_line(
-        {"source": result.source, "text": result.text, "split": result.split, "hypotheses": hypotheses}
-    )
+    return json_line({"source": result.source, "text": result.text, "split": result.split, "hypotheses": hypotheses})
 
 
 def _protect(output: Path | None, source: Path | None, model: Path) -> None:

@@ -27,7 +27,7 @@ def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
     held = _draw(Counter(keys), seed)
     train = [index for index, key in enumerate(keys) if key not in held]
     dev = [index for index, key in enumerate(keys) if key in held][:DEV_PAIRS]
-    return _select(corpus, train, corpus.name), _select(corpus, dev, f"a held-out part of {corpus.name}")
+    return corpus.part(train), corpus.part(dev, f"a held-out part of {corpus.name}")
 
 
 def _draw(counts: Counter[str], seed: int) -> set[str]:
@@ -47,11 +47,6 @@ def _draw(counts: Counter[str], seed: int) -> set[str]:
             if not room or len(held) >= len(counts) // 10:
                 break
     return held or {min(candidates, key=counts.__getitem__)}
-
-
-def _select(corpus: Corpus, indices: list[int], name: str) -> Corpus:
-    sources, targets = ([texts[i] for i in indices] for texts in (corpus.sources, corpus.targets))
-    return Corpus(sources, targets, name, langs=corpus.langs)
 
 
 @dataclass(frozen=True)

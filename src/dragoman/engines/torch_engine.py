@@ -30,9 +30,7 @@ class TorchEngine:
         results: dict[int, list[Output]] = {}
         with self._evaluating() as device:
             for batch in _batches([len(source.ids) for source in sources], sizes, _CACHED_TOKENS):
-                results.update(
-                    zip(batch, self._search([sources[i] for i in batch], method, device), strict=True)
-                )
+                results.update(zip(batch, self._search([sources[i] for i in batch], method, device), strict=True))
         return [results[index] for index in range(len(sources))]
 
     def score(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[float]:

@@ -89,7 +89,5 @@ def _parse_langs(langs: Sequence[str] | None) -> tuple[str, str] | None:
     if langs is None:
         return None
     if isinstance(langs, str) or len(langs) != 2 or not all(isinstance(x, str) and x.strip() for x in langs):
-        raise DragomanError(
-            f"--langs takes the source's language and the target's, such as en de, not {langs!r}."
-        )
+        raise DragomanError(f"--langs takes the source's language and the target's, such as en de, not {langs!r}.")
     return langs[0].strip(), langs[1].strip()

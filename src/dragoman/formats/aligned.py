@@ -10,9 +10,7 @@ from dragoman.text.languages import TAG, language_of, language_tag
 _NOT_LANGUAGES = {"txt", "src", "tgt", "trg", "ref", "hyp", "in", "out", "tok", "raw", "dat", "tsv", "csv"}
 
 
-def read_aligned(
-    sources: list[str], targets: list[str], source: Path, target: Path, request: Request
-) -> Corpus:
+def read_aligned(sources: list[str], targets: list[str], source: Path, target: Path, request: Request) -> Corpus:
     if len(sources) != len(targets):
         length = _without_blank_end(sources)
         if length != _without_blank_end(targets):

@@ -126,9 +126,7 @@ def _with_language(lang: str, meanings: list[str | None]) -> int | None:
     tag = language_tag(lang) or lang
     if tag in meanings:
         return meanings.index(tag)
-    return next(
-        (i for i, found in enumerate(meanings) if found and language_of(found) == language_of(lang)), None
-    )
+    return next((i for i, found in enumerate(meanings) if found and language_of(found) == language_of(lang)), None)
 
 
 def _meaning(label: str, request: Request) -> str | None:

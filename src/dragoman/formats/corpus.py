@@ -30,6 +30,11 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.sources)
 
+    def part(self, indices: Iterable[int], name: str | None = None) -> "Corpus":
+        """These pairs, without the account of the whole."""
+        pairs = [(self.sources[i], self.targets[i]) for i in indices]
+        return Corpus([s for s, _ in pairs], [t for _, t in pairs], name or self.name, langs=self.langs)
+
     def summary(self) -> str:
         """What was read, and what was dropped and why, as lines of plain text."""
         direction = f" ({self.langs[0]} to {self.langs[1]})" if self.langs else ""
@@ -76,9 +81,7 @@ def gather(
     corpus = Corpus(sources, targets, name, dict(dropped), langs, notes)
     if not sources:
         account = corpus.summary().splitlines()[1:]
-        raise DragomanError(
-            " ".join([f"There are no pairs in {name}.", *account, "Check the path and the content."])
-        )
+        raise DragomanError(" ".join([f"There are no pairs in {name}.", *account, "Check the path and the content."]))
     return corpus
 
 

@@ -18,9 +18,7 @@ def read_delimited(lines: list[str], name: str, extension: str, request: Request
     if declared := _DECLARED.fullmatch(lines[0]):
         lines[0] = ""  # Excel's way to name the separator
     separator = declared[1] if declared else _separator(lines, name, extension, request)
-    return read_table(
-        tsv_rows(lines, name) if separator == "\t" else csv_rows(lines, name, separator), name, request
-    )
+    return read_table(tsv_rows(lines, name) if separator == "\t" else csv_rows(lines, name, separator), name, request)
 
 
 def _separator(lines: list[str], name: str, extension: str, request: Request) -> str:

@@ -38,10 +38,7 @@ def read_jsonl(lines: list[str], name: str, request: Request) -> Corpus:
             'Write each pair like {"en": "Hello.", "de": "Hallo."}.'
         )
     names = [] if fields[0] == "[1]" else fields
-    texts = [
-        [text if isinstance(text := record.get(field), str) else "" for field in fields]
-        for _, record in sample
-    ]
+    texts = [[text if isinstance(text := record.get(field), str) else "" for field in fields] for _, record in sample]
     choice = choose(names, texts, name, request)
     entries = _entries(chain(sample, records), fields[choice.source], fields[choice.target], name)
     return gather(entries, name, request.keep_empty, choice.langs, choice.notes)
@@ -52,11 +49,7 @@ def _parse(line: str, name: str, number: int) -> dict[str, object]:
     try:
         value = _DECODER.decode(line)
     except (ValueError, RecursionError) as error:
-        fault = (
-            f"{error.msg} at character {error.pos + 1}"
-            if isinstance(error, json.JSONDecodeError)
-            else "too deep"
-        )
+        fault = f"{error.msg} at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else "too deep"
         raise DragomanError(
             f"{name}, line {number}, is not JSON ({fault}). JSON Lines has one whole object on each line."
         ) from None
@@ -88,14 +81,10 @@ def _entries(records: Iterator[Record], source: str, target: str, name: str) -> 
 def _text(record: dict[str, object], field: str, name: str, number: int) -> str:
     text = "" if record[field] is None else record[field]
     if not isinstance(text, str):
-        raise DragomanError(
-            f"{name}, line {number}: the field {field!r} is not a string. Mend it, or use --columns."
-        )
+        raise DragomanError(f"{name}, line {number}: the field {field!r} is not a string. Mend it, or use --columns.")
     if text.isascii():
         return one_line(text)
     if broken := SURROGATE.search(text):
-        raise DragomanError(
-            f"{name}, line {number}, holds {broken[0]!r}, which is half a character. Mend it."
-        )
+        raise DragomanError(f"{name}, line {number}, holds {broken[0]!r}, which is half a character. Mend it.")
     # Escapes hide accents from the normalisation of lines.
     return unicodedata.normalize("NFC", one_line(text))

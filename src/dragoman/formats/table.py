@@ -65,9 +65,7 @@ def usual_width(rows: Sequence[Row], preferred: int = 0) -> int:
     counts = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     width = max(counts, key=lambda width: (counts[width], width == preferred, -width), default=2)
     # A separator at the end of only some lines adds no column.
-    while width - 1 in counts and not any(
-        len(cells) >= width and cells[width - 1].strip() for _, cells in rows
-    ):
+    while width - 1 in counts and not any(len(cells) >= width and cells[width - 1].strip() for _, cells in rows):
         width -= 1
     return width
 

@@ -27,9 +27,7 @@ class Past:
     def extend(self, keys: Tensor, values: Tensor) -> tuple[Layout, Context]:
         """Add a token to each row. Returns the layout of the rows' queries, one each, and all that they see."""
         new = [keys[:, None], values[:, None]]
-        self._kept = (
-            [torch.cat(pair, dim=1) for pair in zip(self._kept, new, strict=True)] if self._kept else new
-        )
+        self._kept = [torch.cat(pair, dim=1) for pair in zip(self._kept, new, strict=True)] if self._kept else new
         keys, values = self._kept
         ones = np.ones(len(keys), np.int64)
         seen = Layout(ones * keys.shape[1], keys.device)
@@ -42,9 +40,7 @@ class Past:
 class CachedDecoder:
     """A DecoderState. A source's rows are the queries of one sequence, so its keys are never copied for a beam."""
 
-    def __init__(
-        self, predict: Callable[[Tensor, Tensor, Layout, list[Past]], Tensor], sources: int, layers: int
-    ):
+    def __init__(self, predict: Callable[[Tensor, Tensor, Layout, list[Past]], Tensor], sources: int, layers: int):
         self._predict = predict
         self._sources = sources
         self._owners = np.arange(sources)

@@ -158,9 +158,7 @@ class DecoderLayer(nn.Module):
 class Stack(nn.Module):
     """N layers of one kind. With pre-norm, nothing has normalised the last layer's sum, so the stack does."""
 
-    def __init__(
-        self, settings: ModelSettings, kind: Callable[[ModelSettings], nn.Module], count: int
-    ) -> None:
+    def __init__(self, settings: ModelSettings, kind: Callable[[ModelSettings], nn.Module], count: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(kind(settings) for _ in range(count))
         self.norm = nn.LayerNorm(settings.d_model) if settings.norm == "pre" else None
@@ -181,9 +179,7 @@ class Decoder(Stack):
         """What each layer sees of the source. It is the same for every target token."""
         return [module.read(memory) for module in self.modules() if isinstance(module, CrossAttention)]
 
-    def forward(
-        self, x: Tensor, layout: Layout, source: list[Context], past: list[Past] | None = None
-    ) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout, source: list[Context], past: list[Past] | None = None) -> Tensor:
         for index, layer in enumerate(self.layers):
             x = layer(x, layout, source[index], past[index] if past else None)
         return self.finish(x)
@@ -223,9 +219,7 @@ class Transformer(Seq2Seq):
         self.tied = settings.tie_embeddings
         self.embeddings = nn.ParameterDict()
         for name in ["shared"] if self.tied else ["source", "target", "output"]:
-            self.embeddings[name] = torch.randn(settings.vocab_size, settings.d_model) / math.sqrt(
-                settings.d_model
-            )
+            self.embeddings[name] = torch.randn(settings.vocab_size, settings.d_model) / math.sqrt(settings.d_model)
         self.embed = PositionalEmbedding(settings)
         self.encoder = Encoder(settings, EncoderLayer, settings.encoder_layers)
         self.decoder = Decoder(settings, DecoderLayer, settings.decoder_layers)
@@ -246,9 +240,7 @@ class Transformer(Seq2Seq):
         return self.generator(self.table("output"), self.decode(self.encode(source), inputs))
 
     def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-        return self.generator.loss(
-            self.table("output"), self.decode(self.encode(source), inputs), labels, smoothing
-        )
+        return self.generator.loss(self.table("output"), self.decode(self.encode(source), inputs), labels, smoothing)
 
     def start(self, source: Packed) -> DecoderState:
         contexts = self.encode(source)
@@ -260,9 +252,4 @@ class Transformer(Seq2Seq):
         return CachedDecoder(predict, sources=len(source.layout), layers=len(contexts))
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        return [
-            weight
-            for stack in (self.encoder, self.decoder)
-            for weight in stack.parameters()
-            if weight.ndim == 2
-        ]
+        return [weight for stack in (self.encoder, self.decoder) for weight in stack.parameters() if weight.ndim == 2]

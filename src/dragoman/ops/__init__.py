@@ -22,9 +22,7 @@ def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Seque
     return _backend(x).project(x, layers, relu)
 
 
-def attention(
-    q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool
-) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
     return _backend(q).attention(q, k, v, queries, keys, heads, causal)
 
 

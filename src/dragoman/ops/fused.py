@@ -20,9 +20,7 @@ def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Seque
     return _Project.apply(x, relu, *[layer.weight for layer in layers], *[layer.bias for layer in layers])
 
 
-def attention(
-    q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool
-) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
     return _Attention.apply(q, k, v, (queries.offsets, keys.offsets, heads, causal))
 
 
@@ -150,7 +148,5 @@ class _ProjectedLoss(Function):
 
     @staticmethod
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = (
-            ctx.saved_tensors if d_loss == 1 else [gradient * d_loss for gradient in ctx.saved_tensors]
-        )
+        gradients = ctx.saved_tensors if d_loss == 1 else [gradient * d_loss for gradient in ctx.saved_tensors]
         return *gradients, None, None, None

@@ -36,9 +36,7 @@ def visible(queries: Layout, keys: Layout, causal: bool) -> Tensor:
     return mask.expand(-1, -1, queries.longest, -1).tril() if causal else mask
 
 
-def attention_weights(
-    q: Tensor, k: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool
-) -> Tensor:
+def attention_weights(q: Tensor, k: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
     """softmax(Q Kᵀ / √d_k), as [sequences, heads, longest query, longest key]. A query with no keys gets zeros."""
     q, k = split_heads(q, queries, heads), split_heads(k, keys, heads)
     scores = q @ k.mT / math.sqrt(q.shape[-1])
@@ -47,9 +45,7 @@ def attention_weights(
     return scores.masked_fill(~seen, torch.finfo(scores.dtype).min).softmax(-1) * seen
 
 
-def attention(
-    q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool
-) -> Tensor:
+def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
     """softmax(Q Kᵀ / √d_k) V for each sequence and head, with the heads side by side."""
     weights = attention_weights(q, k, queries, keys, heads, causal)
     return join_heads(weights @ split_heads(v, keys, heads), queries)

@@ -10,9 +10,7 @@ from dragoman.search.request import Greedy, Output, Source
 from dragoman.search.walk import walk
 
 
-def greedy_search(
-    state: DecoderState, sources: Sequence[Source], method: Greedy, device: torch.device
-) -> list[Output]:
+def greedy_search(state: DecoderState, sources: Sequence[Source], method: Greedy, device: torch.device) -> list[Output]:
     return walk(state, sources, _likeliest, method.scored, device)
 
 

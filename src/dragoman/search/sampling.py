@@ -11,15 +11,11 @@ from dragoman.search.request import Output, Sampling, Source
 from dragoman.search.walk import walk
 
 
-def sample(
-    state: DecoderState, sources: Sequence[Source], method: Sampling, device: torch.device
-) -> list[Output]:
+def sample(state: DecoderState, sources: Sequence[Source], method: Sampling, device: torch.device) -> list[Output]:
     generators = [random.Random(source.seed) for source in sources]
 
     def choose(logits: Tensor, live: list[int]) -> Tensor:
-        return draw(
-            logits, torch.tensor([generators[source].random() for source in live], device=device), method
-        )
+        return draw(logits, torch.tensor([generators[source].random() for source in live], device=device), method)
 
     return walk(state, sources, choose, True, device)
 

@@ -19,9 +19,7 @@ def language_tag(label: str) -> str | None:
     if parts := TAG.fullmatch(label):
         code, script, region = parts[1].lower(), parts[2], parts[3]
         if code in _codes():
-            return "-".join(
-                filter(None, [_codes()[code], script and script.title(), region and region.upper()])
-            )
+            return "-".join(filter(None, [_codes()[code], script and script.title(), region and region.upper()]))
     return _names().get(_fold(label))
 
 
@@ -34,9 +32,7 @@ def language_of(label: str) -> str:
 def _codes() -> dict[str, str]:
     known = set(map(str, Locale("en").languages))
     # Aliases are mostly the three-letter forms of two-letter codes. As a label, src is never Sardinian.
-    aliases = {
-        old: new for old, new in get_global("language_aliases").items() if len(old) == 3 and old != "src"
-    }
+    aliases = {old: new for old, new in get_global("language_aliases").items() if len(old) == 3 and old != "src"}
     return {old: new for old, new in aliases.items() if new in known} | {code: code for code in known}
 
 

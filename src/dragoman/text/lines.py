@@ -24,9 +24,7 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 codecs.register_error("dragoman.mark", lambda error: ("\udcff", error.end))
 
 
-def read_lines(
-    source: Path | BinaryIO, encoding: str | None = None, *, name: str | None = None
-) -> Iterator[str]:
+def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: str | None = None) -> Iterator[str]:
     """Yield each line as soon as it has arrived, in NFC and without its ending. Only LF and CRLF end a line.
 
     A path that ends in .gz is decompressed. A stream is left open; `name` is what messages call it.

@@ -23,23 +23,15 @@ class Optimizer:
 
     def __init__(self, model: Seq2Seq, settings: TrainingSettings) -> None:
         self.settings = settings
-        hidden = sorted(
-            model.hidden_matrices() if settings.optimizer == "muon" else [], key=lambda p: p.shape
-        )
-        rest = sorted(
-            (p for p in model.parameters() if all(p is not q for q in hidden)), key=lambda p: -p.ndim
-        )
+        hidden = sorted(model.hidden_matrices() if settings.optimizer == "muon" else [], key=lambda p: p.shape)
+        rest = sorted((p for p in model.parameters() if all(p is not q for q in hidden)), key=lambda p: -p.ndim)
         self._parameters = hidden + rest
-        self._stacks = [
-            (len(list(group)), *shape) for shape, group in itertools.groupby(p.shape for p in hidden)
-        ]
+        self._stacks = [(len(list(group)), *shape) for shape, group in itertools.groupby(p.shape for p in hidden)]
         self._muon_end = sum(p.numel() for p in hidden)
         self._matrices_end = sum(p.numel() for p in self._parameters if p.ndim > 1)
 
         self.weights = torch.cat([p.detach().flatten() for p in self._parameters])
-        for p, part in zip(
-            self._parameters, self.weights.split([p.numel() for p in self._parameters]), strict=True
-        ):
+        for p, part in zip(self._parameters, self.weights.split([p.numel() for p in self._parameters]), strict=True):
             p.data = part.view_as(p)
         self.average = self.weights.clone()
         self._momentum = torch.zeros_like(self.weights)
@@ -79,9 +71,7 @@ class Optimizer:
         direction = gradient.lerp_(self._momentum[: self._muon_end].lerp_(gradient, 1 - beta), beta)
         weights *= 1 - rate * self.settings.weight_decay
         sizes = [math.prod(shape) for shape in self._stacks]
-        for shape, stack, update in zip(
-            self._stacks, weights.split(sizes), direction.split(sizes), strict=True
-        ):
+        for shape, stack, update in zip(self._stacks, weights.split(sizes), direction.split(sizes), strict=True):
             scale = math.sqrt(max(1, shape[1] / shape[2]))
             stack.view(shape).sub_(ops.orthogonalize(update.view(shape)), alpha=rate * scale)
 
@@ -93,9 +83,7 @@ class Optimizer:
         correction = math.sqrt(1 - beta2**updates)
         deviation = torch.sqrt(self._variance, out=gradient).add_(EPSILON * correction)
         self.weights[self._muon_end : self._matrices_end] *= 1 - rate * self.settings.weight_decay
-        self.weights[self._muon_end :].addcdiv_(
-            mean, deviation, value=-rate * correction / (1 - beta1**updates)
-        )
+        self.weights[self._muon_end :].addcdiv_(mean, deviation, value=-rate * correction / (1 - beta1**updates))
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

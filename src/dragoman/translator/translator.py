@@ -74,10 +74,7 @@ class Translator:
         return [score for s in slices for score in self._score(sources[s], targets[s])]
 
     def _score(self, sources: list[str], targets: list[str]) -> Iterator[PairScore]:
-        pairs = [
-            (encode(s, self.tokenizer), encode(t, self.tokenizer))
-            for s, t in zip(sources, targets, strict=True)
-        ]
+        pairs = [(encode(s, self.tokenizer), encode(t, self.tokenizer)) for s, t in zip(sources, targets, strict=True)]
         fit = [(source, target) for source, target in pairs if source and target]
         values = iter(self.engine.score([source for source, _ in fit], [target for _, target in fit]))
         for source, target in pairs:
@@ -88,13 +85,9 @@ class Translator:
             else:
                 yield PairScore(value, len(target))
 
-    def _stream(
-        self, batches: Iterable[list[str]], options: SearchOptions, scored: bool
-    ) -> Iterator[Translation]:
+    def _stream(self, batches: Iterable[list[str]], options: SearchOptions, scored: bool) -> Iterator[Translation]:
         method, seeds = options.method(scored), Seeds(options.seed) if options.sample else None
-        results = (
-            result for texts in batches for result in self._translate(texts, method, options.n_best, seeds)
-        )
+        results = (result for texts in batches for result in self._translate(texts, method, options.n_best, seeds))
         warnings = 0
         for number, result in enumerate(results, 1):
             for trouble in _troubles(result):
@@ -105,9 +98,7 @@ class Translator:
         if warnings > _MOST_WARNINGS:
             self._warn(f"{warnings - _MOST_WARNINGS} more warnings like these were left out.")
 
-    def _translate(
-        self, texts: list[str], method: Method, n_best: int, seeds: Seeds | None
-    ) -> Iterator[Translation]:
+    def _translate(self, texts: list[str], method: Method, n_best: int, seeds: Seeds | None) -> Iterator[Translation]:
         cuts = [cut(text, self.tokenizer) for text in texts]
         draws = n_best if seeds else 1
         sources = (
@@ -137,9 +128,7 @@ class Translator:
         best: dict[str, Hypothesis] = {}
         for output in outputs:
             text = self.tokenizer.decode([output.ids])[0].translate(_LINE_ENDINGS)
-            best.setdefault(
-                text, Hypothesis(text, output.log_probability, len(output.ids) + 1, len(output.ids) >= cap)
-            )
+            best.setdefault(text, Hypothesis(text, output.log_probability, len(output.ids) + 1, len(output.ids) >= cap))
             if len(best) == n_best:
                 break
         # A search finds nothing only if the model's numbers are all NaN, as they can be in training.

@@ -1,0 +1,62 @@
+"""dragoman train"""
+
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dragoman.cli.options import Columns, Device, Encoding, Langs, TargetFile, Threads
+from dragoman.cli.output import write_lines
+
+_CORPUS = "A TSV, CSV or JSON Lines file of pairs, the sources alone, or multi30k to download that corpus."
+
+
+def command_start() -> float:
+    """When this process began, by time.monotonic. So far it has had one thread, and has hardly waited."""
+    return time.monotonic() - time.process_time()
+
+
+def train(
+    corpus: Annotated[str, Argument(metavar="CORPUS", help=_CORPUS)],
+    target: TargetFile = None,
+    *,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to save the model in.")],
+    minutes: Annotated[float | None, Option(metavar="M", help="The time for the whole command.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Or so many updates, repeatably.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Or so many passes over the corpus.")] = None,
+    dev: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Pairs to score the model on; twice for two files. Default: hold some out."),
+    ] = None,
+    langs: Langs = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="A file of settings.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting, such as dropout=0.2.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Fixes every random choice. Default: 1.")] = None,
+    threads: Threads = None,
+    device: Device = "cpu",
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in DIR.")] = False,
+) -> None:
+    """Train a translator. Its size and recipe follow from the corpus and the budget."""
+    started = command_start()
+    from dragoman.settings import parse_overrides, read_overrides
+    from dragoman.training.budget import Budget
+    from dragoman.training.display import clock, describe_scores
+    from dragoman.training.job import Job
+    from dragoman.training.run import read_corpora, run_job
+
+    overrides = {**(read_overrides(config) if config else {}), **parse_overrides(assignments or [])}
+    job = Job(out, Budget.of(minutes, steps, epochs), overrides, seed, threads, device, resume, started=started)
+    result = run_job(job, lambda: read_corpora(corpus, target, dev, langs, columns, encoding))
+    scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))})"
+    write_lines(
+        [
+            f"Saved the best model{scores} in {out}, after {clock(result.seconds)}.",
+            f"Try it: dragoman translate {shlex.quote(str(out))}",
+        ]
+    )

@@ -1,0 +1,89 @@
+"""All that a run needs to go on, in one safetensors file, so that it is replaced whole or not at all."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from dragoman.errors import DragomanError
+from dragoman.folder import Weights, write_atomically
+from dragoman.settings import ModelSettings, TrainingSettings
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.training.budget import Budget
+from dragoman.training.plan import Plan
+
+CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT_VERSION = 1
+
+Record = dict[str, Any]
+"""One line of metrics.jsonl."""
+
+
+@dataclass
+class Progress:
+    """How far a run has come, over all the commands that worked on it."""
+
+    step: int = 0
+    tokens: int = 0
+    skipped: int = 0
+    seconds: float = 0.0
+    train_seconds: float = 0.0
+    setup_seconds: float = 0.0  # before the first step
+    spent: float = 0.0  # the share of the budget
+    best: Record | None = None
+    history: list[Record] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    plan: Plan
+    budget: Budget
+    seed: int
+    fingerprint: str  # of the training and dev text
+    tokenizer: Tokenizer
+    progress: Progress = field(default_factory=Progress)
+    arrays: Weights = field(default_factory=dict)  # the optimizer's, with the weights among them
+
+
+def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
+    state = {
+        "format_version": CHECKPOINT_VERSION,
+        "seed": checkpoint.seed,
+        "fingerprint": checkpoint.fingerprint,
+        **{name: dataclasses.asdict(getattr(checkpoint, name)) for name in ("plan", "budget", "progress")},
+    }
+    arrays = {**checkpoint.arrays, "tokenizer": np.frombuffer(checkpoint.tokenizer.proto, np.uint8)}
+    write_atomically(folder / CHECKPOINT, safetensors.numpy.save(arrays, {"state": json.dumps(state)}))
+
+
+def read_checkpoint(folder: Path) -> Checkpoint:
+    try:
+        with safetensors.safe_open(folder / CHECKPOINT, "numpy") as file:
+            state = json.loads(file.metadata()["state"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if state["format_version"] > CHECKPOINT_VERSION:
+            raise DragomanError(f"A newer release wrote {folder / CHECKPOINT}. Upgrade Dragoman to resume it.")
+        plan = state["plan"]
+        plan.update(model=ModelSettings(**plan["model"]), training=TrainingSettings(**plan["training"]))
+        return Checkpoint(
+            Plan(**plan),
+            Budget(**state["budget"]),
+            state["seed"],
+            state["fingerprint"],
+            Tokenizer(arrays.pop("tokenizer").tobytes()),
+            Progress(**state["progress"]),
+            arrays,
+        )
+    except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
+        raise damaged_checkpoint(folder) from None
+
+
+def damaged_checkpoint(folder: Path) -> DragomanError:
+    return DragomanError(
+        f"{folder / CHECKPOINT} is damaged or cannot be read, so the run cannot go on. "
+        "A model beside it works without it. To train anew, choose another --out."
+    )

@@ -1,0 +1,104 @@
+"""From a corpus in memory to a model in a folder: plan a run or take one up, and see it through."""
+
+import dataclasses
+import time
+
+import torch
+
+from dragoman import native
+from dragoman.data.examples import Examples, encode_corpus, hold_out
+from dragoman.errors import DragomanError
+from dragoman.folder import ModelConfig
+from dragoman.formats import Corpus
+from dragoman.formats.corpus import counted
+from dragoman.ops.devices import find_device, keep_freed_memory, use_threads
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.training import prepare
+from dragoman.training.checkpoint import Checkpoint, Progress, damaged_checkpoint
+from dragoman.training.display import Display, clock
+from dragoman.training.job import Job
+from dragoman.training.learner import Learner
+from dragoman.training.loop import Loop
+from dragoman.training.plan import check_memory, default_budget, make_plan
+from dragoman.training.signals import deferred_stop
+from dragoman.training.speed import operations_per_second
+from dragoman.training.validation import Validator
+
+DEFAULT_SEED = 1
+
+
+def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None, display: Display) -> Progress:
+    """Train in `job.out`, which the caller has claimed. Leaves PyTorch's random state as it was."""
+    device, threads = find_device(job.device), use_threads(job.threads)
+    engine = f"{native.describe()}, {counted(threads, 'thread')}" if device.type == "cpu" else str(device)
+    keep_freed_memory()
+    seed = earlier.seed if earlier else DEFAULT_SEED if job.seed is None else job.seed
+    if dev is None:
+        corpus, dev = hold_out(corpus, seed)
+        display.say(f"Held out {counted(len(dev), 'pair')} as the dev set.")
+    if earlier and earlier.fingerprint != prepare.fingerprint(corpus, dev):
+        raise DragomanError(
+            f"The run in {job.out} began on other text. Resume it with the same corpus, --dev and --columns, "
+            "or choose another --out."
+        )
+    others = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad():
+        run = earlier or _begin(corpus, dev, job, seed, device, threads, display)
+        examples, dev = _encode(corpus, dev, run, display)
+        learner = Learner(run.plan, examples, seed, device)
+        if earlier and not learner.restore(earlier.arrays):
+            raise damaged_checkpoint(job.out)
+        run.arrays.clear()
+        recipe = {"pairs": len(examples), "budget": str(run.budget), "seed": seed, "computed_on": engine}
+        recipe["settings"] = dataclasses.asdict(run.plan.training)
+        config = ModelConfig(run.plan.model, corpus.langs, prepare.length_ratio(examples), recipe)
+        validator = Validator(dev, learner.model, run.tokenizer, config)
+        loop = Loop(job, run, config, examples, learner, validator, display)
+
+        display.say(run.plan.describe(learner.optimizer.weights.numel()))
+        resumed = f", from step {run.progress.step:,} at {clock(run.progress.seconds)}" if earlier else ""
+        display.say(f"Training for {run.budget} on {engine}{resumed}.")
+        with deferred_stop() as stop, display.running():
+            if not loop.train(stop):
+                display.say(f"Stopped after step {run.progress.step:,}. To go on, run this again with --resume.")
+            elif run.progress.seconds < 0.9 * run.budget.seconds and run.budget.unit == "minutes":
+                display.say("Ended early: more passes over so little text would teach the model nothing.")
+    return run.progress
+
+
+def _begin(
+    corpus: Corpus, dev: Corpus, job: Job, seed: int, device: torch.device, threads: int, display: Display
+) -> Checkpoint:
+    budget = job.budget or default_budget(corpus)
+    if not job.budget:
+        display.say(f"No budget was given, so training takes up to {budget}. Change that with --minutes.")
+    operations = None
+    if budget.unit == "minutes":
+        seconds = budget.seconds - (time.monotonic() - job.started)
+        operations = operations_per_second(device, threads) * max(seconds, 1)
+    plan = make_plan(corpus, budget, operations, job.overrides)
+    if device.type == "cpu":
+        check_memory(plan, corpus)
+    used = prepare.random_part(corpus, plan.pairs, seed)
+    tokenizer = Tokenizer.learn(used.sources + used.targets, plan.model.vocab_size)
+    plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
+    return Checkpoint(plan, budget, seed, prepare.fingerprint(corpus, dev), tokenizer)
+
+
+def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, display: Display) -> tuple[Examples, Corpus]:
+    limit = run.plan.training.max_length
+    if run.plan.pairs < len(corpus):
+        display.say(f"The time is too short to see every pair, so a random {run.plan.pairs:,} are used.")
+    examples = encode_corpus(prepare.random_part(corpus, run.plan.pairs, run.seed), run.tokenizer, limit)
+    if not len(examples):
+        raise DragomanError(
+            f"Every pair in {corpus.name} has a side of more than {limit} tokens. "
+            "Put one sentence on each line, or raise the limit with --set max_length=N."
+        )
+    dev, too_long = prepare.validation_pairs(dev, run.tokenizer, limit, run.plan.dev_tokens)
+    for count, kind in ((examples.too_long, "pair"), (too_long, "dev pair")):
+        if count:
+            display.say(f"Skipped {counted(count, kind)} of more than {limit} tokens a side (--set max_length=N).")
+    if not len(dev):
+        display.say("There are no dev pairs to score, so the last model will be kept.")
+    return examples, dev

@@ -1,0 +1,31 @@
+"""What the user asked for, checked before any long work starts."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dragoman.errors import DragomanError
+from dragoman.settings import check_overrides
+from dragoman.training.budget import Budget
+
+
+@dataclass(frozen=True)
+class Job:
+    """None means that the user left the choice to the plan or, when resuming, to the checkpoint."""
+
+    out: Path
+    budget: Budget | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    threads: int | None = None
+    device: str = "cpu"
+    resume: bool = False
+    quiet: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        check_overrides(self.overrides)
+        if self.seed is not None and not (isinstance(self.seed, int) and 0 <= self.seed < 2**32):
+            raise DragomanError(f"--seed takes a whole number from 0 to {2**32 - 1:,}, not {self.seed!r}.")

@@ -1,0 +1,66 @@
+"""A model and its optimizer: one step of learning at a time."""
+
+import math
+
+import numpy as np
+import torch
+
+from dragoman.data.batches import Indices, make_batch
+from dragoman.data.examples import Examples
+from dragoman.folder import Weights
+from dragoman.nn.transformer import Transformer
+from dragoman.training.optimizer import Optimizer
+from dragoman.training.plan import Plan
+
+
+class Learner:
+    """Seeds PyTorch's generators afresh for each step, so that no random state has to be saved."""
+
+    def __init__(self, plan: Plan, examples: Examples, seed: int, device: torch.device) -> None:
+        self._examples, self._seed, self._device = examples, seed, device
+        self._smoothing = plan.training.label_smoothing
+        self._reseed(0)
+        self.model = Transformer(plan.model)
+        # The model may write what the targets contain, and starts out knowing how common each token is.
+        counts = torch.from_numpy(np.bincount(examples.targets.ids, minlength=plan.model.vocab_size))
+        self.model.generator.allowed.copy_(counts > 0)
+        log_counts = counts.log1p()
+        self.model.generator.bias.data.copy_(log_counts - log_counts[counts > 0].mean())
+        self.optimizer = Optimizer(self.model.to(device), plan.training)
+
+    def step(self, number: int, indices: Indices, rate: float) -> tuple[float, int]:
+        """Learn from these examples. Returns the loss, NaN if the step had to be skipped, and the target tokens."""
+        self._reseed(number)
+        batch = make_batch(self._examples, indices, self._device)
+        loss = self.model.loss(batch.source, batch.inputs, batch.labels, self._smoothing)
+        if not math.isfinite(value := loss.item()):
+            return math.nan, len(batch.labels)
+        loss.backward()
+        return value if self.optimizer.step(rate) else math.nan, len(batch.labels)
+
+    @torch.no_grad()
+    def works(self) -> bool:
+        """Whether the model's numbers are all finite, on one example."""
+        batch = make_batch(self._examples, np.array([0]), self._device)
+        loss = self.model.loss(batch.source, batch.inputs, batch.labels)
+        return bool(loss.isfinite() and self.optimizer.weights.isfinite().all())
+
+    def weights(self) -> Weights:
+        return {name: tensor.cpu().numpy() for name, tensor in self.model.state_dict().items()}
+
+    def state(self) -> Weights:
+        return {name: tensor.cpu().numpy() for name, tensor in self.optimizer.state().items()}
+
+    def restore(self, arrays: Weights) -> bool:
+        """Take up a saved `state()`, if it fits."""
+        tensors = self.optimizer.state()
+        if {name: a.shape for name, a in arrays.items()} != {name: t.shape for name, t in tensors.items()}:
+            return False
+        for name, tensor in tensors.items():
+            tensor.copy_(torch.tensor(arrays[name]))
+        return True
+
+    def _reseed(self, step: int) -> None:
+        seed = int(np.random.SeedSequence([self._seed, step]).generate_state(1)[0])
+        # Seeding every kind of device takes a thousand times longer than seeding the CPU.
+        (torch.default_generator if self._device.type == "cpu" else torch).manual_seed(seed)

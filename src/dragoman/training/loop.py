@@ -1,0 +1,185 @@
+"""The training loop: it spends the budget, and records, validates and saves on the way."""
+
+import dataclasses
+import math
+import time
+from statistics import fmean
+
+from dragoman.data.batches import batches_per_epoch, shuffled_batches
+from dragoman.data.examples import Examples
+from dragoman.errors import DragomanError
+from dragoman.folder import CONFIG, ModelConfig, save_model
+from dragoman.training.checkpoint import Checkpoint, Record, save_checkpoint
+from dragoman.training.curve import append_record, draw_curve, write_records
+from dragoman.training.display import Display
+from dragoman.training.job import Job
+from dragoman.training.learner import Learner
+from dragoman.training.plan import last_step
+from dragoman.training.schedule import rate_at
+from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator
+
+MOST_FAILURES = 10
+"""So many steps in a row without a finite loss end the run."""
+
+_RECORDS = 200  # lines of metrics.jsonl in a whole run
+_CHECKPOINT_SECONDS = 60
+_DISPLAY_SECONDS = 0.5
+_EXIT_SECONDS = 0.5  # Python takes about this long to unload PyTorch
+
+
+class Loop:
+    def __init__(
+        self,
+        job: Job,
+        run: Checkpoint,
+        config: ModelConfig,
+        examples: Examples,
+        learner: Learner,
+        validator: Validator,
+        display: Display,
+    ) -> None:
+        self._out, self._run, self._config, self._examples = job.out, run, config, examples
+        self._learner, self._validator, self._display = learner, validator, display
+        self._progress, self._settings = run.progress, run.plan.training
+        self._last_step = last_step(run.budget, batches_per_epoch(examples, self._settings.batch_tokens))
+        self._origin = job.started - run.progress.seconds
+        self._closing_seconds = 1.0  # kept back for the last validation; each earlier one improves the guess
+        self._saved_at = self._shown_at = run.progress.seconds
+        self._losses: list[float] = []  # since the last record
+
+    def spent(self) -> float:
+        """The share of the budget that is gone. In minutes, it also reaches 1 once a small corpus is learnt."""
+        progress = self._progress
+        by_steps = progress.step / self._last_step
+        if not progress.step:  # however short the time, one step is taken
+            return by_steps
+        available = self._run.budget.seconds - progress.setup_seconds - self._closing_seconds - _EXIT_SECONDS
+        return min(1.0, max(by_steps, (self._seconds() - progress.setup_seconds) / max(available, 1e-9)))
+
+    def train(self, stop: list[int]) -> bool:
+        """Take steps until the budget is spent, or `stop` is no longer empty. Returns whether it is spent."""
+        progress = self._progress
+        self._save_checkpoint()  # first of all, since it marks the folder's files as this run's
+        write_records(self._out, progress.history)
+        if not progress.step:
+            progress.setup_seconds = self._seconds()
+        progress.spent, failures = min(self.spent(), 0.999), 0
+        batches = shuffled_batches(self._examples, self._settings.batch_tokens, self._run.seed, progress.step)
+        while progress.spent < 1 and not stop:
+            start, before = time.monotonic(), progress.spent
+            rate = rate_at(self._settings, progress.step + 1, progress.spent)
+            loss, tokens = self._learner.step(progress.step + 1, next(batches), rate)
+            progress.step += 1
+            progress.tokens += tokens
+            progress.train_seconds += time.monotonic() - start
+            progress.spent = max(before, self.spent())
+            if math.isfinite(loss):
+                failures = 0
+                self._losses.append(loss)
+            else:
+                failures += 1
+                self._skip(failures)
+            self._look_up(before)
+        if progress.spent < 1:
+            self._close()
+        return progress.spent == 1
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._origin
+
+    def _look_up(self, before: float) -> None:
+        """Do whatever fell due during the step that began at the share `before` of the budget."""
+
+        def due(times: int) -> bool:
+            return int(self._progress.spent * times + 1e-9) > int(before * times + 1e-9)
+
+        if due(self._settings.validations):
+            self._validate()
+        elif self._progress.step == 1 or due(_RECORDS):
+            self._show(self._keep(self._record()))
+        elif self._seconds() - self._shown_at > _DISPLAY_SECONDS:
+            self._show(self._record())
+        if self._seconds() - self._saved_at > _CHECKPOINT_SECONDS:
+            self._save_checkpoint()
+
+    def _record(self) -> Record:
+        progress = self._progress
+        return {
+            "step": progress.step,
+            "seconds": round(self._seconds(), 2),
+            "train_seconds": round(progress.train_seconds, 3),
+            "tokens": progress.tokens,
+            "loss": round(fmean(self._losses), 4) if self._losses else None,
+            "tokens_per_second": round(progress.tokens / max(progress.train_seconds, 1e-9)),
+        }
+
+    def _keep(self, record: Record) -> Record:
+        self._progress.history.append(record)
+        append_record(self._out, record)
+        self._losses.clear()
+        return record
+
+    def _seconds_left(self) -> float:
+        progress = self._progress
+        by_steps = (self._last_step - progress.step) * progress.train_seconds / progress.step
+        return 0 if progress.spent == 1 else min(by_steps, self._run.budget.seconds - self._seconds())
+
+    def _show(self, record: Record) -> None:
+        self._shown_at = self._seconds()
+        self._display.update(record, self._progress.spent, self._seconds_left())
+
+    def _validate(self) -> None:
+        progress, start = self._progress, time.monotonic()
+        with self._learner.optimizer.averaged():
+            works = self._learner.works()
+            turn = sum("dev_chrf" in record for record in progress.history)
+            scores, sample = self._validator.measure(turn) if works else ({}, None)
+            record = self._keep(self._record() | scores)
+            if works and self._is_best(record):
+                progress.best = record
+                self._save_model(record)
+        self._save_checkpoint()
+        self._closing_seconds = time.monotonic() - start + 0.2
+        self._display.update(record, progress.spent, self._seconds_left(), sample)
+        draw_curve(self._out, progress.history)
+        if progress.spent == 1 and not progress.best:
+            raise self._diverged()
+
+    def _is_best(self, record: Record) -> bool:
+        """By chrF, since BLEU is 0 for perfect lines of under four words. A tie goes to the later model."""
+        best = self._progress.best
+        if best is None or len(self._validator) < FEWEST_TO_CHOOSE:
+            return True
+        return record.get("dev_chrf", -1) >= best.get("dev_chrf", -1)
+
+    def _skip(self, failures: int) -> None:
+        self._progress.skipped += 1
+        if self._progress.skipped <= MOST_FAILURES:
+            self._display.say(f"Skipped step {self._progress.step:,}: its loss or gradient is not finite.")
+        if failures == MOST_FAILURES:
+            self._close()
+            raise self._diverged()
+
+    def _diverged(self) -> DragomanError:
+        kept = "The last good model is in" if (self._out / CONFIG).exists() else "No model was fit to keep in"
+        return DragomanError(
+            f"Training diverged: by step {self._progress.step:,} the loss was no longer finite. {kept} {self._out}. "
+            "Train again with another --out and lower rates (--set learning_rate=... --set muon_rate=...)."
+        )
+
+    def _close(self) -> None:
+        """End before the budget does. A model saved here does not count as the best, so resuming stays exact."""
+        self._save_checkpoint()
+        if not self._progress.best:
+            with self._learner.optimizer.averaged():
+                if self._learner.works():
+                    self._save_model(self._record())
+        draw_curve(self._out, self._progress.history)
+
+    def _save_model(self, record: Record) -> None:
+        config = dataclasses.replace(self._config, training=self._config.training | {"result": record})
+        save_model(self._out, config, self._run.tokenizer, self._learner.weights())
+
+    def _save_checkpoint(self) -> None:
+        self._saved_at = self._progress.seconds = self._seconds()
+        save_checkpoint(self._out, dataclasses.replace(self._run, arrays=self._learner.state()))

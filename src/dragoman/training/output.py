@@ -1,0 +1,57 @@
+"""Taking an output folder without overwriting anything."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from dragoman.errors import DragomanError
+from dragoman.folder import CONFIG, METRICS, TOKENIZER, WEIGHTS
+from dragoman.training.checkpoint import CHECKPOINT
+from dragoman.training.curve import PICTURE
+
+FILES = (WEIGHTS, CONFIG, TOKENIZER, CHECKPOINT, METRICS, PICTURE)
+_LOCK = ".training.lock"
+
+
+@contextmanager
+def claim(folder: Path, resume: bool) -> Iterator[bool]:
+    """Keep other runs out of the folder. Yields whether there is a checkpoint to go on from."""
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    try:
+        made = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise DragomanError(f"Another run is training in {folder}. Stop it, or choose another --out.") from None
+    except FileExistsError:
+        raise DragomanError(f"{folder} is a file, but a model is a folder. Choose another --out.") from None
+    except OSError as error:
+        raise DragomanError(f"Cannot write in {folder}: {error.strerror}. Choose another --out.") from None
+    try:
+        yield _check(folder, resume)
+    finally:
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+        lock.release()
+        with suppress(OSError):
+            for path in made:  # still empty, if the run was refused
+                path.rmdir()
+
+
+def _check(folder: Path, resume: bool) -> bool:
+    present = [name for name in FILES if os.path.lexists(folder / name)]
+    if CHECKPOINT in present and not resume:
+        raise DragomanError(
+            f"{folder} already holds a run. To go on with it, add --resume (with a larger budget, if it has "
+            "finished). To train a new model, choose another --out."
+        )
+    if present and CHECKPOINT not in present:
+        reason = f", and no {CHECKPOINT} to resume from" if resume else ""
+        raise DragomanError(f"{folder} already holds {present[0]}{reason}. Choose another --out.")
+    for name in FILES:  # what a killed run was writing
+        for leftover in folder.glob(f".{name}.*.tmp"):
+            leftover.unlink()
+    return bool(present)

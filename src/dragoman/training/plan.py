@@ -1,0 +1,167 @@
+"""The defaults: a model's shape and recipe, from the size of the corpus and of the budget.
+
+Two numbers decide nearly everything: how many tokens the run will see, and how many the corpus has.
+The first limits what a model can learn; their ratio, the epochs, says how hard it must be kept from memorising.
+"""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dragoman.errors import DragomanError
+from dragoman.formats import Corpus
+from dragoman.settings import ModelSettings, TrainingSettings, override
+from dragoman.text.tokenizer import smallest_vocabulary
+from dragoman.training.budget import Budget
+from dragoman.training.schedule import paper_peak
+
+# A shape is chosen when the run will see so many tokens with it, and the corpus has so many.
+_SHAPES = (
+    # seen, corpus, d_model, encoder and decoder layers
+    (0, 0, 96, 2, 1),
+    (400_000, 0, 128, 2, 1),
+    (1_500_000, 0, 128, 3, 2),
+    (12_000_000, 300_000, 192, 4, 2),
+    (40_000_000, 1_500_000, 256, 4, 2),
+    (200_000_000, 10_000_000, 384, 6, 3),
+    (800_000_000, 40_000_000, 512, 6, 6),
+)
+_BYTES_PER_TOKEN = 4  # in UTF-8, near enough for alphabets and for Chinese
+_MOST_EPOCHS, _FEWEST_STEPS = 100, 600
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: ModelSettings
+    training: TrainingSettings
+    pairs: int  # to train on: all, unless the time is too short to see them
+    dev_tokens: int  # to translate at each validation
+
+    def describe(self, parameters: int) -> str:
+        m, t = self.model, self.training
+        return (
+            f"Model: {m.encoder_layers} + {m.decoder_layers} layers, d_model {m.d_model}, d_ff {m.d_ff}, "
+            f"{m.heads} heads, {m.vocab_size:,} pieces, {parameters:,} parameters.\n"
+            f"Recipe: {t.optimizer.title()}, {t.batch_tokens:,} tokens a step, dropout {m.dropout:g}."
+        )
+
+
+def operations_per_token(model: ModelSettings) -> float:
+    """Floating-point operations to learn from one source and one target token: six for each weight used."""
+    attention, feed_forward = 4 * model.d_model**2, 2 * model.d_model * model.d_ff
+    encoder = model.encoder_layers * (attention + feed_forward)
+    decoder = model.decoder_layers * (2 * attention + feed_forward)
+    return 6 * (encoder + decoder + 0.7 * model.vocab_size * model.d_model)
+
+
+def default_budget(corpus: Corpus) -> Budget:
+    """About ten passes over the corpus on two cores, within a wait that most people accept."""
+    return Budget(_within(round(_tokens(corpus) / 100_000), 1, 30), "minutes")
+
+
+def last_step(budget: Budget, batches_per_epoch: int) -> int:
+    """Where a run ends. With minutes, it is where more passes stop helping, unless the time is up first."""
+    if budget.unit == "minutes":
+        return max(_FEWEST_STEPS, _MOST_EPOCHS * batches_per_epoch)
+    return int(budget.amount) * (batches_per_epoch if budget.unit == "epochs" else 1)
+
+
+def make_plan(corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any]) -> Plan:
+    """`operations` is what the machine can do in the time, and None when the budget is not in minutes."""
+    size = _tokens(corpus)
+    step = len(corpus) // 20_000 + 1
+    alphabet = smallest_vocabulary(corpus.sources[::step] + corpus.targets[::step])
+
+    def seen_by(model: ModelSettings) -> float:
+        if operations is not None:
+            return min(operations / operations_per_token(model), max(_MOST_EPOCHS * size, 100_000))
+        if budget.unit == "epochs":
+            return budget.amount * size
+        return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
+
+    model = _shape(*_SHAPES[0][2:], alphabet + 1000, overrides)
+    for least_seen, least_size, width, encoders, decoders in _SHAPES:
+        draft = _shape(width, encoders, decoders, alphabet + _merges(size, size), overrides)
+        draft = _shape(width, encoders, decoders, alphabet + _merges(size, seen_by(draft)), overrides)
+        if seen_by(draft) >= least_seen and size >= least_size:
+            model = draft
+    seen = seen_by(model)
+    model = override(model, {"dropout": _dropout(seen / size), **overrides})
+    training = _recipe(model, seen, size, overrides)
+    enough = math.ceil(2 * len(corpus) * seen / size) if operations else len(corpus)
+    dev_tokens = max(1000, round(0.02 * seen / training.validations))
+    return Plan(model, training, min(len(corpus), max(enough, 20_000)), dev_tokens)
+
+
+def _shape(width: int, encoders: int, decoders: int, pieces: int, overrides: Mapping[str, Any]) -> ModelSettings:
+    """The settings that the user left open are made to fit those that the user gave."""
+    multiple = math.lcm(2, overrides.get("heads", 1))
+    d_model = overrides.get("d_model", math.ceil(width / multiple) * multiple)
+    heads = max(n for n in range(1, 17) if d_model % n == 0 and (n <= 4 or d_model / n >= 32))
+    shape = {"d_model": d_model, "d_ff": 3 * d_model, "heads": heads, "vocab_size": pieces}
+    return override(ModelSettings(), {**shape, "encoder_layers": encoders, "decoder_layers": decoders, **overrides})
+
+
+def _merges(size: float, seen: float) -> int:
+    """A piece is worth having only if training meets it often."""
+    return _within(round(5.5 * math.sqrt(min(size, seen)), -2), 200, 32_000)
+
+
+def _dropout(epochs: float) -> float:
+    return round(_within(0.05 * math.log2(max(epochs, 1) / 2), 0, 0.3), 2)
+
+
+def _batch(seen: float, size: float) -> int:
+    return _within(round(min(0.8 * math.sqrt(seen), size / 8), -1), 200, 25_000)
+
+
+def _batch_for_steps(steps: float, size: float) -> int:
+    batch = 1000
+    for _ in range(8):  # the batch sets the tokens seen, which set the batch
+        batch = _batch(steps * batch, size)
+    return batch
+
+
+def _recipe(model: ModelSettings, seen: float, size: float, overrides: Mapping[str, Any]) -> TrainingSettings:
+    batch = overrides.get("batch_tokens", _batch(seen, size))
+    steps = seen / min(batch, size)
+    recipe: dict[str, Any] = {
+        "batch_tokens": batch,
+        "warmup_steps": _within(round(steps / 30), 5, 1000),
+        "validations": _within(round(math.sqrt(seen / 100_000)), 2, 30),
+    }
+    if overrides.get("optimizer") == "adam":
+        recipe.update(learning_rate=0.5 / model.d_model, weight_decay=0.0)
+        recipe.update(warmup_steps=_within(round(steps / 5), 5, 4000))
+    if overrides.get("schedule") == "paper":
+        warmup = overrides.get("warmup_steps", _within(round(steps / 5), 100, 4000))
+        recipe.update(warmup_steps=warmup, learning_rate=paper_peak(model.d_model, warmup))
+    return override(TrainingSettings(), {**recipe, **overrides})
+
+
+def check_memory(plan: Plan, corpus: Corpus) -> None:
+    """Refuse settings that would have the system end the process. The estimate errs on the low side."""
+    m = plan.model
+    weights = operations_per_token(m) / 6
+    kept_per_token = (m.encoder_layers + m.decoder_layers) * (8 * m.d_model + m.d_ff)
+    needed = 4 * (10 * weights + kept_per_token * min(plan.training.batch_tokens, _tokens(corpus)))
+    if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
+        raise DragomanError(
+            f"These settings need at least {needed / 1e9:,.0f} GB of memory, and this machine has "
+            f"{memory / 1e9:,.0f} GB. Lower d_model, d_ff, the layers or batch_tokens."
+        )
+
+
+def _tokens(corpus: Corpus) -> float:
+    """An estimate of the tokens a side, since there is no vocabulary yet. A very long line will be skipped."""
+    step = len(corpus) // 20_000 + 1
+    texts = corpus.sources[::step] + corpus.targets[::step]
+    size = sum(len(text[:2000].encode(errors="replace")) for text in texts) / len(texts)
+    return (size / _BYTES_PER_TOKEN + 1) * len(corpus)
+
+
+def _within(value: float, low: int | float, high: int | float) -> Any:
+    clamped = min(max(value, low), high)
+    return int(clamped) if isinstance(high, int) else clamped

@@ -1,0 +1,39 @@
+"""From text to the examples that a run trains on and the pairs that it is judged by."""
+
+import hashlib
+
+import numpy as np
+
+from dragoman.data.examples import Examples, encode_corpus
+from dragoman.formats import Corpus
+from dragoman.text.tokenizer import Tokenizer
+
+_DEV_PAIRS = 500
+
+
+def fingerprint(*corpora: Corpus) -> str:
+    digest = hashlib.sha256()
+    for texts in (side for corpus in corpora for side in (corpus.sources, corpus.targets)):
+        for start in range(0, len(texts), 10_000):
+            digest.update("\n".join(texts[start : start + 10_000]).encode(errors="replace") + b"\0")
+    return digest.hexdigest()
+
+
+def random_part(corpus: Corpus, pairs: int, seed: int) -> Corpus:
+    if pairs >= len(corpus):
+        return corpus
+    return corpus.part(np.sort(np.random.default_rng(seed).choice(len(corpus), pairs, replace=False)))
+
+
+def validation_pairs(dev: Corpus, tokenizer: Tokenizer, max_length: int, tokens: int) -> tuple[Corpus, int]:
+    """A fixed random choice of dev pairs with about so many tokens a side, and how many drawn were too long."""
+    dev = random_part(dev, 4 * _DEV_PAIRS, seed=0)
+    examples = encode_corpus(dev, tokenizer, max_length)
+    order = np.random.default_rng(0).permutation(len(examples))[:_DEV_PAIRS]
+    sizes = (examples.sources.lengths + examples.targets.lengths)[order] / 2
+    return dev.part(examples.kept[order[sizes.cumsum() - sizes < tokens]]), examples.too_long
+
+
+def length_ratio(examples: Examples) -> float:
+    """The target tokens per source token that 99% of the pairs stay under."""
+    return round(float(np.quantile(examples.targets.lengths / examples.sources.lengths, 0.99)), 3)

@@ -1,0 +1,128 @@
+"""`dragoman.train`: everything that can be refused quickly is refused here, before PyTorch is loaded."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dragoman.errors import DragomanError
+from dragoman.folder import PathLike
+from dragoman.formats import Corpus, read_corpus
+from dragoman.formats.multi30k import fetch_multi30k, is_multi30k
+from dragoman.settings import read_overrides
+from dragoman.training.budget import Budget
+from dragoman.training.checkpoint import Checkpoint, read_checkpoint
+from dragoman.training.display import Display
+from dragoman.training.job import Job
+from dragoman.training.output import claim
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """The scores are those of the model that was kept, by greedy search, and None without a dev set."""
+
+    folder: Path
+    steps: int
+    seconds: float
+    dev_bleu: float | None
+    dev_chrf: float | None
+
+
+def train(
+    corpus: PathLike,
+    target: PathLike | None = None,
+    *,
+    out: PathLike,
+    minutes: float | None = None,
+    steps: int | None = None,
+    epochs: int | None = None,
+    dev: PathLike | Sequence[PathLike] | None = None,
+    langs: Sequence[str] | None = None,
+    columns: str | Sequence[int | str] | None = None,
+    encoding: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    resume: bool = False,
+    quiet: bool = False,
+) -> TrainingResult:
+    """Train a translator on a file of pairs, or on two aligned files, and save it in the folder `out`.
+
+    The arguments are the options of `dragoman train`, with `settings` for --set. On Ctrl-C the run saves
+    itself, and then KeyboardInterrupt is raised.
+    """
+    overrides = {**(read_overrides(Path(config)) if config else {}), **(settings or {})}
+    job = Job(Path(out), Budget.of(minutes, steps, epochs), overrides, seed, threads, device, resume, quiet)
+    return run_job(job, lambda: read_corpora(corpus, target, dev, langs, columns, encoding))
+
+
+def run_job(job: Job, read: Callable[[], tuple[Corpus, Corpus | None]]) -> TrainingResult:
+    display = Display(job.quiet)
+    with claim(job.out, job.resume) as has_checkpoint:
+        earlier = _continued(read_checkpoint(job.out), job) if has_checkpoint else None
+        corpus, dev = read()
+        display.say(corpus.summary())
+        if dev:
+            display.say(dev.summary())
+        if job.resume and not earlier:
+            display.say(f"There is no checkpoint in {job.out} yet, so the run starts afresh.")
+        from dragoman.training.fit import fit
+
+        progress = fit(corpus, dev, job, earlier, display)
+    best = progress.best or {}
+    return TrainingResult(job.out, progress.step, progress.seconds, best.get("dev_bleu"), best.get("dev_chrf"))
+
+
+def read_corpora(
+    corpus: PathLike,
+    target: PathLike | None,
+    dev: PathLike | Sequence[PathLike] | None,
+    langs: Sequence[str] | None,
+    columns: str | Sequence[int | str] | None,
+    encoding: str | None,
+) -> tuple[Corpus, Corpus | None]:
+    """The training pairs, and the dev pairs if there are any."""
+    dev_files = [Path(file) for file in ([dev] if isinstance(dev, str | os.PathLike) else dev or [])]
+    if len(dev_files) > 2:
+        raise DragomanError("--dev takes one file of pairs or, given twice, the sources and then the targets.")
+    if target is None and is_multi30k(os.fspath(corpus)):
+        if columns and not dev_files:
+            raise DragomanError("Multi30k has no columns. For German to English, use --langs de en.")
+        pairs, dev_pairs = fetch_multi30k(langs)
+    else:
+        pair_columns = None if target and len(dev_files) == 1 else columns
+        second = Path(target) if target else None
+        pairs = read_corpus(Path(corpus), second, columns=pair_columns, encoding=encoding, langs=langs)
+        dev_pairs = None
+    if dev_files:
+        dev_columns = columns if len(dev_files) == 1 else None
+        dev_pairs = read_corpus(*dev_files, columns=dev_columns, encoding=encoding, langs=pairs.langs)
+    return pairs, dev_pairs
+
+
+def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
+    """The saved run under the job's budget, unless the job contradicts it or leaves it nothing to do."""
+    chosen = {"seed": earlier.seed, **vars(earlier.plan.model), **vars(earlier.plan.training)}
+    asked = {**job.overrides, **({} if job.seed is None else {"seed": job.seed})}
+    if asked.get("vocab_size", 0) > chosen["vocab_size"]:  # only an upper bound
+        del asked["vocab_size"]
+    for name, value in asked.items():
+        if value != chosen[name]:
+            raise DragomanError(
+                f"The run in {job.out} began with {name} {chosen[name]}, and cannot go on with {value}. "
+                "Leave that out, or choose another --out."
+            )
+    old, new, progress = earlier.budget, job.budget or earlier.budget, earlier.progress
+    if new.unit != old.unit:
+        raise DragomanError(f"The run in {job.out} has a budget of {old}. Resume it with --{old.unit}, or none.")
+    if progress.spent * old.amount >= new.amount:
+        state = f"has finished its {old}" if progress.spent == 1 else f"has already used more than {new}"
+        raise DragomanError(
+            f"The run in {job.out} {state}. To train it further, resume with a larger total, such as "
+            f"--{old.unit} {2 * old.amount:.10g}. To train a new model, choose another --out."
+        )
+    return dataclasses.replace(earlier, budget=new)

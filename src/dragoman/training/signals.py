@@ -1,0 +1,25 @@
+"""Letting a step finish, and the run save itself, when the user asks it to stop."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def deferred_stop() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM in the yielded list. When the block has ended, the first takes its usual effect."""
+    received: list[int] = []
+    wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {
+        kind: signal.signal(kind, lambda number, _: received.append(number))
+        for kind in wanted
+        if signal.getsignal(kind) is not None
+    }
+    try:
+        yield received
+    finally:
+        for kind, handler in previous.items():
+            signal.signal(kind, handler)
+    if received:
+        signal.raise_signal(received[0])

@@ -1,0 +1,316 @@
+"""Whole training runs, on a tiny model: what they learn, keep, refuse and survive."""
+
+import errno
+import json
+import math
+import os
+import pickle
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+import dragoman
+from dragoman import DragomanError, native
+from dragoman.nn.transformer import Transformer
+from dragoman.training import loop
+from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
+from dragoman.training.learner import Learner
+from dragoman.training.output import claim
+from dragoman.training.validation import Validator
+
+WORDS = {"red": "rot", "blue": "blau", "cat": "Katze", "dog": "Hund", "owl": "Eule", "old": "alt", "big": "groß"}
+TINY = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "dropout": 0.1, "batch_tokens": 200, "validations": 2}
+
+
+def write_pairs(path, count, seed=0):
+    draw = random.Random(seed)
+    sentences = [draw.choices(list(WORDS), k=draw.randint(1, 5)) for _ in range(count)]
+    path.write_text("".join(f"{' '.join(s)}\t{' '.join(map(WORDS.get, s))}\n" for s in sentences), encoding="utf-8")
+    return path
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return write_pairs(tmp_path / "pairs.tsv", 600)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "model"
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    """Drawing takes longer than these runs. The command-line tests draw."""
+    monkeypatch.setattr(loop, "draw_curve", lambda folder, records: None)
+
+
+def train(corpus, out, settings=None, **options):
+    budget = {} if {"minutes", "epochs"} & options.keys() else {"steps": 20}
+    return dragoman.train(corpus, out=out, settings=TINY | (settings or {}), **{"threads": 1, **budget, **options})
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def records(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def at_step(patch, number, action):
+    step = Learner.step
+
+    def wrapped(self, current, *arguments):
+        if current == number:
+            action()
+        return step(self, current, *arguments)
+
+    patch.setattr(Learner, "step", wrapped)
+
+
+def interrupted(corpus, out, step, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        at_step(patch, step, lambda: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            train(corpus, out, **options)
+
+
+@pytest.mark.parametrize("path", native.paths())
+def test_every_path_learns_to_translate(corpus, out, path, monkeypatch):
+    monkeypatch.setenv(native.SWITCH, path)
+    result = train(corpus, out, {"dropout": 0.0}, steps=200)
+    assert result.steps == 200
+    assert result.dev_chrf > 90
+    assert dragoman.load(out).translate(["old owl", "big red cat"]) == ["alt Eule", "groß rot Katze"]
+
+
+def test_the_papers_recipe_learns_too(corpus, out):
+    paper = {"optimizer": "adam", "schedule": "paper", "norm": "post", "tie_embeddings": False, "dropout": 0.0}
+    assert train(corpus, out, paper, steps=400).dev_chrf > 80
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_seed_alone_decides_the_weights(corpus, tmp_path, threads):
+    for name, seed in (("a", 5), ("b", 5), ("c", 6)):
+        torch.seed()
+        state = torch.get_rng_state()
+        train(corpus, tmp_path / name, epochs=1, seed=seed, threads=threads)
+        assert torch.equal(torch.get_rng_state(), state)
+    assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
+
+
+@pytest.mark.parametrize("stop", [7, 10, 19])
+def test_stopping_and_resuming_changes_nothing(corpus, tmp_path, out, stop):
+    train(corpus, tmp_path / "whole")
+    interrupted(corpus, out, stop)
+    assert read_checkpoint(out).progress.step == stop
+    assert isinstance(dragoman.load(out).translate("red"), str)
+    dragoman.train(corpus, out=out, resume=True, threads=1)
+    assert weights(out) == weights(tmp_path / "whole")
+    curves = [[(r["step"], r["loss"], r.get("dev_chrf")) for r in records(f)] for f in (out, tmp_path / "whole")]
+    assert curves[0] == curves[1]
+
+
+def test_minutes_cover_the_whole_run_across_a_stop(corpus, out, monkeypatch):
+    """On a clock that only steps move: one second each."""
+    now = [time.monotonic()]
+    step = Learner.step
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(Learner, "step", lambda *arguments: (now.append(now.pop() + 1), step(*arguments))[1])
+    interrupted(corpus, out, 25, minutes=1)
+    now[0] = time.monotonic()
+    result = dragoman.train(corpus, out=out, resume=True, threads=1)
+    assert 57 <= result.steps <= 61
+    assert 57 <= result.seconds <= 61
+
+
+def test_twelve_pairs_train_with_no_options_and_end_early(tmp_path, out, capsys):
+    corpus = write_pairs(tmp_path / "few.tsv", 12)
+    with corpus.open("a", encoding="utf-8") as file:
+        file.write("owl\t你好，猫\u200c！？\n" * 3)
+    dragoman.train(corpus, out=out, threads=1)
+    errors = capsys.readouterr().err
+    assert "No budget was given, so training takes up to 1 minute." in errors
+    assert dragoman.load(out).translate("owl") == "你好，猫\u200c！？"
+
+
+def test_the_best_model_is_kept_and_not_the_last(corpus, out, monkeypatch):
+    scores, seen = iter([30.0, 50.0, 40.0, 20.0]), []
+
+    def measure(self, turn):
+        seen.append(self._model.generator.bias.detach().clone())
+        return {"dev_bleu": 0.0, "dev_chrf": next(scores)}, None
+
+    monkeypatch.setattr(Validator, "measure", measure)
+    assert train(corpus, out, {"validations": 4}).dev_chrf == 50
+    assert torch.equal(dragoman.load(out).engine.model.generator.bias, seen[1])
+
+
+def test_lines_of_under_four_words_still_get_a_score_to_choose_by(tmp_path, out):
+    corpus = tmp_path / "short.tsv"
+    corpus.write_text("".join(f"{a} {b}\t{WORDS[a]} {WORDS[b]}\n" for a in WORDS for b in WORDS), encoding="utf-8")
+    result = train(corpus, out, {"dropout": 0.0}, dev=corpus, steps=120)
+    assert (result.dev_bleu, result.dev_chrf) == (0, 100)
+
+
+def test_a_huge_line_is_skipped_and_counted_in_the_corpus_and_the_dev_set(corpus, tmp_path, out, capsys):
+    dev = write_pairs(tmp_path / "dev.tsv", 30, seed=1)
+    for path in (corpus, dev):
+        with path.open("a") as file:
+            file.write("; " * 20000 + "\t" + "; " * 20000 + "\n")
+    train(corpus, out, dev=dev)
+    errors = capsys.readouterr().err
+    assert "Skipped 1 pair of more than 256 tokens" in errors
+    assert "Skipped 1 dev pair of more than 256 tokens" in errors
+
+
+def test_one_pair_trains_without_a_dev_set(tmp_path, out):
+    assert train(write_pairs(tmp_path / "one.tsv", 1), out).dev_chrf is None
+    assert isinstance(dragoman.load(out).translate("red"), str)
+
+
+def spoil_losses(patch, spoilt):
+    loss, calls = Transformer.loss, []
+
+    def wrapped(self, *arguments):
+        calls.extend([None] * torch.is_grad_enabled())
+        return loss(self, *arguments) * (math.nan if torch.is_grad_enabled() and spoilt(len(calls)) else 1)
+
+    patch.setattr(Transformer, "loss", wrapped)
+
+
+def test_one_nan_loss_is_skipped(corpus, out, monkeypatch, capsys):
+    spoil_losses(monkeypatch, lambda step: step == 5)
+    assert train(corpus, out).steps == 20
+    assert "Skipped step 5" in capsys.readouterr().err
+    assert read_checkpoint(out).arrays["updates"] == 19
+    assert [record["step"] for record in records(out) if record["loss"] is None] == [5]
+
+
+def test_lasting_nan_losses_stop_the_run_and_keep_the_last_good_model(corpus, out, monkeypatch):
+    spoil_losses(monkeypatch, lambda step: step >= 5)
+    with pytest.raises(DragomanError, match=r"diverged: by step 14 .* last good model is in"):
+        train(corpus, out, steps=100)
+    assert isinstance(dragoman.load(out).translate("red"), str)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_to_resume_from(corpus, tmp_path, out):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with pytest.MonkeyPatch.context() as patch:
+        at_step(patch, 20, lambda: patch.setattr(os, "fsync", fail))
+        with pytest.raises(DragomanError, match="No space left"):
+            train(corpus, out)
+    assert read_checkpoint(out).progress.step == 10
+    train(corpus, out, resume=True)
+    train(corpus, tmp_path / "whole")
+    assert weights(out) == weights(tmp_path / "whole")
+    assert files(out).keys() == files(tmp_path / "whole").keys()
+
+
+def test_a_finished_run_is_never_overwritten_but_can_be_extended(corpus, tmp_path, out):
+    train(corpus, out, resume=True)  # with no checkpoint yet, afresh
+    before, other = files(out), write_pairs(tmp_path / "other.tsv", 600, seed=9)
+    for source, options, message in [
+        (corpus, {}, "already holds a run.*--resume"),
+        (corpus, {"resume": True}, "has finished its 20 steps.*--steps 40"),
+        (corpus, {"resume": True, "minutes": 3}, "budget of 20 steps"),
+        (corpus, {"resume": True, "steps": 30, "seed": 2}, "began with seed 1"),
+        (corpus, {"resume": True, "steps": 30, "settings": {"d_model": 64}}, "began with d_model 32"),
+        (other, {"resume": True, "steps": 30}, "began on other text"),
+    ]:
+        with pytest.raises(DragomanError, match=message):
+            train(source, out, **options)
+        assert files(out) == before
+    assert train(corpus, out, resume=True, steps=30).steps == 30
+    (out / CHECKPOINT).unlink()
+    with pytest.raises(DragomanError, match=r"no checkpoint\.safetensors to resume from"):
+        train(corpus, out, resume=True, steps=40)
+
+
+def test_a_cut_or_pickled_checkpoint_is_refused_and_never_unpickled(corpus, tmp_path, out):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    interrupted(corpus, out, 3)
+    whole = (out / CHECKPOINT).read_bytes()
+    for content in (whole[: len(whole) // 2], pickle.dumps(Trap())):
+        (out / CHECKPOINT).write_bytes(content)
+        with pytest.raises(DragomanError, match=r"checkpoint\.safetensors is damaged"):
+            train(corpus, out, resume=True)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_two_runs_cannot_share_a_folder(corpus, out):
+    with claim(out, resume=False), pytest.raises(DragomanError, match="Another run is training"):
+        train(corpus, out)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"minutes": 1, "steps": 5}, "one budget"),
+        ({"minutes": math.nan}, "--minutes takes"),
+        ({"minutes": 0}, "--minutes takes"),
+        ({"steps": 2.5}, "--steps takes a whole number"),
+        ({"seed": -1}, "--seed"),
+        ({"threads": 0}, "threads"),
+        ({"device": "tpu"}, "no device called 'tpu'"),
+        ({"device": "cuda:99"}, "finds no cuda:99"),
+        ({"settings": {"dropuot": 0.1}}, "Did you mean dropout"),
+        ({"settings": {"dropout": 2}}, "from 0 to 0.9"),
+        ({"settings": {"heads": 5}}, "multiple of heads"),
+        ({"settings": {"vocab_size": 100}}, "vocab_size"),
+        ({"settings": {"max_length": 2, "vocab_size": 260}}, "Every pair"),
+        ({"settings": {"d_model": 8192, "d_ff": 65536, "encoder_layers": 100}}, "GB of memory"),
+        ({"config": "missing.toml"}, "missing.toml"),
+        ({"dev": "missing.tsv"}, "missing.tsv"),
+        ({"dev": ["a", "b", "c"]}, "--dev takes"),
+    ],
+)
+def test_a_wrong_option_is_refused_and_leaves_nothing_behind(corpus, out, options, message):
+    with pytest.raises(DragomanError, match=message):
+        train(corpus, out / "deeper", **options)
+    assert not out.exists()
+
+
+def test_out_may_not_be_a_file(corpus):
+    with pytest.raises(DragomanError, match="is a file"):
+        train(corpus, corpus)
+
+
+def command(corpus, out, *more):
+    settings = [word for name, value in TINY.items() for word in ("--set", f"{name}={value}")]
+    return [sys.executable, "-m", "dragoman", "train", corpus, "--out", out, "--threads", "1", *settings, *more]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_the_command_survives_a_signal_with_odd_paths_in_the_c_locale(tmp_path, stop):
+    corpus, out = write_pairs(tmp_path / "我的 pairs.tsv", 600), tmp_path / "模型 one"
+    options = {"env": os.environ | {"LANG": "C", "LC_ALL": "C"}, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(command(corpus, out, "--steps", "300"), **options) as process:
+        next(line for line in process.stderr if "step 1," in line)
+        process.send_signal(stop)
+        errors = process.stderr.read()
+    assert process.returncode != 0
+    assert ("--resume" in errors) == (stop == signal.SIGTERM)
+    assert "Traceback" not in errors
+
+    done = subprocess.run(command(corpus, out, "--resume"), stdout=subprocess.PIPE, check=True, **options)
+    assert f"in {out}" in done.stdout
+    assert "\x1b" not in done.stderr
+    assert (out / "curve.png").read_bytes().startswith(b"\x89PNG")
+    train(corpus, tmp_path / "whole", steps=300)
+    assert weights(out) == weights(tmp_path / "whole")
