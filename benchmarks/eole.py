@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean, harmonic_mean
 from typing import Any
 
 from sacrebleu import BLEU
@@ -27,16 +28,22 @@ SHAPE = {
 # Dragoman tells glibc to keep freed tensors for the next step. Eole does not, so do it on its behalf.
 KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 
-# In "bsz: 1527/1662/104; 3510/3820 tok/s" the second figure of each group counts target tokens.
-REPORT = re.compile(r"bsz: *\d+/ *(\d+)/ *\d+; *\d+/ *(\d+) tok/s")
+# In "bsz: 1527/1662/104; 3510/3820 tok/s" each group starts with source, then target tokens.
+REPORT = re.compile(r"bsz: *(\d+)/ *(\d+)/ *\d+; *\d+/ *(\d+) tok/s")
+
+
+@dataclass(frozen=True)
+class Speed:
+    source_batch: float
+    target_batch: float
+    tokens_per_second: float
 
 
 @dataclass(frozen=True)
 class Result:
     seconds: float
     peak_mb: float
-    batch_tokens: int
-    tokens_per_second: float
+    speed: Speed
     dev_bleu: float
     test_bleu: float
 
@@ -100,15 +107,14 @@ def measure(eole: Path, corpus: Path, folder: Path, steps: int) -> Result:
     config.write_text(json.dumps(settings(folder, steps), indent=2), encoding="utf-8")  # JSON is YAML
     training = run([eole, "train", "-config", config], log, environment=KEEP_MEMORY)
     dev_bleu, test_bleu = (_bleu(eole, corpus, folder, split) for split in ("val", "test2016"))
-    batch_tokens, speed = read_speed(log.read_text(encoding="utf-8"))
-    return Result(training.seconds, training.peak_mb, batch_tokens, speed, dev_bleu, test_bleu)
+    speed = read_speed(log.read_text(encoding="utf-8"))
+    return Result(training.seconds, training.peak_mb, speed, dev_bleu, test_bleu)
 
 
-def read_speed(log: str) -> tuple[int, float]:
-    """Target tokens a step and a second, leaving out the first report, which includes start-up."""
-    reports = [(int(batch), int(speed)) for batch, speed in REPORT.findall(log)[1:]]
-    tokens = sum(batch for batch, _ in reports)
-    return round(tokens / len(reports)), tokens / sum(batch / speed for batch, speed in reports)
+def read_speed(log: str) -> Speed:
+    """Leaves out the first report, which includes start-up."""
+    sources, targets, rates = zip(*(map(int, report) for report in REPORT.findall(log)[1:]), strict=True)
+    return Speed(fmean(sources), fmean(targets), harmonic_mean(rates, weights=targets))
 
 
 def _bleu(eole: Path, corpus: Path, folder: Path, split: str) -> float:
