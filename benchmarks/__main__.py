@@ -26,9 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--eole", type=Path, help="the eole executable; without it, that part is left out")
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part alone; may be repeated")
     parser.add_argument("--out", type=Path, default=runs, help="a new folder for results, models and logs")
-    parser.add_argument(
-        "--fraction", type=float, default=1, help="spend this share of each budget, as a trial"
-    )
+    parser.add_argument("--fraction", type=float, default=1, help="spend this share of each budget, as a trial")
     arguments = parser.parse_args()
 
     wanted = arguments.only or [name for name in PARTS if name != "eole" or arguments.eole]

@@ -11,9 +11,7 @@ from benchmarks.process import THREADS, Finished, run
 DRAGOMAN = (sys.executable, "-m", "dragoman")
 
 
-def train(
-    model: Path, *arguments: object, stop_when: Callable[[float], bool] = lambda seconds: False
-) -> Finished:
+def train(model: Path, *arguments: object, stop_when: Callable[[float], bool] = lambda seconds: False) -> Finished:
     command = [*DRAGOMAN, "train", *arguments, "--out", model, "--threads", THREADS]
     return run(command, model.with_suffix(".train.log"), stop_when=stop_when)
 
