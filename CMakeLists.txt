@@ -24,7 +24,7 @@ find_package(nanobind CONFIG REQUIRED)
 # function compiled for a newer processor into the code for an older one.
 function(add_kernels name)
   nanobind_add_module(${name} NOMINSIZE
-    csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/orthogonalize.cpp
+    csrc/adamw.cpp csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/orthogonalize.cpp
     csrc/product.cpp csrc/project.cpp)
   target_compile_options(${name} PRIVATE
     -DDRAGOMAN_MODULE=${name} -fno-math-errno -fno-strict-aliasing -ffp-contract=fast -Wall -Wno-psabi ${ARGN})

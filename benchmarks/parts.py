@@ -53,19 +53,20 @@ def against_eole(job: Job) -> Iterator[Figure]:
 
 
 def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
-    model = job.out / "equal-shape"
     batch_tokens = round((peer.speed.source_batch + peer.speed.target_batch) / 2)
-    settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1}
-    options = [f"--set={name}={value}" for name, value in settings.items()]
-    training = ours.train(model, *_with_dev(job.data), "--steps", job.steps(SPEED_STEPS), *options)
-    first, *_, last = ours.curve(model)
-    tokens = last["tokens"] - first["tokens"]
-    batch = tokens / (last["step"] - first["step"])
-    speed = tokens / (last["train_seconds"] - first["train_seconds"])
-    yield Figure("Equal shape: target tokens a step", batch, peer.speed.target_batch)
-    yield Figure("Equal shape: target tokens a second", speed, peer.speed.tokens_per_second)
-    yield Figure("Equal shape: times Eole's speed", speed / peer.speed.tokens_per_second)
-    yield Figure("Equal shape: peak memory, MB", training.peak_mb, peer.peak_mb)
+    for name, more in (("Equal shape", {}), ("Equal shape, full softmax", {"softmax_samples": 0})):
+        model = job.out / ("full-softmax" if more else "equal-shape")
+        settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, **more}
+        options = [f"--set={name}={value}" for name, value in settings.items()]
+        training = ours.train(model, *_with_dev(job.data), "--steps", job.steps(SPEED_STEPS), *options)
+        first, *_, last = ours.curve(model)
+        tokens = last["tokens"] - first["tokens"]
+        batch = tokens / (last["step"] - first["step"])
+        speed = tokens / (last["train_seconds"] - first["train_seconds"])
+        yield Figure(f"{name}: target tokens a step", batch, peer.speed.target_batch)
+        yield Figure(f"{name}: target tokens a second", speed, peer.speed.tokens_per_second)
+        yield Figure(f"{name}: times Eole's speed", speed / peer.speed.tokens_per_second)
+        yield Figure(f"{name}: peak memory, MB", training.peak_mb, peer.peak_mb)
 
 
 def _race(job: Job, peer: eole.Result) -> Iterator[Figure]:

@@ -109,14 +109,21 @@ void py_add_norm_backward(Array total, double rate, std::uint32_t seed, Array ga
                     for_norm(d_gain, 1), for_norm(d_bias, 1));
 }
 
-double py_projected_loss(Array x_, Array weight_, Array bias_, Indices labels, double smoothing, Array d_x_,
-                         Array d_weight, Array d_bias) {
+double py_projected_loss(Array x_, Array weight_, Array bias_, Indices labels, Array spread, double smoothing,
+                         Array d_x_, Array d_weight, Array d_bias) {
   const Matrix x = matrix(x_, labels.size()), weight = matrix(weight_, kAny, x.columns);
   const Matrix bias = matrix(bias_, 1, weight.rows), d_x = like_or_absent(d_x_, x);
   require(std::all_of(labels.data(), labels.data() + x.rows, [&](Index i) { return i >= 0 && i < weight.rows; }),
           "a label is out of range");
-  return projected_loss(x, weight, bias, labels.data(), smoothing, d_x, d_x ? like(d_weight, weight) : Matrix{},
-                        d_x ? like(d_bias, bias) : Matrix{});
+  return projected_loss(x, weight, bias, labels.data(), {float(smoothing), like(spread, bias)}, d_x,
+                        d_x ? like(d_weight, weight) : Matrix{}, d_x ? like(d_bias, bias) : Matrix{});
+}
+
+void py_adamw(Array weights_, Array gradient, Array mean, Array variance, double beta1, double beta2, double epsilon,
+              double rate, double keep) {
+  const Matrix weights = matrix(weights_, 1);
+  adamw(weights, like(gradient, weights), like(mean, weights), like(variance, weights),
+        {float(beta1), float(beta2), float(epsilon), float(rate), float(keep)});
 }
 
 void py_orthogonalize(Array stack_, Index count, Array steps) {
@@ -156,6 +163,7 @@ void define_all(nb::module_& module) {
   define(module, "add_norm", py_add_norm);
   define(module, "add_norm_backward", py_add_norm_backward);
   define(module, "projected_loss", py_projected_loss);
+  define(module, "adamw", py_adamw);
   define(module, "orthogonalize", py_orthogonalize);
   module.def("supported", supported);
   module.def("product_seconds", [] { return std::pair(product_time().packing, product_time().multiplying); });

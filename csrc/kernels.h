@@ -41,8 +41,19 @@ void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total,
                        Matrix d_update, Matrix d_gain, Matrix d_bias);
 
 // The mean smoothed cross-entropy of softmax(x weight^T + bias) and, if d_x is present, its gradients.
-double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, float smoothing, Matrix d_x,
+// A share of each target goes not to its label but to all classes, in the proportions `spread`.
+struct Smoothing {
+  float share;
+  Matrix spread;
+};
+double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing, Matrix d_x,
                       Matrix d_weight, Matrix d_bias);
+
+// Updates the running mean and variance of the gradient, and then the weights. All four are vectors.
+struct AdamStep {
+  float beta1, beta2, epsilon, rate, keep;
+};
+void adamw(Matrix weights, Matrix gradient, Matrix mean, Matrix variance, AdamStep step);
 
 // Newton-Schulz steps, in place, on `count` matrices stacked by rows. Each row of `steps` is (a, b, c).
 void orthogonalize(Matrix stack, Index count, Matrix steps);

@@ -10,28 +10,30 @@
 namespace dragoman {
 namespace {
 
-// Returns the row's loss, and replaces its logits by weight (softmax - smoothed label).
-float cross_entropy(float* logits, Index classes, Index label, float smoothing, float weight) {
-  Floats tops = splat(-kInfinity), logit_total = {}, exp_total = {};
+// Returns the row's loss, and replaces its logits by weight (softmax - target).
+float cross_entropy(float* logits, Index label, Smoothing smoothing, float weight) {
+  const Index classes = smoothing.spread.columns;
+  const float* spread = smoothing.spread.data;
+  Floats tops = splat(-kInfinity), spread_total = {}, exp_total = {};
   each_vector(classes, [&](Index i, auto lanes) { tops = at_least(tops, lanes.load(logits + i, -kInfinity)); });
   const float top = largest(tops), right = logits[label];
   each_vector(classes, [&](Index i, auto lanes) {
-    logit_total += lanes.load(logits + i);
+    spread_total += lanes.load(logits + i) * lanes.load(spread + i);
     const Floats e = exp(lanes.load(logits + i, -kInfinity) - top);
     exp_total += e;
     lanes.store(logits + i, e);
   });
-  const float partition = sum(exp_total);
-  each_vector(classes, [=, scale = weight / partition, uniform = weight * smoothing / classes](Index i, auto lanes) {
-    lanes.store(logits + i, lanes.load(logits + i) * scale - uniform);
+  const float partition = sum(exp_total), share = smoothing.share;
+  each_vector(classes, [=, scale = weight / partition](Index i, auto lanes) {
+    lanes.store(logits + i, lanes.load(logits + i) * scale - lanes.load(spread + i) * (weight * share));
   });
-  logits[label] -= weight * (1 - smoothing);
-  return top + std::log(partition) - (1 - smoothing) * right - smoothing * sum(logit_total) / classes;
+  logits[label] -= weight * (1 - share);
+  return top + std::log(partition) - (1 - share) * right - share * sum(spread_total);
 }
 
 }  // namespace
 
-double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, float smoothing, Matrix d_x,
+double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing, Matrix d_x,
                       Matrix d_weight, Matrix d_bias) {
   Totals totals(d_x ? std::vector{d_weight, d_bias} : std::vector<Matrix>{});
   std::vector<float> losses(x.rows);
@@ -48,7 +50,7 @@ double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels,
       multiply(left.rows_of(x.rows_in(block)), by_class, logits, bias);
       for (Index row = block.begin; row < block.end; ++row) {
         float* entries = logits[row - block.begin];
-        losses[row] = cross_entropy(entries, weight.rows, labels[row], smoothing, 1.0f / x.rows);
+        losses[row] = cross_entropy(entries, labels[row], smoothing, 1.0f / x.rows);
         if (d_x) add_to(mine[1].data, entries, weight.rows);
       }
       if (!d_x) return;

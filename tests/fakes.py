@@ -29,7 +29,7 @@ class RuleModel(Seq2Seq):
         pairs = zip(unpack(source), unpack(inputs), strict=True)
         return torch.stack([self.rule(s, fed[1 : n + 1]) for s, fed in pairs for n in range(len(fed))])
 
-    def loss(self, source, inputs, labels, smoothing=0.0):
+    def loss(self, source, inputs, labels, smoothing=0.0, samples=0):
         return torch.nn.functional.cross_entropy(self(source, inputs), labels, label_smoothing=smoothing)
 
     def start(self, source):

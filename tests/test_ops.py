@@ -169,15 +169,33 @@ def test_dropout_keeps_its_share_of_entries_independently(path):
 @given(seeds, rows, widths, st.one_of(st.integers(1, 70), st.just(900)), st.sampled_from([0, 0.1]))
 def test_loss_agrees(path, seed, tokens, width, classes, smoothing):
     x, weight, bias = leaves(seed, (tokens, width), (classes, width), (classes,))
-    labels = torch.randint(classes, (tokens,))
+    labels, spread = torch.randint(classes, (tokens,)), torch.randn(classes).softmax(0)
 
     def compute(backend):
-        return [tokens * backend.projected_loss(x, weight * width**-0.5, bias, labels, smoothing)]
+        return [tokens * backend.projected_loss(x, weight * width**-0.5, bias, labels, spread, smoothing)]
 
     error = PRODUCT_ERROR.get(path, EXACT)
     assert_agree(compute, [x, weight, bias], error)
     with torch.no_grad():
         assert_near(compute(ops)[0], compute(reference)[0], error)
+
+
+@quick
+@given(seeds, st.one_of(widths, st.just(20_001)))
+def test_adamw_agrees(path, seed, size):
+    found = [leaf.detach() for leaf in leaves(seed, size, size, size, size)]
+    found[3].square_()
+    wanted, step = [vector.clone() for vector in found], reference.AdamStep(0.9, 0.98, 1e-3, 0.1, 0.99)
+    ops.adamw(*found, step)
+    reference.adamw(*wanted, step)
+    torch.testing.assert_close(found, wanted)
+
+
+def test_a_look_up_adds_to_a_gradient_that_is_there():
+    [table], tokens = leaves(0, (9, 4)), torch.tensor([3, 3, 7])
+    for _ in range(2):
+        (ops.look_up(table, tokens) * ops.look_up(table, tokens)).sum().backward()
+    torch.testing.assert_close(table.grad, 4 * table * tokens.bincount(minlength=9)[:, None])
 
 
 @quick
@@ -190,9 +208,9 @@ def test_orthogonalizing_agrees(path, seed, count, height, width):
 @pytest.mark.parametrize("shape", [(32, 96), (96, 32), (32, 32)])
 def test_orthogonalizing_levels_the_singular_values(path, shape):
     u, _, v = torch.linalg.svd(leaves(0, shape)[0].detach(), full_matrices=False)
-    x = u * torch.logspace(0, -1.5, 32) * 1e-6 @ v
+    x = u * torch.logspace(0, -1.2, 32) * 1e-6 @ v
     result, nothing = ops.orthogonalize(torch.stack([x, x * 0]))
-    assert torch.allclose(u.T @ result @ v.T, torch.eye(32), atol=0.25)
+    assert torch.allclose(u.T @ result @ v.T, torch.eye(32), atol=0.3)
     assert not nothing.any()
 
 
@@ -205,7 +223,7 @@ def test_kernels_refuse_what_they_cannot_safely_read(name, monkeypatch):
     with pytest.raises(ValueError, match="offsets"):
         ops.attention(x, x, x, Layout([5]), Layout([4]), 2, False)
     with pytest.raises(ValueError, match="label"):
-        ops.projected_loss(x, x, x[:, 0], torch.tensor([0, 1, 2, 4]), 0.1)
+        ops.projected_loss(x, x, x[:, 0], torch.tensor([0, 1, 2, 4]), x[:, 0], 0.1)
 
 
 def test_an_unknown_path_is_refused_with_the_choices(monkeypatch):

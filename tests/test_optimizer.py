@@ -8,7 +8,7 @@ from dragoman import native
 from dragoman.nn.transformer import Transformer
 from dragoman.ops.reference import orthogonalize
 from dragoman.settings import ModelSettings, TrainingSettings
-from dragoman.training.optimizer import Optimizer
+from dragoman.training.optimizer import AVERAGE_EVERY, Optimizer
 from dragoman.training.schedule import paper_peak, rate_at
 
 
@@ -23,7 +23,7 @@ def give_gradients(*models):
     for parameters in zip(*(model.parameters() for model in models), strict=True):
         gradient = torch.randn_like(parameters[0])
         for parameter in parameters:
-            parameter.grad = gradient.clone()
+            parameter.grad = gradient.clone() if parameter.grad is None else parameter.grad.copy_(gradient)
 
 
 def test_adam_with_clipping_equals_pytorchs(model):
@@ -64,12 +64,14 @@ def test_a_gradient_that_is_not_finite_changes_nothing(model):
 
 def test_averaging_over_the_whole_run_gives_the_mean_and_is_undone(model):
     optimizer, seen = Optimizer(model, TrainingSettings(average_share=1.0)), []
-    for _ in range(4):
+    for _ in range(4 * AVERAGE_EVERY):
         give_gradients(model)
         optimizer.step(1)
         seen.append(model.generator.bias.detach().clone())
     with optimizer.averaged():
-        torch.testing.assert_close(model.generator.bias.data, torch.stack(seen).mean(0))
+        torch.testing.assert_close(
+            model.generator.bias.data, torch.stack(seen[AVERAGE_EVERY - 1 :: AVERAGE_EVERY]).mean(0)
+        )
     assert torch.equal(model.generator.bias, seen[-1])
 
 

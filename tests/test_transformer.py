@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from dragoman import native, ops
+from dragoman.nn.shortlist import shortlist
 from dragoman.nn.transformer import Transformer, sinusoids
 from dragoman.ops import reference
 from dragoman.ops.packed import Packed
@@ -122,6 +123,27 @@ def test_the_loss_is_smoothed_over_the_allowed_tokens_alone():
     assert log_p[:, ::2].isneginf().all()
     wanted = -0.8 * log_p[range(3), labels].mean() - 0.2 * log_p[:, 1::2].mean()
     assert model.loss(source, inputs, labels, 0.2).item() == pytest.approx(wanted.item(), rel=5e-3)
+
+
+@torch.no_grad()
+def test_a_shortlist_is_exact_when_the_tokens_left_out_are_alike():
+    model = random_model()
+    model.table("output")[10:] = model.table("output")[10].clone()
+    model.generator.bias[10:] = 2.0
+    batch = Packed.of([range(10)])
+    exact = model.loss(batch, batch, batch.values.flip(0), 0.2).item()
+    assert model.loss(batch, batch, batch.values.flip(0), 0.2, samples=3).item() == pytest.approx(exact, rel=1e-3)
+
+
+def test_a_shortlist_holds_the_labels_and_draws_evenly_from_the_other_allowed_tokens():
+    torch.manual_seed(0)
+    allowed, labels, total = torch.arange(20) >= 4, torch.tensor([9, 5, 9]), torch.zeros(20)
+    for _ in range(2000):
+        tokens, counts, places = shortlist(allowed, labels, samples=4)
+        assert len(tokens.unique()) == 6
+        assert torch.equal(tokens[places], labels)
+        total[tokens] += counts / 2000
+    torch.testing.assert_close(total, allowed.float(), atol=0.15, rtol=0)
 
 
 def test_dropout_acts_in_training_alone():

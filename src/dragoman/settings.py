@@ -63,6 +63,7 @@ class TrainingSettings(_Checked):
     warmup_steps: int = _between(60, 0, 10**9)
     decay_share: float = _between(0.7, 0, 1)
     label_smoothing: float = _between(0.1, 0, 0.9)
+    softmax_samples: int = _between(800, 0, 256_000)
     clip_norm: float = _between(1.0, 0, 1e9)
     average_share: float = _between(0.05, 0, 1)
     validations: int = _between(8, 1, 10_000)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dragoman import ops
 from dragoman.nn.decoding import CachedDecoder, Context, Past
 from dragoman.nn.seq2seq import DecoderState, Seq2Seq
+from dragoman.nn.shortlist import shortlist
 from dragoman.ops.packed import Layout, Packed
 from dragoman.settings import MAX_TOKENS, ModelSettings
 
@@ -24,9 +25,9 @@ def sinusoids(length: int, d_model: int) -> Tensor:
 
 
 def linear(inputs: int, outputs: int, last: bool = False) -> nn.Linear:
-    """A sublayer's last matrix starts at zero, so that each layer begins by passing its input on."""
+    """Small weights learn sooner. A sublayer's last matrix starts at zero, so a new layer passes its input on."""
     layer = nn.Linear(inputs, outputs)
-    nn.init.xavier_uniform_(layer.weight, gain=0 if last else 1)
+    nn.init.xavier_uniform_(layer.weight, gain=0 if last else 0.5)
     nn.init.zeros_(layer.bias)
     return layer
 
@@ -43,7 +44,7 @@ class PositionalEmbedding(nn.Module):
 
     def forward(self, table: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
         scale = math.sqrt(table.shape[1])
-        x = torch.add(self.encoding.index_select(0, positions), table.index_select(0, tokens), alpha=scale)
+        x = torch.add(self.encoding.index_select(0, positions), ops.look_up(table, tokens), alpha=scale)
         return ops.add(None, x, self.dropout if self.training else 0)
 
 
@@ -202,12 +203,12 @@ class Generator(nn.Module):
         """[tokens, d_model] -> logits, [tokens, vocab_size]."""
         return nn.functional.linear(x, table, self.bias.masked_fill(~self.allowed, -math.inf)).float()
 
-    def loss(self, table: Tensor, x: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-        """§5.4. Cross-entropy with label smoothing. Every label must be allowed."""
-        tokens = self.allowed.nonzero().squeeze(1)
-        places = (self.allowed.cumsum(0) * self.allowed - 1)[labels]
-        weight, bias = table.index_select(0, tokens), self.bias.index_select(0, tokens)
-        return ops.projected_loss(x, weight, bias, places, smoothing)
+    def loss(self, table: Tensor, x: Tensor, labels: Tensor, smoothing: float, samples: int) -> Tensor:
+        """§5.4. Cross-entropy with label smoothing, over the allowed tokens or a shortlist that stands for them."""
+        tokens, counts, places = shortlist(self.allowed, labels, samples)
+        spread, boost = counts / counts.sum(), counts.log()
+        weight, bias = ops.look_up(table, tokens), self.bias.index_select(0, tokens) + boost
+        return ops.projected_loss(x, weight, bias, places, spread, smoothing) + smoothing * spread @ boost
 
 
 class Transformer(Seq2Seq):
@@ -219,7 +220,7 @@ class Transformer(Seq2Seq):
         self.tied = settings.tie_embeddings
         self.embeddings = nn.ParameterDict()
         for name in ["shared"] if self.tied else ["source", "target", "output"]:
-            self.embeddings[name] = torch.randn(settings.vocab_size, settings.d_model) / math.sqrt(settings.d_model)
+            self.embeddings[name] = torch.randn(settings.vocab_size, settings.d_model) / (4 * settings.d_model**0.5)
         self.embed = PositionalEmbedding(settings)
         self.encoder = Encoder(settings, EncoderLayer, settings.encoder_layers)
         self.decoder = Decoder(settings, DecoderLayer, settings.decoder_layers)
@@ -239,8 +240,10 @@ class Transformer(Seq2Seq):
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         return self.generator(self.table("output"), self.decode(self.encode(source), inputs))
 
-    def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-        return self.generator.loss(self.table("output"), self.decode(self.encode(source), inputs), labels, smoothing)
+    def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0) -> Tensor:
+        return self.generator.loss(
+            self.table("output"), self.decode(self.encode(source), inputs), labels, smoothing, samples
+        )
 
     def start(self, source: Packed) -> DecoderState:
         contexts = self.encode(source)

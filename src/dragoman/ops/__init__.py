@@ -12,10 +12,16 @@ from torch import Tensor, nn
 from dragoman import native
 from dragoman.ops import fused, pytorch
 from dragoman.ops.packed import Layout
+from dragoman.ops.reference import AdamStep
 
 
 def _backend(x: Tensor) -> ModuleType:
     return fused if x.is_cpu and x.dtype == torch.float32 and native.path() != native.PYTORCH else pytorch
+
+
+def look_up(table: Tensor, tokens: Tensor) -> Tensor:
+    """table[tokens]. Where the table has a gradient to add to, only the rows that were used are touched."""
+    return nn.functional.embedding(tokens, table, sparse=table.is_cpu and table.grad is not None)
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
@@ -34,8 +40,12 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNor
     return _backend(x).add_norm(x, update, dropout, norm)
 
 
-def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    return _backend(x).projected_loss(x, weight, bias, labels, smoothing)
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
+    return _backend(x).projected_loss(x, weight, bias, labels, spread, smoothing)
+
+
+def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:
+    _backend(weights).adamw(weights, gradient, mean, variance, step)
 
 
 def orthogonalize(x: Tensor) -> Tensor:

@@ -32,8 +32,12 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNor
     return _AddNorm.apply(x, update, norm.weight, norm.bias, dropout, norm.eps)
 
 
-def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    return _ProjectedLoss.apply(x, weight, bias, labels, smoothing, torch.is_grad_enabled())
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
+    return _ProjectedLoss.apply(x, weight, bias, labels, spread, smoothing, torch.is_grad_enabled())
+
+
+def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: reference.AdamStep) -> None:
+    kernels().adamw(weights.numpy(), gradient.numpy(), mean.numpy(), variance.numpy(), *map(float, step))
 
 
 def orthogonalize(x: Tensor) -> Tensor:
@@ -139,14 +143,21 @@ class _ProjectedLoss(Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float, learning: bool
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        labels: Tensor,
+        spread: Tensor,
+        smoothing: float,
+        learning: bool,
     ) -> Tensor:
         gradients = [_like(tensor) if learning else None for tensor in (x, weight, bias)]
         ctx.save_for_backward(*gradients)
-        inputs = map(_view, (x, weight, bias, labels))
+        inputs = map(_view, (x, weight, bias, labels, spread))
         return x.new_tensor(kernels().projected_loss(*inputs, float(smoothing), *map(_view, gradients)))
 
     @staticmethod
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
         gradients = ctx.saved_tensors if d_loss == 1 else [gradient * d_loss for gradient in ctx.saved_tensors]
-        return *gradients, None, None, None
+        return *gradients, None, None, None, None

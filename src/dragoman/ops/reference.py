@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +10,9 @@ from torch.nn import functional
 
 from dragoman.ops.packed import Layout
 
-NEWTON_SCHULZ = ((7.7538, -21.5729, 15.278), (3.3935, -2.4966, 0.4953), (2.3897, -1.7226, 0.4123))
+NEWTON_SCHULZ = ((6.6469, -17.394, 12.0902), (2.5382, -1.8462, 0.4252))
 """Each odd quintic is the one nearest to 1 on the range that the last one leaves (Remez's algorithm).
-Together they bring every singular value from 0.015 to 1 within 0.17 of 1."""
+Together they bring every singular value from 0.05 to 1 within 0.23 of 1. A third step trained no better."""
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
@@ -63,10 +64,25 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNor
     return total, functional.layer_norm(total, norm.normalized_shape, norm.weight, norm.bias, norm.eps)
 
 
-def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-    """The mean of -(1 - ε) log p(label) - ε mean(log p), where p = softmax(x Wᵀ + b)."""
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
+    """The mean of -(1 - ε) log p(label) - ε Σ spread log p, where p = softmax(x Wᵀ + b) and Σ spread = 1."""
     log_p = functional.linear(x, weight, bias).float().log_softmax(-1)
-    return -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * log_p.mean())
+    return -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * (log_p @ spread).mean())
+
+
+class AdamStep(NamedTuple):
+    beta1: float
+    beta2: float
+    epsilon: float
+    rate: float
+    keep: float  # the share of each weight that decay leaves
+
+
+def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:
+    """In place: m ← β₁ m + (1 - β₁) g;  v ← β₂ v + (1 - β₂) g²;  w ← keep w - rate m / (√v + ε)."""
+    mean.lerp_(gradient, 1 - step.beta1)
+    variance.lerp_(gradient.square(), 1 - step.beta2)
+    weights.mul_(step.keep).addcdiv_(mean, variance.sqrt().add_(step.epsilon), value=-step.rate)
 
 
 def orthogonalize(x: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class Learner:
 
     def __init__(self, plan: Plan, examples: Examples, seed: int, device: torch.device) -> None:
         self._examples, self._seed, self._device = examples, seed, device
-        self._smoothing = plan.training.label_smoothing
+        self._smoothing, self._samples = plan.training.label_smoothing, plan.training.softmax_samples
         self._reseed(0)
         self.model = Transformer(plan.model)
         # The model may write what the targets contain, and starts out knowing how common each token is.
@@ -32,7 +32,7 @@ class Learner:
         """Learn from these examples. Returns the loss, NaN if the step had to be skipped, and the target tokens."""
         self._reseed(number)
         batch = make_batch(self._examples, indices, self._device)
-        loss = self.model.loss(batch.source, batch.inputs, batch.labels, self._smoothing)
+        loss = self.model.loss(batch.source, batch.inputs, batch.labels, self._smoothing, self._samples)
         if not math.isfinite(value := loss.item()):
             return math.nan, len(batch.labels)
         loss.backward()

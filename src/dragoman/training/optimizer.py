@@ -10,29 +10,33 @@ from torch import Tensor
 
 from dragoman import ops
 from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.ops.reference import AdamStep
 from dragoman.settings import TrainingSettings
 
 EPSILON = 1e-9
+AVERAGE_EVERY = 8  # updates
 
 
 class Optimizer:
-    """Moves the model's parameters into one flat vector, so that an update is a few large operations.
+    """Moves the model's parameters and gradients into flat vectors, so that an update is a few large operations.
 
-    The vector holds Muon's matrices, grouped by shape, then AdamW's matrices, then the biases and gains.
+    Each holds Muon's matrices, grouped by shape, then AdamW's matrices, then the biases and gains.
     """
 
     def __init__(self, model: Seq2Seq, settings: TrainingSettings) -> None:
         self.settings = settings
         hidden = sorted(model.hidden_matrices() if settings.optimizer == "muon" else [], key=lambda p: p.shape)
         rest = sorted((p for p in model.parameters() if all(p is not q for q in hidden)), key=lambda p: -p.ndim)
-        self._parameters = hidden + rest
+        parameters = hidden + rest
         self._stacks = [(len(list(group)), *shape) for shape, group in itertools.groupby(p.shape for p in hidden)]
         self._muon_end = sum(p.numel() for p in hidden)
-        self._matrices_end = sum(p.numel() for p in self._parameters if p.ndim > 1)
+        self._matrices_end = sum(p.numel() for p in parameters if p.ndim > 1)
 
-        self.weights = torch.cat([p.detach().flatten() for p in self._parameters])
-        for p, part in zip(self._parameters, self.weights.split([p.numel() for p in self._parameters]), strict=True):
-            p.data = part.view_as(p)
+        self.weights = torch.cat([p.detach().flatten() for p in parameters])
+        self._gradient = torch.zeros_like(self.weights)
+        sizes = [p.numel() for p in parameters]
+        for p, weight, gradient in zip(parameters, self.weights.split(sizes), self._gradient.split(sizes), strict=True):
+            p.data, p.grad = weight.view_as(p), gradient.view_as(p)
         self.average = self.weights.clone()
         self._momentum = torch.zeros_like(self.weights)
         self._variance = torch.zeros_like(self.weights[self._muon_end :])
@@ -50,24 +54,26 @@ class Optimizer:
 
     def step(self, rate: float) -> bool:
         """Spend the gradients, at `rate` times the settings' rates. Changes nothing unless they are finite."""
-        gradient = torch.cat([p.grad.view(-1) for p in self._parameters])  # type: ignore[union-attr]
-        for p in self._parameters:
-            p.grad = None
-        norm = math.sqrt(gradient @ gradient)
-        if not math.isfinite(norm):
-            return False
-        if 0 < self.settings.clip_norm < norm:
-            gradient *= self.settings.clip_norm / norm
-        self._updates += 1
-        self._muon(gradient[: self._muon_end], rate * self.settings.muon_rate)
-        self._adamw(gradient[self._muon_end :], rate * self.settings.learning_rate)
-        # The average reaches back over the last `average_share` of the updates so far.
-        self.average.lerp_(self.weights, 1 / max(1.0, self.settings.average_share * int(self._updates)))
-        return True
+        norm = math.sqrt(self._gradient @ self._gradient)
+        if math.isfinite(norm):
+            if 0 < self.settings.clip_norm < norm:
+                self._gradient *= self.settings.clip_norm / norm
+            self._updates += 1
+            self._muon(rate * self.settings.muon_rate)
+            self._adamw(rate * self.settings.learning_rate)
+            if self._updates % AVERAGE_EVERY == 0:
+                self._blend_in(self.average)
+        self._gradient.zero_()
+        return math.isfinite(norm)
 
-    def _muon(self, gradient: Tensor, rate: float) -> None:
+    def _blend_in(self, average: Tensor) -> None:
+        """The average reaches back over the last `average_share` of the updates so far."""
+        average.lerp_(self.weights, 1 / max(1.0, self.settings.average_share * int(self._updates) / AVERAGE_EVERY))
+
+    def _muon(self, rate: float) -> None:
         """Nesterov momentum, with each matrix's update replaced by the nearest orthogonal one (Jordan 2024)."""
         beta, weights = self.settings.muon_momentum, self.weights[: self._muon_end]
+        gradient = self._gradient[: self._muon_end]
         direction = gradient.lerp_(self._momentum[: self._muon_end].lerp_(gradient, 1 - beta), beta)
         weights *= 1 - rate * self.settings.weight_decay
         sizes = [math.prod(shape) for shape in self._stacks]
@@ -75,21 +81,27 @@ class Optimizer:
             scale = math.sqrt(max(1, shape[1] / shape[2]))
             stack.view(shape).sub_(ops.orthogonalize(update.view(shape)), alpha=rate * scale)
 
-    def _adamw(self, gradient: Tensor, rate: float) -> None:
+    def _adamw(self, rate: float) -> None:
         """Adam (Kingma and Ba 2015), with weight decay on the matrices kept apart from the gradient."""
         beta1, beta2, updates = self.settings.beta1, self.settings.beta2, int(self._updates)
-        mean = self._momentum[self._muon_end :].lerp_(gradient, 1 - beta1)
-        self._variance.lerp_(gradient.square_(), 1 - beta2)
+        # Both running averages start from zero. Their corrections fold into the rate and into ε.
         correction = math.sqrt(1 - beta2**updates)
-        deviation = torch.sqrt(self._variance, out=gradient).add_(EPSILON * correction)
-        self.weights[self._muon_end : self._matrices_end] *= 1 - rate * self.settings.weight_decay
-        self.weights[self._muon_end :].addcdiv_(mean, deviation, value=-rate * correction / (1 - beta1**updates))
+        constants = beta1, beta2, EPSILON * correction, rate * correction / (1 - beta1**updates)
+        first, middle = self._muon_end, self._matrices_end
+        for part, variance, keep in (
+            (slice(first, middle), self._variance[: middle - first], 1 - rate * self.settings.weight_decay),
+            (slice(middle, None), self._variance[middle - first :], 1),
+        ):
+            step = AdamStep(*constants, keep)
+            ops.adamw(self.weights[part], self._gradient[part], self._momentum[part], variance, step)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Within this block the model has the averaged weights."""
-        latest = self.weights.clone()
-        self.weights.copy_(self.average)
+        latest, average = self.weights.clone(), self.average.clone()
+        if self._updates % AVERAGE_EVERY:
+            self._blend_in(average)
+        self.weights.copy_(average)
         try:
             yield
         finally:

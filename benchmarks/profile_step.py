@@ -1,0 +1,83 @@
+"""Where the time of a training step goes, for the model that five minutes on Multi30k get. Prints JSON."""
+
+import itertools
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.process import THREADS
+from dragoman import native
+from dragoman.data.batches import shuffled_batches
+from dragoman.data.examples import encode_corpus
+from dragoman.formats import read_corpus
+from dragoman.ops.devices import keep_freed_memory, use_threads
+from dragoman.settings import parse_overrides
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.training.budget import Budget
+from dragoman.training.learner import Learner
+from dragoman.training.plan import make_plan
+from dragoman.training.speed import operations_per_second
+
+WARMUP_STEPS, STEPS = 10, 150
+KERNELS = {
+    "the rest of the linear layers": ("project", "project_backward"),
+    "attention": ("attend", "attend_backward"),
+    "residual, dropout and norm": ("add_norm", "add_norm_backward"),
+    "the rest of the loss": ("projected_loss",),
+    "the rest of Muon and AdamW": ("orthogonalize", "adamw"),
+}
+
+
+def watch(kernel: Callable[..., Any], name: str, seconds: Counter[str]) -> Callable[..., Any]:
+    """Charge a kernel's time to `name`, but for what the calling thread spends in the packed products."""
+
+    def watched(*arguments: Any) -> Any:
+        before, start = native.kernels().product_seconds(), time.perf_counter()
+        result = kernel(*arguments)
+        elapsed, after = time.perf_counter() - start, native.kernels().product_seconds()
+        packing, multiplying = after[0] - before[0], after[1] - before[1]
+        seconds.update({"multiplying": multiplying, "packing operands": packing, name: elapsed - packing - multiplying})
+        return result
+
+    return watched
+
+
+def main(data: str, *assignments: str) -> None:
+    cpu, folder = torch.device("cpu"), Path(data) / "multi30k/tok"
+    use_threads(THREADS)
+    keep_freed_memory()
+    corpus = read_corpus(folder / "train.en", folder / "train.de")
+    operations = 300 * operations_per_second(cpu, THREADS)
+    plan = make_plan(corpus, Budget(5, "minutes"), operations, parse_overrides(assignments))
+    tokenizer = Tokenizer.learn(corpus.sources + corpus.targets, plan.model.vocab_size)
+    examples = encode_corpus(corpus, tokenizer, plan.training.max_length)
+    learner, batches = (
+        Learner(plan, examples, 1, cpu),
+        enumerate(shuffled_batches(examples, plan.training.batch_tokens, 1)),
+    )
+
+    def train(steps: int) -> int:
+        return sum(learner.step(number, indices, 0.5)[1] for number, indices in itertools.islice(batches, steps))
+
+    train(WARMUP_STEPS)
+    seconds: Counter[str] = Counter()
+    for name, functions in KERNELS.items():
+        for function in functions:
+            setattr(native.kernels(), function, watch(getattr(native.kernels(), function), name, seconds))
+    start = time.perf_counter()
+    tokens = train(STEPS)
+    total = time.perf_counter() - start
+    shares = {name: spent / total for name, spent in seconds.most_common()}
+    shares["Python and PyTorch"] = 1 - sum(shares.values())
+    products = shares["multiplying"] + shares["packing operands"]
+    print(json.dumps({"tokens_per_second": tokens / total, "products_share": products, "shares": shares}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,23 @@
+// AdamW in one pass. The embedding table is most of a small model, and its update is bound by memory.
+#include <cmath>
+
+#include "kernels.h"
+#include "team.h"
+
+namespace dragoman {
+
+void adamw(Matrix weights, Matrix gradient, Matrix mean, Matrix variance, AdamStep step) {
+  share_out(weights.columns, 4096, [=](int, Range share) {
+    float *__restrict w = weights.data, *__restrict m = mean.data, *__restrict v = variance.data;
+    const float* __restrict g = gradient.data;
+    const float beta1 = step.beta1, beta2 = step.beta2, epsilon = step.epsilon, rate = step.rate, keep = step.keep;
+#pragma omp simd
+    for (Index i = share.begin; i < share.end; ++i) {
+      m[i] += (1 - beta1) * (g[i] - m[i]);
+      v[i] += (1 - beta2) * (g[i] * g[i] - v[i]);
+      w[i] = keep * w[i] - rate * m[i] / (std::sqrt(v[i]) + epsilon);
+    }
+  });
+}
+
+}  // namespace dragoman
