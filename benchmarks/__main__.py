@@ -14,7 +14,7 @@ from benchmarks.process import THREADS, CommandError, run
 DESCRIBE_CPU = """
 import torch
 cpu = torch.cpu.get_capabilities()
-flags = [flag for flag in ("avx2", "avx512_f", "avx512_bf16", "bf16") if cpu.get(flag)]
+flags = [flag for flag in ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "bf16") if cpu.get(flag)]
 print(f"{cpu['cpu_name']} ({', '.join([cpu['architecture'], *flags])}), PyTorch {torch.__version__}")
 """
 

@@ -8,7 +8,7 @@ namespace dragoman {
 
 void adamw(Matrix weights, Matrix gradient, Matrix mean, Matrix variance, AdamStep step) {
   share_out(weights.columns, 4096, [=](int, Range share) {
-    float *__restrict w = weights.data, *__restrict m = mean.data, *__restrict v = variance.data;
+    float* __restrict w = weights.data, * __restrict m = mean.data, * __restrict v = variance.data;
     const float* __restrict g = gradient.data;
     const float beta1 = step.beta1, beta2 = step.beta2, epsilon = step.epsilon, rate = step.rate, keep = step.keep;
 #pragma omp simd

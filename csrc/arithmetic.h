@@ -12,7 +12,7 @@ namespace dragoman {
 
 #if defined(DRAGOMAN_INT16)
 
-// AVX2 multiplies twice as many 16-bit integers as floats in one instruction. Each row or column is scaled
+// One instruction multiplies twice as many 16-bit integers as floats. Each row or column is scaled
 // to the Euclidean length 32,767, so every entry fits 16 bits and, by Cauchy-Schwarz, every sum fits 32.
 // For K entries the rounding error is about sqrt(K) / 110,000 of that length: less than bf16's up to K = 30,000.
 constexpr int kPerWord = 2;
@@ -21,13 +21,21 @@ using Sums = VectorOf<std::int32_t, kLanes>::type;
 
 inline Words encode(const Floats (&x)[kPerWord], Floats scale) {
   const Words low = Words(x[0] * scale + kRounder), high = Words(x[1] * scale + kRounder) << 16;
+#ifdef __AVX512VNNI__
+  return Words(_mm512_mask_blend_epi16(0xAAAAAAAA, __m512i(low), __m512i(high)));
+#else
   return Words(_mm256_blend_epi16(__m256i(low), __m256i(high), 0xAA));
+#endif
 }
 
-// In assembly because the tile needs all 16 registers: given intrinsics, compilers reorder and spill.
+// In assembly because the tile needs nearly every register: given intrinsics, compilers reorder and spill.
 inline void multiply_add(Sums& sums, Words a, Words b) {
+#ifdef __AVX512VNNI__
+  asm("vpdpwssd %1, %2, %0" : "+v"(sums) : "v"(a), "v"(b));
+#else
   Sums products;
   asm("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+#endif
 }
 
 #elif defined(DRAGOMAN_BF16)

@@ -49,15 +49,33 @@ void small_product(Strided a, Matrix b, Matrix out, Index column = 0) {
     if (column < out.columns) small_product<kColumns / 2, 1>(a, b, out, column);
 }
 
-// keys queries^T, with zeros in the columns that fill up the last vector.
+// Four rows by four columns at a time, which compilers turn into eight shuffles.
+void transpose(Matrix from, Matrix to) {
+  using Four = FloatsOf<4>;
+  const auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
+  const auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };
+  for (Index row = 0; row < to.columns; row += 4) {
+    const float* rows[4];
+    for (int i = 0; i < 4; ++i) rows[i] = from[std::min(row + i, from.rows - 1)];
+    Index column = 0;
+    for (; column + 4 <= from.columns; column += 4) {
+      const Four a = load<Four>(rows[0] + column), b = load<Four>(rows[1] + column);
+      const Four c = load<Four>(rows[2] + column), d = load<Four>(rows[3] + column);
+      store(to[column] + row, low(low(a, c), low(b, d)));
+      store(to[column + 1] + row, high(low(a, c), low(b, d)));
+      store(to[column + 2] + row, low(high(a, c), high(b, d)));
+      store(to[column + 3] + row, high(high(a, c), high(b, d)));
+    }
+    for (; column < from.columns; ++column)
+      for (int i = 0; i < 4; ++i) to[column][row + i] = rows[i][column];
+  }
+}
+
+// keys queries^T. The last query repeats to fill up the last vector.
 Matrix dot_products(Matrix keys, Matrix queries, Buffer& memory) {
   thread_local Buffer turned_memory;
   const Matrix turned = turned_memory.matrix(queries.columns, round_up(queries.rows, kLanes));
-  for (Index d = 0; d < turned.rows; ++d) store(turned[d] + turned.columns - kLanes, Floats{});
-  for (Index query = 0; query < queries.rows; ++query) {
-#pragma GCC unroll 8
-    for (Index d = 0; d < queries.columns; ++d) turned[d][query] = queries[query][d];
-  }
+  transpose(queries, turned);
   const Matrix products = memory.matrix(keys.rows, turned.columns);
   small_product(plain(keys), turned, products);
   return products;
@@ -113,7 +131,8 @@ void each_head(const Attention& a, Work work) {
   share_out(a.sequences * a.heads, 16, [&](int, Range share) {
     for (Index item = share.begin; item < share.end; ++item) {
       const Index i = item / a.heads, column = item % a.heads * width;
-      work(Head{{a.query_offsets[i], a.query_offsets[i + 1]}, {a.key_offsets[i], a.key_offsets[i + 1]},
+      work(Head{{a.query_offsets[i], a.query_offsets[i + 1]},
+                {a.key_offsets[i], a.key_offsets[i + 1]},
                 {column, column + width}});
     }
   });

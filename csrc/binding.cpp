@@ -1,7 +1,6 @@
-// The Python side of the kernels: NumPy views in, every shape and index checked. Nothing here knows PyTorch.
+// The Python side of the kernels: every shape and index is checked here.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -10,6 +9,7 @@
 
 #include "kernels.h"
 #include "product.h"
+#include "tensor.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -20,7 +20,6 @@ namespace nb = nanobind;
 namespace dragoman {
 namespace {
 
-using Array = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
 using Indices = nb::ndarray<const Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 constexpr Index kAny = -1;
 
@@ -28,15 +27,15 @@ void require(bool condition, const char* what) {
   if (!condition) throw std::invalid_argument(what);
 }
 
-Matrix matrix(const Array& array, Index rows = kAny, Index columns = kAny) {
-  require(array.is_valid() && (array.ndim() == 1 || array.ndim() == 2), "expected a vector or a matrix");
-  const Index width = array.shape(array.ndim() - 1), height = array.ndim() == 2 ? array.shape(0) : 1;
+Matrix matrix(const Tensor& tensor, Index rows = kAny, Index columns = kAny) {
+  require(tensor.dimensions == 1 || tensor.dimensions == 2, "expected a vector or a matrix");
+  const Index width = tensor.shape[tensor.dimensions - 1], height = tensor.dimensions == 2 ? tensor.shape[0] : 1;
   require(width > 0 && (rows == kAny || height == rows) && (columns == kAny || width == columns), "wrong shape");
-  return {array.data(), height, width, width};
+  return {tensor.data, height, width, width};
 }
 
-Matrix like(const Array& array, Matrix other) { return matrix(array, other.rows, other.columns); }
-Matrix like_or_absent(const Array& array, Matrix other) { return array.is_valid() ? like(array, other) : Matrix{}; }
+Matrix like(const Tensor& tensor, Matrix other) { return matrix(tensor, other.rows, other.columns); }
+Matrix like_or_absent(const Tensor& tensor, Matrix other) { return tensor ? like(tensor, other) : Matrix{}; }
 
 const Index* offsets(const Indices& array, Index sequences, Index rows) {
   const Index* values = array.data();
@@ -46,7 +45,7 @@ const Index* offsets(const Indices& array, Index sequences, Index rows) {
   return values;
 }
 
-Attention attention(Array q_, Array k_, Array v_, Indices queries, Indices keys, Index heads, bool causal) {
+Attention attention(Tensor q_, Tensor k_, Tensor v_, Indices queries, Indices keys, Index heads, bool causal) {
   const Matrix q = matrix(q_), k = matrix(k_, kAny, q.columns);
   const Index n = Index(queries.size()) - 1;
   require(heads > 0 && q.columns % heads == 0, "the heads must divide the width");
@@ -58,59 +57,60 @@ Dropout dropout(double rate, std::uint32_t seed) {
   return {float(rate), seed};
 }
 
-void py_project(Array x_, std::vector<std::tuple<Array, Array, Array>> arrays, bool relu) {
+void py_project(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tensor>> tensors, bool relu) {
   const Matrix x = matrix(x_);
   std::vector<Projection> projections;
-  for (const auto& [weight_, bias, y] : arrays) {
+  for (const auto& [weight_, bias, y] : tensors) {
     const Matrix weight = matrix(weight_, kAny, x.columns);
     projections.push_back({weight, matrix(bias, 1, weight.rows), matrix(y, x.rows, weight.rows)});
   }
   project(x, projections, relu);
 }
 
-void py_project_backward(Array x_, std::vector<std::tuple<Array, std::optional<Array>, Array, Array, Array>> arrays,
-                         Array d_x) {
+void py_project_backward(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor>> tensors,
+                         Tensor d_x) {
   const Matrix x = matrix(x_);
   std::vector<ProjectionGradient> projections;
-  for (const auto& [weight_, relu_y, d_y_, d_weight, d_bias] : arrays) {
+  for (const auto& [weight_, relu_y, d_y_, d_weight, d_bias] : tensors) {
     const Matrix weight = matrix(weight_, kAny, x.columns), d_y = matrix(d_y_, x.rows, weight.rows);
     projections.push_back(
-        {weight, relu_y ? like(*relu_y, d_y) : Matrix{}, d_y, like(d_weight, weight), matrix(d_bias, 1, weight.rows)});
+        {weight, like_or_absent(relu_y, d_y), d_y, like(d_weight, weight), matrix(d_bias, 1, weight.rows)});
   }
   project_backward(x, projections, like(d_x, x));
 }
 
-void py_attend(Array q, Array k, Array v, Indices queries, Indices keys, Index heads, bool causal, Array y) {
+void py_attend(Tensor q, Tensor k, Tensor v, Indices queries, Indices keys, Index heads, bool causal, Tensor y) {
   const Attention a = attention(q, k, v, queries, keys, heads, causal);
   attend(a, like(y, a.q));
 }
 
-void py_attend_backward(Array q, Array k, Array v, Indices queries, Indices keys, Index heads, bool causal, Array d_y,
-                        Array d_q, Array d_k, Array d_v) {
+void py_attend_backward(Tensor q, Tensor k, Tensor v, Indices queries, Indices keys, Index heads, bool causal,
+                        Tensor d_y, Tensor d_q, Tensor d_k, Tensor d_v) {
   const Attention a = attention(q, k, v, queries, keys, heads, causal);
   attend_backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k));
 }
 
-void py_add_norm(Array x, Array update, double rate, std::uint32_t seed, Array gain, Array bias, double epsilon,
-                 Array total_, Array normed_) {
+void py_add_norm(Tensor x, Tensor update, double rate, std::uint32_t seed, Tensor gain, Tensor bias, double epsilon,
+                 Tensor total_, Tensor normed_) {
   const Matrix total = matrix(total_), normed = like_or_absent(normed_, total);
-  const Norm norm = normed ? Norm{matrix(gain, 1, total.columns), matrix(bias, 1, total.columns), float(epsilon)} : Norm{};
+  const Norm norm =
+      normed ? Norm{matrix(gain, 1, total.columns), matrix(bias, 1, total.columns), float(epsilon)} : Norm{};
   add_norm(like_or_absent(x, total), like_or_absent(update, total), dropout(rate, seed), norm, total, normed);
 }
 
-void py_add_norm_backward(Array total, double rate, std::uint32_t seed, Array gain, double epsilon, Array d_total,
-                          Array d_normed, Array d_x_, Array d_update, Array d_gain, Array d_bias) {
+void py_add_norm_backward(Tensor total, double rate, std::uint32_t seed, Tensor gain, double epsilon, Tensor d_total,
+                          Tensor d_normed, Tensor d_x_, Tensor d_update, Tensor d_gain, Tensor d_bias) {
   const Matrix d_x = matrix(d_x_);
-  const auto for_norm = [&](const Array& array, Index rows) {
-    return d_normed.is_valid() ? matrix(array, rows, d_x.columns) : Matrix{};
+  const auto for_norm = [&](const Tensor& tensor, Index rows) {
+    return d_normed ? matrix(tensor, rows, d_x.columns) : Matrix{};
   };
   add_norm_backward(for_norm(total, d_x.rows), dropout(rate, seed), {for_norm(gain, 1), {}, float(epsilon)},
                     like_or_absent(d_total, d_x), for_norm(d_normed, d_x.rows), d_x, like_or_absent(d_update, d_x),
                     for_norm(d_gain, 1), for_norm(d_bias, 1));
 }
 
-double py_projected_loss(Array x_, Array weight_, Array bias_, Indices labels, Array spread, double smoothing,
-                         Array d_x_, Array d_weight, Array d_bias) {
+double py_projected_loss(Tensor x_, Tensor weight_, Tensor bias_, Indices labels, Tensor spread, double smoothing,
+                         Tensor d_x_, Tensor d_weight, Tensor d_bias) {
   const Matrix x = matrix(x_, labels.size()), weight = matrix(weight_, kAny, x.columns);
   const Matrix bias = matrix(bias_, 1, weight.rows), d_x = like_or_absent(d_x_, x);
   require(std::all_of(labels.data(), labels.data() + x.rows, [&](Index i) { return i >= 0 && i < weight.rows; }),
@@ -119,14 +119,14 @@ double py_projected_loss(Array x_, Array weight_, Array bias_, Indices labels, A
                         d_x ? like(d_weight, weight) : Matrix{}, d_x ? like(d_bias, bias) : Matrix{});
 }
 
-void py_adamw(Array weights_, Array gradient, Array mean, Array variance, double beta1, double beta2, double epsilon,
-              double rate, double keep) {
+void py_adamw(Tensor weights_, Tensor gradient, Tensor mean, Tensor variance, double beta1, double beta2,
+              double epsilon, double rate, double keep) {
   const Matrix weights = matrix(weights_, 1);
   adamw(weights, like(gradient, weights), like(mean, weights), like(variance, weights),
         {float(beta1), float(beta2), float(epsilon), float(rate), float(keep)});
 }
 
-void py_orthogonalize(Array stack_, Index count, Array steps) {
+void py_orthogonalize(Tensor stack_, Index count, Tensor steps) {
   const Matrix stack = matrix(stack_);
   require(count > 0 && stack.rows >= count && stack.rows % count == 0, "the count must divide the rows");
   orthogonalize(stack, count, matrix(steps, kAny, 3));
@@ -140,7 +140,7 @@ std::vector<const char*> supported() {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
       unsigned a = 0, b, c, d;
       if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 5 & 1) names.push_back("avx512-bf16");
-      names.push_back("avx512");
+      if (__builtin_cpu_supports("avx512vnni")) names.push_back("avx512-vnni");
     }
     names.push_back("avx2");
   }
@@ -149,10 +149,10 @@ std::vector<const char*> supported() {
   return names;
 }
 
-// No argument is converted, since a kernel would write its result into the copy. None stands for absent.
+// None stands for an absent tensor.
 template <class Result, class... Arguments>
 void define(nb::module_& module, const char* name, Result (*function)(Arguments...)) {
-  module.def(name, function, (void(sizeof(Arguments)), nb::arg().noconvert().none())...);
+  module.def(name, function, (void(sizeof(Arguments)), nb::arg().none())...);
 }
 
 void define_all(nb::module_& module) {
@@ -172,5 +172,6 @@ void define_all(nb::module_& module) {
 }  // namespace
 }  // namespace dragoman
 
-#define DEFINE_MODULE(name) NB_MODULE(name, module) { dragoman::define_all(module); }
+#define DEFINE_MODULE(name) \
+  NB_MODULE(name, module) { dragoman::define_all(module); }
 DEFINE_MODULE(DRAGOMAN_MODULE)

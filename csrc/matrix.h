@@ -52,7 +52,8 @@ class Buffer {
 };
 
 inline void add_to(float* total, const float* row, Index length) {
-  each_vector(length, [&](Index i, auto lanes) { lanes.store(total + i, lanes.load(total + i) + lanes.load(row + i)); });
+  each_vector(length,
+              [&](Index i, auto lanes) { lanes.store(total + i, lanes.load(total + i) + lanes.load(row + i)); });
 }
 
 }  // namespace dragoman

@@ -209,8 +209,13 @@ void multiply(const Left& left, const Right& right, Matrix out, Matrix addend, f
     for (Index row = 0; row < left.lines; row += kTileRows) {
       const std::uint32_t* strip = left.words + row * (left.word_stride ? 1 : line_words);
       for (Index column = columns.begin; column < columns.end; column += kTileColumns) {
-        const Tile tile{strip,       right.words + column * line_words, left.units + row, right.units + column,
-                        left.groups, left.word_stride,                  floor};
+        const Tile tile{strip,
+                        right.words + column * line_words,
+                        left.units + row,
+                        right.units + column,
+                        left.groups,
+                        left.word_stride,
+                        floor};
         const float* extra = addend ? addend.data + row * addend_stride + column : zeros;
         const Index height = std::min<Index>(kTileRows, left.lines - row);
         const Index width = std::min<Index>(kTileColumns, right.lines - column);

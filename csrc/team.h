@@ -43,7 +43,8 @@ void share_out(Index count, Index least_each, Work work) {
 // Calls work(block) for consecutive blocks of at most `size`.
 template <class Work>
 void each_block(Range range, Index size, Work work) {
-  for (Index begin = range.begin; begin < range.end; begin += size) work(Range{begin, std::min(begin + size, range.end)});
+  for (Index begin = range.begin; begin < range.end; begin += size)
+    work(Range{begin, std::min(begin + size, range.end)});
 }
 
 // Matrices that every thread adds to, such as a weight's gradient. Each thread gets a copy of its own.

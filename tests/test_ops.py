@@ -15,7 +15,7 @@ from dragoman.ops import pytorch, reference
 from dragoman.ops.packed import Layout
 
 EXACT = 3e-5
-PRODUCT_ERROR = {"avx2": 1e-3, "avx512-bf16": 1e-2, "emulated-bf16": 1e-2}
+PRODUCT_ERROR = {"avx2": 1e-3, "avx512-vnni": 1e-3, "avx512-bf16": 1e-2, "emulated-bf16": 1e-2}
 KERNELS = [path for path in native.paths() if path != native.PYTORCH]
 
 quick = settings(max_examples=25)
