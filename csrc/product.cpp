@@ -10,8 +10,8 @@ namespace dragoman {
 namespace {
 
 // A tile's sums fill three quarters of the vector registers.
-constexpr int kTileRows = kLanes == 16 ? 12 : 6;
-constexpr int kTileColumns = 2 * kLanes;
+constexpr int kTileRows = 6, kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int kTileColumns = kTileVectors * kLanes;
 // A group of entries makes one vector of words: entry k shares its word with entry k + kLanes.
 constexpr int kGroup = kPerWord * kLanes;
 // This much of the right operand stays in the L2 cache while the left one passes by.
@@ -117,37 +117,37 @@ struct Tile {
 };
 
 // The inner loop of training: a tile of sums stays in registers along the whole length of its lines.
-template <bool kLeftRows>
+template <bool kLeftRows, int kVectors>
 [[gnu::noinline]] void multiply_tile(const Tile& tile, float* out, Index out_stride, const float* addend,
                                      Index addend_stride) {
-  for (int row = 0; row < kTileRows; ++row) {
-    __builtin_prefetch(out + row * out_stride, 1);
-    __builtin_prefetch(out + row * out_stride + kTileColumns - 1, 1);
-  }
-  Sums sums[kTileRows][2] = {};
+  for (int row = 0; row < kTileRows; ++row)
+    for (int v = 0; v < kVectors; ++v) __builtin_prefetch(out + row * out_stride + v * kLanes, 1);
+  Sums sums[kTileRows][kVectors] = {};
   const std::uint32_t *a = tile.left, *b = tile.right;
   const Index word_stride = kLeftRows ? 1 : tile.word_stride;
   for (Index groups = tile.groups; groups > 0; --groups) {
 #pragma GCC unroll 4
     for (int word = 0; word < kLanes; ++word, a += word_stride, b += kTileColumns) {
-      const Words b0 = load<Words>(b), b1 = load<Words>(b + kLanes);
-#pragma GCC unroll 12
+      Words columns[kVectors];
+      for (int v = 0; v < kVectors; ++v) columns[v] = load<Words>(b + v * kLanes);
+#pragma GCC unroll 6
       for (int row = 0; row < kTileRows; ++row) {
         const Words repeated = Words{} + a[row * (kLeftRows ? kLanes : 1)];
-        multiply_add(sums[row][0], repeated, b0);
-        multiply_add(sums[row][1], repeated, b1);
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) multiply_add(sums[row][v], repeated, columns[v]);
       }
     }
     if (kLeftRows) a += (kTileRows - 1) * kLanes;
   }
   const float *left_units = tile.left_units, *right_units = tile.right_units;
   const Floats floor = splat(tile.floor);
-#pragma GCC unroll 12
+#pragma GCC unroll 6
   for (int row = 0; row < kTileRows; ++row, out += out_stride, addend += addend_stride) {
-    for (int half = 0; half < 2; ++half) {
-      Floats product = __builtin_convertvector(sums[row][half], Floats);
-      if (kScaled) product = product * left_units[row] * load(right_units + half * kLanes);
-      store(out + half * kLanes, at_least(floor, product + load(addend + half * kLanes)));
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      Floats product = __builtin_convertvector(sums[row][v], Floats);
+      if (kScaled) product = product * left_units[row] * load(right_units + v * kLanes);
+      store(out + v * kLanes, at_least(floor, product + load(addend + v * kLanes)));
     }
   }
 }
@@ -200,7 +200,8 @@ const Right& Right::columns_of(Matrix matrix) {
 void multiply(const Left& left, const Right& right, Matrix out, Matrix addend, float floor) {
   const Stopwatch watch(product_time().multiplying);
   static constexpr float zeros[kTileColumns] = {};
-  const auto kernel = left.word_stride ? multiply_tile<false> : multiply_tile<true>;
+  const auto wide = left.word_stride ? multiply_tile<false, kTileVectors> : multiply_tile<true, kTileVectors>;
+  const auto narrow = left.word_stride ? multiply_tile<false, 2> : multiply_tile<true, 2>;
   const Index line_words = left.groups * kLanes;
   const Index addend_stride = addend.rows > 1 ? addend.stride : 0;
   const Index resident = round_up(std::max<Index>(kResidentBytes / (4 * line_words), 1), kTileColumns);
@@ -219,7 +220,8 @@ void multiply(const Left& left, const Right& right, Matrix out, Matrix addend, f
         const float* extra = addend ? addend.data + row * addend_stride + column : zeros;
         const Index height = std::min<Index>(kTileRows, left.lines - row);
         const Index width = std::min<Index>(kTileColumns, right.lines - column);
-        if (height == kTileRows && width == kTileColumns) {
+        const auto kernel = width > 2 * kLanes ? wide : narrow;
+        if (height == kTileRows && (width == kTileColumns || width == 2 * kLanes)) {
           kernel(tile, out[row] + column, out.stride, extra, addend_stride);
         } else {
           float edge[kTileRows][kTileColumns] = {};
