@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import Corpus, Request, counted, gather
-from dragoman.text.languages import TAG, language_of, language_tag
+from dragoman.text.languages import TAG, language_tag
 
 # Extensions that are shaped like a language's code.
 _NOT_LANGUAGES = {"txt", "src", "tgt", "trg", "ref", "hyp", "in", "out", "tok", "raw", "dat", "tsv", "csv"}
@@ -20,13 +20,7 @@ def read_aligned(sources: list[str], targets: list[str], source: Path, target: P
             )
         sources, targets = sources[:length], targets[:length]
     named = _languages(source, target)
-    if named and request.langs:
-        found, wanted = [list(map(language_of, pair)) for pair in (named, request.langs)]
-        if found != wanted and found[::-1] == wanted:
-            raise DragomanError(
-                f"The languages are {request.langs[0]} to {request.langs[1]}, but {source} and {target} "
-                "say the opposite. Give the source's file first, or change --langs."
-            )
+    request.check_direction(named, f"{source} and {target}", "Give the source's file first")
     entries = enumerate(zip(sources, targets, strict=True), 1)
     return gather(entries, f"{source} and {target}", request.keep_empty, request.langs or named)
 

@@ -12,12 +12,12 @@ _SOURCE, _TARGET, _TEXT, _ASIDE = "<source>", "<target>", "<text>", "<aside>"
 _NAMES = {
     _SOURCE: "source src original input question prompt 原文",
     _TARGET: "target tgt trg translation translated output reference answer response completion 译文 翻译",
-    _TEXT: "text sentence phrase word term segment column col",
-    _ASIDE: "id idx index key # number row note notes comment comments attribution author license licence "
-    "url score date domain category tags split lang language",
+    _TEXT: "text sentence sent string phrase word term segment column col",
+    _ASIDE: "id uid uuid idx index key # number row note comment attribution author license licence "
+    "url score date domain category tag split lang language",
 }
 _ROLES = {word: role for role, words in _NAMES.items() for word in words.split()}
-_NUMBER = re.compile(r"\s*[0-9]+\.?\s*")
+_NUMBER = re.compile(r"[-+#]?[0-9][-0-9.,:/ ]*")  # a count, a score or a date
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,10 @@ def choose(names: Sequence[str], sample: Sequence[Sequence[str]], name: str, req
     width = len(sample[0])
     names = [*(label.strip() for label in names), *[""] * width][:width]
     meanings = [_meaning(label, request) for label in names]
+    for i, meaning in enumerate(meanings):
+        # Over a column of numbers, "No" does not announce Norwegian.
+        if width > 2 and meaning not in (_SOURCE, _TARGET) and _holds_numbers(sample, i):
+            meanings[i] = _ASIDE
     if request.columns:
         source, target = (_find(column, names, meanings, name) for column in request.columns)
         if source == target:
@@ -59,8 +63,14 @@ def choose(names: Sequence[str], sample: Sequence[Sequence[str]], name: str, req
         source, target = _default(names, meanings, sample, name, request)
     first, second = meanings[source], meanings[target]
     named = (first, second) if first and second and _is_language(first) and _is_language(second) else None
+    request.check_direction(named, f"the chosen columns of {name}", "Turn --columns round")
     note = f"The source is {_describe(source, names)} and the target {_describe(target, names)}."
     return Choice(source, target, request.langs or named, (note,) if width > 2 or any(names) else ())
+
+
+def _holds_numbers(sample: Sequence[Sequence[str]], column: int) -> bool:
+    """Most cells, not all: one may be blank, or a header that was not recognised."""
+    return 2 * sum(bool(_NUMBER.fullmatch(row[column].strip())) for row in sample) > len(sample)
 
 
 def _default(
@@ -68,22 +78,21 @@ def _default(
 ) -> tuple[int, int]:
     """The columns that the languages or the header point to, or else the first two that hold text."""
     filled = [i for i in range(len(names)) if names[i] or any(row[i].strip() for row in sample)]
-    texts = [
-        i
-        for i in filled
-        if meanings[i] != _ASIDE and (meanings[i] or not all(_NUMBER.fullmatch(row[i]) for row in sample))
-    ]
+    texts = [i for i in filled if meanings[i] != _ASIDE]
     if len(texts) < 2:
         texts = filled if len(filled) > 1 else [0, 1]
     if not any(names) and texts[:2] != filled[:2] and len(filled) > 2:
         raise DragomanError(
-            f"One of the first two columns of {name} holds only numbers. Say where the source and the target "
+            f"One of the first two columns of {name} holds numbers. Say where the source and the target "
             f"are, for example with --columns {texts[0] + 1},{texts[1] + 1}."
         )
-    if len(in_languages := [i for i in texts if _is_language(meanings[i])]) > 1:
-        texts = in_languages
     source = meanings.index(_SOURCE) if _SOURCE in meanings else None
     target = meanings.index(_TARGET) if _TARGET in meanings else None
+    # "Source" may also say where a pair came from: after text and translation, or beside two languages.
+    if source and target and target < source and any(meanings[i] for i in texts if i < target):
+        source = None
+    if len(in_languages := [i for i in texts if _is_language(meanings[i])]) > 1 and None in (source, target):
+        texts, source, target = in_languages, None, None
     if request.langs:
         found = [_with_language(lang, meanings) for lang in request.langs]
         if found[0] != found[1]:
@@ -130,12 +139,15 @@ def _with_language(lang: str, meanings: list[str | None]) -> int | None:
 
 
 def _meaning(label: str, request: Request) -> str | None:
-    """The language or the role that a label names, as in en, German, source, text_en or Target (de)."""
+    """The language or the role that a label names, as in en, source, text_en, Target (de) or English (US)."""
     if len(label) > 40 or not label or label[-1] in ".!?。！？":
         return None
     if whole := _word(label, request):
         return whole
-    words = [_word(word, request) for word in re.findall(r"[^\W\d_]+(?:-[^\W_]+)*", label)]
+    if label.endswith(")") and _is_language(qualified := _word(label.partition("(")[0].strip(), request)):
+        return qualified
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label)
+    words = [_word(word, request) for word in re.findall(r"[^\W\d_]+(?:-[^\W_]+)*", spaced)]
     languages = [word for word in words if _is_language(word)]
     if not words or None in words or len(set(map(language_of, filter(None, languages)))) > 1:
         return None
@@ -146,7 +158,7 @@ def _meaning(label: str, request: Request) -> str | None:
 
 def _word(word: str, request: Request) -> str | None:
     given = (lang for lang in request.langs or () if _key(lang) == _key(word))
-    return _ROLES.get(word.casefold()) or language_tag(word) or next(given, None)
+    return _ROLES.get(word.casefold().removesuffix("s")) or language_tag(word) or next(given, None)
 
 
 def _is_language(meaning: str | None) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dragoman.errors import DragomanError
+from dragoman.text.languages import language_of
 
 EMPTY_SIDE = "with an empty side"
 
@@ -51,6 +52,16 @@ class Request:
     columns: tuple[int | str, int | str] | None = None
     langs: tuple[str, str] | None = None
     keep_empty: bool = False
+
+    def check_direction(self, named: tuple[str, str] | None, where: str, advice: str) -> None:
+        """Refuse a corpus whose own labels name the same two languages the other way round."""
+        if named and self.langs:
+            found, wanted = [list(map(language_of, pair)) for pair in (named, self.langs)]
+            if found != wanted and found[::-1] == wanted:
+                raise DragomanError(
+                    f"The languages are {self.langs[0]} to {self.langs[1]}, but {where} say the opposite. "
+                    f"{advice}, or change --langs."
+                )
 
 
 Entry = tuple[int, tuple[str, str] | str]
