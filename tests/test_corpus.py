@@ -140,6 +140,16 @@ def test_any_file_gives_pairs_or_a_message_that_names_it(save, parts, extension,
     assert f"noise.{extension}" in outcome
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_doubled_carriage_return_is_no_part_of_the_last_cell(save, separator):
+    assert pairs(read_corpus(save("a.csv", sheet(PAIRS, separator).replace("\n", "\r\r\n")))) == PAIRS
+
+
+@pytest.mark.parametrize("name", ["plain.tsv", "header.csv", "plain.jsonl"])
+def test_joined_files_leave_no_byte_order_mark_in_the_text(save, name):
+    assert pairs(read_corpus(save(name, FILES[name].encode("utf-8-sig") * 2))) == PAIRS * 2
+
+
 def test_two_files_keep_tabs_spaces_and_odd_line_breaks(save):
     corpus = read_corpus(save("a", "red\rkite\n blue\tboat\u2028 \n"), save("b", "x\ny\n"))
     assert corpus.sources == ["red\rkite", " blue\tboat\u2028 "]

@@ -15,6 +15,7 @@ _DECLARED = re.compile(r'"?sep=(\t|[^\w\s"])"?[\s,;]*', re.IGNORECASE)
 
 
 def read_delimited(lines: list[str], name: str, extension: str, request: Request) -> Corpus:
+    lines = [line.rstrip("\r") for line in lines]  # on Windows, Python's csv module may end rows in CR CR LF
     if declared := _DECLARED.fullmatch(lines[0]):
         lines[0] = ""  # Excel's way to name the separator
     separator = declared[1] if declared else _separator(lines, name, extension, request)

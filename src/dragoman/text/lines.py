@@ -36,8 +36,7 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 2), ""), 1):
                 if line.endswith("\n"):
                     line = line[:-1].removesuffix("\r")
-                if number == 1:
-                    line = line.removeprefix("\ufeff")
+                line = line.removeprefix("\ufeff")  # on any line: files that were joined keep their marks
                 _check(line, number, name, text.encoding)
                 yield unicodedata.normalize("NFC", line)
     except (gzip.BadGzipFile, EOFError, zlib.error):
