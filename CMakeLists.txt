@@ -11,8 +11,9 @@ if(CMAKE_CXX_COMPILER)
   find_package(OpenMP COMPONENTS CXX)
   find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 endif()
-if(MSVC OR NOT OpenMP_CXX_FOUND OR NOT Python_FOUND)
-  message(WARNING "The kernels need GCC or Clang, OpenMP and Python's headers. Dragoman will run on PyTorch alone.")
+# The kernels must share PyTorch's threads, and only on Linux are those GCC's. A second pool would fight the first.
+if(NOT (CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND OpenMP_CXX_FOUND AND Python_FOUND))
+  message(WARNING "The kernels need Linux, GCC and Python's headers. Dragoman will run on PyTorch alone.")
   return()
 endif()
 

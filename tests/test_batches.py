@@ -5,9 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dragoman.data.batches import batches_per_epoch, make_batch, shuffled_batches
+from dragoman.data.batches import batches_per_epoch, drop_words, make_batch, shuffled_batches
 from dragoman.data.examples import Examples, Sequences
-from dragoman.text.tokenizer import BOS
+from dragoman.ops.packed import Packed
+from dragoman.text.tokenizer import BOS, EOS, UNK
 
 lengths = st.lists(st.tuples(st.integers(1, 200), st.integers(1, 200)), min_size=1, max_size=60)
 
@@ -41,3 +42,15 @@ def test_the_decoder_reads_each_target_one_token_late():
     assert batch.labels.tolist() == [14, 15, 10, 11, 12]
     assert batch.inputs.values.tolist() == [BOS, 14, BOS, 10, 11]
     assert batch.inputs.layout.lengths.tolist() == [2, 3]
+
+
+def test_word_dropout_hides_its_share_of_the_text_and_never_the_ends_of_a_sentence():
+    torch.manual_seed(0)
+    sentences = Packed.of([[BOS, *range(10, 20), EOS]] * 1000)
+    before = sentences.values.clone()
+    after = drop_words(sentences, 0.2).values
+    changed = after != before
+    assert torch.equal(sentences.values, before)
+    assert set(after[changed].tolist()) == {UNK}
+    assert set(before[changed].tolist()) == set(range(10, 20))
+    assert 1850 < changed.sum() < 2150

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from dragoman import native
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
-HAS_COMPILER = shutil.which(os.environ.get("CXX", "c++")) is not None
+HAS_COMPILER = native.paths() != (native.PYTORCH,)  # scripts/setup fails if GCC is there and built nothing
 
 
 def run(*command, cwd, **variables):

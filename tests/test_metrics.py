@@ -107,3 +107,9 @@ def test_misshapen_arguments_are_refused(metric):
         metric([], [])
     with pytest.raises(DragomanError, match="in a list"):
         metric("kite", "kite")
+
+
+def test_counting_every_order_puts_a_lone_full_stop_below_a_weak_translation():
+    references, stops, weak = ["我今天不想去。"], ["。"], ["他们明天很忙碌。"]
+    assert metrics.chrf(stops, references) > metrics.chrf(weak, references)
+    assert metrics.chrf(stops, references, every_order=True) < metrics.chrf(weak, references, every_order=True)

@@ -109,6 +109,7 @@ def test_without_gradients_products_are_exact(path):
     st.one_of(st.integers(1, 20), st.sampled_from([32, 47, 64])),
     st.booleans(),
 )
+@example(0, [(5, 200), (60, 7), (0, 0), (9, 9), (0, 500), (130, 0), (110, 110)], 2, 8, True)
 def test_attention_agrees(path, seed, lengths, heads, d_k, causal):
     queries, keys = (Layout(side) for side in zip((3, 2), *lengths, strict=True))
     q, k, v = leaves(seed, *[(layout.offsets[-1], heads * d_k) for layout in (queries, keys, keys)])
@@ -191,11 +192,32 @@ def test_adamw_agrees(path, seed, size):
     torch.testing.assert_close(found, wanted)
 
 
-def test_a_look_up_adds_to_a_gradient_that_is_there():
+def test_one_long_sequence_does_not_pad_the_others():
+    layout, x = Layout([10] * 100 + [250]), torch.zeros(1250, 8)
+    attend = nn.functional.scaled_dot_product_attention
+    with mock.patch.object(nn.functional, "scaled_dot_product_attention", wraps=attend) as spy:
+        pytorch.attention(x, x, x, layout, layout, 1, False)
+    assert sum(call.args[0].numel() for call in spy.call_args_list) == x.numel()
+
+
+@pytest.mark.parametrize("standing", [True, False])
+def test_a_look_up_gives_the_dense_gradient_to_any_optimizer(standing):
     [table], tokens = leaves(0, (9, 4)), torch.tensor([3, 3, 7])
-    for _ in range(2):
-        (ops.look_up(table, tokens) * ops.look_up(table, tokens)).sum().backward()
-    torch.testing.assert_close(table.grad, 4 * table * tokens.bincount(minlength=9)[:, None])
+    table.grad = torch.zeros(9, 4)
+    if standing:
+        ops.stand_gradient(table, table.grad)
+    loss = (ops.look_up(table, tokens) * ops.look_up(table, tokens)).sum()
+    if not standing:
+        torch.optim.AdamW([table]).zero_grad()
+    loss.backward()
+    torch.testing.assert_close(table.grad, 2 * table * tokens.bincount(minlength=9)[:, None])
+
+
+def test_autocast_goes_to_pytorch(path):
+    x, layer, norm = torch.randn(4, 8), nn.Linear(8, 8), nn.LayerNorm(8)
+    with torch.no_grad(), torch.autocast("cpu"):
+        _, normed = ops.add_norm(x, ops.project(x, [layer])[0], 0, norm)
+    assert_near(normed, norm(x + layer(x)), 1e-2)
 
 
 @quick

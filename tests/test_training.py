@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import torch
 
@@ -94,8 +95,9 @@ def test_every_path_learns_to_translate(corpus, out, path, monkeypatch):
     assert dragoman.load(out).translate(["old owl", "big red cat"]) == ["alt Eule", "groß rot Katze"]
 
 
-def test_the_papers_recipe_learns_too(corpus, out):
-    paper = {"optimizer": "adam", "schedule": "paper", "norm": "post", "tie_embeddings": False, "dropout": 0.0}
+@pytest.mark.parametrize("norm", ["post", "pre"])
+def test_the_papers_recipe_learns_too(corpus, out, norm):
+    paper = {"optimizer": "adam", "schedule": "paper", "norm": norm, "tie_embeddings": False, "dropout": 0.0}
     assert train(corpus, out, paper, steps=400).dev_chrf > 80
 
 
@@ -134,7 +136,9 @@ def test_minutes_cover_the_whole_run_across_a_stop(corpus, out, monkeypatch):
     assert 57 <= result.seconds <= 61
 
 
-def test_twelve_pairs_train_with_no_options_and_end_early(tmp_path, out, capsys):
+def test_twelve_pairs_train_with_no_options_and_end_early(tmp_path, out, capsys, monkeypatch):
+    now = time.monotonic()
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now + 5}))  # however busy the machine
     corpus = write_pairs(tmp_path / "few.tsv", 12)
     with corpus.open("a", encoding="utf-8") as file:
         file.write("owl\t你好，猫\u200c！？\n" * 3)
@@ -142,6 +146,31 @@ def test_twelve_pairs_train_with_no_options_and_end_early(tmp_path, out, capsys)
     errors = capsys.readouterr().err
     assert "No budget was given, so training takes up to 1 minute." in errors
     assert dragoman.load(out).translate("owl") == "你好，猫\u200c！？"
+    assert "Ended early" in errors
+    with pytest.raises(DragomanError, match=r"ended early.*--steps"):
+        dragoman.train(corpus, out=out, minutes=2, resume=True)
+
+
+def test_resuming_keeps_the_languages(corpus, out):
+    interrupted(corpus, out, 3, langs=["en", "de"])
+    train(corpus, out, resume=True)
+    assert json.loads((out / "config.json").read_text())["langs"] == ["en", "de"]
+
+
+def test_numpys_numbers_and_pytorchs_devices_are_arguments_like_any_other(corpus, tmp_path, out):
+    one = np.int64(1)
+    train(corpus, out, {"dropout": np.float64(0.1)}, steps=3 * one, seed=one, threads=one, device=torch.device("cpu"))
+    train(corpus, tmp_path / "plain", steps=3)
+    assert weights(out) == weights(tmp_path / "plain")
+
+
+def test_a_device_out_of_memory_gets_a_message(corpus, out, monkeypatch):
+    def fail():
+        raise torch.OutOfMemoryError
+
+    at_step(monkeypatch, 2, fail)
+    with pytest.raises(DragomanError, match=r"out of memory.*batch_tokens"):
+        train(corpus, out)
 
 
 def test_the_best_model_is_kept_and_not_the_last(corpus, out, monkeypatch):
@@ -267,6 +296,7 @@ def test_two_runs_cannot_share_a_folder(corpus, out):
         ({"steps": 2.5}, "--steps takes a whole number"),
         ({"seed": -1}, "--seed"),
         ({"threads": 0}, "threads"),
+        ({"threads": 1.5}, "threads must be a whole number"),
         ({"device": "tpu"}, "no device called 'tpu'"),
         ({"device": "cuda:99"}, "finds no cuda:99"),
         ({"settings": {"dropuot": 0.1}}, "Did you mean dropout"),

@@ -7,7 +7,7 @@ from dragoman.errors import DragomanError
 
 if TYPE_CHECKING:
     from dragoman.evaluation import Evaluation, evaluate
-    from dragoman.training.run import train
+    from dragoman.training.run import TrainingResult, train
     from dragoman.translator import Hypothesis, PairScore, Translation, Translator, load
 
 __version__ = "0.1.0"
@@ -16,6 +16,7 @@ __all__ = [
     "Evaluation",
     "Hypothesis",
     "PairScore",
+    "TrainingResult",
     "Translation",
     "Translator",
     "__version__",
@@ -26,7 +27,7 @@ __all__ = [
 
 # Imported on first use, so that `import dragoman` is instant and needs no PyTorch.
 _HOMES = {
-    "train": "training.run",
+    **dict.fromkeys(["TrainingResult", "train"], "training.run"),
     **dict.fromkeys(["Evaluation", "evaluate"], "evaluation"),
     **dict.fromkeys(["Hypothesis", "PairScore", "Translation", "Translator", "load"], "translator"),
 }

@@ -43,9 +43,13 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str], lang: str | None 
     return _score(metric, _statistics(metric, hypotheses, references).sum(0))
 
 
-def chrf(hypotheses: Sequence[str], references: Sequence[str]) -> float:
-    """Corpus chrF. Unlike BLEU, it is 100 for perfect output however short the lines are."""
-    metric = CHRF()
+def chrf(hypotheses: Sequence[str], references: Sequence[str], *, every_order: bool = False) -> float:
+    """Corpus chrF. Unlike BLEU, it is 100 for perfect output however short the lines are.
+
+    It passes over the n-gram orders that the output is too short for, so a full stop for every line can beat
+    a weak translation. `every_order` counts them as 0, and otherwise changes the score very little.
+    """
+    metric = CHRF(eps_smoothing=every_order)
     return _score(metric, _statistics(metric, hypotheses, references).sum(0))
 
 

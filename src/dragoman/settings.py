@@ -32,11 +32,11 @@ class ModelSettings(_Checked):
 
     vocab_size: int = _between(4000, 4, 256_000)
     d_model: int = _between(128, 2, 8192)
-    d_ff: int = _between(384, 1, 65_536)
+    d_ff: int = _between(256, 1, 65_536)
     heads: int = _between(4, 1, 128)
     encoder_layers: int = _between(3, 1, 100)
     decoder_layers: int = _between(2, 1, 100)
-    norm: Literal["pre", "post"] = "pre"
+    norm: Literal["pre", "post"] = "post"
     tie_embeddings: bool = True
     dropout: float = _between(0.1, 0, 0.9)
 
@@ -59,10 +59,11 @@ class TrainingSettings(_Checked):
     muon_momentum: float = _between(0.9, 0, 0.999)
     beta1: float = _between(0.9, 0, 0.9999)
     beta2: float = _between(0.98, 0, 0.9999)
-    weight_decay: float = _between(0.02, 0, 10)
+    weight_decay: float = _between(0.1, 0, 10)
     warmup_steps: int = _between(60, 0, 10**9)
     decay_share: float = _between(0.7, 0, 1)
     label_smoothing: float = _between(0.1, 0, 0.9)
+    word_dropout: float = _between(0.0, 0, 0.9)
     softmax_samples: int = _between(800, 0, 256_000)
     clip_norm: float = _between(1.0, 0, 1e9)
     average_share: float = _between(0.05, 0, 1)

@@ -1,5 +1,6 @@
 """The command line: one thin module a command. Each imports what is slow only when it runs."""
 
+import gc
 import io
 import signal
 import sys
@@ -48,6 +49,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(100_000)  # importing PyTorch makes many lasting objects, which the default keeps rescanning
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
     try:
         app(prog_name="dragoman")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dragoman.data.examples import Examples, Sequences
 from dragoman.ops.packed import Layout, Packed
-from dragoman.text.tokenizer import BOS
+from dragoman.text.tokenizer import BOS, EOS, UNK
 
 Indices = NDArray[np.int64]
 
@@ -32,6 +32,15 @@ def make_batch(examples: Examples, indices: Indices, device: torch.device) -> Ba
     inputs[layout.offsets[:-1]] = BOS
     tensors = [torch.from_numpy(ids).to(device) for ids in (sources, inputs, labels)]
     return Batch(Packed(tensors[0], source_layout), Packed(tensors[1], layout), tensors[2])
+
+
+def drop_words(sentences: Packed, rate: float) -> Packed:
+    """Hide each token of text behind UNK with this probability, so that no single word can be relied on."""
+    if not rate:
+        return sentences
+    ids = sentences.values
+    hidden = (torch.rand(len(ids), device=ids.device) < rate) & (ids > EOS)
+    return Packed(ids.masked_fill(hidden, UNK), sentences.layout)
 
 
 def _gather(sequences: Sequences, indices: Indices, device: torch.device) -> tuple[Indices, Layout]:

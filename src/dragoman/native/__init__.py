@@ -17,7 +17,10 @@ PYTORCH = "pytorch"
 @functools.cache
 def paths() -> tuple[str, ...]:
     """The ways to compute that work here, the default first."""
-    supported = _module("portable").supported() if _is_built("portable") else []
+    try:
+        supported = _module("portable").supported()
+    except ImportError:  # not built, or built for another system
+        supported = []
     return (*filter(_is_built, supported), PYTORCH)
 
 
@@ -39,7 +42,7 @@ def describe() -> str:
         return f"C++ kernels ({path()})"
     if paths() != (PYTORCH,):
         return f"PyTorch alone (as {SWITCH} asks)"
-    return "PyTorch alone (for the faster C++ kernels, install a compiler with OpenMP, then Dragoman again)"
+    return "PyTorch alone (for the faster C++ kernels, install Dragoman on Linux with g++ present)"
 
 
 def _module_name(name: str) -> str:

@@ -16,12 +16,19 @@ from dragoman.ops.reference import AdamStep
 
 
 def _backend(x: Tensor) -> ModuleType:
-    return fused if x.is_cpu and x.dtype == torch.float32 and native.path() != native.PYTORCH else pytorch
+    plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return fused if plain and native.path() != native.PYTORCH else pytorch
+
+
+def stand_gradient(parameter: Tensor, gradient: Tensor) -> None:
+    """Give a parameter a gradient that is zeroed between steps and never dropped."""
+    parameter.grad = gradient
+    vars(parameter)["has_standing_gradient"] = True
 
 
 def look_up(table: Tensor, tokens: Tensor) -> Tensor:
-    """table[tokens]. Where the table has a gradient to add to, only the rows that were used are touched."""
-    return nn.functional.embedding(tokens, table, sparse=table.is_cpu and table.grad is not None)
+    """table[tokens]. Of a standing gradient, only the rows that were used are touched."""
+    return nn.functional.embedding(tokens, table, sparse=table.is_cpu and hasattr(table, "has_standing_gradient"))
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:

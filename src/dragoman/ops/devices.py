@@ -1,9 +1,9 @@
 """Where the work runs: the device, the threads and the memory allocator."""
 
 import ctypes
-import os
 import platform
 
+import numpy as np
 import torch
 
 from dragoman.errors import DragomanError
@@ -14,7 +14,7 @@ MAX_THREADS = 1024
 def find_device(name: str) -> torch.device:
     """The device called cpu, cuda, cuda:N or mps, if this machine has it."""
     counts = {"cuda": torch.cuda.device_count, "mps": torch.mps.device_count}
-    name = name.strip().lower()
+    name = str(name).strip().lower()
     if name == "cpu":
         return torch.device(name)
     kind, _, index = name.partition(":")
@@ -26,14 +26,15 @@ def find_device(name: str) -> torch.device:
 
 
 def use_threads(count: int | None) -> int:
-    """Set the threads that PyTorch and the kernels share. The default is PyTorch's: one for each core."""
+    """Set the threads that PyTorch and the kernels share. The default is one for each core that may be used."""
     if count is None:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MAX_THREADS
-        count = min(torch.get_num_threads(), usable)
-    if not 1 <= count <= MAX_THREADS:
-        raise DragomanError(f"The number of threads must be from 1 to {MAX_THREADS:,}, not {count}.")
+        import joblib  # unlike PyTorch, it knows a container's quota
+
+        count = min(torch.get_num_threads(), joblib.cpu_count())
+    if not (isinstance(count, int | np.integer) and 1 <= count <= MAX_THREADS):
+        raise DragomanError(f"The number of threads must be a whole number from 1 to {MAX_THREADS:,}, not {count!r}.")
     torch.set_num_threads(count)
-    return count
+    return int(count)
 
 
 def keep_freed_memory() -> None:

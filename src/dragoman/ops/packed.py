@@ -50,6 +50,11 @@ class Layout:
     def _slots(self) -> Tensor:
         return self.owners * self.longest + self.positions
 
+    def part(self, chosen: NDArray[np.bool_]) -> tuple[Tensor, "Layout"]:
+        """The rows of the chosen sequences, and the layout that they have by themselves."""
+        rows = np.flatnonzero(chosen.repeat(self.lengths))
+        return torch.from_numpy(rows).to(self.device), Layout(self.lengths[chosen], self.device)
+
     def pad(self, values: Tensor) -> Tensor:
         """[tokens, ...] -> [sequences, longest, ...], filled up with zeros."""
         rows = len(self) * self.longest

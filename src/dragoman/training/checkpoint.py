@@ -44,9 +44,16 @@ class Checkpoint:
     budget: Budget
     seed: int
     fingerprint: str  # of the training and dev text
+    langs: tuple[str, str] | None
     tokenizer: Tokenizer
     progress: Progress = field(default_factory=Progress)
     arrays: Weights = field(default_factory=dict)  # the optimizer's, with the weights among them
+
+    @property
+    def ended_early(self) -> bool:
+        """Whether the run found nothing more to learn before its minutes were up."""
+        finished = self.progress.spent == 1 and self.budget.unit == "minutes"
+        return finished and self.progress.seconds < 0.9 * self.budget.seconds
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
@@ -54,6 +61,7 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         "format_version": CHECKPOINT_VERSION,
         "seed": checkpoint.seed,
         "fingerprint": checkpoint.fingerprint,
+        "langs": checkpoint.langs,
         **{name: dataclasses.asdict(getattr(checkpoint, name)) for name in ("plan", "budget", "progress")},
     }
     arrays = {**checkpoint.arrays, "tokenizer": np.frombuffer(checkpoint.tokenizer.proto, np.uint8)}
@@ -74,6 +82,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             Budget(**state["budget"]),
             state["seed"],
             state["fingerprint"],
+            state["langs"] and tuple(state["langs"]),
             Tokenizer(arrays.pop("tokenizer").tobytes()),
             Progress(**state["progress"]),
             arrays,

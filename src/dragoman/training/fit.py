@@ -2,6 +2,8 @@
 
 import dataclasses
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -42,8 +44,9 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
             "or choose another --out."
         )
     others = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad():
+    with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad(), _memory_errors(device):
         run = earlier or _begin(corpus, dev, job, seed, device, threads, display)
+        run = dataclasses.replace(run, langs=corpus.langs or run.langs)
         examples, dev = _encode(corpus, dev, run, display)
         learner = Learner(run.plan, examples, seed, device)
         if earlier and not learner.restore(earlier.arrays):
@@ -51,7 +54,7 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
         run.arrays.clear()
         recipe = {"pairs": len(examples), "budget": str(run.budget), "seed": seed, "computed_on": engine}
         recipe["settings"] = dataclasses.asdict(run.plan.training)
-        config = ModelConfig(run.plan.model, corpus.langs, prepare.length_ratio(examples), recipe)
+        config = ModelConfig(run.plan.model, run.langs, prepare.length_ratio(examples), recipe)
         validator = Validator(dev, learner.model, run.tokenizer, config)
         loop = Loop(job, run, config, examples, learner, validator, display)
 
@@ -61,9 +64,20 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
         with deferred_stop() as stop, display.running():
             if not loop.train(stop):
                 display.say(f"Stopped after step {run.progress.step:,}. To go on, run this again with --resume.")
-            elif run.progress.seconds < 0.9 * run.budget.seconds and run.budget.unit == "minutes":
+            elif run.ended_early:
                 display.say("Ended early: more passes over so little text would teach the model nothing.")
     return run.progress
+
+
+@contextmanager
+def _memory_errors(device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise DragomanError(
+            f"The device {device} ran out of memory. Train again with another --out and a smaller "
+            "--set batch_tokens=N, or a smaller model."
+        ) from None
 
 
 def _begin(
@@ -82,7 +96,7 @@ def _begin(
     used = prepare.random_part(corpus, plan.pairs, seed)
     tokenizer = Tokenizer.learn(used.sources + used.targets, plan.model.vocab_size)
     plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
-    return Checkpoint(plan, budget, seed, prepare.fingerprint(corpus, dev), tokenizer)
+    return Checkpoint(plan, budget, seed, prepare.fingerprint(corpus, dev), corpus.langs, tokenizer)
 
 
 def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, display: Display) -> tuple[Examples, Corpus]:

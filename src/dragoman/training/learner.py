@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from dragoman.data.batches import Indices, make_batch
+from dragoman.data.batches import Indices, drop_words, make_batch
 from dragoman.data.examples import Examples
 from dragoman.folder import Weights
 from dragoman.nn.transformer import Transformer
@@ -18,7 +18,7 @@ class Learner:
 
     def __init__(self, plan: Plan, examples: Examples, seed: int, device: torch.device) -> None:
         self._examples, self._seed, self._device = examples, seed, device
-        self._smoothing, self._samples = plan.training.label_smoothing, plan.training.softmax_samples
+        self._settings = plan.training
         self._reseed(0)
         self.model = Transformer(plan.model)
         # The model may write what the targets contain, and starts out knowing how common each token is.
@@ -31,8 +31,9 @@ class Learner:
     def step(self, number: int, indices: Indices, rate: float) -> tuple[float, int]:
         """Learn from these examples. Returns the loss, NaN if the step had to be skipped, and the target tokens."""
         self._reseed(number)
-        batch = make_batch(self._examples, indices, self._device)
-        loss = self.model.loss(batch.source, batch.inputs, batch.labels, self._smoothing, self._samples)
+        batch, settings = make_batch(self._examples, indices, self._device), self._settings
+        source, inputs = (drop_words(side, settings.word_dropout) for side in (batch.source, batch.inputs))
+        loss = self.model.loss(source, inputs, batch.labels, settings.label_smoothing, settings.softmax_samples)
         if not math.isfinite(value := loss.item()):
             return math.nan, len(batch.labels)
         loss.backward()

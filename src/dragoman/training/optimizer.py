@@ -36,7 +36,8 @@ class Optimizer:
         self._gradient = torch.zeros_like(self.weights)
         sizes = [p.numel() for p in parameters]
         for p, weight, gradient in zip(parameters, self.weights.split(sizes), self._gradient.split(sizes), strict=True):
-            p.data, p.grad = weight.view_as(p), gradient.view_as(p)
+            p.data = weight.view_as(p)
+            ops.stand_gradient(p, gradient.view_as(p))
         self.average = self.weights.clone()
         self._momentum = torch.zeros_like(self.weights)
         self._variance = torch.zeros_like(self.weights[self._muon_end :])

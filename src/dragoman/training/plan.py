@@ -20,15 +20,16 @@ from dragoman.training.schedule import paper_peak
 # A shape is chosen when the run will see so many tokens with it, and the corpus has so many.
 _SHAPES = (
     # seen, corpus, d_model, encoder and decoder layers
-    (0, 0, 96, 2, 1),
-    (400_000, 0, 128, 2, 1),
-    (1_500_000, 0, 128, 3, 2),
+    (0, 0, 64, 2, 1),
+    (400_000, 0, 96, 3, 1),
+    (2_000_000, 0, 128, 3, 2),
     (12_000_000, 300_000, 192, 4, 2),
     (40_000_000, 1_500_000, 256, 4, 2),
     (200_000_000, 10_000_000, 384, 6, 3),
     (800_000_000, 40_000_000, 512, 6, 6),
 )
 _BYTES_PER_TOKEN = 4  # in UTF-8, near enough for alphabets and for Chinese
+_SHORTLIST = 1500  # about so many tokens have their logits computed in a step
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 
 
@@ -53,7 +54,7 @@ def operations_per_token(model: ModelSettings) -> float:
     attention, feed_forward = 4 * model.d_model**2, 2 * model.d_model * model.d_ff
     encoder = model.encoder_layers * (attention + feed_forward)
     decoder = model.decoder_layers * (2 * attention + feed_forward)
-    return 6 * (encoder + decoder + 0.7 * model.vocab_size * model.d_model)
+    return 6 * (encoder + decoder + min(model.vocab_size, _SHORTLIST) * model.d_model)
 
 
 def default_budget(corpus: Corpus) -> Budget:
@@ -100,17 +101,17 @@ def _shape(width: int, encoders: int, decoders: int, pieces: int, overrides: Map
     multiple = math.lcm(2, overrides.get("heads", 1))
     d_model = overrides.get("d_model", math.ceil(width / multiple) * multiple)
     heads = max(n for n in range(1, 17) if d_model % n == 0 and (n <= 4 or d_model / n >= 32))
-    shape = {"d_model": d_model, "d_ff": 3 * d_model, "heads": heads, "vocab_size": pieces}
+    shape = {"d_model": d_model, "d_ff": 2 * d_model, "heads": heads, "vocab_size": pieces}
     return override(ModelSettings(), {**shape, "encoder_layers": encoders, "decoder_layers": decoders, **overrides})
 
 
 def _merges(size: float, seen: float) -> int:
     """A piece is worth having only if training meets it often."""
-    return _within(round(5.5 * math.sqrt(min(size, seen)), -2), 200, 32_000)
+    return _within(round(12 * math.sqrt(min(size, seen)), -2), 200, 32_000)
 
 
 def _dropout(epochs: float) -> float:
-    return round(_within(0.05 * math.log2(max(epochs, 1) / 2), 0, 0.3), 2)
+    return round(_within(0.05 * math.log2(max(epochs, 1) / 2), 0, 0.2), 2)
 
 
 def _batch(seen: float, size: float) -> int:
@@ -129,6 +130,7 @@ def _recipe(model: ModelSettings, seen: float, size: float, overrides: Mapping[s
     steps = seen / min(batch, size)
     recipe: dict[str, Any] = {
         "batch_tokens": batch,
+        "word_dropout": min(0.1, _dropout(seen / size)),
         "warmup_steps": _within(round(steps / 30), 5, 1000),
         "validations": _within(round(math.sqrt(seen / 100_000)), 2, 30),
     }

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike
 from dragoman.formats import Corpus, read_corpus
@@ -56,8 +58,15 @@ def train(
     itself, and then KeyboardInterrupt is raised.
     """
     overrides = {**(read_overrides(Path(config)) if config else {}), **(settings or {})}
-    job = Job(Path(out), Budget.of(minutes, steps, epochs), overrides, seed, threads, device, resume, quiet)
+    overrides = {name: _plain(value) for name, value in overrides.items()}
+    budget = Budget.of(_plain(minutes), _plain(steps), _plain(epochs))
+    job = Job(Path(out), budget, overrides, _plain(seed), threads, device, resume, quiet)
     return run_job(job, lambda: read_corpora(corpus, target, dev, langs, columns, encoding))
+
+
+def _plain(value: Any) -> Any:
+    """A sweep over np.linspace or np.arange hands over NumPy's numbers, which JSON cannot store."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def run_job(job: Job, read: Callable[[], tuple[Corpus, Corpus | None]]) -> TrainingResult:
@@ -117,6 +126,11 @@ def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
                 "Leave that out, or choose another --out."
             )
     old, new, progress = earlier.budget, job.budget or earlier.budget, earlier.progress
+    if earlier.ended_early:
+        raise DragomanError(
+            f"The run in {job.out} ended early, having learnt all that its text can teach. Add more pairs or, "
+            "to train for longer all the same, use --steps with another --out."
+        )
     if new.unit != old.unit:
         raise DragomanError(f"The run in {job.out} has a budget of {old}. Resume it with --{old.unit}, or none.")
     if progress.spent * old.amount >= new.amount:

@@ -50,7 +50,7 @@ class Validator:
         sources, references = self._dev.sources, self._dev.targets
         translations = self._translator.translate(sources, beam=1)
         scores["dev_bleu"] = round(metrics.bleu(translations, references, self._language), 2)
-        scores["dev_chrf"] = round(metrics.chrf(translations, references), 2)
+        scores["dev_chrf"] = round(metrics.chrf(translations, references, every_order=True), 2)
         shown = turn % len(self)
         return scores, Sample(sources[shown], translations[shown], references[shown])
 

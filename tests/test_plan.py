@@ -1,0 +1,82 @@
+"""The defaults follow from the corpus and the budget, and give way to the user's settings."""
+
+import dataclasses
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dragoman.formats import Corpus
+from dragoman.settings import TrainingSettings
+from dragoman.training.budget import Budget
+from dragoman.training.plan import default_budget, make_plan, operations_per_token
+from dragoman.training.schedule import paper_peak, rate_at
+
+MINUTES = Budget(5, "minutes")
+pair_counts = st.sampled_from([1, 12, 2000, 30_000, 300_000])
+operations = st.floats(9, 18).map(lambda exponent: 10**exponent)
+
+
+def corpus_of(pairs):
+    return Corpus(["a dog runs across the green field"] * pairs, ["ein Hund rennt über die Wiese"] * pairs)
+
+
+@given(pair_counts, operations, st.floats(1, 100))
+def test_more_time_never_gives_a_smaller_model_or_fewer_pairs(pairs, less, factor):
+    short, long = (make_plan(corpus_of(pairs), MINUTES, amount, {}) for amount in (less, less * factor))
+    assert short.model.d_model <= long.model.d_model
+    assert short.pairs <= long.pairs <= pairs
+
+
+def test_a_small_corpus_gets_a_smaller_model_and_more_dropout_in_the_same_time():
+    small, large = (make_plan(corpus_of(pairs), MINUTES, 1e15, {}) for pairs in (2000, 1_000_000))
+    assert operations_per_token(small.model) < operations_per_token(large.model)
+    assert small.model.vocab_size < large.model.vocab_size
+    assert small.model.dropout > large.model.dropout
+    assert small.training.word_dropout > large.training.word_dropout
+
+
+@pytest.mark.parametrize("budget", [Budget(3, "steps"), Budget(1, "epochs")])
+def test_a_budget_without_a_clock_uses_every_pair(budget):
+    assert make_plan(corpus_of(300_000), budget, None, {}).pairs == 300_000
+
+
+@given(
+    st.fixed_dictionaries({"heads": st.integers(1, 16)})
+    | st.fixed_dictionaries({"d_model": st.integers(1, 300).map(lambda half: 2 * half)}),
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "dropout": st.floats(0, 0.9),
+            "word_dropout": st.floats(0, 0.9),
+            "vocab_size": st.integers(260, 50_000),
+            "batch_tokens": st.integers(1, 50_000),
+            "learning_rate": st.floats(0, 1),
+            "warmup_steps": st.integers(0, 5000),
+            "optimizer": st.sampled_from(["adam", "muon"]),
+            "schedule": st.sampled_from(["linear", "paper"]),
+        },
+    ),
+    st.integers(1, 100_000),
+)
+def test_the_users_settings_hold_and_the_rest_are_made_to_fit(shape, recipe, steps):
+    plan = make_plan(corpus_of(2000), Budget(steps, "steps"), None, shape | recipe)
+    assert (shape | recipe).items() <= (vars(plan.model) | vars(plan.training)).items()
+
+
+def test_with_no_budget_a_larger_corpus_gets_longer_within_limits():
+    small, middle, huge = (default_budget(corpus_of(pairs)).amount for pairs in (12, 100_000, 5_000_000))
+    assert 1 == small < middle < huge == 30
+
+
+@given(st.integers(1, 100_000))
+def test_the_papers_schedule_is_its_equation_3(step):
+    settings = TrainingSettings(schedule="paper", warmup_steps=4000)
+    expected = 512**-0.5 * min(step**-0.5, step * 4000**-1.5)
+    assert paper_peak(512, 4000) * rate_at(settings, step, 0.5) == pytest.approx(expected)
+
+
+def test_the_linear_schedule_rises_holds_and_ends_at_zero():
+    settings = dataclasses.replace(TrainingSettings(), warmup_steps=10, decay_share=0.5)
+    rates = [rate_at(settings, step, step / 100) for step in (5, 10, 50, 75, 100)]
+    assert rates == pytest.approx([0.5, 1, 1, 0.5, 0])
