@@ -1,3 +1,4 @@
+import itertools
 import unicodedata
 
 import pytest
@@ -98,3 +99,27 @@ def test_a_size_too_small_for_the_bytes_is_refused():
 def test_half_a_character_is_refused(tokenizer):
     with pytest.raises(DragomanError, match="no character"):
         tokenizer.encode(["fine", "bad \udc80"])
+
+
+@pytest.mark.parametrize("size", [2000, 9000])
+def test_repetitive_text_without_spaces_does_not_become_a_piece_a_sentence(size):
+    words = [first + second for first in "甲乙丙丁戊" for second in "子丑寅卯"]
+    sentences = ["".join(three) for three in itertools.permutations(words, 3)][::2]
+    learnt = Tokenizer.learn(sentences * 9, size)
+    pieces = {piece.lstrip("▁") for piece in learnt.pieces(range(len(learnt)))}
+    assert set(words) <= pieces
+    assert pieces.isdisjoint(sentences)
+
+
+@given(texts, st.sets(st.integers(0, 399)))
+def test_respelling_keeps_the_text_and_brings_in_only_allowed_tokens(tokenizer, text, allowed):
+    [ids] = tokenizer.encode([TEXTS[1] + text])
+    respelt = tokenizer.respell(ids, allowed)
+    assert tokenizer.decode([respelt]) == tokenizer.decode([ids])
+    assert set(respelt) <= allowed | set(ids)
+
+
+def test_a_piece_that_is_not_allowed_is_spelt_from_two_that_are(tokenizer):
+    [[green]] = tokenizer.encode(["green"])
+    parts = tokenizer.pieces(tokenizer.respell([green, EOS], set(range(len(tokenizer))) - {green}))
+    assert (len(parts), "".join(parts)) == (3, "▁green</s>")

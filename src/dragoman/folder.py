@@ -25,6 +25,9 @@ WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.model"
 METRICS = "metrics.jsonl"
 
+WRITABLE = "generator.allowed"
+"""The array that marks the tokens which a model may write."""
+
 FORMAT_VERSION = 1
 
 PathLike = str | os.PathLike[str]
@@ -203,7 +206,7 @@ def _missing(folder: Path, name: str) -> DragomanError:
             f"and reads weights from {WEIGHTS} alone. {advice}"
         )
     if not folder.is_dir():
-        return DragomanError(f"{folder} is a file, but a model is a folder. {advice}")
+        return DragomanError(f"{folder} is a file, but a model is a folder, and comes before the text. {advice}")
     if name == CONFIG:
         return DragomanError(f"{folder} holds no model: it has no {CONFIG}. {advice}")
     return damaged(folder, f"{name} is missing")

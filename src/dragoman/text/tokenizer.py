@@ -4,7 +4,7 @@ import io
 import random
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
@@ -22,6 +22,8 @@ _SPACE_MARK = "\u2581"  # how SentencePiece writes a space
 # The trainer gives the first five a meaning of its own, and line endings belong in no piece.
 _ALWAYS_BYTES = f"\0\t\u2047\u2585{_SPACE_MARK}\r\n"
 _RARE = 1 / 500_000  # a character with less than this share of the text gets no piece
+_FEWEST_USES = 5  # of a merged piece, in distinct texts
+_FEWEST_MERGES = 200  # kept however small the corpus is
 _SAMPLE_CHARACTERS = 4_000_000
 _SAMPLE_LINE = 1000  # at four bytes a character, under the trainer's limit of 4,192 bytes
 
@@ -53,23 +55,11 @@ class Tokenizer:
         alphabet = _alphabet(sample)[: size - _FIXED]
         # No piece reaches across a space, so one stands in for each character that is left to the bytes.
         others = re.compile(f"[^ {re.escape(alphabet)}]")
-        proto = io.BytesIO()
-        SentencePieceTrainer.train(
-            # The lone space keeps the trainer's input from being empty.
-            sentence_iterator=iter([" ", *(others.sub(" ", text) for text in sample)]),
-            model_writer=proto,
-            model_type="bpe",
-            vocab_size=size,
-            hard_vocab_limit=False,
-            max_sentencepiece_length=LONGEST_PIECE,
-            character_coverage=1.0,
-            byte_fallback=True,
-            normalization_rule_name="identity",
-            remove_extra_whitespaces=False,
-            num_threads=1,
-            minloglevel=2,
-        )
-        return cls(proto.getvalue())
+        sample = [others.sub(" ", text) for text in sample]
+        tokenizer = cls(_train(sample, size))
+        merges = [piece for piece in tokenizer.pieces(range(_FIXED - 1, len(tokenizer))) if len(piece) > 1]
+        rare = _rare_merges(merges, sample)
+        return cls(_train(sample, len(tokenizer) - rare)) if rare else tokenizer
 
     def __len__(self) -> int:
         return self._model.get_piece_size()
@@ -98,6 +88,20 @@ class Tokenizer:
         """The name of each token, such as `▁the` or `<0xE2>`."""
         return [self._model.id_to_piece(int(token)) for token in ids]
 
+    def respell(self, ids: Sequence[int], allowed: Container[int]) -> list[int]:
+        """The same text, with each token that is not allowed cut into allowed ones, where that can be done."""
+        return [part for token in ids for part in ([token] if token in allowed else self._parts(token, allowed))]
+
+    def _parts(self, token: int, allowed: Container[int]) -> list[int]:
+        """The fewest allowed tokens that spell this one, or else itself."""
+        piece = "" if token < _FIXED - 1 else self._model.id_to_piece(token)
+        spellings: dict[int, list[int]] = {0: []}  # of each beginning of the piece, by its length
+        for end in range(1, len(piece) + 1):
+            lasts = ((start, self._model.piece_to_id(piece[start:end])) for start in spellings)
+            if ways := [[*spellings[start], last] for start, last in lasts if last != UNK and last in allowed]:
+                spellings[end] = min(ways, key=len)
+        return spellings.get(len(piece)) or [token]
+
     def _restore_marks(self, ids: list[int], text: str) -> list[int]:
         originals = iter(re.findall(f"[\n{_SPACE_MARK}]", text))
         [line_feed] = self._bytes("\n")
@@ -115,8 +119,42 @@ def smallest_vocabulary(texts: Sequence[str]) -> int:
     return _FIXED + len(_alphabet(_sample(texts)))
 
 
+def _train(texts: Sequence[str], size: int) -> bytes:
+    proto = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter([" ", *texts]),  # the lone space keeps the input from being empty
+        model_writer=proto,
+        model_type="bpe",
+        vocab_size=size,
+        hard_vocab_limit=False,
+        max_sentencepiece_length=LONGEST_PIECE,
+        character_coverage=1.0,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        num_threads=1,
+        minloglevel=2,
+    )
+    return proto.getvalue()
+
+
+def _rare_merges(merges: Sequence[str], texts: Sequence[str]) -> int:
+    """How many of the last merges are too rare to keep. BPE makes them in order, the commonest first.
+
+    In repetitive text without spaces they are whole sentences, from which a model learns nothing about new ones.
+    """
+    text = " ".join(["", *texts]).replace(" ", _SPACE_MARK)
+    # Only the first rare one tells: once every word is whole, the trainer adds parts of words, which are common.
+    stride = len(merges) // 100 + 1
+    for index in range(_FEWEST_MERGES, len(merges), stride):
+        if text.count(merges[index]) < _FEWEST_USES:
+            return len(merges) - max(_FEWEST_MERGES, index - stride + 1)
+    return 0
+
+
 def _sample(texts: Sequence[str]) -> list[str]:
-    """The beginnings of the texts, or of a fixed random choice of them that bounds the time to learn."""
+    """The beginnings of the distinct texts, or of a fixed random choice of them that bounds the time to learn."""
+    texts = list(dict.fromkeys(texts))
     characters = sum(min(len(text), _SAMPLE_LINE) for text in texts)
     if characters > _SAMPLE_CHARACTERS:
         chosen = random.Random(0).sample(range(len(texts)), len(texts) * _SAMPLE_CHARACTERS // characters)

@@ -3,12 +3,12 @@
 import itertools
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Unpack, overload
 
 from dragoman.engines.engine import Engine
 from dragoman.errors import DragomanError
-from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer, read_weights
+from dragoman.folder import WRITABLE, ModelConfig, PathLike, read_config, read_tokenizer, read_weights
 from dragoman.search.options import SearchKeywords, SearchOptions
 from dragoman.search.request import Method, Output, Source
 from dragoman.settings import MAX_TOKENS
@@ -36,8 +36,10 @@ class Translator:
         tokenizer: Tokenizer,
         config: ModelConfig,
         warn: Callable[[str], None] = lambda message: None,
+        writable: Container[int] | None = None,
     ) -> None:
         self.engine, self.tokenizer, self.config, self._warn = engine, tokenizer, config, warn
+        self._writable = range(len(tokenizer)) if writable is None else writable
 
     @overload
     def translate(self, texts: str, **search: Unpack[SearchKeywords]) -> str: ...  # type: ignore[overload-overlap]
@@ -75,15 +77,21 @@ class Translator:
 
     def _score(self, sources: list[str], targets: list[str]) -> Iterator[PairScore]:
         pairs = [(encode(s, self.tokenizer), encode(t, self.tokenizer)) for s, t in zip(sources, targets, strict=True)]
+        pairs = [(source, target and self._as_written(target)) for source, target in pairs]
         fit = [(source, target) for source, target in pairs if source and target]
         values = iter(self.engine.score([source for source, _ in fit], [target for _, target in fit]))
         for source, target in pairs:
             if not (source and target):
                 yield PairScore(math.nan, 0, f"a side is longer than {MAX_TOKENS} tokens")
             elif (value := next(values)) == -math.inf:
-                yield PairScore(value, len(target), "the target has a piece that the model may not write")
+                yield PairScore(value, len(target), "the target has a character that the model may not write")
             else:
                 yield PairScore(value, len(target))
+
+    def _as_written(self, target: tuple[int, ...]) -> tuple[int, ...]:
+        """A piece that no training target had is spelt from smaller ones, as the model would have to."""
+        ids = self.tokenizer.respell(target, self._writable)
+        return tuple(ids) if len(ids) <= MAX_TOKENS else ()
 
     def _stream(self, batches: Iterable[list[str]], options: SearchOptions, scored: bool) -> Iterator[Translation]:
         method, seeds = options.method(scored), Seeds(options.seed) if options.sample else None
@@ -144,7 +152,8 @@ def load(folder: PathLike, *, threads: int | None = None, device: str = "cpu") -
     from dragoman.engines.loading import load_engine  # PyTorch is slow to import, so the checks come first
 
     engine = load_engine(folder, config.model, weights, threads, device)
-    return Translator(engine, tokenizer, config, logging.getLogger("dragoman").warning)
+    writable = set(weights[WRITABLE].nonzero()[0].tolist())
+    return Translator(engine, tokenizer, config, logging.getLogger("dragoman").warning, writable)
 
 
 def _strings(texts: Iterable[str]) -> Iterator[str]:
