@@ -8,11 +8,13 @@ import tomllib
 from pathlib import Path
 from subprocess import PIPE
 
+import numpy as np
 import pytest
 
 import dragoman
 from dragoman.cli import main
 from dragoman.cli.output import json_line
+from dragoman.folder import WRITABLE, read_weights, save_model
 
 from .fakes import SENTENCES, random_model, translator
 
@@ -191,7 +193,7 @@ def test_score_gives_one_value_a_pair_even_where_there_is_no_finite_one(run, mod
     [expected] = model.score("go on", "the red kite")
     status, output, errors = run("score model pairs.tsv")
     assert (status, output) == (0, f"{expected.log_probability:.4f}\n-inf\nnan\n")
-    assert "line 2: the target has a piece that the model may not write" in errors
+    assert "line 2: the target has a character that the model may not write" in errors
     assert "line 3: a side is longer than 1024 tokens" in errors
     good, impossible, long = records(run("score model pairs.tsv --json")[1])
     assert (good["score"], good["problem"]) == (pytest.approx(expected.score), None)
@@ -218,3 +220,29 @@ def test_the_version_is_the_packages():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
     output = subprocess.check_output([*DRAGOMAN, "--version"], text=True)
     assert output.startswith(f"dragoman {project['version']}, ")
+
+
+def test_score_spells_a_piece_that_no_target_had_from_smaller_ones(run, model):
+    [[kite]] = model.tokenizer.encode(["kite"])
+    weights = read_weights("model")
+    weights[WRITABLE] = np.arange(len(model.tokenizer)) != kite
+    save_model("model", model.config, model.tokenizer, weights)
+    Path("pairs.tsv").write_text("go on\tkite\n")
+    [record] = records(run("score model pairs.tsv --json")[1])
+    assert (record["tokens"], record["problem"]) == (3, None)
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("train in.txt --langs zh-en --out new", "--langs zh en"),
+        ("train --langs zh,en in.txt --out new", "--langs zh en"),
+        ("train in.txt in.txt --dev in.txt --out new", "--dev twice"),
+        ("translate model 早上好", "echo TEXT |"),
+        ("translate in.txt model", "comes before the text"),
+    ],
+)
+def test_a_natural_mistake_gets_the_advice_that_mends_it(run, command, advice):
+    status, _, errors = run(command)
+    assert status
+    assert advice in errors

@@ -385,3 +385,28 @@ def test_reading_does_not_depend_on_the_locale(save):
     environment = os.environ | {"LANG": "C", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     output = subprocess.check_output([sys.executable, "-c", code, save("句子.tsv", tsv(PAIRS))], env=environment)
     assert output.decode().strip() == ascii(PAIRS[-1][1])
+
+
+def test_the_summary_shows_the_first_pair_short_and_harmless(save):
+    summary = read_corpus(save("a.tsv", tsv([("\x1b[2Jcat", "K" * 99), *ANIMALS]))).summary()
+    assert summary.endswith(f"The first pair:  [2Jcat  →  {'K' * 49}…")
+
+
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_wins_over_a_named_encoding(tmp_path, marked):
+    (tmp_path / "a.csv").write_text(sheet([("en", "de"), *PAIRS], ";"), marked)
+    assert pairs(read_corpus(tmp_path / "a.csv", encoding="cp1252")) == PAIRS
+
+
+def test_a_column_of_one_value_is_not_taken_for_the_source(save):
+    rows = [("manual.docx", *pair) for pair in PAIRS * 3]
+    assert pairs(read_corpus(save("a.csv", sheet([("Datei", "source", "text"), *rows])))) == PAIRS * 3
+    with pytest.raises(DragomanError, match=r"one value throughout.*--columns 2,3"):
+        read_corpus(save("a.csv", sheet([("Datei", "Ausgangstext", "Zieltext"), *rows])))
+
+
+@pytest.mark.parametrize(("name", "advice"), [("a.XLSX", "CSV UTF-8"), ("a.tmx.gz", "does not read .tmx")])
+def test_a_format_that_is_not_read_is_named(tmp_path, name, advice):
+    (tmp_path / name).write_bytes(b"PK\3\4\0")
+    with pytest.raises(DragomanError, match=advice):
+        read_corpus(tmp_path / name)

@@ -25,7 +25,7 @@ def mumbler():
 def test_a_copy_model_is_scored_on_the_pairs_that_are_copies(write):
     perfect = dragoman.evaluate(translator(), write(zip(LINES, LINES, strict=True)), beam=1)
     assert (perfect.pairs, perfect.bleu.score, perfect.chrf.score, perfect.exact_match) == (12, 100, 100, 100)
-    assert (perfect.bleu.margin, perfect.against, len(perfect.notes)) == (0, None, 1)
+    assert (perfect.bleu.margin, perfect.against, len(perfect.notes)) == (0, None, 2)
     targets = LINES[:9] + ["a stone is a stone"] * 3
     partial = dragoman.evaluate(translator(), write(zip(LINES, targets, strict=True)), beam=1)
     assert partial.exact_match == 75
@@ -78,3 +78,14 @@ def test_scores_that_would_mislead_get_a_note(write):
     notes = " ".join(dragoman.evaluate(translator(), write([("go .", "go .")] * 3)).notes)
     assert "Go by chrF" in notes
     assert "--tokenize none" in notes
+
+
+def test_a_corpus_that_seems_turned_round_and_models_of_other_languages_get_a_note(write):
+    def notes(pair, **options):
+        return " ".join(dragoman.evaluate(mumbler(), write([pair]), beam=1, **options).notes)
+
+    assert "other way round" in notes(("no", "the kite"))
+    assert "other way round" not in notes(("the kite", "no"))
+    first, second = translator(langs=("en", "de")), translator(langs=("de", "en"))
+    compared = dragoman.evaluate(first, write([("go on now", "go on")]), against=second)
+    assert "different languages" in " ".join(compared.notes)

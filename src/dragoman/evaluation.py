@@ -13,6 +13,7 @@ from dragoman.formats import read_corpus
 from dragoman.metrics import Measure
 from dragoman.search.options import DEFAULT_BEAM, SearchOptions
 from dragoman.settings import MAX_TOKENS
+from dragoman.text.languages import language_of
 from dragoman.translator import Translator, load
 
 
@@ -88,6 +89,12 @@ def evaluate(
         outputs.append(texts)
         scores.append((*measures, metrics.exact_match(texts, references)))
 
+    if metrics.chrf(outputs[0][:200], sources[:200]) > 2 * metrics.chrf(outputs[0][:200], references[:200]):
+        notes.append(
+            "The translations resemble the sources more than the references. Is the corpus the other way round?"
+        )
+    if len({tuple(map(language_of, config.langs)) for config in configs if config.langs}) > 1:
+        notes.append("The two models were trained on different languages, or in different directions.")
     if all(len(bleu.tokenizer(reference).split()) < 4 for reference in references):
         notes.append("No reference has four tokens, so even perfect output has a BLEU of 0. Go by chrF.")
     if not tokenize and 2 * sum(reference.endswith(" .") for reference in references) > len(references):

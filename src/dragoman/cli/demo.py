@@ -14,7 +14,7 @@ def demo(
         Path | None, Option(metavar="DIR", help="The folder for the model. Default: a new dragoman-demo.")
     ] = None,
 ) -> None:
-    """Train a small Chinese-English model in under a minute, offline, and try it."""
+    """Train and try a small Chinese-English model, in under a minute."""
     started = command_start()
     from dragoman.demo.run import run_demo
 

@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+
+def _two_codes(langs: tuple[str, str] | None) -> tuple[str, str] | None:
+    """Given zh-en or zh,en alone, the option would take the next word as well."""
+    if langs and ("," in langs[0] or langs[1].startswith("-")):
+        raise BadParameter("give two codes with a space between them, such as --langs zh en.")
+    return langs
+
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `dragoman train` wrote.")]
 CorpusFile = Annotated[
@@ -23,7 +31,7 @@ Encoding = Annotated[
 ]
 Langs = Annotated[
     tuple[str, str] | None,
-    Option("--langs", metavar="SRC TGT", help="The codes of the two languages, such as zh en."),
+    Option("--langs", metavar="SRC TGT", callback=_two_codes, help="The codes of the two languages, such as zh en."),
 ]
 Threads = Annotated[
     int | None,

@@ -51,6 +51,10 @@ def translate(
     read_config(model)
     if str(source) == "-":
         source = None
+    if source and not (_mode(source) or source.suffix):
+        raise DragomanError(
+            f"There is no file {source}. To translate text, pipe it in: echo TEXT | dragoman translate ..."
+        )
     if source is None and sys.stdin is None:
         raise DragomanError("Standard input is closed. Name a file to translate.")
     if output is not None and (str(output) == "-" or _same(output, _STDOUT)):

@@ -8,6 +8,7 @@ from dragoman.errors import DragomanError
 from dragoman.formats.aligned import read_aligned
 from dragoman.formats.corpus import Corpus, Request
 from dragoman.formats.delimited import read_delimited
+from dragoman.formats.direction import check_scripts
 from dragoman.formats.jsonl import read_jsonl
 from dragoman.text.lines import read_lines
 
@@ -16,6 +17,8 @@ __all__ = ["Corpus", "read_corpus"]
 MAX_LINES = 20_000_000
 MAX_CHARACTERS = 1_000_000_000
 
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_UNREAD = (".tmx", ".xlf", ".xliff", ".po", ".srt", ".vtt", ".xml", ".html", ".docx", ".pdf", ".parquet", ".zip")
 _JSON = re.compile(r'\s*(\{\s*".*"\s*:|\[\s*".*"\s*,\s*".*"\s*\]\s*$)')
 
 
@@ -34,16 +37,24 @@ def read_corpus(
     With `keep_empty`, every row gives a pair: an empty side is kept, and a broken row is refused.
     """
     request = Request(_parse_columns(columns), _parse_langs(langs), keep_empty)
-    path = Path(path)
+    corpus = _read(Path(path), Path(target) if target else None, encoding, request)
+    check_scripts(corpus)
+    return corpus
+
+
+def _read(path: Path, target: Path | None, encoding: str | None, request: Request) -> Corpus:
     if target is not None:
         if request.columns:
             raise DragomanError(
                 "--columns picks from one file of pairs. With two files, name the source first instead."
             )
-        target = Path(target)
         return read_aligned(_load(path, encoding), _load(target, encoding), path, target, request)
-    lines = _load(path, encoding)
     extension = Path(path.name.lower().removesuffix(".gz")).suffix
+    if extension in _WORKBOOKS:
+        raise DragomanError(f'{path} is a workbook, which Dragoman does not read. Save its sheet as "CSV UTF-8".')
+    if extension in _UNREAD:
+        raise DragomanError(f"Dragoman does not read {extension} files such as {path}. Use TSV, CSV or JSON Lines.")
+    lines = _load(path, encoding)
     first = next((line for line in lines if line.strip()), None)
     if first is None:
         raise DragomanError(f"There are no pairs in {path}: it is empty. Check the path.")

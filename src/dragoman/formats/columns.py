@@ -55,6 +55,8 @@ def choose(names: Sequence[str], sample: Sequence[Sequence[str]], name: str, req
         # Over a column of numbers, "No" does not announce Norwegian.
         if width > 2 and meaning not in (_SOURCE, _TARGET) and _holds_numbers(sample, i):
             meanings[i] = _ASIDE
+        if width > 2 and meaning is None and _holds_one_value(sample, i):
+            meanings[i] = _ASIDE
     if request.columns:
         source, target = (_find(column, names, meanings, name) for column in request.columns)
         if source == target:
@@ -73,6 +75,11 @@ def _holds_numbers(sample: Sequence[Sequence[str]], column: int) -> bool:
     return 2 * sum(bool(_NUMBER.fullmatch(row[column].strip())) for row in sample) > len(sample)
 
 
+def _holds_one_value(sample: Sequence[Sequence[str]], column: int) -> bool:
+    """As a column of file names does. The first row may be a header that was not recognised."""
+    return len(sample) > 10 and len({row[column] for row in sample[1:]}) == 1
+
+
 def _default(
     names: list[str], meanings: list[str | None], sample: Sequence[Sequence[str]], name: str, request: Request
 ) -> tuple[int, int]:
@@ -83,8 +90,8 @@ def _default(
         texts = filled if len(filled) > 1 else [0, 1]
     if not any(names) and texts[:2] != filled[:2] and len(filled) > 2:
         raise DragomanError(
-            f"One of the first two columns of {name} holds numbers. Say where the source and the target "
-            f"are, for example with --columns {texts[0] + 1},{texts[1] + 1}."
+            f"One of the first two columns of {name} holds numbers, or one value throughout. Say where the source "
+            f"and the target are, for example with --columns {texts[0] + 1},{texts[1] + 1}."
         )
     source = meanings.index(_SOURCE) if _SOURCE in meanings else None
     target = meanings.index(_TARGET) if _TARGET in meanings else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from dragoman.errors import DragomanError
 from dragoman.text.languages import language_of
+from dragoman.text.lines import harmless
 
 EMPTY_SIDE = "with an empty side"
 
@@ -40,6 +41,8 @@ class Corpus:
         """What was read, and what was dropped and why, as lines of plain text."""
         direction = f" ({self.langs[0]} to {self.langs[1]})" if self.langs else ""
         lines = [f"Read {counted(len(self), 'pair')} from {self.name}{direction}.", *self.notes]
+        if self.sources:  # the quickest way to see a wrong column, direction or encoding
+            lines.append(f"The first pair: {harmless(self.sources[0], 50)}  →  {harmless(self.targets[0], 50)}")
         for reason, numbers in self.dropped.items():
             lines.append(f"Dropped {counted(len(numbers), 'row')} {reason}: {listed(numbers)}.")
         return "\n".join(lines)

@@ -42,7 +42,8 @@ def _separator(lines: list[str], name: str, extension: str, request: Request) ->
     if not merits:
         raise DragomanError(
             f"{name} does not hold pairs: its lines do not have two texts with a tab between them. "
-            "If it has one sentence on each line, name the file of translations after it. "
+            "If it has one sentence on each line, name the file of translations after it (for a dev set, give "
+            "--dev twice). "
             "If it has another separator, say which in a new first line, such as sep=;"
         )
     best = [separator for separator, merit in merits.items() if merit == max(merits.values())]

@@ -13,6 +13,13 @@ WIDELY_USED = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "tr", "ru", "uk",
 TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?", re.ASCII | re.IGNORECASE)
 """A language, then perhaps a script and a region: en, deu, pt-BR, zh_Hans."""
 
+_MIXED_SCRIPTS = {
+    "Hans": ("CJK",),
+    "Hant": ("CJK",),
+    "Jpan": ("CJK", "HIRAGANA", "KATAKANA"),
+    "Kore": ("CJK", "HANGUL"),
+}
+
 
 def language_tag(label: str) -> str | None:
     """The tag of the language that a label names: `en` for en, ENG, English, anglais or 英语."""
@@ -26,6 +33,15 @@ def language_tag(label: str) -> str | None:
 def language_of(label: str) -> str:
     """What two labels share when they mean one language: `zh` for both zh-Hans and Chinese."""
     return (language_tag(label) or label.casefold()).replace("_", "-").partition("-")[0]
+
+
+def scripts_of(label: str) -> tuple[str, ...]:
+    """How the Unicode names of a language's letters begin, such as CYRILLIC. Empty if that is not known."""
+    tag = (language_tag(label) or label).replace("-", "_")
+    likely = get_global("likely_subtags").get(language_of(label), "")
+    script = next((part for part in f"{tag}_{likely}".split("_")[1:] if len(part) == 4), "").title()
+    name = Locale("en").scripts.get(script)
+    return _MIXED_SCRIPTS.get(script, (name.upper(),) if name else ())
 
 
 @cache

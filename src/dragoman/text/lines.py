@@ -18,6 +18,8 @@ MAX_LINE = 10_000_000
 """The longest line, in characters."""
 
 SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 # A decoder works a block ahead of the reader, so its exception cannot name the line. Have it leave a
 # mark that no valid text contains instead.
@@ -49,6 +51,11 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
         raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
+def harmless(text: str, longest: int = 200) -> str:
+    """Text from a corpus or a model, short and without the characters that steer a terminal."""
+    return _CONTROLS.sub(" ", text if len(text) <= longest else text[: longest - 1] + "…")
+
+
 def _open_text(source: Path | BinaryIO, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
     stream: Any = source
     if isinstance(source, Path):
@@ -57,8 +64,9 @@ def _open_text(source: Path | BinaryIO, encoding: str | None, stack: ExitStack) 
     elif not hasattr(source, "peek"):
         stream = io.BufferedReader(stream)
         stack.callback(_release, stream)
-    # UTF-8, unless the first bytes announce UTF-16 or UTF-32.
-    encoding = encoding or json.detect_encoding(stream.peek(4)[:4])
+    start = stream.peek(4)[:4]
+    if not encoding or start.startswith(_MARKS):
+        encoding = json.detect_encoding(start)  # UTF-8, unless the first bytes announce UTF-16 or UTF-32
     try:
         text = io.TextIOWrapper(stream, encoding, errors="dragoman.mark", newline="\n")
     except (LookupError, ValueError):
@@ -79,7 +87,7 @@ def _release(wrapper: io.TextIOWrapper | io.BufferedReader) -> None:
 def _check(line: str, number: int, name: str, encoding: str) -> None:
     if number == 1 and "\0" in line:
         raise DragomanError(
-            f"{name}, line 1, holds zero bytes, so this is not a text file. "
+            f"{name}, line 1, holds NUL bytes, so this is not a text file. "
             "Save it as UTF-8 text, or name its encoding with --encoding."
         )
     if not line.isascii() and SURROGATE.search(line):

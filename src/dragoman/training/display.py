@@ -1,6 +1,5 @@
 """Progress on standard error: a live panel on a terminal, and plain lines anywhere else."""
 
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,13 +11,13 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from dragoman.text.lines import harmless
 from dragoman.training.checkpoint import Record
 
 if TYPE_CHECKING:
     from dragoman.training.validation import Sample
 
 _PLAIN_SECONDS = 15
-_CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def clock(seconds: float) -> str:
@@ -28,11 +27,6 @@ def clock(seconds: float) -> str:
 
 def describe_scores(record: Record) -> str:
     return f"dev BLEU {record['dev_bleu']:.1f}, chrF {record['dev_chrf']:.1f}"
-
-
-def _harmless(text: str) -> str:
-    """Text from a corpus or a model, short and without the characters that steer a terminal."""
-    return _CONTROLS.sub(" ", text if len(text) <= 200 else text[:199] + "…")
 
 
 class Display:
@@ -72,7 +66,7 @@ class Display:
             self._scores, self._sample = describe_scores(record), sample
             self.say(f"{clock(record['seconds'])}  {status}, {self._scores}")
             if not self._live:
-                self.say(f"      {_harmless(sample.source)}  →  {_harmless(sample.translation)}")
+                self.say(f"      {harmless(sample.source)}  →  {harmless(sample.translation)}")
             self._last_line = record["seconds"]
         elif not self._live and record["seconds"] - self._last_line >= _PLAIN_SECONDS:
             self.say(f"{clock(record['seconds'])}  {status}")
@@ -85,5 +79,5 @@ class Display:
         table = Table.grid(padding=(0, 2))
         table.add_row(Text("score", "dim"), Text(self._scores))
         for name, text in vars(self._sample).items() if self._sample else ():
-            table.add_row(Text(name, "dim"), Text(_harmless(text), "green" if name == "translation" else ""))
+            table.add_row(Text(name, "dim"), Text(harmless(text), "green" if name == "translation" else ""))
         return table

@@ -12,6 +12,8 @@ import numpy as np
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike
 from dragoman.formats import Corpus, read_corpus
+from dragoman.formats.corpus import counted
+from dragoman.formats.direction import check_dev
 from dragoman.formats.multi30k import fetch_multi30k, is_multi30k
 from dragoman.settings import read_overrides
 from dragoman.training.budget import Budget
@@ -110,7 +112,21 @@ def read_corpora(
     if dev_files:
         dev_columns = columns if len(dev_files) == 1 else None
         dev_pairs = read_corpus(*dev_files, columns=dev_columns, encoding=encoding, langs=pairs.langs)
+        check_dev(dev_pairs, pairs)
+        dev_pairs = _with_overlap_noted(dev_pairs, pairs)
     return pairs, dev_pairs
+
+
+def _with_overlap_noted(dev: Corpus, train: Corpus) -> Corpus:
+    shared = set(zip(dev.sources, dev.targets, strict=True)).intersection(
+        zip(train.sources, train.targets, strict=True)
+    )
+    if 10 * len(shared) <= len(dev):
+        return dev
+    note = (
+        f"The training corpus has {counted(len(shared), 'pair')} of this dev set, so the dev scores will be too high."
+    )
+    return dataclasses.replace(dev, notes=(*dev.notes, note))
 
 
 def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
