@@ -2,6 +2,7 @@
 // Scores are held as [key][query], so the softmax runs down the lanes and never across a vector.
 // The backward pass computes the weights again, which is cheaper than keeping them.
 #include <cmath>
+#include <initializer_list>
 
 #include "kernels.h"
 #include "team.h"
@@ -125,15 +126,25 @@ struct Head {
   Matrix of_keys(Matrix m) const { return m.rows_in(keys).columns_in(columns); }
 };
 
+// A head's rows are too short and too far apart for the processor to foresee, so the next head's are asked for early.
 template <class Work>
-void each_head(const Attention& a, Work work) {
+void each_head(const Attention& a, std::initializer_list<Matrix> by_query, std::initializer_list<Matrix> by_key,
+               Work work) {
   const Index width = a.q.columns / a.heads;
+  const auto head = [&](Index item) {
+    const Index i = item / a.heads, column = item % a.heads * width;
+    return Head{{a.query_offsets[i], a.query_offsets[i + 1]},
+                {a.key_offsets[i], a.key_offsets[i + 1]},
+                {column, column + width}};
+  };
   share_out(a.sequences * a.heads, 16, [&](int, Range share) {
     for (Index item = share.begin; item < share.end; ++item) {
-      const Index i = item / a.heads, column = item % a.heads * width;
-      work(Head{{a.query_offsets[i], a.query_offsets[i + 1]},
-                {a.key_offsets[i], a.key_offsets[i + 1]},
-                {column, column + width}});
+      if (item + 1 < share.end) {
+        const Head next = head(item + 1);
+        for (const Matrix& m : by_query) next.of_queries(m).prefetch();
+        for (const Matrix& m : by_key) next.of_keys(m).prefetch();
+      }
+      work(head(item));
     }
   });
 }
@@ -141,7 +152,7 @@ void each_head(const Attention& a, Work work) {
 }  // namespace
 
 void attend(const Attention& a, Matrix y) {
-  each_head(a, [&](const Head& head) {
+  each_head(a, {a.q, y}, {a.k, a.v}, [&](const Head& head) {
     if (!head.queries.size()) return;
     const Matrix weights = attention_weights(head.of_queries(a.q), head.of_keys(a.k), a.causal);
     small_product(transposed(weights), head.of_keys(a.v), head.of_queries(y));
@@ -149,7 +160,7 @@ void attend(const Attention& a, Matrix y) {
 }
 
 void attend_backward(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v) {
-  each_head(a, [&](const Head& head) {
+  each_head(a, {a.q, d_y, d_q}, {a.k, a.v, d_k, d_v}, [&](const Head& head) {
     if (!head.queries.size()) return head.of_keys(d_k).clear(), head.of_keys(d_v).clear();
     thread_local Buffer memory;
     const Matrix q = head.of_queries(a.q), k = head.of_keys(a.k), d_out = head.of_queries(d_y);

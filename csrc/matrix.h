@@ -23,6 +23,12 @@ struct Matrix {
   Matrix rows_in(Range range) const { return {(*this)[range.begin], range.size(), columns, stride}; }
   Matrix columns_in(Range range) const { return {data + range.begin, rows, range.size(), stride}; }
 
+  void prefetch() const {
+    constexpr Index kCacheLine = 64 / sizeof(float);
+    for (Index row = 0; row < rows; ++row)
+      for (Index column = 0; column < columns; column += kCacheLine) __builtin_prefetch((*this)[row] + column, 0, 2);
+  }
+
   void clear() const {
     for (Index row = 0; row < rows; ++row) std::fill_n((*this)[row], columns, 0.0f);
   }
