@@ -1,0 +1,112 @@
+"""A record of a search, kept by standing between it and the model. The search itself is the usual one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from dragoman.engines.torch_engine import TorchEngine
+from dragoman.inspection.tokens import label
+from dragoman.nn.seq2seq import DecoderState
+from dragoman.ops.packed import Packed
+from dragoman.search.beam import beam_search
+from dragoman.search.greedy import greedy_search
+from dragoman.search.request import Beam, Greedy, Method, Output, Source
+from dragoman.text.tokenizer import EOS, Tokenizer
+
+Prefix = tuple[int, ...]
+Fate = Literal["kept", "finished", "pruned"]
+
+_PRUNED_SHOWN = 2  # at each step, of the thousands
+
+
+class Recorder:
+    """A DecoderState for one source. It notes the log-probability of each beginning that is, or nearly is, kept."""
+
+    def __init__(self, state: DecoderState, width: int) -> None:
+        self.kept: dict[Prefix, float] = {}
+        self.candidates: list[dict[Prefix, float]] = []  # the likeliest at each step, in order
+        self._state, self._width = state, width
+        self._rows: list[Prefix] = [()]
+        self._totals: Tensor | None = None  # of each row followed by each token
+
+    def step(self, tokens: Tensor) -> Tensor:
+        totals = torch.zeros(1, 1)
+        if self._totals is not None:
+            totals = self._totals.gather(1, tokens[:, None])
+            self._rows = [(*row, token) for row, token in zip(self._rows, tokens.tolist(), strict=True)]
+            self.kept.update(_possible(self._rows, totals.flatten()))
+        logits = self._state.step(tokens)
+        self._totals = totals + logits.log_softmax(-1)
+        self.candidates.append(self._likeliest(self._totals))
+        return logits
+
+    def select(self, rows: Tensor) -> None:
+        assert self._totals is not None
+        self._rows, self._totals = [self._rows[row] for row in rows.tolist()], self._totals[rows]
+        self._state.select(rows)
+
+    def _likeliest(self, totals: Tensor) -> dict[Prefix, float]:
+        going_on = totals.index_fill(1, torch.tensor(EOS), -math.inf).flatten()
+        best, places = going_on.topk(min(self._width + _PRUNED_SHOWN, len(going_on)))
+        pairs = (divmod(place, totals.shape[1]) for place in places.tolist())
+        return _possible([(*self._rows[row], token) for row, token in pairs], best)
+
+
+class RecordingEngine(TorchEngine):
+    """Serves one source, and keeps what it was asked, what it saw and what it answered."""
+
+    source: Source
+    recorder: Recorder
+    outputs: list[Output]
+
+    @torch.no_grad()
+    def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
+        [self.source], cpu = sources, torch.device("cpu")
+        state = self.model.start(Packed.of([self.source.ids]))
+        if isinstance(method, Beam):
+            self.recorder = Recorder(state, method.width)
+            [self.outputs] = beam_search(self.recorder, sources, method, cpu)
+        else:
+            self.recorder = Recorder(state, 1)
+            self.outputs = greedy_search(self.recorder, sources, Greedy(), cpu)
+        return [self.outputs]
+
+
+def describe_steps(recorder: Recorder, outputs: Sequence[Output], tokenizer: Tokenizer) -> list[list[dict[str, Any]]]:
+    """The nodes of each step, the likeliest first. A node's parent is a place in the step before."""
+    steps: list[dict[Prefix, tuple[float, Fate]]] = [{} for _ in recorder.candidates]
+    for prefix, total in recorder.kept.items():
+        steps[len(prefix) - 1][prefix] = total, "kept"
+    for output in outputs:
+        steps[len(output.ids)][*output.ids, EOS] = output.log_probability, "finished"
+    for step, candidates in zip(steps, recorder.candidates, strict=True):
+        for prefix in [prefix for prefix in candidates if prefix not in step][:_PRUNED_SHOWN]:
+            step[prefix] = candidates[prefix], "pruned"
+
+    winner = (*outputs[0].ids, EOS)
+    places: dict[Prefix, int] = {(): 0}
+    described = []
+    for step in steps:
+        ranked = sorted(step.items(), key=lambda item: -item[1][0])
+        described.append(
+            [
+                {
+                    "token": label(prefix[-1:], tokenizer)[0],
+                    "parent": places[prefix[:-1]],
+                    "total": round(total, 4),
+                    "fate": fate,
+                    "wins": prefix == winner[: len(prefix)],
+                }
+                for prefix, (total, fate) in ranked
+            ]
+        )
+        places = {prefix: place for place, (prefix, _) in enumerate(ranked)}
+    return described
+
+
+def _possible(prefixes: Sequence[Prefix], totals: Tensor) -> dict[Prefix, float]:
+    """A beam that is wider than the choice of tokens has empty places, whose total is -∞."""
+    return {prefix: total for prefix, total in zip(prefixes, totals.tolist(), strict=True) if math.isfinite(total)}

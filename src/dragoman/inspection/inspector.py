@@ -1,0 +1,51 @@
+"""From a model folder and a sentence to a page."""
+
+from html import escape
+from pathlib import Path
+
+from dragoman.engines.loading import load_engine
+from dragoman.folder import PathLike, read_config, read_tokenizer, read_weights, write_atomically
+from dragoman.inspection.curves import read_curves
+from dragoman.inspection.destination import check_destination
+from dragoman.inspection.limits import check_beam, check_sentence
+from dragoman.inspection.model import describe_model
+from dragoman.inspection.page import render
+from dragoman.inspection.sentence import describe_sentence
+from dragoman.search.options import DEFAULT_BEAM
+
+
+class Inspection:
+    """A page that needs no other file and no network. As the last value of a notebook's cell, it shows itself."""
+
+    def __init__(self, html: str, folder: Path) -> None:
+        self.html, self._folder = html, folder
+
+    def save(self, path: PathLike) -> None:
+        """Write the page. The file appears only when it is whole, and is never one of the model's."""
+        check_destination(Path(path), self._folder)
+        write_atomically(path, self.html.encode())
+
+    def __repr__(self) -> str:
+        return f"<Inspection of {self._folder.name!r}: {len(self.html):,} characters of HTML>"
+
+    def _repr_html_(self) -> str:
+        # The sandbox keeps the page's script, styles and ids apart from the notebook's and from other pages'.
+        return (
+            '<iframe title="Dragoman inspector" sandbox="allow-scripts" '
+            f'style="width: 100%; height: 860px; border: 0; resize: vertical" srcdoc="{escape(self.html)}"></iframe>'
+        )
+
+
+def inspect(model: PathLike, text: str | None = None, *, beam: int = DEFAULT_BEAM) -> Inspection:
+    """Show the model in this folder and, given a sentence, how it translates it."""
+    check_beam(beam)
+    config, tokenizer = read_config(model), read_tokenizer(model)
+    sentence = None if text is None else check_sentence(text, tokenizer)
+    network = load_engine(model, config.model, read_weights(model), None, "cpu").model
+    folder = Path(model).resolve()
+    data = {
+        "model": describe_model(folder.name, config, network),
+        "curves": read_curves(folder),
+        "sentence": sentence and describe_sentence(sentence, network, tokenizer, config, int(beam)),
+    }
+    return Inspection(render(data), folder)

@@ -1,0 +1,73 @@
+"""One sentence on its way through a model: the search, and then a watched pass over what the search found."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dragoman.folder import ModelConfig
+from dragoman.inspection.attention import attention_bytes, overflow, watch_attention
+from dragoman.inspection.beam import RecordingEngine, describe_steps
+from dragoman.inspection.limits import check_size
+from dragoman.inspection.tokens import label
+from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.ops.packed import Packed
+from dragoman.text.languages import language_tag
+from dragoman.text.tokenizer import BOS, EOS, Tokenizer
+from dragoman.translator import Translator
+
+_RIVALS = 4
+
+
+@torch.no_grad()
+def describe_sentence(
+    text: str, model: Seq2Seq, tokenizer: Tokenizer, config: ModelConfig, beam: int
+) -> dict[str, Any]:
+    engine = RecordingEngine(model)
+    [translation] = Translator(engine, tokenizer, config).hypotheses([text], beam=beam)
+    outputs = [output for output in engine.outputs if math.isfinite(output.log_probability)]
+    if not outputs:
+        raise overflow()
+    source, target = engine.source.ids, (*outputs[0].ids, EOS)
+    check_size(attention_bytes(config.model, len(source), len(target)))
+    logits, attention = watch_attention(model, Packed.of([source]), Packed.of([[BOS, *target[:-1]]]))
+    source_language, target_language = config.langs or ("", "")
+    return {
+        "source": _side(text, source, source_language, tokenizer),
+        "target": _side(translation.text, target, target_language, tokenizer),
+        "start": label([BOS], tokenizer)[0],
+        "capped": translation.hypotheses[0].capped,
+        "attention": attention,
+        "predictions": [_prediction(p, token, tokenizer) for p, token in zip(logits.softmax(-1), target, strict=True)],
+        "beam": {
+            "width": beam,
+            "steps": describe_steps(engine.recorder, outputs, tokenizer),
+            "finished": [
+                {"text": tokenizer.decode([o.ids])[0], "total": o.log_probability, "tokens": len(o.ids) + 1}
+                for o in outputs[:beam]
+            ],
+        },
+    }
+
+
+def _side(text: str, ids: Sequence[int], language: str, tokenizer: Tokenizer) -> dict[str, Any]:
+    # As in Unicode's own rule, the first letter that has a direction gives it to the whole.
+    first = next((kind for kind in map(unicodedata.bidirectional, text) if kind in ("L", "R", "AL")), "L")
+    return {
+        "text": text,
+        "tokens": label(ids, tokenizer),
+        "lang": language_tag(language) or "",
+        "dir": "ltr" if first == "L" else "rtl",
+    }
+
+
+def _prediction(probabilities: Tensor, written: int, tokenizer: Tokenizer) -> dict[str, Any]:
+    values, tokens = probabilities.index_fill(0, torch.tensor(written), 0).topk(_RIVALS)
+    rivals = zip(tokens.tolist(), values.tolist(), strict=True)
+    return {
+        "probability": probabilities[written].item(),
+        "rivals": [{"token": label([token], tokenizer)[0], "probability": p} for token, p in rivals if p > 0],
+    }
