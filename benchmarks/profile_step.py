@@ -59,7 +59,7 @@ def main(data: str, *assignments: str) -> None:
     examples = encode_corpus(corpus, tokenizer, plan.training.max_length)
     learner, batches = (
         Learner(plan, examples, 1, cpu),
-        enumerate(shuffled_batches(examples, plan.training.batch_tokens, 1)),
+        enumerate(shuffled_batches(examples, plan.training.batch_tokens, 1), 1),
     )
 
     def train(steps: int) -> int:

@@ -8,11 +8,13 @@ import torch
 
 from dragoman.engines.torch_engine import TorchEngine
 from dragoman.folder import ModelConfig, save_model
+from dragoman.nn.models import build_model
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.settings import ModelSettings
 from dragoman.text.tokenizer import BOS, EOS, Tokenizer
 from dragoman.translator import Translator
 
+VOCABULARY = 23
 SENTENCES = ["the red kite", "a blue boat", "the stone is red", "a kite is no boat", "go on", "no, no, no"]
 
 
@@ -34,9 +36,6 @@ class RuleModel(Seq2Seq):
 
     def start(self, source):
         return RuleState(self, unpack(source))
-
-    def hidden_matrices(self):
-        return []
 
 
 class RuleState:
@@ -104,15 +103,24 @@ def translator(rule=None, warn=lambda message: None, length_ratio=1.0, langs=Non
     return Translator(TorchEngine(RuleModel(rule or copying(size))), tokenizer(), config, warn)
 
 
-def random_model(folder, seed=0):
-    """Save a real Transformer with random weights, and return it as a translator."""
-    from dragoman.nn.transformer import Transformer
+def perturbed_model(**settings):
+    """A real model, in which no weight is still the zero or the one that it starts as."""
+    torch.manual_seed(0)
+    shape = {"vocab_size": VOCABULARY, "d_model": 24, "d_ff": 40, "heads": 3, "encoder_layers": 2, "decoder_layers": 2}
+    model = build_model(ModelSettings(**shape, **settings)).eval()
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    return model
 
-    settings = ModelSettings(len(tokenizer()), d_model=16, d_ff=24, heads=2, encoder_layers=1, decoder_layers=1)
-    model, generator = Transformer(settings), torch.Generator().manual_seed(seed)
+
+def random_model(folder, seed=0, **settings):
+    """Save a real model with random weights, and return it as a translator."""
+    shape = {"d_model": 16, "d_ff": 24, "heads": 2, "encoder_layers": 1, "decoder_layers": 1}
+    settings = ModelSettings(vocab_size=len(tokenizer()), **shape | settings)
+    model, generator = build_model(settings), torch.Generator().manual_seed(seed)
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.5, generator=generator)
     model.generator.allowed.fill_(False)[[EOS, *(i for ids in tokenizer().encode(SENTENCES) for i in ids)]] = True
     config = ModelConfig(settings, None, 1.5, {"steps": 0})
-    save_model(folder, config, tokenizer(), {name: array.numpy() for name, array in model.state_dict().items()})
+    save_model(folder, config, tokenizer(), {name: array.numpy() for name, array in model.tensors().items()})
     return Translator(TorchEngine(model), tokenizer(), config)

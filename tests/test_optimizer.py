@@ -7,9 +7,9 @@ import torch
 from dragoman import native
 from dragoman.nn.transformer import Transformer
 from dragoman.ops.reference import orthogonalize
+from dragoman.schedule import paper_peak, rate_at
 from dragoman.settings import ModelSettings, TrainingSettings
 from dragoman.training.optimizer import AVERAGE_EVERY, Optimizer
-from dragoman.training.schedule import paper_peak, rate_at
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dragoman.formats import Corpus
+from dragoman.schedule import paper_peak, rate_at
 from dragoman.settings import TrainingSettings
 from dragoman.training.budget import Budget
 from dragoman.training.plan import default_budget, make_plan, operations_per_token
-from dragoman.training.schedule import paper_peak, rate_at
 
 MINUTES = Budget(5, "minutes")
 pair_counts = st.sampled_from([1, 12, 2000, 30_000, 300_000])

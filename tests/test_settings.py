@@ -26,7 +26,7 @@ def test_settings_as_people_type_them():
         ("heads=-1", "whole number from 1"),
         ("norm=both", "pre or post"),
         ("tie_embeddings=1", "true or false"),
-        ("colour=red", "The settings are: vocab_size"),
+        ("colour=red", "The settings are: architecture, vocab_size"),
     ],
 )
 def test_a_wrong_setting_is_named_with_what_it_takes(assignment, message):

@@ -6,10 +6,12 @@ import math
 import os
 import pickle
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ import torch
 import dragoman
 from dragoman import DragomanError, native
 from dragoman.nn.transformer import Transformer
-from dragoman.training import loop
+from dragoman.training import learner, loop
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from dragoman.training.learner import Learner
 from dragoman.training.output import claim
@@ -101,6 +103,28 @@ def test_the_papers_recipe_learns_too(corpus, out, norm):
     assert train(corpus, out, paper, steps=400).dev_chrf > 80
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"architecture": "rnn", "score": "additive"},
+        {"architecture": "rnn", "cell": "lstm", "context": "every_step"},
+        {"architecture": "rnn", "context": "first_state", "scheduled_sampling": 0.25},
+        {"scheduled_sampling": 0.25, "score": "bilinear", "attention_dropout": 0.1},
+    ],
+    ids=str,
+)
+def test_the_other_models_and_scheduled_sampling_learn_too(corpus, out, settings):
+    assert train(corpus, out, {"dropout": 0.0, **settings}, steps=200).dev_chrf > 80
+    assert dragoman.load(out).translate("old owl") == "alt Eule"
+
+
+def test_scheduled_sampling_rises_from_nothing_to_its_setting(corpus, out, monkeypatch):
+    chances = []
+    monkeypatch.setattr(learner, "mix_in_own_tokens", lambda m, s, inputs, chance: (chances.append(chance), inputs)[1])
+    train(corpus, out, {"scheduled_sampling": 0.4})
+    assert chances == pytest.approx([0.02 * step for step in range(20)])
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_the_seed_alone_decides_the_weights(corpus, tmp_path, threads):
     for name, seed in (("a", 5), ("b", 5), ("c", 6)):
@@ -111,10 +135,12 @@ def test_the_seed_alone_decides_the_weights(corpus, tmp_path, threads):
     assert weights(tmp_path / "a") == weights(tmp_path / "b") != weights(tmp_path / "c")
 
 
-@pytest.mark.parametrize("stop", [7, 10, 19])
-def test_stopping_and_resuming_changes_nothing(corpus, tmp_path, out, stop):
-    train(corpus, tmp_path / "whole")
-    interrupted(corpus, out, stop)
+@pytest.mark.parametrize(
+    ("stop", "settings"), [(7, {}), (10, {}), (19, {}), (7, {"architecture": "rnn", "scheduled_sampling": 0.5})]
+)
+def test_stopping_and_resuming_changes_nothing(corpus, tmp_path, out, stop, settings):
+    train(corpus, tmp_path / "whole", settings)
+    interrupted(corpus, out, stop, settings=settings)
     assert read_checkpoint(out).progress.step == stop
     assert isinstance(dragoman.load(out).translate("red"), str)
     dragoman.train(corpus, out=out, resume=True, threads=1)
@@ -344,3 +370,13 @@ def test_the_command_survives_a_signal_with_odd_paths_in_the_c_locale(tmp_path, 
     assert (out / "curve.png").read_bytes().startswith(b"\x89PNG")
     train(corpus, tmp_path / "whole", steps=300)
     assert weights(out) == weights(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("architecture", ["transformer", "rnn"])
+def test_a_run_in_format_1_translates_and_goes_on_from_where_it_was(corpus, out, architecture):
+    """Users hold runs like these. If this fails, mend the reader and leave the folders as they are."""
+    shutil.copytree(Path(__file__).parent / "data" / f"run-v1-{architecture}", out)
+    assert dragoman.load(out).translate("old owl") == "alt Eule"
+    before = read_checkpoint(out).progress
+    assert dragoman.train(corpus, out=out, steps=before.step + 1, resume=True, threads=1).steps == before.step + 1
+    assert records(out)[-1]["dev_loss"] == pytest.approx(before.history[-1]["dev_loss"], abs=0.02)

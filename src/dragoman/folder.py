@@ -17,7 +17,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from dragoman.errors import DragomanError
-from dragoman.settings import MAX_TOKENS, ModelSettings
+from dragoman.settings import MAX_TOKENS, ONLY_FOR, ModelSettings
 from dragoman.text.tokenizer import Tokenizer
 
 CONFIG = "config.json"
@@ -82,12 +82,13 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weig
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DragomanError(f"Cannot make the folder {folder}: {error.strerror}. Check the path.") from None
-    record = {
+    record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
-        "architecture": "transformer",
+        "architecture": config.model.architecture,
         "tokenizer_sha256": hashlib.sha256(tokenizer.proto).hexdigest(),
         **dataclasses.asdict(config),
     }
+    del record["model"]["architecture"]
     record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN or infinity
     # safetensors writes an array's memory as it lies, whatever its strides.
     dense = {name: np.asarray(array, order="C") for name, array in weights.items()}
@@ -101,7 +102,7 @@ def read_config(folder: PathLike) -> ModelConfig:
     model, langs, ratio = record.get("model"), record.get("langs"), record.get("length_ratio")
     training = record.get("training", {})
     # No default stands in for a setting: defaults may change, and the weights would not.
-    names = {setting.name for setting in dataclasses.fields(ModelSettings)}
+    names = {setting.name for setting in dataclasses.fields(ModelSettings)} - {"architecture"}
     if not isinstance(model, dict):
         raise damaged(folder, f"{CONFIG} has no table of settings under 'model'")
     if missing := names - model.keys():
@@ -115,7 +116,7 @@ def read_config(folder: PathLike) -> ModelConfig:
     if not isinstance(training, dict):
         raise damaged(folder, f"training in {CONFIG} must be a table")
     try:
-        settings = ModelSettings(**model)
+        settings = ModelSettings(architecture=record["architecture"], **model)
     except DragomanError as error:
         raise damaged(folder, f"{CONFIG} is wrong. {str(error).rstrip('.')}") from None
     return ModelConfig(settings, (langs[0], langs[1]) if langs else None, float(ratio), training)
@@ -147,7 +148,8 @@ def read_weights(folder: PathLike) -> Weights:
         if not np.isfinite(array).all():
             raise damaged(folder, f"{name!r} in {WEIGHTS} holds NaN or infinity")
     layers = model.encoder_layers + model.decoder_layers
-    fewest = model.d_model * (model.vocab_size + layers * (4 * model.d_model + 2 * model.d_ff))
+    d_ff = model.d_ff if model.architecture == "transformer" else 0
+    fewest = model.d_model * (model.vocab_size + layers * (4 * model.d_model + 2 * d_ff))
     if sum(array.size for array in weights.values()) < fewest:
         raise damaged(folder, f"{CONFIG} describes a larger model than {WEIGHTS} holds")
     return weights
@@ -176,7 +178,7 @@ def _read_record(folder: Path) -> dict[str, Any]:
             f"The model in {folder} has format_version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade Dragoman to a newer release."
         )
-    if architecture != "transformer":
+    if architecture not in list(ONLY_FOR):
         raise DragomanError(
             f"The model in {folder} has the architecture {architecture!r:.40}, which this release does not "
             "know. Upgrade Dragoman, or copy the folder again."

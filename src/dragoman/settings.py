@@ -15,8 +15,18 @@ from dragoman.errors import DragomanError
 MAX_TOKENS = 1024
 """The longest sequence, in subword tokens, that a model reads or writes."""
 
+Norm = Literal["pre", "post"]
+Init = Literal["small", "xavier", "he"]
+Score = Literal["scaled_dot", "dot", "bilinear", "concat", "additive"]
 
-def _between(default: float, low: float, high: float) -> Any:
+ONLY_FOR = {
+    "transformer": ("d_ff", "heads", "norm", "feed_forward_dropout"),
+    "rnn": ("cell", "context"),
+}
+"""Each architecture, and the settings that mean nothing to the other."""
+
+
+def _between(default: float | None, low: float, high: float) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
@@ -26,24 +36,38 @@ class _Checked:
             _check(name, value)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelSettings(_Checked):
-    """The shape of a Transformer, under the paper's names."""
+    """The shape of a model, under the paper's names."""
 
+    architecture: Literal["transformer", "rnn"] = "transformer"
     vocab_size: int = _between(4000, 4, 256_000)
     d_model: int = _between(128, 2, 8192)
     d_ff: int = _between(256, 1, 65_536)
     heads: int = _between(4, 1, 128)
     encoder_layers: int = _between(3, 1, 100)
     decoder_layers: int = _between(2, 1, 100)
-    norm: Literal["pre", "post"] = "post"
+    norm: Norm = "post"
+    score: Score = "scaled_dot"
+    cell: Literal["gru", "lstm"] = "gru"
+    context: Literal["attention", "first_state", "every_step"] = "attention"
     tie_embeddings: bool = True
+    init: Init = "small"
     dropout: float = _between(0.1, 0, 0.9)
+    embedding_dropout: float | None = _between(None, 0, 0.9)  # None: the same as dropout
+    attention_dropout: float = _between(0.0, 0, 0.9)
+    feed_forward_dropout: float = _between(0.0, 0, 0.9)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.d_model % 2 or self.d_model % self.heads:
-            raise DragomanError(f"d_model ({self.d_model}) must be even and a multiple of heads ({self.heads}).")
+        if self.d_model % 2:
+            raise DragomanError(f"d_model ({self.d_model}) must be even.")
+        if self.architecture == "transformer" and self.d_model % self.heads:
+            raise DragomanError(f"d_model ({self.d_model}) must be a multiple of heads ({self.heads}).")
+
+    @property
+    def dropout_on_embeddings(self) -> float:
+        return self.dropout if self.embedding_dropout is None else self.embedding_dropout
 
 
 @dataclass(frozen=True)
@@ -54,6 +78,7 @@ class TrainingSettings(_Checked):
     max_length: int = _between(256, 2, MAX_TOKENS)
     optimizer: Literal["muon", "adam"] = "muon"
     schedule: Literal["linear", "paper"] = "linear"
+    schedule_factor: float = _between(1.0, 0, 1000)
     learning_rate: float = _between(0.008, 0, 100)
     muon_rate: float = _between(0.02, 0, 100)
     muon_momentum: float = _between(0.9, 0, 0.999)
@@ -64,6 +89,7 @@ class TrainingSettings(_Checked):
     decay_share: float = _between(0.7, 0, 1)
     label_smoothing: float = _between(0.1, 0, 0.9)
     word_dropout: float = _between(0.0, 0, 0.9)
+    scheduled_sampling: float = _between(0.0, 0, 1)
     softmax_samples: int = _between(800, 0, 256_000)
     clip_norm: float = _between(1.0, 0, 1e9)
     average_share: float = _between(0.05, 0, 1)
@@ -80,14 +106,17 @@ def _check(name: str, value: object) -> None:
         hint = f"Did you mean {close[0]}?" if close else f"The settings are: {', '.join(_FIELDS)}."
         raise DragomanError(f"There is no setting called {name!r}. {hint}")
     kind = _FIELDS[name].type
-    if choices := typing.get_args(kind):
+    if value is None and _FIELDS[name].default is None:
+        return
+    if typing.get_origin(kind) is Literal:
+        choices = typing.get_args(kind)
         wanted, valid = " or ".join(choices), value in choices
     elif kind is bool:
         wanted, valid = "true or false", isinstance(value, bool)
     else:
         low, high = _FIELDS[name].metadata["range"]
         wanted = f"a {'whole ' if kind is int else ''}number from {low:,} to {high:,}"
-        number = typing.cast(float, value) if type(value) in (int, kind) else math.nan
+        number = typing.cast(float, value) if type(value) in (int, int if kind is int else float) else math.nan
         valid = low <= number <= high
     if not valid:
         raise DragomanError(f"The setting {name} must be {wanted}, not {value!r}.")
@@ -97,6 +126,17 @@ def check_overrides(overrides: Mapping[str, object]) -> None:
     """Refuse unknown names and impossible values."""
     for name, value in overrides.items():
         _check(name, value)
+
+
+def check_relevance(overrides: Mapping[str, object]) -> None:
+    """Refuse a setting that would do nothing, given the others."""
+    architecture = overrides.get("architecture", "transformer")
+    for other, names in ONLY_FOR.items():
+        if other != architecture and (idle := [name for name in names if name in overrides]):
+            raise DragomanError(f"The setting {idle[0]} is only for architecture={other}. Set that, or leave it out.")
+    idle = [name for name in ("score", "attention_dropout") if name in overrides]
+    if idle and overrides.get("context", "attention") != "attention":
+        raise DragomanError(f"With context={overrides['context']} there is no attention, so leave out {idle[0]}.")
 
 
 def override(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
@@ -129,4 +169,4 @@ def _parse_value(text: str) -> object:
     try:
         return int(text) if text.isdigit() else float(text)
     except ValueError:
-        return {"true": True, "false": False}.get(text, text)
+        return {"true": True, "false": False}.get(text, text.replace("-", "_"))

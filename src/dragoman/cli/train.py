@@ -33,6 +33,9 @@ def train(
     langs: Langs = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="The paper's base or big, annotated, or rnn. Default: the fastest.")
+    ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="A file of settings.")] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting, such as dropout=0.2.")
@@ -44,13 +47,16 @@ def train(
 ) -> None:
     """Train a translator. Its size and recipe follow from the corpus and the budget."""
     started = command_start()
+    from dragoman.presets import preset_settings
     from dragoman.settings import parse_overrides, read_overrides
     from dragoman.training.budget import Budget
     from dragoman.training.display import clock, describe_scores
     from dragoman.training.job import Job
     from dragoman.training.run import read_corpora, run_job
 
-    overrides = {**(read_overrides(config) if config else {}), **parse_overrides(assignments or [])}
+    overrides = (
+        preset_settings(preset) | (read_overrides(config) if config else {}) | parse_overrides(assignments or [])
+    )
     job = Job(out, Budget.of(minutes, steps, epochs), overrides, seed, threads, device, resume, started=started)
     result = run_job(job, lambda: read_corpora(corpus, target, dev, langs, columns, encoding))
     scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))})"

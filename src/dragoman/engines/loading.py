@@ -4,7 +4,7 @@ import torch
 
 from dragoman.engines.torch_engine import TorchEngine
 from dragoman.folder import CONFIG, WEIGHTS, PathLike, Weights, damaged
-from dragoman.nn.transformer import Transformer
+from dragoman.nn.models import build_model
 from dragoman.ops.devices import find_device, use_threads
 from dragoman.settings import ModelSettings
 
@@ -15,8 +15,9 @@ def load_engine(
     where = find_device(device)
     use_threads(threads)
     with torch.random.fork_rng(devices=[]):  # the first weights are drawn at random, only to be replaced
-        model = Transformer(settings)
-    wanted = {name: f"{t.numpy().dtype} {list(t.shape)}" for name, t in model.state_dict().items()}
+        model = build_model(settings)
+    tensors = model.tensors()
+    wanted = {name: f"{t.numpy().dtype} {list(t.shape)}" for name, t in tensors.items()}
     found = {name: f"{array.dtype} {list(array.shape)}" for name, array in weights.items()}
     for name in [*wanted, *found]:
         if wanted.get(name) != found.get(name):
@@ -25,5 +26,6 @@ def load_engine(
                 f"{name!r} in {WEIGHTS} is {found.get(name, 'missing')}, "
                 f"where {CONFIG} calls for {wanted.get(name, 'no such array')}",
             )
-    model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    for name, tensor in tensors.items():
+        tensor.copy_(torch.tensor(weights[name]))
     return TorchEngine(model.to(where).eval())

@@ -1,1 +1,51 @@
-"""The models."""
+"""The blocks of the paper, each usable alone, and the two models that are built from them."""
+
+from dragoman.nn.embedding import Embedding, PositionalEncoding, sinusoids
+from dragoman.nn.generator import Generator, LabelSmoothing
+from dragoman.nn.masks import causal_mask, padding_mask
+from dragoman.nn.multi_head import MultiHeadAttention, attention, watch
+from dragoman.nn.rnn import RNN
+from dragoman.nn.scores import AdditiveScore, BilinearScore, ConcatScore, DotScore, ScaledDotScore
+from dragoman.nn.transformer import (
+    Decoder,
+    DecoderLayer,
+    Encoder,
+    EncoderLayer,
+    FeedForward,
+    LayerNorm,
+    Residual,
+    Transformer,
+)
+from dragoman.ops.packed import Packed
+from dragoman.schedule import warmup_rate
+from dragoman.settings import ModelSettings
+
+__all__ = [
+    "RNN",
+    "AdditiveScore",
+    "BilinearScore",
+    "ConcatScore",
+    "Decoder",
+    "DecoderLayer",
+    "DotScore",
+    "Embedding",
+    "Encoder",
+    "EncoderLayer",
+    "FeedForward",
+    "Generator",
+    "LabelSmoothing",
+    "LayerNorm",
+    "ModelSettings",
+    "MultiHeadAttention",
+    "Packed",
+    "PositionalEncoding",
+    "Residual",
+    "ScaledDotScore",
+    "Transformer",
+    "attention",
+    "causal_mask",
+    "padding_mask",
+    "sinusoids",
+    "warmup_rate",
+    "watch",
+]

@@ -1,37 +1,30 @@
 """The key-value cache, with which the decoder's own layers take one token at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dragoman.nn.masks import PackedMask
 from dragoman.ops.packed import Layout
 
 
-class Context(NamedTuple):
-    """What queries attend to. The keys and values are [tokens, d_model]."""
-
-    keys: Tensor
-    values: Tensor
-    layout: Layout
-
-
 class Past:
-    """One layer's keys and values for the tokens written so far, as [rows, length, d_model] each."""
+    """One layer's keys and values: of the tokens written so far, [rows, length, d_model] each, and of the sources."""
 
     def __init__(self) -> None:
         self._kept: list[Tensor] = []
+        self.source: tuple[Tensor, Tensor] | None = None
 
-    def extend(self, keys: Tensor, values: Tensor) -> tuple[Layout, Context]:
-        """Add a token to each row. Returns the layout of the rows' queries, one each, and all that they see."""
+    def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, PackedMask]:
+        """Add a token to each row. Returns all the keys and values, packed, and the mask for one query a row."""
         new = [keys[:, None], values[:, None]]
         self._kept = [torch.cat(pair, dim=1) for pair in zip(self._kept, new, strict=True)] if self._kept else new
         keys, values = self._kept
         ones = np.ones(len(keys), np.int64)
-        seen = Layout(ones * keys.shape[1], keys.device)
-        return Layout(ones, keys.device), Context(keys.flatten(0, 1), values.flatten(0, 1), seen)
+        mask = PackedMask(Layout(ones, keys.device), Layout(ones * keys.shape[1], keys.device))
+        return keys.flatten(0, 1), values.flatten(0, 1), mask
 
     def select(self, rows: Tensor) -> None:
         self._kept = [kept.index_select(0, rows) for kept in self._kept]

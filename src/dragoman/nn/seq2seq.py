@@ -5,6 +5,8 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
+from dragoman.nn.embedding import Embedding
+from dragoman.nn.generator import Generator
 from dragoman.ops.packed import Packed
 
 
@@ -25,6 +27,8 @@ class DecoderState(Protocol):
 class Seq2Seq(nn.Module, ABC):
     """A model of P(target | source). A source ends with EOS; the decoder's inputs begin with BOS."""
 
+    generator: Generator
+
     @abstractmethod
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         """Teacher forcing: the logits that follow each input token, [tokens, vocab_size]."""
@@ -40,6 +44,14 @@ class Seq2Seq(nn.Module, ABC):
     def start(self, source: Packed) -> DecoderState:
         """Read the sources, ready to decode token by token."""
 
-    @abstractmethod
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights that map hidden vectors to hidden vectors, as opposed to embeddings, biases and gains."""
+        tables = {module.weight for module in self.modules() if isinstance(module, Embedding | Generator)}
+        return [weight for weight in self.parameters() if weight.ndim == 2 and weight not in tables]
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that is stored of the model. A shared tensor comes once, under its first name."""
+        names: dict[Tensor, str] = {}
+        for name, tensor in self.state_dict(keep_vars=True).items():
+            names.setdefault(tensor, name)
+        return {name: tensor.detach() for tensor, name in names.items()}

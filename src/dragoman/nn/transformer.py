@@ -1,214 +1,142 @@
 """The Transformer of "Attention Is All You Need" (Vaswani et al. 2017), in the paper's words.
 
-Sentences are packed end to end, so a batch of vectors is [tokens, d_model] and a Layout says where each lies.
+Every block takes padded vectors, [batch, length, d_model], with a mask of truth values. The whole model wastes
+nothing on padding: it packs its sentences end to end, as [tokens, d_model], and hands the blocks a PackedMask.
 """
 
-import math
 from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 
 from dragoman import ops
-from dragoman.nn.decoding import CachedDecoder, Context, Past
+from dragoman.nn.decoding import CachedDecoder, Past
+from dragoman.nn.embedding import Embedding, PositionalEncoding
+from dragoman.nn.generator import Generator
+from dragoman.nn.initialise import initialise
+from dragoman.nn.masks import Mask, PackedMask, causal_mask
+from dragoman.nn.multi_head import MultiHeadAttention
 from dragoman.nn.seq2seq import DecoderState, Seq2Seq
-from dragoman.nn.shortlist import shortlist
 from dragoman.ops.packed import Layout, Packed
-from dragoman.settings import MAX_TOKENS, ModelSettings
+from dragoman.settings import ModelSettings, Norm, check_overrides
 
 
-def sinusoids(length: int, d_model: int) -> Tensor:
-    """§3.5. PE(pos, 2i) = sin(pos / 10000^(2i / d_model)), and PE(pos, 2i + 1) is the cosine."""
-    frequencies = 10000 ** -(torch.arange(0, d_model, 2, dtype=torch.float64) / d_model)
-    angles = torch.arange(length)[:, None] * frequencies
-    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1).float()
+class LayerNorm(nn.LayerNorm):
+    """weight (x - mean) / √(variance + ε) + bias, with the mean and variance of each vector alone: [..., d_model]."""
 
+    def __init__(self, d_model: int) -> None:
+        super().__init__(d_model)
 
-def linear(inputs: int, outputs: int, last: bool = False) -> nn.Linear:
-    """Small weights learn sooner. A sublayer's last matrix starts at zero, so a new layer passes its input on."""
-    layer = nn.Linear(inputs, outputs)
-    nn.init.xavier_uniform_(layer.weight, gain=0 if last else 0.5)
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-class PositionalEmbedding(nn.Module):
-    """§3.4, §3.5. Dropout(√d_model E[token] + PE(position)): [tokens] -> [tokens, d_model]."""
-
-    encoding: Tensor
-
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__()
-        self.dropout = settings.dropout
-        self.register_buffer("encoding", sinusoids(MAX_TOKENS, settings.d_model), persistent=False)
-
-    def forward(self, table: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
-        scale = math.sqrt(table.shape[1])
-        x = torch.add(self.encoding.index_select(0, positions), ops.look_up(table, tokens), alpha=scale)
-        return ops.add(None, x, self.dropout if self.training else 0)
-
-
-class MultiHeadAttention(nn.Module):
-    """§3.2.2. Concat(head_1, ..., head_h) W^O, where head_i = Attention(Q W_i^Q, K W_i^K, V W_i^V)."""
-
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__()
-        d_model, self.heads = settings.d_model, settings.heads
-        self.query, self.key, self.value = (linear(d_model, d_model) for _ in range(3))
-        self.output = linear(d_model, d_model, last=True)
-
-    def attend(self, q: Tensor, queries: Layout, context: Context, causal: bool = False) -> Tensor:
-        heads = ops.attention(q, context.keys, context.values, queries, context.layout, self.heads, causal)
-        return ops.project(heads, [self.output])[0]
-
-
-class SelfAttention(MultiHeadAttention):
-    """§3.2.3. Each token attends to its own sentence: all of it or, if causal, the part up to itself."""
-
-    def forward(self, x: Tensor, layout: Layout, causal: bool = False, past: Past | None = None) -> Tensor:
-        q, k, v = ops.project(x, [self.query, self.key, self.value])
-        if past is None:
-            return self.attend(q, layout, Context(k, v, layout), causal)
-        return self.attend(q, *past.extend(k, v))
-
-
-class CrossAttention(MultiHeadAttention):
-    """§3.2.3. The decoder asks the queries; the keys and values come from the encoder's output."""
-
-    def read(self, memory: Packed) -> Context:
-        keys, values = ops.project(memory.values, [self.key, self.value])
-        return Context(keys, values, memory.layout)
-
-    def forward(self, x: Tensor, layout: Layout, source: Context) -> Tensor:
-        return self.attend(ops.project(x, [self.query])[0], layout, source)
+    def forward(self, input: Tensor) -> Tensor:
+        return ops.add_norm(input, None, 0, self)[1]
 
 
 class FeedForward(nn.Module):
-    """§3.3. FFN(x) = max(0, x W_1 + b_1) W_2 + b_2, for each position alone."""
+    """§3.3, equation 2. FFN(x) = max(0, x W_1 + b_1) W_2 + b_2, for each position alone: [..., d_model].
 
-    def __init__(self, settings: ModelSettings) -> None:
+    `dropout` acts on the d_ff values between the two matrices.
+    """
+
+    def __init__(self, d_model: int, d_ff: int, *, dropout: float = 0.0) -> None:
         super().__init__()
-        self.inner = linear(settings.d_model, settings.d_ff)
-        self.output = linear(settings.d_ff, settings.d_model, last=True)
+        self.inner, self.output = nn.Linear(d_model, d_ff), nn.Linear(d_ff, d_model)
+        self.dropout = dropout
 
     def forward(self, x: Tensor) -> Tensor:
         [hidden] = ops.project(x, [self.inner], relu=True)
+        if self.training and self.dropout:
+            hidden = ops.add(None, hidden, self.dropout)
         return ops.project(hidden, [self.output])[0]
 
 
-class Residuals(nn.Module):
-    """§3.1. Runs a layer's sublayers in turn, each with a residual connection and a LayerNorm of its own.
+class Residual(nn.Module):
+    """§3.1, §5.4. The connection around a sublayer, which is any function from [..., d_model] to the same.
 
-    post-norm, as in the paper:  x ← LayerNorm(x + Dropout(Sublayer(x)))
-    pre-norm, easier to train:   x ← x + Dropout(Sublayer(LayerNorm(x)))
+    post-norm, as in the paper:  LayerNorm(x + Dropout(Sublayer(x)))
+    pre-norm, easier to train:   x + Dropout(Sublayer(LayerNorm(x)))
     """
 
-    def __init__(self, settings: ModelSettings, sublayers: int) -> None:
+    def __init__(self, d_model: int, *, dropout: float = 0.0, norm: Norm = "post") -> None:
         super().__init__()
-        self.post_norm, self.dropout = settings.norm == "post", settings.dropout
-        self.norms = [nn.LayerNorm(settings.d_model) for _ in range(sublayers)]
-        for index, norm in enumerate(self.norms):
-            self.add_module(f"norm_{index}", norm)
+        check_overrides({"norm": norm})
+        self.norm, self.dropout, self.post_norm = LayerNorm(d_model), dropout, norm == "post"
 
-    def forward(self, x: Tensor, *sublayers: Callable[[Tensor], Tensor]) -> Tensor:
-        dropout = self.dropout if self.training else 0
+    def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
+        dropout = self.dropout * self.training
         if self.post_norm:
-            for sublayer, norm in zip(sublayers, self.norms, strict=True):
-                _, x = ops.add_norm(x, sublayer(x), dropout, norm)
-            return x
-        update = None
-        for sublayer, norm in zip(sublayers, self.norms, strict=True):
-            x, normed = ops.add_norm(x, update, dropout, norm)
-            update = sublayer(normed)
-        assert update is not None
-        return ops.add(x, update, dropout)
+            return ops.add_norm(x, sublayer(x), dropout, self.norm)[1]
+        return ops.add(x, sublayer(self.norm(x)), dropout)
 
 
 class EncoderLayer(nn.Module):
-    """§3.1. Self-attention, then feed-forward."""
+    """§3.1. Self-attention, then feed-forward: [batch, length, d_model] in and out."""
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.self_attention = SelfAttention(settings)
-        self.feed_forward = FeedForward(settings)
-        self.residuals = Residuals(settings, 2)
+        self.self_attention = _attention(settings)
+        self.feed_forward = _feed_forward(settings)
+        self.residuals = _residuals(settings, 2)
 
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        return self.residuals(x, lambda x: self.self_attention(x, layout), self.feed_forward)
+    def forward(self, x: Tensor, mask: Mask = None) -> Tensor:
+        x = self.residuals[0](x, lambda x: self.self_attention.within(x, mask))
+        return self.residuals[1](x, self.feed_forward)
 
 
 class DecoderLayer(nn.Module):
-    """§3.1. Masked self-attention, attention to the source, then feed-forward."""
+    """§3.1. Masked self-attention, attention to the encoder's output, then feed-forward.
+
+    x is [batch, length, d_model] and memory is [batch, source length, d_model]. The target's mask is causal
+    unless another is given.
+    """
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.self_attention = SelfAttention(settings)
-        self.cross_attention = CrossAttention(settings)
-        self.feed_forward = FeedForward(settings)
-        self.residuals = Residuals(settings, 3)
+        self.self_attention, self.cross_attention = _attention(settings), _attention(settings)
+        self.feed_forward = _feed_forward(settings)
+        self.residuals = _residuals(settings, 3)
 
-    def forward(self, x: Tensor, layout: Layout, source: Context, past: Past | None) -> Tensor:
-        return self.residuals(
-            x,
-            lambda x: self.self_attention(x, layout, causal=True, past=past),
-            lambda x: self.cross_attention(x, layout, source),
-            self.feed_forward,
-        )
+    def forward(
+        self, x: Tensor, memory: Tensor, source_mask: Mask = None, target_mask: Mask = None, _past: Past | None = None
+    ) -> Tensor:
+        if target_mask is None and _past is None:
+            target_mask = causal_mask(x.shape[-2], x.device)
+        x = self.residuals[0](x, lambda x: self.self_attention.within(x, target_mask, _past))
+        x = self.residuals[1](x, lambda x: self.cross_attention.across(x, memory, source_mask, _past))
+        return self.residuals[2](x, self.feed_forward)
 
 
-class Stack(nn.Module):
-    """N layers of one kind. With pre-norm, nothing has normalised the last layer's sum, so the stack does."""
+class Encoder(nn.Module):
+    """§3.1. A stack of encoder layers. With pre-norm, nothing has normalised the last sum, so the stack does."""
 
-    def __init__(self, settings: ModelSettings, kind: Callable[[ModelSettings], nn.Module], count: int) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(kind(settings) for _ in range(count))
-        self.norm = nn.LayerNorm(settings.d_model) if settings.norm == "pre" else None
+        self.layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
+        self.norm = LayerNorm(settings.d_model) if settings.norm == "pre" else nn.Identity()
 
-    def finish(self, x: Tensor) -> Tensor:
-        return x if self.norm is None else ops.add_norm(x, None, 0, self.norm)[1]
-
-
-class Encoder(Stack):
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+    def forward(self, x: Tensor, mask: Mask = None) -> Tensor:
         for layer in self.layers:
-            x = layer(x, layout)
-        return self.finish(x)
+            x = layer(x, mask)
+        return self.norm(x)
 
 
-class Decoder(Stack):
-    def read(self, memory: Packed) -> list[Context]:
-        """What each layer sees of the source. It is the same for every target token."""
-        return [module.read(memory) for module in self.modules() if isinstance(module, CrossAttention)]
+class Decoder(nn.Module):
+    """§3.1. A stack of decoder layers, each of which attends to the same memory."""
 
-    def forward(self, x: Tensor, layout: Layout, source: list[Context], past: list[Past] | None = None) -> Tensor:
-        for index, layer in enumerate(self.layers):
-            x = layer(x, layout, source[index], past[index] if past else None)
-        return self.finish(x)
-
-
-class Generator(nn.Module):
-    """§3.4. P(next token) = softmax(x Eᵀ + b), over the tokens that are `allowed`.
-
-    Training allows only the tokens of the target side, which spares it the source's half of the vocabulary.
-    """
-
-    allowed: Tensor
-
-    def __init__(self, vocab_size: int) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.bias = nn.Parameter(torch.zeros(vocab_size))
-        self.register_buffer("allowed", torch.ones(vocab_size, dtype=torch.bool))
+        self.layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
+        self.norm = LayerNorm(settings.d_model) if settings.norm == "pre" else nn.Identity()
 
-    def forward(self, table: Tensor, x: Tensor) -> Tensor:
-        """[tokens, d_model] -> logits, [tokens, vocab_size]."""
-        return nn.functional.linear(x, table, self.bias.masked_fill(~self.allowed, -math.inf)).float()
-
-    def loss(self, table: Tensor, x: Tensor, labels: Tensor, smoothing: float, samples: int) -> Tensor:
-        """§5.4. Cross-entropy with label smoothing, over the allowed tokens or a shortlist that stands for them."""
-        tokens, counts, places = shortlist(self.allowed, labels, samples)
-        spread, boost = counts / counts.sum(), counts.log()
-        weight, bias = ops.look_up(table, tokens), self.bias.index_select(0, tokens) + boost
-        return ops.projected_loss(x, weight, bias, places, spread, smoothing) + smoothing * spread @ boost
+    def forward(
+        self,
+        x: Tensor,
+        memory: Tensor,
+        source_mask: Mask = None,
+        target_mask: Mask = None,
+        _past: list[Past] | None = None,
+    ) -> Tensor:
+        for index, layer in enumerate(self.layers):
+            x = layer(x, memory, source_mask, target_mask, _past[index] if _past else None)
+        return self.norm(x)
 
 
 class Transformer(Seq2Seq):
@@ -216,43 +144,50 @@ class Transformer(Seq2Seq):
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
+        vocab_size, d_model, tied = settings.vocab_size, settings.d_model, settings.tie_embeddings
         # §3.4. One table may serve the source, the target and the generator.
-        self.tied = settings.tie_embeddings
-        self.embeddings = nn.ParameterDict()
-        for name in ["shared"] if self.tied else ["source", "target", "output"]:
-            self.embeddings[name] = torch.randn(settings.vocab_size, settings.d_model) / (4 * settings.d_model**0.5)
-        self.embed = PositionalEmbedding(settings)
-        self.encoder = Encoder(settings, EncoderLayer, settings.encoder_layers)
-        self.decoder = Decoder(settings, DecoderLayer, settings.decoder_layers)
-        self.generator = Generator(settings.vocab_size)
+        self.source_embedding = Embedding(vocab_size, d_model)
+        self.target_embedding = self.source_embedding if tied else Embedding(vocab_size, d_model)
+        self.positions = PositionalEncoding(d_model, dropout=settings.dropout_on_embeddings)
+        self.encoder, self.decoder = Encoder(settings), Decoder(settings)
+        self.generator = Generator(d_model, vocab_size, tied_to=self.target_embedding if tied else None)
+        initialise(self, settings.init)
 
-    def table(self, use: str) -> Tensor:
-        return self.embeddings["shared" if self.tied else use]
+    def encode(self, source: Packed) -> Packed:
+        """The memory: a vector for each source token."""
+        x = self.positions(self.source_embedding(source.values), source.layout.positions)
+        return Packed(self.encoder(x, PackedMask(source.layout, source.layout)), source.layout)
 
-    def encode(self, source: Packed) -> list[Context]:
-        x = self.embed(self.table("source"), source.values, source.layout.positions)
-        return self.decoder.read(Packed(self.encoder(x, source.layout), source.layout))
-
-    def decode(self, source: list[Context], inputs: Packed) -> Tensor:
-        x = self.embed(self.table("target"), inputs.values, inputs.layout.positions)
-        return self.decoder(x, inputs.layout, source)
+    def decode(self, memory: Packed, inputs: Packed) -> Tensor:
+        """A vector for each input token, [tokens, d_model], from which the generator predicts the next."""
+        layout = inputs.layout
+        x = self.positions(self.target_embedding(inputs.values), layout.positions)
+        return self.decoder(x, memory.values, PackedMask(layout, memory.layout), PackedMask(layout, layout, True))
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
-        return self.generator(self.table("output"), self.decode(self.encode(source), inputs))
+        return self.generator(self.decode(self.encode(source), inputs))
 
     def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0) -> Tensor:
-        return self.generator.loss(
-            self.table("output"), self.decode(self.encode(source), inputs), labels, smoothing, samples
-        )
+        return self.generator.loss(self.decode(self.encode(source), inputs), labels, smoothing, samples)
 
     def start(self, source: Packed) -> DecoderState:
-        contexts = self.encode(source)
+        memory = self.encode(source)
 
-        def predict(tokens: Tensor, positions: Tensor, layout: Layout, past: list[Past]) -> Tensor:
-            x = self.embed(self.table("target"), tokens, positions)
-            return self.generator(self.table("output"), self.decoder(x, layout, contexts, past))
+        def predict(tokens: Tensor, positions: Tensor, rows: Layout, past: list[Past]) -> Tensor:
+            x = self.positions(self.target_embedding(tokens), positions)
+            return self.generator(self.decoder(x, memory.values, PackedMask(rows, memory.layout), None, past))
 
-        return CachedDecoder(predict, sources=len(source.layout), layers=len(contexts))
+        return CachedDecoder(predict, sources=len(source.layout), layers=len(self.decoder.layers))
 
-    def hidden_matrices(self) -> list[nn.Parameter]:
-        return [weight for stack in (self.encoder, self.decoder) for weight in stack.parameters() if weight.ndim == 2]
+
+def _attention(settings: ModelSettings) -> MultiHeadAttention:
+    s = settings
+    return MultiHeadAttention(s.d_model, s.heads, dropout=s.attention_dropout, score=s.score)
+
+
+def _feed_forward(settings: ModelSettings) -> FeedForward:
+    return FeedForward(settings.d_model, settings.d_ff, dropout=settings.feed_forward_dropout)
+
+
+def _residuals(settings: ModelSettings, count: int) -> nn.ModuleList:
+    return nn.ModuleList(Residual(settings.d_model, dropout=settings.dropout, norm=settings.norm) for _ in range(count))

@@ -3,7 +3,9 @@
 A call goes to the C++ kernels where they serve, and to PyTorch's own otherwise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 import torch
@@ -14,10 +16,27 @@ from dragoman.ops import fused, pytorch
 from dragoman.ops.packed import Layout
 from dragoman.ops.reference import AdamStep
 
+_ROUNDING = ContextVar("rounding", default=False)
+
 
 def _backend(x: Tensor) -> ModuleType:
     plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return fused if plain and native.path() != native.PYTORCH else pytorch
+
+
+def _backend_for_tokens(x: Tensor) -> ModuleType:
+    """The kernels take packed tokens, [tokens, width]. Any other shape goes to PyTorch."""
+    return _backend(x) if x.ndim == 2 else pytorch
+
+
+@contextmanager
+def rounded_products() -> Iterator[None]:
+    """Within this block, which is for training, linear layers may multiply 16-bit numbers. Elsewhere they use fp32."""
+    token = _ROUNDING.set(True)
+    try:
+        yield
+    finally:
+        _ROUNDING.reset(token)
 
 
 def stand_gradient(parameter: Tensor, gradient: Tensor) -> None:
@@ -32,7 +51,7 @@ def look_up(table: Tensor, tokens: Tensor) -> Tensor:
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
-    return _backend(x).project(x, layers, relu)
+    return (_backend_for_tokens(x) if _ROUNDING.get() else pytorch).project(x, layers, relu)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
@@ -40,11 +59,11 @@ def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, he
 
 
 def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
-    return _backend(update).add(x, update, dropout)
+    return _backend_for_tokens(update).add(x, update, dropout)
 
 
 def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
-    return _backend(x).add_norm(x, update, dropout, norm)
+    return _backend_for_tokens(x).add_norm(x, update, dropout, norm)
 
 
 def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:

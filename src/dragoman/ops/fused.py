@@ -13,9 +13,6 @@ from dragoman.ops.packed import Layout
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
-    # The kernels' 16-bit products are for training. A translation gets fp32 on every machine.
-    if not torch.is_grad_enabled():
-        return reference.project(x, layers, relu)
     weights, biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
     return _Project.apply(x.contiguous(), relu, *_dense(*weights), *biases)
 

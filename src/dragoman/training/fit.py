@@ -59,6 +59,11 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
         loop = Loop(job, run, config, examples, learner, validator, display)
 
         display.say(run.plan.describe(learner.optimizer.weights.numel()))
+        if not earlier and run.plan.training.warmup_steps > max(run.plan.steps, 100):
+            display.say(
+                f"The warm-up takes {run.plan.training.warmup_steps:,} steps, and this budget has room for about "
+                f"{run.plan.steps:,}, so little will be learnt. Give it more, or --set warmup_steps=N."
+            )
         resumed = f", from step {run.progress.step:,} at {clock(run.progress.seconds)}" if earlier else ""
         display.say(f"Training for {run.budget} on {engine}{resumed}.")
         with deferred_stop() as stop, display.running():

@@ -1,26 +1,39 @@
 """A model and its optimizer: one step of learning at a time."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
+from dragoman import ops
 from dragoman.data.batches import Indices, drop_words, make_batch
 from dragoman.data.examples import Examples
 from dragoman.folder import Weights
-from dragoman.nn.transformer import Transformer
+from dragoman.nn.models import build_model
+from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.schedule import rate_at
+from dragoman.settings import ModelSettings
 from dragoman.training.optimizer import Optimizer
 from dragoman.training.plan import Plan
+from dragoman.training.scheduled_sampling import mix_in_own_tokens
 
 
 class Learner:
     """Seeds PyTorch's generators afresh for each step, so that no random state has to be saved."""
 
-    def __init__(self, plan: Plan, examples: Examples, seed: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        examples: Examples,
+        seed: int,
+        device: torch.device,
+        build: Callable[[ModelSettings], Seq2Seq] = build_model,
+    ) -> None:
         self._examples, self._seed, self._device = examples, seed, device
         self._settings = plan.training
         self._reseed(0)
-        self.model = Transformer(plan.model)
+        self.model = build(plan.model)
         # The model may write what the targets contain, and starts out knowing how common each token is.
         counts = torch.from_numpy(np.bincount(examples.targets.ids, minlength=plan.model.vocab_size))
         self.model.generator.allowed.copy_(counts > 0)
@@ -28,16 +41,21 @@ class Learner:
         self.model.generator.bias.data.copy_(log_counts - log_counts[counts > 0].mean())
         self.optimizer = Optimizer(self.model.to(device), plan.training)
 
-    def step(self, number: int, indices: Indices, rate: float) -> tuple[float, int]:
-        """Learn from these examples. Returns the loss, NaN if the step had to be skipped, and the target tokens."""
+    def step(self, number: int, indices: Indices, spent: float) -> tuple[float, int]:
+        """Learn from these examples, in a step counted from 1, when the share `spent` of the budget is gone.
+
+        Returns the loss, NaN if the step had to be skipped, and the target tokens.
+        """
         self._reseed(number)
         batch, settings = make_batch(self._examples, indices, self._device), self._settings
-        source, inputs = (drop_words(side, settings.word_dropout) for side in (batch.source, batch.inputs))
-        loss = self.model.loss(source, inputs, batch.labels, settings.label_smoothing, settings.softmax_samples)
+        inputs = mix_in_own_tokens(self.model, batch.source, batch.inputs, settings.scheduled_sampling * spent)
+        source, inputs = (drop_words(side, settings.word_dropout) for side in (batch.source, inputs))
+        with ops.rounded_products():
+            loss = self.model.loss(source, inputs, batch.labels, settings.label_smoothing, settings.softmax_samples)
         if not math.isfinite(value := loss.item()):
             return math.nan, len(batch.labels)
         loss.backward()
-        return value if self.optimizer.step(rate) else math.nan, len(batch.labels)
+        return value if self.optimizer.step(rate_at(settings, number, spent)) else math.nan, len(batch.labels)
 
     @torch.no_grad()
     def works(self) -> bool:
@@ -47,7 +65,7 @@ class Learner:
         return bool(loss.isfinite() and self.optimizer.weights.isfinite().all())
 
     def weights(self) -> Weights:
-        return {name: tensor.cpu().numpy() for name, tensor in self.model.state_dict().items()}
+        return {name: tensor.cpu().numpy() for name, tensor in self.model.tensors().items()}
 
     def state(self) -> Weights:
         return {name: tensor.cpu().numpy() for name, tensor in self.optimizer.state().items()}

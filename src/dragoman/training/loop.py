@@ -15,7 +15,6 @@ from dragoman.training.display import Display
 from dragoman.training.job import Job
 from dragoman.training.learner import Learner
 from dragoman.training.plan import last_step
-from dragoman.training.schedule import rate_at
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator
 
 MOST_FAILURES = 10
@@ -67,8 +66,7 @@ class Loop:
         batches = shuffled_batches(self._examples, self._settings.batch_tokens, self._run.seed, progress.step)
         while progress.spent < 1 and not stop:
             start, before = time.monotonic(), progress.spent
-            rate = rate_at(self._settings, progress.step + 1, progress.spent)
-            loss, tokens = self._learner.step(progress.step + 1, next(batches), rate)
+            loss, tokens = self._learner.step(progress.step + 1, next(batches), progress.spent)
             progress.step += 1
             progress.tokens += tokens
             progress.train_seconds += time.monotonic() - start

@@ -12,10 +12,10 @@ from typing import Any
 
 from dragoman.errors import DragomanError
 from dragoman.formats import Corpus
+from dragoman.schedule import paper_peak
 from dragoman.settings import ModelSettings, TrainingSettings, override
 from dragoman.text.tokenizer import smallest_vocabulary
 from dragoman.training.budget import Budget
-from dragoman.training.schedule import paper_peak
 
 # A shape is chosen when the run will see so many tokens with it, and the corpus has so many.
 _SHAPES = (
@@ -30,6 +30,7 @@ _SHAPES = (
 )
 _BYTES_PER_TOKEN = 4  # in UTF-8, near enough for alphabets and for Chinese
 _SHORTLIST = 1500  # about so many tokens have their logits computed in a step
+_RNN_COST = 4  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 
 
@@ -39,22 +40,32 @@ class Plan:
     training: TrainingSettings
     pairs: int  # to train on: all, unless the time is too short to see them
     dev_tokens: int  # to translate at each validation
+    steps: int  # an estimate
 
     def describe(self, parameters: int) -> str:
         m, t = self.model, self.training
+        layers, details = "layers", f"d_ff {m.d_ff}, {m.heads} heads"
+        if m.architecture == "rnn":
+            layers = f"{m.cell.upper()} layers"
+            details = f"{m.score} attention" if m.context == "attention" else f"a fixed context ({m.context})"
         return (
-            f"Model: {m.encoder_layers} + {m.decoder_layers} layers, d_model {m.d_model}, d_ff {m.d_ff}, "
-            f"{m.heads} heads, {m.vocab_size:,} pieces, {parameters:,} parameters.\n"
+            f"Model: {m.encoder_layers} + {m.decoder_layers} {layers}, d_model {m.d_model}, {details}, "
+            f"{m.vocab_size:,} pieces, {parameters:,} parameters.\n"
             f"Recipe: {t.optimizer.title()}, {t.batch_tokens:,} tokens a step, dropout {m.dropout:g}."
         )
 
 
 def operations_per_token(model: ModelSettings) -> float:
     """Floating-point operations to learn from one source and one target token: six for each weight used."""
-    attention, feed_forward = 4 * model.d_model**2, 2 * model.d_model * model.d_ff
-    encoder = model.encoder_layers * (attention + feed_forward)
-    decoder = model.decoder_layers * (2 * attention + feed_forward)
-    return 6 * (encoder + decoder + min(model.vocab_size, _SHORTLIST) * model.d_model)
+    square = model.d_model**2
+    if model.architecture == "rnn":
+        gates = 4 if model.cell == "lstm" else 3
+        encoder, decoder = 1.5 * gates * square, 2 * gates * square
+    else:
+        encoder = 4 * square + 2 * model.d_model * model.d_ff
+        decoder = encoder + 4 * square
+    layers = model.encoder_layers * encoder + model.decoder_layers * decoder
+    return 6 * (layers + min(model.vocab_size, _SHORTLIST) * model.d_model)
 
 
 def default_budget(corpus: Corpus) -> Budget:
@@ -77,7 +88,8 @@ def make_plan(corpus: Corpus, budget: Budget, operations: float | None, override
 
     def seen_by(model: ModelSettings) -> float:
         if operations is not None:
-            return min(operations / operations_per_token(model), max(_MOST_EPOCHS * size, 100_000))
+            cost = operations_per_token(model) * (_RNN_COST if model.architecture == "rnn" else 1)
+            return min(operations / cost, max(_MOST_EPOCHS * size, 100_000))
         if budget.unit == "epochs":
             return budget.amount * size
         return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
@@ -93,11 +105,14 @@ def make_plan(corpus: Corpus, budget: Budget, operations: float | None, override
     training = _recipe(model, seen, size, overrides)
     enough = math.ceil(2 * len(corpus) * seen / size) if operations else len(corpus)
     dev_tokens = max(1000, round(0.02 * seen / training.validations))
-    return Plan(model, training, min(len(corpus), max(enough, 20_000)), dev_tokens)
+    steps = math.ceil(seen / min(training.batch_tokens, size))
+    return Plan(model, training, min(len(corpus), max(enough, 20_000)), dev_tokens, steps)
 
 
 def _shape(width: int, encoders: int, decoders: int, pieces: int, overrides: Mapping[str, Any]) -> ModelSettings:
     """The settings that the user left open are made to fit those that the user gave."""
+    if overrides.get("architecture") == "rnn":  # which gains more from width than from depth
+        width, encoders, decoders = width * 3 // 2, (encoders + 1) // 3 or 1, (decoders + 1) // 3 or 1
     multiple = math.lcm(2, overrides.get("heads", 1))
     d_model = overrides.get("d_model", math.ceil(width / multiple) * multiple)
     heads = max(n for n in range(1, 17) if d_model % n == 0 and (n <= 4 or d_model / n >= 32))

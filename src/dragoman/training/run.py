@@ -15,7 +15,8 @@ from dragoman.formats import Corpus, read_corpus
 from dragoman.formats.corpus import counted
 from dragoman.formats.direction import check_dev
 from dragoman.formats.multi30k import fetch_multi30k, is_multi30k
-from dragoman.settings import read_overrides
+from dragoman.presets import preset_settings
+from dragoman.settings import check_relevance, read_overrides
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Checkpoint, read_checkpoint
 from dragoman.training.display import Display
@@ -46,6 +47,7 @@ def train(
     langs: Sequence[str] | None = None,
     columns: str | Sequence[int | str] | None = None,
     encoding: str | None = None,
+    preset: str | None = None,
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
@@ -59,7 +61,7 @@ def train(
     The arguments are the options of `dragoman train`, with `settings` for --set. On Ctrl-C the run saves
     itself, and then KeyboardInterrupt is raised.
     """
-    overrides = {**(read_overrides(Path(config)) if config else {}), **(settings or {})}
+    overrides = {**preset_settings(preset), **(read_overrides(Path(config)) if config else {}), **(settings or {})}
     overrides = {name: _plain(value) for name, value in overrides.items()}
     budget = Budget.of(_plain(minutes), _plain(steps), _plain(epochs))
     job = Job(Path(out), budget, overrides, _plain(seed), threads, device, resume, quiet)
@@ -75,6 +77,8 @@ def run_job(job: Job, read: Callable[[], tuple[Corpus, Corpus | None]]) -> Train
     display = Display(job.quiet)
     with claim(job.out, job.resume) as has_checkpoint:
         earlier = _continued(read_checkpoint(job.out), job) if has_checkpoint else None
+        if not earlier:  # a run that goes on may name some of its settings without the others
+            check_relevance(job.overrides)
         corpus, dev = read()
         display.say(corpus.summary())
         if dev:

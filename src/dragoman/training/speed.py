@@ -4,6 +4,7 @@ import time
 
 import torch
 
+from dragoman import ops
 from dragoman.nn.transformer import Transformer
 from dragoman.ops.packed import Packed
 from dragoman.settings import ModelSettings
@@ -19,7 +20,8 @@ def operations_per_second(device: torch.device, threads: int) -> float:
     times = []
     for _ in range(4):
         start = time.perf_counter()
-        model.loss(batch, batch, batch.values).backward()
-        model.table("source").grad.sum().item()  # type: ignore[union-attr]  # waits for a GPU
+        with ops.rounded_products():
+            model.loss(batch, batch, batch.values).backward()
+        model.generator.bias.grad.sum().item()  # type: ignore[union-attr]  # waits for a GPU
         times.append(time.perf_counter() - start)
     return operations_per_token(_TRIAL) * len(batch.values) / min(times)

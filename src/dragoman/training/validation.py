@@ -12,7 +12,7 @@ from dragoman.data.examples import encode_corpus
 from dragoman.engines.torch_engine import TorchEngine
 from dragoman.folder import ModelConfig
 from dragoman.formats import Corpus
-from dragoman.nn.transformer import Transformer
+from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.translator import Translator
 
@@ -30,7 +30,7 @@ class Sample:
 class Validator:
     """Translates the dev pairs greedily, through the same translator that users get."""
 
-    def __init__(self, dev: Corpus, model: Transformer, tokenizer: Tokenizer, config: ModelConfig) -> None:
+    def __init__(self, dev: Corpus, model: Seq2Seq, tokenizer: Tokenizer, config: ModelConfig) -> None:
         self._dev, self._model = dev, model
         self._language = config.langs[1] if config.langs else None
         self._translator = Translator(TorchEngine(model), tokenizer, config)

@@ -1,0 +1,59 @@
+"""§3.4 and §5.4. From the decoder's vectors to the next token, and the loss."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from dragoman import ops
+from dragoman.nn.embedding import Embedding
+from dragoman.nn.shortlist import shortlist
+
+
+class Generator(nn.Module):
+    """§3.4. The logits x Wᵀ + b, whose softmax is P(next token): [..., d_model] -> [..., vocab_size].
+
+    W is the table of the embedding `tied_to`, if one is given. A token that is not `allowed` has the logit -∞:
+    training allows only those of the target side, which spares it the source's half of the vocabulary.
+    """
+
+    allowed: Tensor
+
+    def __init__(self, d_model: int, vocab_size: int, *, tied_to: Embedding | None = None) -> None:
+        super().__init__()
+        self.weight = (tied_to or Embedding(vocab_size, d_model)).weight
+        self.bias = nn.Parameter(torch.zeros(vocab_size))
+        self.register_buffer("allowed", torch.ones(vocab_size, dtype=torch.bool))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weight, self.bias.masked_fill(~self.allowed, -math.inf)).float()
+
+    def loss(self, x: Tensor, labels: Tensor, smoothing: float, samples: int) -> Tensor:
+        """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`."""
+        tokens, counts, places = shortlist(self.allowed, labels, samples)
+        spread, boost = counts / counts.sum(), counts.log()
+        weight, bias = ops.look_up(self.weight, tokens), self.bias.index_select(0, tokens) + boost
+        return ops.projected_loss(x, weight, bias, places, spread, smoothing) + smoothing * spread @ boost
+
+
+class LabelSmoothing(nn.Module):
+    """§5.4. The mean of -Σ t log softmax(logits), where the target t puts 1 - ε on the label and spreads ε evenly.
+
+    The spread leaves out tokens whose logit is -∞. Positions whose label is `pad` do not count.
+    """
+
+    def __init__(self, smoothing: float = 0.1, *, pad: int | None = None) -> None:
+        super().__init__()
+        self.smoothing, self.pad = smoothing, pad
+
+    def targets(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """t, shaped like the logits, [..., vocab_size], for labels of [...]. It is all zeros at padding."""
+        possible = ~logits.isneginf()
+        tokens, labels = torch.arange(logits.shape[-1], device=logits.device), labels.unsqueeze(-1)
+        targets = (1 - self.smoothing) * (tokens == labels) + self.smoothing * possible / possible.sum(-1, keepdim=True)
+        return targets if self.pad is None else targets * (labels != self.pad)
+
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        targets = self.targets(logits, labels)
+        log_p = logits.log_softmax(-1).masked_fill(targets == 0, 0)  # 0 log 0 = 0
+        return -(targets * log_p).sum() / targets.sum().clamp(min=1)

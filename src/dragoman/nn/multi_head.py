@@ -1,0 +1,144 @@
+"""§3.2. Attention, and several heads of it side by side."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from dragoman import ops
+from dragoman.errors import DragomanError
+from dragoman.nn.decoding import Past
+from dragoman.nn.masks import Mask, PackedMask, check_mask
+from dragoman.nn.scores import ScaledDotScore, make_score
+from dragoman.ops.packed import Layout
+from dragoman.ops.pytorch import in_groups
+from dragoman.ops.reference import join_heads, split_heads, visible
+from dragoman.settings import Score
+
+_SHORT = 12  # tokens: a score that is not a dot product pays dearly for padding
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
+    *,
+    score: Callable[[Tensor, Tensor], Tensor] | None = None,
+    dropout: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    """§3.2.1, equation 1. Attention(Q, K, V) = softmax(Q Kᵀ / √d_k) V, or the same with another score.
+
+    q is [..., queries, d_k], k is [..., keys, d_k] and v is [..., keys, d_v]. Returns the output,
+    [..., queries, d_v], and the weights before dropout, [..., queries, keys]. A query that sees no key gets zeros.
+    """
+    scores = (score or ScaledDotScore())(q, k)
+    if mask is None:
+        weights = scores.softmax(-1)
+    else:
+        check_mask(mask, scores)
+        # The lowest finite number stands for -∞, since a whole row of -∞ would make the softmax 0 / 0.
+        weights = scores.masked_fill(~mask, torch.finfo(scores.dtype).min).softmax(-1) * mask
+    return nn.functional.dropout(weights, dropout) @ v, weights
+
+
+class Seen(NamedTuple):
+    """One use of an attention. q, k and v are [batch, heads, length, d_k]; weights is [batch, heads, queries, keys]."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    weights: Tensor
+
+
+class Heads(nn.Module):
+    """Cuts Q, K and V into heads, lets each attend, and puts their outputs side by side again."""
+
+    def __init__(self, d_model: int, heads: int, dropout: float, score: Score) -> None:
+        super().__init__()
+        if heads < 1 or d_model % heads:
+            raise DragomanError(f"d_model ({d_model}) must be a multiple of heads ({heads}).")
+        self.count, self.dropout = heads, dropout
+        self.score = make_score(score, d_model // heads)
+        self.seen: list[Seen] | None = None
+
+    def forward(self, q: Tensor, k: Tensor, v: Tensor, mask: Mask) -> Tensor:
+        """Packed, [tokens, d_model], or padded, [..., length, d_model]."""
+        if not isinstance(mask, PackedMask):
+            return self.padded(q, k, v, mask)[0]
+
+        def pad_and_attend(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout) -> Tensor:
+            q, k, v = (split_heads(x, layout, self.count) for x, layout in ((q, queries), (k, keys), (v, keys)))
+            return join_heads(self._attend(q, k, v, visible(queries, keys, mask.causal))[0], queries)
+
+        if self.seen is not None:
+            return pad_and_attend(q, k, v, mask.queries, mask.keys)
+        if type(self.score) is ScaledDotScore and not (self.training and self.dropout):
+            return ops.attention(q, k, v, mask.queries, mask.keys, self.count, mask.causal)
+        return in_groups(pad_and_attend, q, k, v, mask.queries, mask.keys, _SHORT)
+
+    def padded(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        if mask is not None and 2 < mask.ndim <= q.ndim:
+            mask = mask.unsqueeze(-3)  # the same for every head
+        q, k, v = (x.unflatten(-1, (self.count, -1)).transpose(-3, -2) for x in (q, k, v))
+        output, weights = self._attend(q, k, v, mask)
+        return output.transpose(-3, -2).flatten(-2), weights
+
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        output, weights = attention(q, k, v, mask, score=self.score, dropout=self.dropout * self.training)
+        if self.seen is not None:
+            self.seen.append(Seen(q, k, v, weights))
+        return output, weights
+
+
+class MultiHeadAttention(nn.Module):
+    """§3.2.2. MultiHead(Q, K, V) = Concat(head_1, ..., head_h) W^O.
+
+    head_i = Attention(Q W_i^Q, K W_i^K, V W_i^V). The heads' matrices stand side by side in `query`, `key` and
+    `value`. `dropout` acts on the attention weights.
+    """
+
+    def __init__(self, d_model: int, heads: int, *, dropout: float = 0.0, score: Score = "scaled_dot") -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.output = (nn.Linear(d_model, d_model) for _ in range(4))
+        self.heads = Heads(d_model, heads, dropout, score)
+
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """query is [batch, queries, d_model]; key and value are [batch, keys, d_model].
+
+        Returns the output, shaped like query, and the weights, [batch, heads, queries, keys].
+        """
+        heads, weights = self.heads.padded(self.query(query), self.key(key), self.value(value), mask)
+        return self.output(heads), weights
+
+    def within(self, x: Tensor, mask: Mask, past: Past | None = None) -> Tensor:
+        """§3.2.3. Self-attention: the queries, keys and values all come from x."""
+        q, k, v = ops.project(x, [self.query, self.key, self.value])
+        if past is not None:
+            k, v, mask = past.extend(k, v)
+        return ops.project(self.heads(q, k, v, mask), [self.output])[0]
+
+    def across(self, x: Tensor, memory: Tensor, mask: Mask, past: Past | None = None) -> Tensor:
+        """§3.2.3. The decoder's x asks the queries; the keys and values come from the encoder's output."""
+        [q] = ops.project(x, [self.query])
+        k, v = past.source if past and past.source else ops.project(memory, [self.key, self.value])
+        if past is not None:
+            past.source = k, v
+        return ops.project(self.heads(q, k, v, mask), [self.output])[0]
+
+
+@contextmanager
+def watch(model: nn.Module) -> Iterator[dict[str, list[Seen]]]:
+    """Within this block, every attention in the model keeps what it saw, under its name, once for each use."""
+    found = {name.removesuffix("heads").rstrip("."): m for name, m in model.named_modules() if isinstance(m, Heads)}
+    earlier = [heads.seen for heads in found.values()]
+    seen: dict[str, list[Seen]] = {name: [] for name in found}
+    for name, heads in found.items():
+        heads.seen = seen[name]
+    try:
+        yield seen
+    finally:
+        for heads, before in zip(found.values(), earlier, strict=True):
+            heads.seen = before
