@@ -224,6 +224,11 @@ def test_bad_input_is_refused_before_the_weights_are_read(arguments, message):
         inspect("model", **arguments)
 
 
+def test_a_loaded_model_is_told_from_a_folder(model):
+    with pytest.raises(DragomanError, match="folder, not a Translator"):
+        inspect(model, TEXT)
+
+
 def test_a_line_may_keep_its_ending():
     assert inspect("model", TEXT + "\r\n").html == inspect("model", TEXT).html
 

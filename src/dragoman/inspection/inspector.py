@@ -1,9 +1,11 @@
 """From a model folder and a sentence to a page."""
 
+import os
 from html import escape
 from pathlib import Path
 
 from dragoman.engines.loading import load_engine
+from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, read_config, read_tokenizer, read_weights, write_atomically
 from dragoman.inspection.curves import read_curves
 from dragoman.inspection.destination import check_destination
@@ -38,6 +40,8 @@ class Inspection:
 
 def inspect(model: PathLike, text: str | None = None, *, beam: int = DEFAULT_BEAM) -> Inspection:
     """Show the model in this folder and, given a sentence, how it translates it."""
+    if not isinstance(model, str | os.PathLike):
+        raise DragomanError(f"inspect takes the path of a model's folder, not a {type(model).__name__}.")
     check_beam(beam)
     config, tokenizer = read_config(model), read_tokenizer(model)
     sentence = None if text is None else check_sentence(text, tokenizer)

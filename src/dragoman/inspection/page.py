@@ -8,12 +8,13 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
+_STYLES = ("page.css", "parts.css", "views.css")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
 
 
 def render(data: dict[str, Any]) -> str:
     """The data is the only part that varies. It has no "<", so nothing in it can end its element or begin another."""
-    style, script = _read("page.css"), "\n".join(_bundle("main.js", {}).values())
+    style, script = "\n".join(map(_read, _STYLES)), "\n".join(_bundle("main.js", {}).values())
     return Template(_read("page.html")).substitute(
         style=style,
         style_hash=_hash(style),

@@ -1,17 +1,17 @@
 // Where the model looks: all heads, and the chosen one as a heat map and as lines.
 
+import { model } from "./data.js";
 import { el, section } from "./dom.js";
 import { heatMap } from "./heat-map.js";
 import { wordLines } from "./lines.js";
-import { clamp, percent } from "./numbers.js";
+import { percent } from "./numbers.js";
 import { overview } from "./overview.js";
 import { headPickers } from "./pickers.js";
 import { HEAD, KEY, chosenKind, chosenWeights, redrawn, selection } from "./selection.js";
 import { quoted } from "./token.js";
 
 export function attentionView() {
-  const readout = redrawn("p.readout", KEY, describeLink);
-  readout.setAttribute("aria-live", "polite");
+  const readout = el("p.readout", { "aria-live": "polite" }, redrawn("span", KEY, describeLink));
   return [
     redrawn("p.about", ["kind"], () => chosenKind().about),
     el("div.toolbar", headPickers(), readout),
@@ -19,12 +19,22 @@ export function attentionView() {
   ];
 }
 
+export function noAttentionView() {
+  const { context, d_model } = model.settings;
+  return el(
+    "p.about",
+    `This RNN has no attention. The encoder squeezes the whole source into one fixed vector of ${d_model} numbers. `,
+    `The decoder makes its first state from that${context === "every_step" ? ", reads it again at every step," : ""} `,
+    "and can never look back at a word.",
+  );
+}
+
 function panels() {
   const { layers, queries, keys } = chosenKind();
   const longest = Math.max(queries.tokens.length, keys.tokens.length);
   return el(
     "div.panels",
-    { vars: { line: `${clamp(28 / longest, 1.125, 2.25)}rem` } },
+    { vars: { line: `clamp(1.125rem, min(28rem, 60vw) / ${longest}, 2.25rem)` } },
     layers.flat().length > 1 && section("Layers down, heads across", el("div.scroller", overview())),
     section("Queries down, keys across", redrawn("div.scroller", HEAD, heatMap)),
     section("From queries to keys", redrawn("div.scroller", HEAD, wordLines)),

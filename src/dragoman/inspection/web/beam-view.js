@@ -40,7 +40,8 @@ export function beamView() {
   return [
     el(
       "p.about",
-      `Each step extends every kept beginning by every token, and keeps ${kept}. The number is the log-probability of the whole beginning.`,
+      `Each step extends every kept beginning by every token, and keeps ${kept}. `,
+      "Numbers are total log-probabilities.",
     ),
     el(
       "div.toolbar",

@@ -46,7 +46,7 @@ export function heatMap() {
     el("div.column-labels", { "aria-hidden": true }, columnLabels),
     el("div.row-labels", { "aria-hidden": true }, rowLabels),
     plot,
-    shadeKey(),
+    shadeKey(hidden(0, 1)),
   );
   return follow(map, ["query", "key"], () => {
     setVars(cursor, { row: selection.query, column: selection.key });
@@ -55,7 +55,14 @@ export function heatMap() {
   });
 }
 
-function shadeKey() {
+function shadeKey(masks) {
   const swatch = (weight) => el("span", weightPixels([[weight]]), `${100 * weight}%`);
-  return el("div.legend", { "aria-hidden": true }, [0.05, 0.25, 1].map(swatch));
+  const masked =
+    masks &&
+    el(
+      "span",
+      weightPixels([[0]], () => true),
+      "masked",
+    );
+  return el("div.legend", { "aria-hidden": true }, [0.05, 0.25, 1].map(swatch), masked);
 }

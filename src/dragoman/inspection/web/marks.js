@@ -10,17 +10,18 @@ const GREY = [128, 128, 128];
 /** One pixel a number, which the style sheet enlarges. The ink is translucent, so it suits either theme. */
 function pixels(rows, ink) {
   const [width, height] = [rows[0].length, rows.length];
-  const image = new ImageData(width, height);
+  const data = new Uint8ClampedArray(4 * width * height);
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {
       const [colour, strength] = ink(rows[y][x], y, x);
       const place = 4 * (y * width + x);
-      image.data.set(colour, place);
-      image.data[place + 3] = 255 * strength;
+      for (let channel = 0; channel < 3; channel++) data[place + channel] = colour[channel];
+      data[place + 3] = 255 * strength;
     }
   }
   const canvas = el("canvas", { width, height, "aria-hidden": true });
-  canvas.getContext("2d").putImageData(image, 0, 0);
+  // This hint keeps a canvas in main memory, which for hundreds of small ones is quicker than a texture each.
+  canvas.getContext("2d", { willReadFrequently: true }).putImageData(new ImageData(data, width), 0, 0);
   return canvas;
 }
 

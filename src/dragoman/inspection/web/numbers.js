@@ -14,5 +14,5 @@ export function decimal(value, places = 2) {
 }
 
 export function percent(share) {
-  return share > 0 && share < 0.0005 ? "<0.1%" : `${decimal(100 * share, 1)}%`;
+  return share < 0.0005 ? "<0.1%" : `${decimal(100 * share, 1)}%`;
 }

@@ -2,7 +2,7 @@
 
 import { model } from "./data.js";
 import { el } from "./dom.js";
-import { decimal, percent } from "./numbers.js";
+import { counted, decimal, percent } from "./numbers.js";
 import { chosenKind, selection } from "./selection.js";
 import { quoted } from "./token.js";
 
@@ -31,7 +31,7 @@ export function workedSteps(work) {
     return el(
       "li",
       el("p", el("strong", `${title}. `), words),
-      sums.map((text) => text && el("p.sum", text)),
+      sums.map((text) => el("p.sum", text)),
     );
   });
 }
@@ -59,17 +59,14 @@ function scoreStep({ q, k, unscaled }, key) {
 
 function scaleStep({ q, unscaled, scale, scores }, key) {
   if (!scale) return ["Scale", `None: this model's score is ${model.settings.score}, which is used as it is.`];
-  const words = `A sum of ${q.length} terms spreads widely, so divide by √${q.length} to keep the softmax from saturating.`;
+  const words = `A sum of ${q.length} terms spreads widely. Dividing by √${q.length} keeps the softmax soft.`;
   return ["Scale", words, `${decimal(unscaled[key])} ÷ √${q.length} = ${decimal(scores[key])}`];
 }
 
 function maskStep({ masked }) {
   const count = masked.filter((score) => score === -Infinity).length;
   if (count === 0) return ["Mask", "This query may see every key, so nothing changes."];
-  return [
-    "Mask",
-    `Later tokens are not yet written, so their scores become −∞: here ${count} of the ${masked.length}.`,
-  ];
+  return ["Mask", `A score becomes −∞ if its token is not yet written, which here hides ${counted(count, "key")}.`];
 }
 
 function softmaxStep({ masked, peak, powers, total, weights }, key) {
@@ -79,7 +76,7 @@ function softmaxStep({ masked, peak, powers, total, weights }, key) {
     "Softmax",
     words,
     `${power} = ${decimal(powers[key], 3)}`,
-    `${decimal(powers[key], 3)} ÷ ${decimal(total, 3)} = ${percent(weights[key])}`,
+    `${decimal(powers[key], 3)} ÷ ${decimal(total, 3)} = ${weightText(masked[key], weights[key])}`,
   ];
 }
 
@@ -103,4 +100,9 @@ function bracketed(value) {
 
 export function scoreText(score) {
   return score === -Infinity ? "−∞" : decimal(score);
+}
+
+/** Only a mask makes a weight exactly zero. */
+export function weightText(score, weight) {
+  return score === -Infinity ? "0%" : percent(weight);
 }

@@ -8,9 +8,10 @@ import { decimal, largest, percent } from "./numbers.js";
 import { headPickers, queryPicker } from "./pickers.js";
 import { KEY, QUERY, chosenKind, follow, redrawn, select, selection } from "./selection.js";
 import { tokenLabel } from "./token.js";
-import { scoreText, scoring, workedSteps } from "./worked-steps.js";
+import { scoreText, scoring, weightText, workedSteps } from "./worked-steps.js";
 
 export function workedView() {
+  const stages = redrawn("div", QUERY, () => sheet(workOut()));
   const numbers = el(
     "details",
     el("summary", "Every number of q, k, v and the output"),
@@ -22,14 +23,7 @@ export function workedView() {
     queryPicker(),
     el(
       "div.worked",
-      el(
-        "div.sheet",
-        scroller(
-          "The stages",
-          redrawn("div", QUERY, () => sheet(workOut())),
-        ),
-        colourKey(),
-      ),
+      el("div.sheet", scroller("The stages", stages), colourKey()),
       redrawn("ol.steps", KEY, () => workedSteps(workOut())),
     ),
     numbers,
@@ -52,7 +46,7 @@ function sheet({ q, k, v, unscaled, scale, scores, masked, powers, total, weight
       scale && figure("scaled", decimal(scores[key])),
       figure("mask", scoreText(masked[key])),
       figure("power", decimal(powers[key], 3)),
-      el("td.weight", bar(weights[key])),
+      el("td.weight", bar(weights[key], weightText(masked[key], weights[key]))),
       el("td", vectorPixels(v[key], valueLimit)),
     ),
   );
