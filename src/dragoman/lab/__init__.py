@@ -1,0 +1,1 @@
+"""Experiments that test common claims about the Transformer, on the model, trainer and search that translate."""

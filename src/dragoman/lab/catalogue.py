@@ -1,0 +1,30 @@
+"""The experiments' names and questions. Nothing here needs PyTorch."""
+
+import difflib
+
+from dragoman.errors import DragomanError
+
+QUESTIONS = {
+    "copy": "Can a Transformer learn to copy sequences that it never saw?",
+    "projections": "What do learnt Q, K and V add to softmax(X Xᵀ) X?",
+    "scaling": "Why are the scores divided by √d_k?",
+    "masks": "What do the masks hide, and what happens without them?",
+    "positions": "What do the sinusoids encode, and is order lost without them?",
+    "schedule": "Does post-norm need the warm-up?",
+    "smoothing": "What does label smoothing do to a model's confidence?",
+    "bottleneck": "Does one fixed vector forget long sequences?",
+    "scores": "Which attention score learns best, and which is quickest?",
+    "heads": "Are several heads better than one, at equal size?",
+    "norm": "What keeps the gradient alive in a deep stack?",
+    "exposure": "What does teacher forcing cost, and does scheduled sampling help?",
+    "parallel": "Is one masked pass the same as many steps, and is it quicker than an RNN?",
+}
+
+
+def find(name: str) -> str:
+    """The experiment's name as QUESTIONS spells it."""
+    if (key := name.strip().lower()) in QUESTIONS:
+        return key
+    close = difflib.get_close_matches(key, QUESTIONS, n=1)
+    hint = f"Did you mean {close[0]}?" if close else f"The experiments are: {', '.join(QUESTIONS)}."
+    raise DragomanError(f"There is no experiment called {name!r}. {hint}")

@@ -1,0 +1,41 @@
+"""The five attention scores in the same Transformer.
+
+Only the scaled dot product has a fused kernel, so here it is computed by PyTorch, as the others are.
+"""
+
+import typing
+
+from matplotlib.figure import Figure
+
+from dragoman.lab import ablations, figures, tasks
+from dragoman.lab.bench import Bench, Numbers, Recipe
+from dragoman.lab.verdict import Claim, Finding
+from dragoman.settings import Score
+
+_RECIPE = Recipe(tasks.grammar, 250, {"heads": 2}, ablations.without_fused_attention)
+
+
+def measure(bench: Bench) -> Numbers:
+    return bench.compare(
+        {score: _RECIPE.but(score=score) for score in typing.get_args(Score)},
+        lambda trial: {"losses": trial.losses, "exact": trial.exact(), "milliseconds": trial.step_milliseconds()},
+    )
+
+
+def judge(numbers: Numbers) -> list[Finding]:
+    exact, time = numbers["exact"], numbers["milliseconds"]
+    alike = Claim("the scaled dot product learns about as well as a perceptron", "its lead in exact outputs", "+.1%")
+    quicker = Claim("it is quicker", "the time of a step in milliseconds", ".1f")
+    scaled = Claim("it learns better than the plain dot product", "the share of exact outputs", ".1%")
+    return [
+        alike.within(exact["scaled_dot"] - exact["additive"], low=-0.02),
+        quicker.lower(time["scaled_dot"], time["additive"]),
+        scaled.higher(exact["scaled_dot"], exact["dot"]),
+    ]
+
+
+def draw(figure: Figure, numbers: Numbers) -> None:
+    loss, exact, time = figures.panels(figure, 1, 3)
+    figures.loss_curves(loss, numbers["losses"], title="Learning the toy grammar")
+    figures.share_bars(exact, numbers["exact"], title="Unseen sentences", xlabel="translated exactly")
+    figures.bars(time, numbers["milliseconds"], title="Time, without fused attention", xlabel="milliseconds a step")
