@@ -53,7 +53,8 @@ def test_the_rnn_has_the_parameters_of_its_formula(cell, gates):
 
     recurrent = m.encoder_layers * 2 * layer(d, d // 2) + m.decoder_layers * layer(d, d)
     bridge, read_out = m.decoder_layers * (d * d + d), 2 * d * d + d + 2 * d
-    assert count(m) == recurrent + bridge + read_out + m.vocab_size * (d + 1)
+    bilinear_score = d * d
+    assert count(m) == recurrent + bridge + bilinear_score + read_out + m.vocab_size * (d + 1)
 
 
 @pytest.mark.parametrize(("name", "factor", "dropout"), [("base", 1, 0.1), ("big", 1, 0.3), ("annotated", 2, 0.1)])

@@ -23,7 +23,8 @@ MOST_FAILURES = 10
 _RECORDS = 200  # lines of metrics.jsonl in a whole run
 _CHECKPOINT_SECONDS = 60
 _DISPLAY_SECONDS = 0.5
-_EXIT_SECONDS = 0.5  # Python takes about this long to unload PyTorch
+_DRAWING_SECONDS = 20
+_EXIT_SECONDS = 0.7  # to draw the last curve, and for Python to unload PyTorch
 
 
 class Loop:
@@ -44,6 +45,7 @@ class Loop:
         self._origin = job.started - run.progress.seconds
         self._closing_seconds = 1.0  # kept back for the last validation; each earlier one improves the guess
         self._saved_at = self._shown_at = run.progress.seconds
+        self._drawn_at = -math.inf
         self._losses: list[float] = []  # since the last record
 
     def spent(self) -> float:
@@ -139,7 +141,9 @@ class Loop:
         self._save_checkpoint()
         self._closing_seconds = time.monotonic() - start + 0.2
         self._display.update(record, progress.spent, self._seconds_left(), sample)
-        draw_curve(self._out, progress.history)
+        if progress.spent == 1 or self._seconds() - self._drawn_at > _DRAWING_SECONDS:
+            draw_curve(self._out, progress.history)
+            self._drawn_at = self._seconds()
         if progress.spent == 1 and not progress.best:
             raise self._diverged()
 

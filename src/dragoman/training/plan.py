@@ -21,7 +21,7 @@ from dragoman.training.budget import Budget
 _SHAPES = (
     # seen, corpus, d_model, encoder and decoder layers
     (0, 0, 64, 2, 1),
-    (400_000, 0, 96, 3, 1),
+    (400_000, 0, 96, 2, 2),
     (2_000_000, 0, 128, 3, 2),
     (12_000_000, 300_000, 192, 4, 2),
     (40_000_000, 1_500_000, 256, 4, 2),
@@ -31,6 +31,7 @@ _SHAPES = (
 _BYTES_PER_TOKEN = 4  # in UTF-8, near enough for alphabets and for Chinese
 _SHORTLIST = 1500  # about so many tokens have their logits computed in a step
 _RNN_COST = 4  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
+_LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 
 
@@ -68,6 +69,11 @@ def operations_per_token(model: ModelSettings) -> float:
     return 6 * (layers + min(model.vocab_size, _SHORTLIST) * model.d_model)
 
 
+def _cost(model: ModelSettings) -> float:
+    """The time that a token takes, in operations."""
+    return max(operations_per_token(model) * (_RNN_COST if model.architecture == "rnn" else 1), _LEAST_COST)
+
+
 def default_budget(corpus: Corpus) -> Budget:
     """About ten passes over the corpus on two cores, within a wait that most people accept."""
     return Budget(_within(round(_tokens(corpus) / 100_000), 1, 30), "minutes")
@@ -88,8 +94,7 @@ def make_plan(corpus: Corpus, budget: Budget, operations: float | None, override
 
     def seen_by(model: ModelSettings) -> float:
         if operations is not None:
-            cost = operations_per_token(model) * (_RNN_COST if model.architecture == "rnn" else 1)
-            return min(operations / cost, max(_MOST_EPOCHS * size, 100_000))
+            return min(operations / _cost(model), max(_MOST_EPOCHS * size, 100_000))
         if budget.unit == "epochs":
             return budget.amount * size
         return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
@@ -113,6 +118,7 @@ def _shape(width: int, encoders: int, decoders: int, pieces: int, overrides: Map
     """The settings that the user left open are made to fit those that the user gave."""
     if overrides.get("architecture") == "rnn":  # which gains more from width than from depth
         width, encoders, decoders = width * 3 // 2, (encoders + 1) // 3 or 1, (decoders + 1) // 3 or 1
+        overrides = {"score": "bilinear", **overrides}  # with no Q and K matrices, the score must do their work
     multiple = math.lcm(2, overrides.get("heads", 1))
     d_model = overrides.get("d_model", math.ceil(width / multiple) * multiple)
     heads = max(n for n in range(1, 17) if d_model % n == 0 and (n <= 4 or d_model / n >= 32))
