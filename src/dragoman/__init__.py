@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from dragoman.errors import DragomanError
 
 if TYPE_CHECKING:
+    from dragoman import nn
     from dragoman.evaluation import Evaluation, evaluate
+    from dragoman.inspection import Inspection, inspect
     from dragoman.training.run import TrainingResult, train
     from dragoman.translator import Hypothesis, PairScore, Translation, Translator, load
 
@@ -15,13 +17,16 @@ __all__ = [
     "DragomanError",
     "Evaluation",
     "Hypothesis",
+    "Inspection",
     "PairScore",
     "TrainingResult",
     "Translation",
     "Translator",
     "__version__",
     "evaluate",
+    "inspect",
     "load",
+    "nn",
     "train",
 ]
 
@@ -29,11 +34,14 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["TrainingResult", "train"], "training.run"),
     **dict.fromkeys(["Evaluation", "evaluate"], "evaluation"),
+    **dict.fromkeys(["Inspection", "inspect"], "inspection"),
     **dict.fromkeys(["Hypothesis", "PairScore", "Translation", "Translator", "load"], "translator"),
 }
 
 
 def __getattr__(name: str) -> object:
+    if name == "nn":
+        return importlib.import_module("dragoman.nn")
     if name not in _HOMES:
         raise AttributeError(f"module 'dragoman' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dragoman.{_HOMES[name]}"), name)

@@ -11,6 +11,8 @@ import typer
 from dragoman import DragomanError, __version__
 from dragoman.cli.demo import demo
 from dragoman.cli.evaluate import evaluate
+from dragoman.cli.inspect import inspect
+from dragoman.cli.lab import lab
 from dragoman.cli.score import score
 from dragoman.cli.train import train
 from dragoman.cli.translate import translate
@@ -22,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, train, translate, evaluate, score):
+for command in (demo, train, translate, evaluate, score, inspect, lab):
     app.command()(command)
 
 
