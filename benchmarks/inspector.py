@@ -50,6 +50,7 @@ def open_once(path: Path) -> dict[str, float]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1920, "height": 1080})
+        page.wait_for_timeout(2000)  # a browser that has just started is still busy with itself
         start = time.perf_counter()
         page.goto(path.as_uri())
         page.locator(".plot").wait_for()
