@@ -162,6 +162,17 @@ def test_minutes_cover_the_whole_run_across_a_stop(corpus, out, monkeypatch):
     assert 57 <= result.seconds <= 61
 
 
+def test_time_kept_back_for_a_slow_validation_is_not_taken_for_having_learnt_everything(corpus, out, monkeypatch):
+    now, measure, step = [time.monotonic()], Validator.measure, Learner.step
+    delays = iter([20])
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(Learner, "step", lambda *arguments: (now.append(now.pop() + 1), step(*arguments))[1])
+    monkeypatch.setattr(Validator, "measure", lambda *a: (now.append(now.pop() + next(delays, 0)), measure(*a))[1])
+    first = train(corpus, out, minutes=1)
+    assert first.seconds < 54
+    assert dragoman.train(corpus, out=out, minutes=2, resume=True, threads=1).steps > first.steps
+
+
 def test_twelve_pairs_train_with_no_options_and_end_early(tmp_path, out, capsys, monkeypatch):
     now = time.monotonic()
     monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now + 5}))  # however busy the machine

@@ -34,6 +34,7 @@ class Progress:
     train_seconds: float = 0.0
     setup_seconds: float = 0.0  # before the first step
     spent: float = 0.0  # the share of the budget
+    ended_early: bool = False  # there was nothing more to learn before the minutes were up
     best: Record | None = None
     history: list[Record] = field(default_factory=list)
 
@@ -48,12 +49,6 @@ class Checkpoint:
     tokenizer: Tokenizer
     progress: Progress = field(default_factory=Progress)
     arrays: Weights = field(default_factory=dict)  # the optimizer's, with the weights among them
-
-    @property
-    def ended_early(self) -> bool:
-        """Whether the run found nothing more to learn before its minutes were up."""
-        finished = self.progress.spent == 1 and self.budget.unit == "minutes"
-        return finished and self.progress.seconds < 0.9 * self.budget.seconds
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:

@@ -69,7 +69,7 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
         with deferred_stop() as stop, display.running():
             if not loop.train(stop):
                 display.say(f"Stopped after step {run.progress.step:,}. To go on, run this again with --resume.")
-            elif run.ended_early:
+            elif run.progress.ended_early:
                 display.say("Ended early: more passes over so little text would teach the model nothing.")
     return run.progress
 

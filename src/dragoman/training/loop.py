@@ -73,6 +73,7 @@ class Loop:
             progress.tokens += tokens
             progress.train_seconds += time.monotonic() - start
             progress.spent = max(before, self.spent())
+            progress.ended_early = self._run.budget.unit == "minutes" and progress.step >= self._last_step
             if math.isfinite(loss):
                 failures = 0
                 self._losses.append(loss)

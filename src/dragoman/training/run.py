@@ -146,7 +146,7 @@ def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
                 "Leave that out, or choose another --out."
             )
     old, new, progress = earlier.budget, job.budget or earlier.budget, earlier.progress
-    if earlier.ended_early:
+    if progress.ended_early:
         raise DragomanError(
             f"The run in {job.out} ended early, having learnt all that its text can teach. Add more pairs or, "
             "to train for longer all the same, use --steps with another --out."
