@@ -176,7 +176,7 @@ criterion = nn.LabelSmoothing(0.1)
 adam = torch.optim.Adam(model.parameters(), lr=1, betas=(0.9, 0.98), eps=1e-9)
 schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: nn.warmup_rate(step, 64, warmup_steps=200, factor=0.5))
 
-for step in range(1, 801):
+for step in range(1, 501):
     batch = [sequence() for _ in range(64)]
     source = nn.Packed.of([[*symbols, EOS] for symbols in batch])
     inputs = nn.Packed.of([[BOS, *reversed(symbols)] for symbols in batch])
