@@ -54,13 +54,15 @@ def test_a_model_that_has_not_learnt_to_copy_is_reported_and_other_files_stay(tm
         (tmp_path / name).write_text("old")
     assert "does not hold" in run_experiment(" Copy", tmp_path, threads=1, **TINY)[1]
     assert [(tmp_path / name).read_text("utf-8") == "old" for name in ("copy.txt", "notes.txt")] == [False, True]
-    assert capsys.readouterr() == ("", "[1/1] Transformer, seed 1 of 1\n")
+    printed = capsys.readouterr()
+    assert not printed.out
+    assert printed.err.startswith("[1/3] 300 steps, seed 1 of 1\n")
 
 
 @pytest.mark.slow
 def test_copy_gets_99_percent_of_unseen_sequences_exactly_right(tmp_path):
     run_experiment("copy", tmp_path)
-    assert min(record(tmp_path, "copy")["numbers"]["exact"]["Transformer"]) >= 0.99
+    assert min(record(tmp_path, "copy")["numbers"]["exact"]["300 steps"]) >= 0.99
 
 
 def test_a_seed_repeats_and_another_differs():
@@ -109,7 +111,7 @@ def test_the_sentences_give_each_part_its_verdict_and_its_numbers():
     assert [finding.verdict for finding in findings] == [Verdict.HOLDS, Verdict.FAILS, Verdict.UNCLEAR]
     assert sentences(findings[1:2]) == [
         "The claim is that it copies.",
-        "In this run it does not hold: the share was 50%, and should be at least 90%.",
+        "In this run it does not hold: the share was 50% (needed: at least 90%).",
     ]
     assert "(3) is too close to call: the share was 80% to 100%" in sentences(findings)[1]
 

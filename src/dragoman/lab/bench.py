@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dragoman.data.batches import shuffled_batches
-from dragoman.lab.progress import progress
+from dragoman.lab.progress import Report, progress
 from dragoman.lab.tasks import Data, Task, generate
 from dragoman.lab.trial import CPU, Trial
 from dragoman.nn.models import build_model
@@ -57,23 +57,27 @@ class Bench:
         self._unseen, self._most_steps = unseen, most_steps
         self._generate = functools.cache(generate)
 
-    def repeat(self, measure: Callable[[torch.Generator], ArrayLike]) -> Any:
+    def repeat(self, measure: Callable[[torch.Generator], ArrayLike]) -> NDArray[Any]:
         """For what needs random numbers and no training: an array with a row for each seed."""
         return np.array([measure(torch.Generator().manual_seed(seed)) for seed in self.seeds])
 
-    def compare(self, recipes: Mapping[str, Recipe], measure: Measure) -> Numbers:
-        """The variants take turns, so that a busy spell of the machine does not fall on one alone."""
+    def compare(self, recipes: Mapping[str, Recipe], measure: Measure, stage: str = "") -> Numbers:
+        """The variants take turns, so that a busy spell of the machine does not fall on one alone.
+
+        `stage` tells one comparison of an experiment from another in the progress.
+        """
         rows: dict[str, dict[str, list[ArrayLike]]] = {}
-        with progress(len(self.seeds) * len(recipes)) as show:
+        with progress(len(self.seeds) * len(recipes)) as announce:
             for turn, seed in enumerate(self.seeds, 1):
                 for name, recipe in recipes.items():
                     data = self._generate(recipe.task, recipe.pairs, self._unseen, seed)
-                    trial = self._train(recipe, data, seed, show(f"{name}, seed {turn} of {len(self.seeds)}"))
+                    report = announce(", ".join(filter(None, [stage, name, f"seed {turn} of {len(self.seeds)}"])))
+                    trial = self._train(recipe, data, seed, report)
                     for quantity, value in measure(trial).items():
                         rows.setdefault(quantity, {}).setdefault(name, []).append(value)
         return {quantity: {name: np.array(row) for name, row in table.items()} for quantity, table in rows.items()}
 
-    def _train(self, recipe: Recipe, data: Data, seed: int, report: Callable[[float], None]) -> Trial:
+    def _train(self, recipe: Recipe, data: Data, seed: int, report: Report) -> Trial:
         check_overrides(recipe.settings)
         steps, settings = min(recipe.steps, self._most_steps), {**recipe.settings, "vocab_size": len(data.words)}
         plan = Plan(override(_MODEL, settings), override(_TRAINING, settings), len(data.training), 0, steps)

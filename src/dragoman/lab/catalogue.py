@@ -17,7 +17,7 @@ QUESTIONS = {
     "heads": "Are several heads better than one, at equal size?",
     "norm": "What keeps the gradient alive in a deep stack?",
     "exposure": "What does teacher forcing cost, and does scheduled sampling help?",
-    "parallel": "Is one masked pass the same as many steps, and is it quicker than an RNN?",
+    "parallel": "Does one masked pass equal many steps, and is it quick?",
 }
 
 

@@ -41,10 +41,9 @@ class Claim:
 
     def within(self, values: ArrayLike, low: float = -np.inf, high: float = np.inf) -> Finding:
         array = np.asarray(values)
-        bounds = [
-            f"{word} {bound:{self.style}}" for word, bound in (("least", low), ("most", high)) if np.isfinite(bound)
-        ]
-        evidence = f"{self._range(values)}, and should be at {' and at '.join(bounds)}"
+        bounds = {"at least": low, "at most": high}
+        needed = " and ".join(f"{words} {bound:{self.style}}" for words, bound in bounds.items() if np.isfinite(bound))
+        evidence = f"{self._range(values)} (needed: {needed})"
         return self._finding((low <= array) & (array <= high), evidence)
 
     def _compared(self, support: NDArray[np.bool_], ours: ArrayLike, theirs: ArrayLike) -> Finding:

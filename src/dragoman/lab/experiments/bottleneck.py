@@ -1,4 +1,4 @@
-"""Copying sequences of many lengths, through one fixed vector or with attention."""
+"""Reversing sequences of many lengths, through one fixed vector or with attention."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,12 +10,12 @@ from dragoman.lab.trial import Trial, mean_by
 from dragoman.lab.verdict import Claim, Finding
 
 TRANSFORMER, FIXED, ATTENDING = "Transformer", "RNN, fixed vector", "RNN with attention"
-_SHORTEST, _BAND, _BANDS = 3, 3, 8  # lengths are pooled in bands of three
-_RECIPE = Recipe(tasks.copying(30, _SHORTEST, _SHORTEST + _BAND * _BANDS - 1), steps=400)
+_SHORTEST, _BAND, _BANDS = 3, 3, 6  # lengths are pooled in bands of three
+_RECIPE = Recipe(tasks.reversing(30, _SHORTEST, _SHORTEST + _BAND * _BANDS - 1), steps=300)
 
 
 def measure(bench: Bench) -> Numbers:
-    rnn = _RECIPE.but(architecture="rnn", encoder_layers=1)
+    rnn = _RECIPE.but(architecture="rnn", encoder_layers=1, score="dot")
     numbers = bench.compare({TRANSFORMER: _RECIPE, FIXED: rnn.but(context="every_step"), ATTENDING: rnn}, _measure)
     return {"lengths": _SHORTEST + _BAND * np.arange(_BANDS) + _BAND // 2, **numbers}
 
@@ -35,13 +35,13 @@ def judge(numbers: Numbers) -> list[Finding]:
     return [
         forgets.lower(longest[FIXED], numbers["accuracy"][FIXED][:, 0]),
         attends.higher(longest[ATTENDING], longest[FIXED]),
-        Claim("so does a Transformer", "it", ".0%").higher(longest[TRANSFORMER], longest[FIXED]),
+        Claim("so does a Transformer", "that share", ".0%").higher(longest[TRANSFORMER], longest[FIXED]),
     ]
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:
     loss, accuracy = figures.panels(figure, 1, 2)
-    figures.loss_curves(loss, numbers["losses"], title="Learning to copy 3 to 26 symbols")
+    figures.loss_curves(loss, numbers["losses"], title="Learning to reverse 3 to 20 symbols")
     labels = {"title": "Decoding unseen sequences", "xlabel": "length", "ylabel": "right tokens", "ylim": (0, 1.04)}
     figures.lines(accuracy, numbers["lengths"], numbers["accuracy"], **labels)
     figures.in_percent(accuracy.yaxis)

@@ -6,13 +6,13 @@ from dragoman.lab import figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.verdict import Claim, Finding
 
-MODEL = "Transformer"
-_RECIPE = Recipe(tasks.copying(symbols=10, shortest=10, longest=10), steps=300)
+FULL = "300 steps"
+_TASK = tasks.copying(symbols=10, shortest=10, longest=10)
 
 
 def measure(bench: Bench) -> Numbers:
     return bench.compare(
-        {MODEL: _RECIPE},
+        {FULL: Recipe(_TASK, 300), "100 steps": Recipe(_TASK, 100), "50 steps": Recipe(_TASK, 50)},
         lambda trial: {
             "losses": trial.losses,
             "exact": trial.exact(),
@@ -25,19 +25,12 @@ def judge(numbers: Numbers) -> list[Finding]:
     claim = Claim(
         "a small Transformer learns to copy unseen sequences of 10 symbols", "the share copied exactly", ".1%"
     )
-    return [claim.within(numbers["exact"][MODEL], low=0.99)]
+    return [claim.within(numbers["exact"][FULL], low=0.99)]
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:
     loss, exact, attention = figures.panels(figure, 1, 3)
-    figures.loss_curves(loss, numbers["losses"], title="Learning to copy 10 symbols")
-    by_seed = {f"seed {turn}": value for turn, value in enumerate(numbers["exact"][MODEL][:, None], 1)}
-    figures.share_bars(exact, by_seed, title="Unseen sequences", xlabel="copied exactly")
-    figures.heat_map(
-        attention,
-        numbers["attention"][MODEL].mean(0),
-        "mean attention weight",
-        title="Where the decoder looks",
-        xlabel="source position",
-        ylabel="output position",
-    )
+    figures.loss_curves(loss, {FULL: numbers["losses"][FULL]}, title="Learning to copy 10 symbols")
+    figures.share_bars(exact, numbers["exact"], title="Unseen sequences, by training budget", xlabel="copied exactly")
+    labels = {"title": "Where the decoder looks", "xlabel": "source position", "ylabel": "output position"}
+    figures.heat_map(attention, numbers["attention"][FULL].mean(0), "mean attention weight", **labels)

@@ -26,12 +26,12 @@ def judge(numbers: Numbers) -> list[Finding]:
     several = Claim("with the same parameters, four heads learn better than one", "the share of exact outputs", ".1%")
     return [
         several.higher(exact["4 heads"], exact["1 head"]),
-        Claim("eight learn better than four", "it", ".1%").higher(exact["8 heads"], exact["4 heads"]),
+        Claim("eight learn better than four", "that share", ".1%").higher(exact["8 heads"], exact["4 heads"]),
     ]
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:
     loss, exact = figures.panels(figure, 1, 2)
     title = f"The toy grammar, {numbers['parameters']['1 head'][0]:,} parameters each"
-    figures.loss_curves(loss, numbers["losses"], title=title)
+    figures.loss_curves(loss, numbers["losses"], title=title, log=True)
     figures.share_bars(exact, numbers["exact"], title="Unseen sentences", xlabel="translated exactly")

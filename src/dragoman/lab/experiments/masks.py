@@ -56,6 +56,6 @@ def draw(figure: Figure, numbers: Numbers) -> None:
     for axes, (name, mask) in zip(drawn, numbers["masks"].items(), strict=True):
         figures.heat_map(axes, mask, title=f"{name} (blue: may see)", **sides)
     weights = numbers["weights_under_zeros"].mean(0)
-    figures.heat_map(leak, weights, "mean weight, random q and k", title="A causal mask of zeros: e⁰ = 1", **sides)
+    figures.heat_map(leak, weights, "mean weight, random q and k", title="Zeros hide nothing, as e⁰ = 1", **sides)
     figures.loss_curves(loss, numbers["losses"], title="Teacher forcing, toy grammar with synonyms")
     figures.share_bars(exact, numbers["exact"], title="Decoding unseen sentences", xlabel="wholly right")

@@ -13,10 +13,12 @@ from dragoman.lab.trial import Trial
 from dragoman.lab.verdict import Claim, Finding
 
 PRE, POST, BATCH, NO_NORM, NO_RESIDUAL = "pre-norm", "post-norm", "BatchNorm", "no norm", "no residual"
-CLIPPED, UNCLIPPED = "clipped to norm 1", "not clipped"
-_DEPTH = 8
-_SHAPE = {"d_model": 32, "d_ff": 64, "encoder_layers": 2, "decoder_layers": _DEPTH}
-_RECIPE = Recipe(tasks.grammar, 200, TEXTBOOK | _SHAPE | {"learning_rate": 0.005, "batch_tokens": 250})
+WIRINGS = PRE, POST, BATCH, NO_NORM, NO_RESIDUAL
+CLIPPED = {POST: "post-norm, clipped", NO_NORM: "no norm, clipped"}
+_DEPTH = 6
+_SHAPE = {"d_model": 32, "d_ff": 64, "encoder_layers": 1, "decoder_layers": _DEPTH}
+_RATES = {"learning_rate": 0.003, "warmup_steps": 50, "batch_tokens": 200}
+_RECIPE = Recipe(tasks.reversing(symbols=10, shortest=6, longest=6), 200, TEXTBOOK | _SHAPE | _RATES)
 _INITS = {"xavier": "Xavier", "he": "He"}
 
 
@@ -31,11 +33,9 @@ def measure(bench: Bench) -> Numbers:
     numbers: Numbers = {}
     for init in _INITS:
         untrained = {name: dataclasses.replace(recipe.but(init=init), steps=0) for name, recipe in recipes.items()}
-        numbers[init] = bench.compare(untrained, _gradients)
-    numbers["training"] = bench.compare(recipes, _losses)
-    unstable = recipes[NO_NORM]
-    numbers["clipping"] = bench.compare({CLIPPED: unstable.but(clip_norm=1.0), UNCLIPPED: unstable}, _losses)
-    return numbers
+        numbers[init] = bench.compare(untrained, _gradients, f"gradients under {_INITS[init]}")
+    recipes |= {clipped: recipes[name].but(clip_norm=1.0) for name, clipped in CLIPPED.items()}
+    return numbers | bench.compare(recipes, lambda trial: {"losses": trial.losses, "loss": trial.loss()})
 
 
 def _gradients(trial: Trial) -> dict[str, ArrayLike]:
@@ -46,32 +46,38 @@ def _gradients(trial: Trial) -> dict[str, ArrayLike]:
     return {"gradient": [gradient.norm().item() for gradient in gradients]}
 
 
-def _losses(trial: Trial) -> dict[str, ArrayLike]:
-    return {"losses": trial.losses, "loss": trial.loss()}
-
-
 def judge(numbers: Numbers) -> list[Finding]:
     xavier, he = (numbers[init]["gradient"] for init in _INITS)
-    loss, clipping = numbers["training"]["loss"], numbers["clipping"]["loss"]
-    growth = {name: he[name].mean(1) / xavier[name].mean(1) for name in xavier}
-    top = Claim("post-norm starts with a larger gradient in its last layer than pre-norm", "its norm", ".2f")
-    init = Claim("without a norm, the gradient depends more on the initialisation", "He's over Xavier's", ",.1f")
-    residual = Claim("a deep stack learns worse without residuals", "the loss on unseen pairs", ".2f")
+    ratios = {name: he[name].mean(1) / xavier[name].mean(1) for name in xavier}
+    loss, factors = numbers["loss"], {name: np.maximum(ratio, 1 / ratio) for name, ratio in ratios.items()}
+    fades = Claim("without residuals less gradient reaches the first layer", "its norm there", ".1g")
+    top = Claim("post-norm gives the last layer more than pre-norm does", "its norm there", ".2f")
+    init = Claim("a norm makes it depend less on the initialisation", "the factor between He and Xavier", ",.1f")
+    needed = Claim("LayerNorm learns better than no norm", "the loss on unseen pairs", ".2f")
+    batch = Claim("it learns better than BatchNorm", "that loss", ".2f")
+    clipping = Claim("clipping helps where the gradient explodes, with no norm", "that loss", ".2f")
     return [
+        fades.lower(xavier[NO_RESIDUAL][:, 0], xavier[POST][:, 0]),
         top.higher(xavier[POST][:, -1], xavier[PRE][:, -1]),
-        init.higher(growth[NO_NORM], growth[POST]),
-        residual.lower(loss[POST], loss[NO_RESIDUAL]),
-        Claim("LayerNorm beats no norm", "that loss", ".2f").lower(loss[PRE], loss[NO_NORM]),
-        Claim("it beats BatchNorm in the same place", "it", ".2f").lower(loss[POST], loss[BATCH]),
-        Claim("clipping helps a model with no norm", "it", ".2f").lower(clipping[CLIPPED], clipping[UNCLIPPED]),
+        init.lower(factors[POST], factors[NO_NORM]),
+        needed.lower(loss[POST], loss[NO_NORM]),
+        batch.lower(loss[POST], loss[BATCH]),
+        clipping.lower(loss[CLIPPED[NO_NORM]], loss[NO_NORM]),
     ]
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:
-    *by_depth, training, clipping = figures.panels(figure, 2, 2)
-    labels = {"xlabel": "decoder layer, from the input", "ylabel": "norm of the gradient", "yscale": "log"}
+    *by_depth, close, training, clipped_post, clipped_bare = figures.panels(figure, 2, 3)
+    layers, labels = np.arange(_DEPTH) + 1, {"xlabel": "decoder layer", "ylabel": "norm of the gradient"}
+    by_depth[1].sharey(by_depth[0])
     for axes, (init, name) in zip(by_depth, _INITS.items(), strict=True):
         title = f"Before the first step: {name}"
-        figures.lines(axes, np.arange(_DEPTH) + 1, numbers[init]["gradient"], title=title, **labels)
-    figures.loss_curves(training, numbers["training"]["losses"], title="Learning the toy grammar: Xavier, Adam")
-    figures.loss_curves(clipping, numbers["clipping"]["losses"], title="Clipping, with no norm")
+        figures.lines(axes, layers, numbers[init]["gradient"], title=title, yscale="log", **labels)
+    normed = {name: numbers["xavier"]["gradient"][name] for name in (PRE, POST, BATCH)}
+    figures.lines(close, layers, normed, title="Xavier again, on a linear scale", ylim=(0, None), **labels)
+
+    losses = numbers["losses"]
+    figures.loss_curves(training, {name: losses[name] for name in WIRINGS}, title="Learning to reverse", log=True)
+    for axes, (name, clipped) in zip((clipped_post, clipped_bare), CLIPPED.items(), strict=True):
+        pair = {"not clipped": losses[name], "clipped to norm 1": losses[clipped]}
+        figures.loss_curves(axes, pair, title=f"Clipping: {name}")

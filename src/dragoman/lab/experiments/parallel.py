@@ -1,6 +1,7 @@
 """One masked pass against step-by-step decoding, and the time of a training step as its sequences grow longer.
 
-A step has the same number of tokens at every length, so only their arrangement changes.
+A step has the same number of tokens at every length, so only their arrangement changes. The times are those of
+Dragoman's two models: the Transformer runs on its fused kernels, and the RNN's cells on PyTorch's.
 """
 
 import numpy as np
@@ -16,22 +17,25 @@ from dragoman.lab.verdict import Claim, Finding
 MASKED, UNMASKED = "causal mask", "no mask"
 TRANSFORMER, RNN = "Transformer", "RNN (GRU) with attention"
 _RECIPE = Recipe(tasks.reversing(10, 12, 12), steps=100)
-_LENGTHS, _TOKENS = [8, 16, 32, 64, 128, 256], 1024
+_LENGTHS, _TOKENS, _TIMED_STEPS = [8, 16, 32, 64, 128, 256], 1024, 15
 
 
 def measure(bench: Bench) -> Numbers:
     numbers = bench.compare({MASKED: _RECIPE, UNMASKED: _RECIPE.but(ablations.without_causal_mask)}, _difference)
-    recipes = {}
-    for length in _LENGTHS:
-        task, pairs = tasks.copying(10, length - 1, length - 1), 10 * _TOKENS // length
-        recipe = Recipe(task, 10, {"batch_tokens": _TOKENS, "encoder_layers": 1}, pairs=pairs)
-        recipes |= {
-            f"{TRANSFORMER}, length {length}": recipe,
-            f"{RNN}, length {length}": recipe.but(architecture="rnn"),
-        }
-    times = list(bench.compare(recipes, lambda trial: {"time": trial.step_milliseconds()})["time"].values())
-    milliseconds = {TRANSFORMER: np.stack(times[::2], 1), RNN: np.stack(times[1::2], 1)}
+    timed = [bench.compare(_at_length(length), _time, f"length {length}")["time"] for length in _LENGTHS]
+    milliseconds = {name: np.stack([times[name] for times in timed], 1) for name in (TRANSFORMER, RNN)}
     return {**numbers, "lengths": _LENGTHS, "milliseconds": milliseconds}
+
+
+def _at_length(length: int) -> dict[str, Recipe]:
+    task = tasks.copying(10, length - 1, length - 1)  # and EOS
+    settings = {"batch_tokens": _TOKENS, "encoder_layers": 1}
+    recipe = Recipe(task, _TIMED_STEPS, settings, pairs=_TIMED_STEPS * _TOKENS // length)
+    return {TRANSFORMER: recipe, RNN: recipe.but(architecture="rnn")}
+
+
+def _time(trial: Trial) -> dict[str, ArrayLike]:
+    return {"time": trial.step_milliseconds()}
 
 
 @torch.no_grad()
@@ -45,8 +49,10 @@ def _difference(trial: Trial) -> dict[str, ArrayLike]:
 def judge(numbers: Numbers) -> list[Finding]:
     time, (shortest, *_, longest) = numbers["milliseconds"], numbers["lengths"]
     growth = {name: rows[:, -1] / rows[:, 0] for name, rows in time.items()}
-    same = Claim("one masked pass equals step-by-step decoding", "the largest difference in a probability", ".0e")
-    quicker = Claim("a Transformer trains quicker than an RNN", f"a step at length {longest}, in milliseconds,", ".1f")
+    same = Claim("one masked pass equals step-by-step decoding", "the largest difference in a probability", ".1g")
+    quicker = Claim(
+        "a Transformer trains quicker than an RNN", f"a step's time in milliseconds at length {longest}", ".1f"
+    )
     flatter = Claim("length slows it less", f"that time over the time at length {shortest}", ".1f")
     return [
         same.within(numbers["difference"][MASKED].max(1), high=1e-4),
@@ -58,7 +64,7 @@ def judge(numbers: Numbers) -> list[Finding]:
 def draw(figure: Figure, numbers: Numbers) -> None:
     same, time = figures.panels(figure, 1, 2)
     positions = np.arange(numbers["difference"][MASKED].shape[1]) + 1
-    labels = {"xlabel": "output position", "ylabel": "largest difference in a probability", "yscale": "log"}
+    labels = {"xlabel": "output position", "ylabel": "largest difference in a probability"}
     figures.lines(same, positions, numbers["difference"], title="One pass against step by step", **labels)
     labels = {"title": f"Training on {_TOKENS:,} tokens a step", "xlabel": "sequence length"}
     figures.lines(time, numbers["lengths"], numbers["milliseconds"], ylabel="milliseconds a step", **labels)

@@ -11,7 +11,7 @@ from dragoman.lab.trial import Trial
 from dragoman.lab.verdict import Claim, Finding
 from dragoman.nn import sinusoids
 
-WITH, WITHOUT = "with positions", "without"
+WITH, WITHOUT = "sinusoids", "no positions"
 _RECIPE = Recipe(tasks.reversing(symbols=10, shortest=8, longest=8), steps=400)
 _LENGTH, _D_MODEL, _SHOWN_OFFSET = 100, 32, 5
 
@@ -36,7 +36,7 @@ def _measure(trial: Trial) -> dict[str, ArrayLike]:
 def judge(numbers: Numbers) -> list[Finding]:
     linear = Claim("PE(pos + k) is a linear map of PE(pos), the same for every pos", "the largest error", ".0e")
     lost = Claim("without positions the order is lost", "the share of sequences reversed exactly", ".1%")
-    kept = Claim("the symbols are not", "the share with the right symbols in any order", ".1%")
+    kept = Claim("the symbols survive", "the share with the right symbols in any order", ".1%")
     return [
         linear.within(max(numbers["shift_errors"]), high=1e-5),
         lost.lower(numbers["exact"][WITHOUT], numbers["exact"][WITH]),

@@ -26,7 +26,7 @@ def judge(numbers: Numbers) -> list[Finding]:
     own, exact = numbers["own_weight"], numbers["exact"]
     inward = Claim("in softmax(X Xᵀ) X a token attends mostly to itself", "its weight on itself", ".0%")
     better = Claim("learnt Q, K and V translate better", "the share of exact outputs", ".1%")
-    scaled = Claim("they still do when X Xᵀ is scaled", "it", ".1%")
+    scaled = Claim("they still do when X Xᵀ is scaled", "that share", ".1%")
     return [
         inward.within(own[BARE], low=0.5),
         better.higher(exact[LEARNT], exact[BARE]),

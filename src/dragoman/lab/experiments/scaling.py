@@ -40,10 +40,10 @@ def _statistics(score: torch.nn.Module, d_k: int, generator: torch.Generator) ->
 def judge(numbers: Numbers) -> list[Finding]:
     variance, entropy, gradient = (numbers[key] for key in _QUANTITIES)
     widest = f"at d_k = {numbers['d_k'][-1]:,}"
-    grows = Claim("the variance of q · k is d_k", "variance / d_k", ".2f")
+    grows = Claim("the variance of q · k is d_k", "the variance over d_k", ".2f")
     steady = Claim("dividing by √d_k brings it to 1", "the variance", ".2f")
-    saturates = Claim("without that the softmax saturates", f"its entropy {widest}", ".2f")
-    vanishes = Claim("its gradient shrinks", f"the median gradient {widest}", ".2g")
+    saturates = Claim("the softmax saturates without the division", f"its entropy {widest}", ".2f")
+    vanishes = Claim("its gradient then shrinks", f"the median gradient {widest}", ".2g")
     return [
         grows.within(variance[PLAIN] / np.array(numbers["d_k"]), 0.8, 1.2),
         steady.within(variance[SCALED], 0.8, 1.2),

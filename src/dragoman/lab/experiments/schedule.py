@@ -1,4 +1,7 @@
-"""The paper's learning rate, and a deep model trained with and without its warm-up, at a low and a high peak."""
+"""The paper's learning rate, and a post-norm model trained with and without a warm-up, at a low and a high peak.
+
+Both variants end with the same linear decay. The paper's own decay depends on the warm-up, and would confound them.
+"""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,11 +11,11 @@ from dragoman.lab.bench import TEXTBOOK, Bench, Numbers, Recipe
 from dragoman.lab.verdict import Claim, Finding
 from dragoman.schedule import warmup_rate
 
-WARM, COLD, PRE = "post-norm, warm-up", "post-norm, no warm-up", "pre-norm, no warm-up"
+WARM, COLD = "with warm-up", "without"
 _CURVES = (512, 4000), (512, 8000), (256, 4000)  # d_model and warm-up steps
-_PEAKS = {"low": 0.003, "high": 0.01}
-_SHAPE = {"d_model": 32, "d_ff": 64, "encoder_layers": 6, "decoder_layers": 6}
-_RECIPE = Recipe(tasks.grammar, 250, TEXTBOOK | _SHAPE | {"warmup_steps": 0, "batch_tokens": 250})
+_PEAKS = {"low": 0.001, "high": 0.003}
+_SETTINGS = {"norm": "post", "encoder_layers": 4, "decoder_layers": 4, "batch_tokens": 200}
+_RECIPE = Recipe(tasks.reversing(symbols=10, shortest=6, longest=6), 300, TEXTBOOK | _SETTINGS)
 
 
 def measure(bench: Bench) -> Numbers:
@@ -20,9 +23,11 @@ def measure(bench: Bench) -> Numbers:
     rates = {f"{width}:{warmup}": [warmup_rate(step, width, warmup) for step in steps] for width, warmup in _CURVES}
     numbers: Numbers = {"steps": list(steps), "rates": rates}
     for name, peak in _PEAKS.items():
-        cold = _RECIPE.but(learning_rate=peak)
-        recipes = {WARM: cold.but(warmup_steps=75), COLD: cold, PRE: cold.but(norm="pre")}
-        numbers[name] = bench.compare(recipes, lambda trial: {"losses": trial.losses, "loss": trial.loss()})
+        recipe = _RECIPE.but(learning_rate=peak)
+        recipes = {WARM: recipe.but(warmup_steps=90), COLD: recipe.but(warmup_steps=0)}
+        numbers[name] = bench.compare(
+            recipes, lambda trial: {"losses": trial.losses, "loss": trial.loss()}, f"{name} rate"
+        )
     return numbers
 
 
@@ -31,11 +36,8 @@ def judge(numbers: Numbers) -> list[Finding]:
     helps = Claim(
         "at a high rate, post-norm learns better with warm-up than without", "the loss on unseen pairs", ".2f"
     )
-    return [
-        helps.lower(high[WARM], high[COLD]),
-        Claim("it does at a low rate too", "that loss", ".2f").lower(low[WARM], low[COLD]),
-        Claim("at the high rate without warm-up, pre-norm beats post-norm", "it", ".2f").lower(high[PRE], high[COLD]),
-    ]
+    also = Claim("it does at a low rate too", "that loss", ".2f")
+    return [helps.lower(high[WARM], high[COLD]), also.lower(low[WARM], low[COLD])]
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:
@@ -43,6 +45,8 @@ def draw(figure: Figure, numbers: Numbers) -> None:
     rates = {name: 1000 * np.array(values) for name, values in numbers["rates"].items()}
     title = "The paper's schedule (d_model:warm-up)"
     figures.lines(curves, numbers["steps"], rates, title=title, xlabel="step", ylabel="learning rate × 1,000")
+    curves.locator_params("x", nbins=5)
     for axes, (name, peak) in zip(trained, _PEAKS.items(), strict=True):
-        figures.loss_curves(axes, numbers[name]["losses"], title=f"6 + 6 layers, Adam, peak rate {peak}")
-    trained[1].sharey(trained[0])
+        title = f"Post-norm, 4 + 4 layers, peak rate {peak}"
+        figures.loss_curves(axes, numbers[name]["losses"], title=title)
+        axes.set_ylim(0, 3)

@@ -1,6 +1,7 @@
 """The five attention scores in the same Transformer.
 
-Only the scaled dot product has a fused kernel, so here it is computed by PyTorch, as the others are.
+Only the scaled dot product has a fused kernel, so here it is computed by PyTorch, as the others are. All sequences
+have one length, so that no time goes on padding.
 """
 
 import typing
@@ -12,7 +13,7 @@ from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.verdict import Claim, Finding
 from dragoman.settings import Score
 
-_RECIPE = Recipe(tasks.grammar, 250, {"heads": 2}, ablations.without_fused_attention)
+_RECIPE = Recipe(tasks.sorting(50, 11, 11), 250, {"encoder_layers": 1}, ablations.without_fused_attention)
 
 
 def measure(bench: Bench) -> Numbers:
@@ -36,6 +37,6 @@ def judge(numbers: Numbers) -> list[Finding]:
 
 def draw(figure: Figure, numbers: Numbers) -> None:
     loss, exact, time = figures.panels(figure, 1, 3)
-    figures.loss_curves(loss, numbers["losses"], title="Learning the toy grammar")
-    figures.share_bars(exact, numbers["exact"], title="Unseen sentences", xlabel="translated exactly")
+    figures.loss_curves(loss, numbers["losses"], title="Learning to sort 11 numbers", log=True)
+    figures.share_bars(exact, numbers["exact"], title="Unseen sequences", xlabel="sorted exactly")
     figures.bars(time, numbers["milliseconds"], title="Time, without fused attention", xlabel="milliseconds a step")

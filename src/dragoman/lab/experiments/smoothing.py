@@ -19,7 +19,7 @@ from dragoman.nn import LabelSmoothing
 PLAIN, SMOOTHED = "ε = 0", "ε = 0.1"
 _EPSILONS = {PLAIN: 0.0, SMOOTHED: 0.1}
 _PAIRS = {"scarce": 300, "ample": 10_000}
-_RECIPE = Recipe(tasks.with_synonyms(tasks.copying(20, 10, 10), lambda word: int(word) / 38), steps=400)
+_RECIPE = Recipe(tasks.with_synonyms(tasks.copying(20, 10, 10), lambda word: int(word) / 38), steps=300)
 _TOKENS, _BINS = 5, 10
 
 
@@ -33,7 +33,7 @@ def measure(bench: Bench) -> Numbers:
     for amount, pairs in _PAIRS.items():
         recipe = dataclasses.replace(_RECIPE, pairs=pairs)
         recipes = {name: recipe.but(label_smoothing=epsilon) for name, epsilon in _EPSILONS.items()}
-        numbers[amount] = bench.compare(recipes, _calibration)
+        numbers[amount] = bench.compare(recipes, _calibration, f"{amount} data")
     return numbers
 
 
