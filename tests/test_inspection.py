@@ -269,6 +269,7 @@ def test_the_command_writes_the_librarys_page():
         ("model/../model/metrics.jsonl", "part of the model"),
         ("link", "part of the model"),
         ("pipe", "a pipe"),
+        ("pairs.tsv", "not named as a page"),
         ("nowhere/page.html", "Cannot write"),
         ("model/config.json/page.html", "Cannot write"),
         ("long" * 100, "Cannot write"),
@@ -278,6 +279,7 @@ def test_the_command_writes_the_librarys_page():
 def test_a_bad_destination_is_refused_before_the_work(output, message):
     Path("link").symlink_to("model/tokenizer.model")
     os.mkfifo("pipe")
+    Path("pairs.tsv").touch()
     before = sorted(Path().rglob("*"))
     with pytest.raises(DragomanError, match=message):
         inspect("model").save(output)

@@ -162,6 +162,7 @@ def test_probabilities_and_the_beam_are_those_of_the_search(page, model):
     assert figures(page, ".bar .figure") == pytest.approx((100 * probabilities).tolist(), abs=0.06)
     open_tab(page, "Beam")
     assert figures(page, ".tree .wins .figure") == pytest.approx(probabilities.log().cumsum(0).tolist(), abs=0.006)
+    expect(page.locator(".step").last).to_be_in_viewport()
     page.get_by_role("slider").press("Home")
     page.keyboard.press("ArrowRight")
     expect(page.locator(".step").locator("visible=true")).to_have_count(2)

@@ -16,5 +16,7 @@ def check_destination(path: Path, model: Path) -> None:
     if os.access(path, os.F_OK):
         if not path.is_file():
             raise DragomanError(f"{path} is a {'folder' if path.is_dir() else 'device or a pipe'}. {advice}")
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise DragomanError(f"{path} exists and is not named as a page, so it is left alone. {advice}")
         if not os.access(path, os.W_OK):
             raise DragomanError(f"{path} is read-only. {advice}")

@@ -22,12 +22,12 @@ export function beamView() {
     fill(position, `${step + 1} of ${steps.length}`);
     const title = `At step ${step + 1}${step === steps.length - 1 ? ", where the search stops" : ""}`;
     fill(standings, section(title, scroller("The candidates", candidatesAt(step))));
-    return columns[step];
+    // Only a tree that is on the page can be measured.
+    requestAnimationFrame(() => {
+      tree.scrollLeft = columns[step].offsetLeft + columns[step].offsetWidth - 0.9 * tree.clientWidth;
+    });
   };
-  slider.addEventListener("input", () => {
-    const column = show();
-    tree.scrollLeft = column.offsetLeft + column.offsetWidth - 0.9 * tree.clientWidth;
-  });
+  slider.addEventListener("input", show);
   show();
 
   const kept = width === 1 ? "only the likeliest, which is greedy search" : `the ${width} likeliest`;

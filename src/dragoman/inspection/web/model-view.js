@@ -9,6 +9,8 @@ import { counted, largest, sum, whole } from "./numbers.js";
 
 const sizeOf = (arrays) => sum(arrays.map(({ size }) => size));
 
+const trainingTitle = (title) => (title === "result" ? "The step whose model was kept" : `Training ${title}`);
+
 export const parameters = sizeOf(Object.values(model.parts).flat());
 
 export function modelView() {
@@ -21,7 +23,7 @@ export function modelView() {
     el(
       "div.records",
       section("Model settings", facts(Object.entries(model.settings))),
-      model.training.map(([title, rows]) => section(`Training ${title}`, facts(rows))),
+      model.training.map(([title, rows]) => section(trainingTitle(title), facts(rows))),
     ),
   ];
 }
