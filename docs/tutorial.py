@@ -105,6 +105,8 @@ y = residual(x, feed_forward)
 assert torch.allclose(y, nn.LayerNorm(64)(x + feed_forward(x)))
 assert torch.allclose(y.var(-1, correction=0), torch.ones(2, 5), atol=1e-3)
 
+attended = residual(x, lambda x: heads(x, x, x)[0])  # the same connection, around attention
+
 # %% [markdown]
 # ## §3.4 and §3.5 Embeddings and positions
 #
@@ -148,6 +150,7 @@ print(logits.shape)  # [batch, target length, vocab_size]
 
 # %% [markdown]
 # `nn.Transformer` is those same lines. It has no use for padding, though: it takes its sentences *packed* end to end.
+# And it starts each sublayer's last matrix at zero, which learns sooner.
 
 # %%
 model = nn.Transformer(settings)
@@ -161,7 +164,7 @@ print(f"{sum(weight.numel() for weight in model.parameters()):,} parameters")
 # Let us teach it to write a sequence backwards. Three things from the paper come in here:
 #
 # - **Teacher forcing.** The decoder is fed the right answer, one token late, and predicts every token in one pass.
-# - **Label smoothing** (§5.4). The target gives the right token 90% and spreads the rest, so the loss never reaches 0.
+# - **Label smoothing** (§5.4). The target spreads 10% over all tokens, so the loss never reaches 0.
 # - **Warm-up** (§5.3). Adam's rate rises for some steps, then falls as $1 / \sqrt{\text{step}}$.
 
 # %%
@@ -259,7 +262,8 @@ unseen, pairs = pairs[:40], pairs[40:]
 
 folder = Path(tempfile.mkdtemp(prefix="dragoman-tutorial-"))
 (folder / "pairs.tsv").write_text("".join(f"{zh}\t{en}\n" for zh, en in pairs), encoding="utf-8")
-result = dragoman.train(folder / "pairs.tsv", out=folder / "zh-en", langs=["zh", "en"], steps=400)
+small = {"vocab_size": 420}  # so few phrases would otherwise become one piece each
+result = dragoman.train(folder / "pairs.tsv", out=folder / "zh-en", langs=["zh", "en"], steps=400, settings=small)
 
 # %%
 translations = dragoman.load(result.folder).translate([zh for zh, _ in unseen])

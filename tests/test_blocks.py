@@ -57,7 +57,7 @@ def test_attention_dropout_thins_the_values_and_returns_whole_weights():
     ("mask", "message"),
     [
         (torch.ones(5, 5), "True where a query may see"),
-        (torch.ones(5, 5, dtype=torch.int64), "mask.bool"),
+        (torch.ones(5, 5, dtype=torch.int64), "mask == 0.*mask == 1"),
         (torch.ones(2, 5, dtype=torch.bool), r"\[batch, 1, keys\]"),
         (torch.ones(3, 5, 5, dtype=torch.bool), r"\[batch, 1, keys\]"),
     ],
@@ -75,9 +75,14 @@ def test_a_mask_of_numbers_or_of_the_wrong_shape_is_refused(mask, message):
         (lambda: nn.MultiHeadAttention(8, 4, score="cosine"), "scaled_dot or dot"),
         (lambda: nn.Residual(8, norm="both"), "pre or post"),
         (lambda: nn.PositionalEncoding(8, max_length=4)(torch.zeros(5, 8)), "max_length"),
+        (lambda: nn.attention(*[torch.ones(2, 2)] * 3, score="dot"), "DotScore"),
+        (lambda: nn.LabelSmoothing(1.5), "from 0 to 1"),
+        (lambda: nn.LabelSmoothing()(torch.ones(2, 5), torch.tensor([0, 5])), "label 5 is not from 0 to 4"),
+        (lambda: nn.LabelSmoothing(pad=0)(torch.ones(2, 5), torch.tensor([0, -100])), "label -100"),
+        (lambda: nn.LabelSmoothing()(torch.ones(2, 5), torch.tensor([[0], [1]])), r"need labels of \[2\]"),
     ],
 )
-def test_an_impossible_block_is_refused(make, message):
+def test_an_impossible_block_or_call_is_refused(make, message):
     with pytest.raises(DragomanError, match=message):
         make()
 
@@ -144,22 +149,38 @@ def test_an_embedding_is_scaled_and_a_tied_generator_shares_its_table():
     assert nn.Generator(16, 11).weight is not embedding.weight
 
 
-def test_a_decoder_is_causal_unless_given_another_mask():
+@pytest.mark.parametrize("mask", [None, nn.padding_mask(torch.ones(2, 5), 0), torch.ones(5, 5, dtype=torch.bool)])
+@pytest.mark.parametrize("causal", [True, False])
+def test_a_decoder_is_causal_under_any_mask_until_it_is_told_not_to_be(mask, causal):
     x, memory = randn(0, (2, 5, 8), (2, 3, 8))
     decoder, changed = nn.Decoder(nn.ModelSettings(d_model=8)).eval(), torch.cat([x[:, :4], -x[:, 4:]], dim=1)
-    assert_close(decoder(changed, memory)[:, :4], decoder(x, memory)[:, :4])
-    everything = torch.ones(5, 5, dtype=torch.bool)
-    assert not torch.allclose(
-        decoder(changed, memory, None, everything)[:, 0], decoder(x, memory, None, everything)[:, 0]
-    )
+    before, after = (decoder(y, memory, None, mask, causal=causal)[:, :4] for y in (x, changed))
+    assert torch.allclose(before, after, atol=1e-6) == causal
 
 
-@given(seeds, st.floats(0, 0.9))
-def test_label_smoothing_equals_pytorchs_and_skips_padding(seed, smoothing):
+def test_a_padding_mask_holds_for_every_head_of_its_own_sentence():
+    [x], mask = randn(0, (2, 2, 3, 4)), nn.padding_mask(torch.tensor([[1, 1, 1], [1, 0, 0]]), 0)
+    assert torch.equal(nn.attention(x, x, x, mask)[1] > 0, mask[:, None].expand(2, 2, 3, 3))
+
+
+def test_a_layer_alone_is_open_to_hooks_other_norms_and_second_derivatives():
+    layer, called = nn.EncoderLayer(nn.ModelSettings(d_model=8, dropout=0)), []
+    layer.residuals[0].norm = torch.nn.RMSNorm(8)
+    for module in (layer.self_attention.key, layer.feed_forward.inner, layer.residuals[1].norm):
+        module.register_forward_hook(lambda module, *_: called.append(module))
+    x = torch.randn(5, 8, requires_grad=True)
+    [gradient] = torch.autograd.grad(layer(x).pow(3).sum(), x, create_graph=True)
+    gradient.square().sum().backward()
+    assert len(called) == 3
+    assert x.grad.any()
+
+
+@given(seeds, st.floats(0, 0.9), st.sampled_from([0, -100]))
+def test_label_smoothing_equals_pytorchs_and_skips_padding(seed, smoothing, pad):
     [logits] = randn(seed, (3, 5, 7))
-    labels = torch.randint(7, (3, 5)).index_fill(1, torch.tensor(0), 1)
-    wanted = functional.cross_entropy(logits.mT, labels, ignore_index=0, label_smoothing=smoothing)
-    assert_close(nn.LabelSmoothing(smoothing, pad=0)(logits, labels), wanted)
+    labels = torch.randint(7, (3, 5)).index_fill(1, torch.tensor(0), 1).index_fill(1, torch.tensor(4), pad)
+    wanted = functional.cross_entropy(logits.mT, labels, ignore_index=pad, label_smoothing=smoothing)
+    assert_close(nn.LabelSmoothing(smoothing, pad=pad)(logits, labels), wanted)
 
 
 def test_label_smoothing_is_the_loss_that_training_takes_without_the_logits():

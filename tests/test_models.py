@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from dragoman import nn
+from dragoman import DragomanError, nn
 from dragoman.nn import Packed
 from dragoman.nn.models import build_model
 
@@ -92,6 +92,22 @@ def test_each_dropout_acts_by_itself_and_in_training_alone(architecture, name):
     assert torch.equal(model(BATCH, BATCH), model(BATCH, BATCH))
     acts = name is not None and (architecture, name) != ("rnn", "feed_forward_dropout")
     assert torch.equal(model.train()(BATCH, BATCH), model(BATCH, BATCH)) != acts
+
+
+@pytest.mark.parametrize("architecture", ["transformer", "rnn"])
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model(torch.ones(2, 3, dtype=torch.int64), BATCH), "Packed.of"),
+        (lambda model: model(BATCH, Packed.of([[1]])), "2 sources, but inputs for 1"),
+        (lambda model: model(BATCH, Packed.of([[1], []])), "1 to 1,024 tokens"),
+        (lambda model: model.start(Packed.of([[5] * 1025])), "1 to 1,024 tokens"),
+        (lambda model: model.start(BATCH).step(torch.tensor([1])), "one token for each row"),
+    ],
+)
+def test_a_wrong_batch_is_named(architecture, call, message):
+    with pytest.raises(DragomanError, match=message):
+        call(perturbed_model(architecture=architecture))
 
 
 def test_the_embeddings_dropout_follows_the_residuals_until_it_is_set():

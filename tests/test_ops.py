@@ -35,7 +35,7 @@ def path(request):
 
 @pytest.fixture(scope="module", autouse=True)
 def as_in_training():
-    with ops.rounded_products():
+    with ops.fused_training():
         yield
 
 

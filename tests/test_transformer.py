@@ -77,7 +77,7 @@ def test_every_path_gives_the_reference_loss_and_gradients(path, norm, monkeypat
     source, inputs = (Packed.of([torch.randint(VOCABULARY, (n,)).tolist() for n in range(1, 25)]) for _ in range(2))
 
     def gradient():
-        with ops.rounded_products():
+        with ops.fused_training():
             loss = model.loss(source, inputs, inputs.values.roll(1), 0.1)
         return loss.item(), torch.cat([g.flatten() for g in torch.autograd.grad(loss, list(model.parameters()))])
 

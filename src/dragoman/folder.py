@@ -101,7 +101,8 @@ def read_config(folder: PathLike) -> ModelConfig:
     record = _read_record(Path(folder))
     model, langs, ratio = record.get("model"), record.get("langs"), record.get("length_ratio")
     training = record.get("training", {})
-    # No default stands in for a setting: defaults may change, and the weights would not.
+    # No default stands in for a setting: defaults may change, and the weights would not. So a new setting needs a
+    # new FORMAT_VERSION, and the value that it had in the older ones.
     names = {setting.name for setting in dataclasses.fields(ModelSettings)} - {"architecture"}
     if not isinstance(model, dict):
         raise damaged(folder, f"{CONFIG} has no table of settings under 'model'")

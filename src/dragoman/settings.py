@@ -133,7 +133,10 @@ def check_relevance(overrides: Mapping[str, object]) -> None:
     architecture = overrides.get("architecture", "transformer")
     for other, names in ONLY_FOR.items():
         if other != architecture and (idle := [name for name in names if name in overrides]):
-            raise DragomanError(f"The setting {idle[0]} is only for architecture={other}. Set that, or leave it out.")
+            raise DragomanError(
+                f"The setting {idle[0]} is only for architecture={other}. "
+                "Set that, or leave out the setting and any preset that has it."
+            )
     idle = [name for name in ("score", "attention_dropout") if name in overrides]
     if idle and overrides.get("context", "attention") != "attention":
         raise DragomanError(f"With context={overrides['context']} there is no attention, so leave out {idle[0]}.")

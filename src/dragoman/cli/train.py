@@ -34,7 +34,7 @@ def train(
     columns: Columns = None,
     encoding: Encoding = None,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help="The paper's base or big, annotated, or rnn. Default: the fastest.")
+        str | None, Option(metavar="NAME", help="The paper's base or big, annotated, or rnn. Default: a planned model.")
     ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="A file of settings.")] = None,
     assignments: Annotated[

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dragoman.nn.masks import PackedMask
+from dragoman.nn.seq2seq import check_rows
 from dragoman.ops.packed import Layout
 
 
@@ -41,6 +42,7 @@ class CachedDecoder:
         self._position = 0
 
     def step(self, tokens: Tensor) -> Tensor:
+        check_rows(tokens, len(self._owners))
         layout = Layout(np.bincount(self._owners, minlength=self._sources), tokens.device)
         logits = self._predict(tokens, torch.full_like(tokens, self._position), layout, self._past)
         self._position += 1

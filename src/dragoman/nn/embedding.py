@@ -20,6 +20,9 @@ class Embedding(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         return ops.look_up(self.weight, tokens) * math.sqrt(self.weight.shape[1])
 
+    def extra_repr(self) -> str:
+        return "{}, {}".format(*self.weight.shape)
+
 
 def sinusoids(length: int, d_model: int) -> Tensor:
     """§3.5. PE(pos, 2i) = sin(pos / 10000^(2i / d_model)), and PE(pos, 2i + 1) is the cosine: [length, d_model]."""
@@ -44,3 +47,6 @@ class PositionalEncoding(nn.Module):
             raise DragomanError(f"{x.shape[-2]:,} positions are more than max_length, which is {len(self.table):,}.")
         encoding = self.table[: x.shape[-2]] if positions is None else nn.functional.embedding(positions, self.table)
         return ops.add(None, x + encoding, self.dropout * self.training)
+
+    def extra_repr(self) -> str:
+        return f"{self.table.shape[1]}, dropout={self.dropout}"

@@ -1,5 +1,6 @@
 """Which keys each query may see. In a mask, True means "may see", and `a & b` applies both."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -30,13 +31,27 @@ class PackedMask(NamedTuple):
 Mask = Tensor | PackedMask | None
 
 
-def check_mask(mask: Tensor, scores: Tensor) -> None:
-    """Libraries disagree on what a number in a mask means, so only truth values are taken."""
+def hide_future(mask: Mask, x: Tensor) -> Mask:
+    """The mask for self-attention over x, with the causal mask added."""
+    if isinstance(mask, PackedMask):
+        return mask._replace(causal=True)
+    length = x.shape[-2]
+    causal = causal_mask(length, x.device)
+    return causal if mask is None else fit_mask(mask, (*x.shape[:-1], length)) & causal
+
+
+def fit_mask(mask: Tensor, shape: Sequence[int]) -> Tensor:
+    """The mask, ready for scores of this shape: [queries, keys], [batch, queries, keys] or [batch, heads, ...]."""
     if mask.dtype != torch.bool:
-        raise DragomanError(f"A mask holds True where a query may see a key, not {mask.dtype}. Use mask.bool().")
-    sizes = zip(reversed(mask.shape), reversed(scores.shape), strict=False)
-    if mask.ndim > scores.ndim or any(ours not in (1, theirs) for ours, theirs in sizes):
         raise DragomanError(
-            f"The mask does not fit {scores.shape[-2]} queries and {scores.shape[-1]} keys. Its shape must be "
-            "[queries, keys], [batch, 1, keys] or [batch, queries, keys]: see causal_mask and padding_mask."
+            f"A mask holds True where a query may see a key, not {mask.dtype}: libraries disagree on what numbers "
+            "mean. If yours has 0 and -inf, pass mask == 0. If it has 1 for the keys to see, pass mask == 1."
         )
+    fitted = mask.unsqueeze(-3) if 2 < mask.ndim < len(shape) else mask  # the same for every head
+    sizes = zip(reversed(fitted.shape), reversed(shape), strict=False)
+    if fitted.ndim > len(shape) or any(ours not in (1, theirs) for ours, theirs in sizes):
+        raise DragomanError(
+            f"A mask of {list(mask.shape)} does not fit scores of {list(shape)}. Its shape must be [queries, keys], "
+            "[batch, 1, keys] or [batch, queries, keys]: see causal_mask and padding_mask."
+        )
+    return fitted

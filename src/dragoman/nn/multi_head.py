@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from dragoman import ops
 from dragoman.errors import DragomanError
 from dragoman.nn.decoding import Past
-from dragoman.nn.masks import Mask, PackedMask, check_mask
+from dragoman.nn.masks import Mask, PackedMask, fit_mask
 from dragoman.nn.scores import ScaledDotScore, make_score
 from dragoman.ops.packed import Layout
 from dragoman.ops.pytorch import in_groups
@@ -34,11 +34,13 @@ def attention(
     q is [..., queries, d_k], k is [..., keys, d_k] and v is [..., keys, d_v]. Returns the output,
     [..., queries, d_v], and the weights before dropout, [..., queries, keys]. A query that sees no key gets zeros.
     """
+    if isinstance(score, str):
+        raise DragomanError(f"A score may have weights, so pass the module, such as DotScore(), not {score!r}.")
     scores = (score or ScaledDotScore())(q, k)
     if mask is None:
         weights = scores.softmax(-1)
     else:
-        check_mask(mask, scores)
+        mask = fit_mask(mask, scores.shape)
         # The lowest finite number stands for -∞, since a whole row of -∞ would make the softmax 0 / 0.
         weights = scores.masked_fill(~mask, torch.finfo(scores.dtype).min).softmax(-1) * mask
     return nn.functional.dropout(weights, dropout) @ v, weights
@@ -79,9 +81,10 @@ class Heads(nn.Module):
             return ops.attention(q, k, v, mask.queries, mask.keys, self.count, mask.causal)
         return in_groups(pad_and_attend, q, k, v, mask.queries, mask.keys, _SHORT)
 
+    def extra_repr(self) -> str:
+        return f"{self.count}, dropout={self.dropout}"
+
     def padded(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        if mask is not None and 2 < mask.ndim <= q.ndim:
-            mask = mask.unsqueeze(-3)  # the same for every head
         q, k, v = (x.unflatten(-1, (self.count, -1)).transpose(-3, -2) for x in (q, k, v))
         output, weights = self._attend(q, k, v, mask)
         return output.transpose(-3, -2).flatten(-2), weights

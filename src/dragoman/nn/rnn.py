@@ -19,7 +19,7 @@ from dragoman.nn.generator import Generator
 from dragoman.nn.initialise import initialise
 from dragoman.nn.masks import PackedMask
 from dragoman.nn.multi_head import Heads
-from dragoman.nn.seq2seq import DecoderState, Seq2Seq
+from dragoman.nn.seq2seq import DecoderState, Seq2Seq, check_batch, check_rows
 from dragoman.nn.transformer import LayerNorm
 from dragoman.ops.packed import Layout, Packed
 from dragoman.settings import ModelSettings
@@ -55,6 +55,7 @@ class RNN(Seq2Seq):
 
     def encode(self, source: Packed) -> tuple[Packed, Tensor]:
         """A vector for each token, and the fixed vector, [sources, d_model]: the last state of each direction."""
+        check_batch(source)
         x = self._drop(self.source_embedding(source.values), self.settings.dropout_on_embeddings)
         memory, last = _run(self.encoder, Packed(x, source.layout), None)
         return Packed(memory, source.layout), torch.cat(list(last[0][-2:]), dim=-1)
@@ -77,6 +78,7 @@ class RNN(Seq2Seq):
 
     def decode(self, source: Packed, inputs: Packed) -> Tensor:
         memory, fixed = self.encode(source)
+        check_batch(inputs, len(fixed))
         x = self.embed(inputs.values, fixed, inputs.layout.owners)
         h, _ = _run(self.decoder, Packed(x, inputs.layout), self.first_state(fixed))
         return self.read_out(h, inputs.layout, memory)
@@ -102,6 +104,7 @@ class _Steps:
         self._owners, self._state = np.arange(len(fixed)), model.first_state(fixed)
 
     def step(self, tokens: Tensor) -> Tensor:
+        check_rows(tokens, len(self._owners))
         model, rows = self._model, Layout(np.bincount(self._owners, minlength=len(self._fixed)), tokens.device)
         h, self._state = _call(model.decoder, model.embed(tokens, self._fixed, rows.owners)[None], self._state)
         return model.generator(model.read_out(h[0], rows, self._memory))
@@ -113,6 +116,9 @@ class _Steps:
 
 def _run(cells: nn.RNNBase, x: Packed, state: State | None) -> tuple[Tensor, State]:
     """The top layer's output at each token, [tokens, width], and the state after each sentence's last."""
+    if x.layout.lengths.min() == x.layout.longest:  # PyTorch is faster when no sentence ends early
+        output, state = _call(cells, x.layout.pad(x.values).transpose(0, 1), state)
+        return output.transpose(0, 1).flatten(0, 1), state
     lengths = torch.from_numpy(x.layout.lengths)
     by_time = pack_padded_sequence(x.layout.pad(x.values), lengths, batch_first=True, enforce_sorted=False)
     output, state = _call(cells, by_time, state)

@@ -5,9 +5,11 @@ from typing import Protocol
 
 from torch import Tensor, nn
 
+from dragoman.errors import DragomanError
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.generator import Generator
 from dragoman.ops.packed import Packed
+from dragoman.settings import MAX_TOKENS
 
 
 class DecoderState(Protocol):
@@ -55,3 +57,20 @@ class Seq2Seq(nn.Module, ABC):
         for name, tensor in self.state_dict(keep_vars=True).items():
             names.setdefault(tensor, name)
         return {name: tensor.detach() for tensor, name in names.items()}
+
+
+def check_batch(batch: Packed, sources: int | None = None) -> None:
+    if not isinstance(batch, Packed):
+        raise DragomanError(
+            f"A whole model takes Packed.of(lists of token ids, without padding), not a {type(batch).__name__}. "
+            "Encoder and Decoder take padded tensors."
+        )
+    if not batch.layout.lengths.all() or not 0 < batch.layout.longest <= MAX_TOKENS:
+        raise DragomanError(f"A batch needs at least one sentence, and each sentence 1 to {MAX_TOKENS:,} tokens.")
+    if sources not in (None, len(batch.layout)):
+        raise DragomanError(f"There are {sources} sources, but inputs for {len(batch.layout)}.")
+
+
+def check_rows(tokens: Tensor, rows: int) -> None:
+    if tokens.shape != (rows,):
+        raise DragomanError(f"A step takes one token for each row, [{rows}], not {list(tokens.shape)}.")

@@ -13,9 +13,9 @@ from dragoman.nn.decoding import CachedDecoder, Past
 from dragoman.nn.embedding import Embedding, PositionalEncoding
 from dragoman.nn.generator import Generator
 from dragoman.nn.initialise import initialise
-from dragoman.nn.masks import Mask, PackedMask, causal_mask
+from dragoman.nn.masks import Mask, PackedMask, hide_future
 from dragoman.nn.multi_head import MultiHeadAttention
-from dragoman.nn.seq2seq import DecoderState, Seq2Seq
+from dragoman.nn.seq2seq import DecoderState, Seq2Seq, check_batch
 from dragoman.ops.packed import Layout, Packed
 from dragoman.settings import ModelSettings, Norm, check_overrides
 
@@ -25,9 +25,6 @@ class LayerNorm(nn.LayerNorm):
 
     def __init__(self, d_model: int) -> None:
         super().__init__(d_model)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return ops.add_norm(input, None, 0, self)[1]
 
 
 class FeedForward(nn.Module):
@@ -64,7 +61,10 @@ class Residual(nn.Module):
         dropout = self.dropout * self.training
         if self.post_norm:
             return ops.add_norm(x, sublayer(x), dropout, self.norm)[1]
-        return ops.add(x, sublayer(self.norm(x)), dropout)
+        return ops.add(x, sublayer(ops.add_norm(x, None, 0, self.norm)[1]), dropout)
+
+    def extra_repr(self) -> str:
+        return f"dropout={self.dropout}, norm={'post' if self.post_norm else 'pre'}"
 
 
 class EncoderLayer(nn.Module):
@@ -84,8 +84,8 @@ class EncoderLayer(nn.Module):
 class DecoderLayer(nn.Module):
     """§3.1. Masked self-attention, attention to the encoder's output, then feed-forward.
 
-    x is [batch, length, d_model] and memory is [batch, source length, d_model]. The target's mask is causal
-    unless another is given.
+    x is [batch, length, d_model] and memory is [batch, source length, d_model]. No position sees a later
+    one, whatever `target_mask` hides besides, unless `causal` is false.
     """
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -95,10 +95,17 @@ class DecoderLayer(nn.Module):
         self.residuals = _residuals(settings, 3)
 
     def forward(
-        self, x: Tensor, memory: Tensor, source_mask: Mask = None, target_mask: Mask = None, _past: Past | None = None
+        self,
+        x: Tensor,
+        memory: Tensor,
+        source_mask: Mask = None,
+        target_mask: Mask = None,
+        *,
+        causal: bool = True,
+        _past: Past | None = None,
     ) -> Tensor:
-        if target_mask is None and _past is None:
-            target_mask = causal_mask(x.shape[-2], x.device)
+        if causal and _past is None:  # a cache holds nothing later
+            target_mask = hide_future(target_mask, x)
         x = self.residuals[0](x, lambda x: self.self_attention.within(x, target_mask, _past))
         x = self.residuals[1](x, lambda x: self.cross_attention.across(x, memory, source_mask, _past))
         return self.residuals[2](x, self.feed_forward)
@@ -132,10 +139,12 @@ class Decoder(nn.Module):
         memory: Tensor,
         source_mask: Mask = None,
         target_mask: Mask = None,
+        *,
+        causal: bool = True,
         _past: list[Past] | None = None,
     ) -> Tensor:
         for index, layer in enumerate(self.layers):
-            x = layer(x, memory, source_mask, target_mask, _past[index] if _past else None)
+            x = layer(x, memory, source_mask, target_mask, causal=causal, _past=_past[index] if _past else None)
         return self.norm(x)
 
 
@@ -155,14 +164,16 @@ class Transformer(Seq2Seq):
 
     def encode(self, source: Packed) -> Packed:
         """The memory: a vector for each source token."""
+        check_batch(source)
         x = self.positions(self.source_embedding(source.values), source.layout.positions)
         return Packed(self.encoder(x, PackedMask(source.layout, source.layout)), source.layout)
 
     def decode(self, memory: Packed, inputs: Packed) -> Tensor:
         """A vector for each input token, [tokens, d_model], from which the generator predicts the next."""
+        check_batch(inputs, len(memory.layout))
         layout = inputs.layout
         x = self.positions(self.target_embedding(inputs.values), layout.positions)
-        return self.decoder(x, memory.values, PackedMask(layout, memory.layout), PackedMask(layout, layout, True))
+        return self.decoder(x, memory.values, PackedMask(layout, memory.layout), PackedMask(layout, layout))
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         return self.generator(self.decode(self.encode(source), inputs))
@@ -175,7 +186,7 @@ class Transformer(Seq2Seq):
 
         def predict(tokens: Tensor, positions: Tensor, rows: Layout, past: list[Past]) -> Tensor:
             x = self.positions(self.target_embedding(tokens), positions)
-            return self.generator(self.decoder(x, memory.values, PackedMask(rows, memory.layout), None, past))
+            return self.generator(self.decoder(x, memory.values, PackedMask(rows, memory.layout), _past=past))
 
         return CachedDecoder(predict, sources=len(source.layout), layers=len(self.decoder.layers))
 

@@ -16,7 +16,7 @@ from dragoman.ops import fused, pytorch
 from dragoman.ops.packed import Layout
 from dragoman.ops.reference import AdamStep
 
-_ROUNDING = ContextVar("rounding", default=False)
+_TRAINING = ContextVar("training", default=False)
 
 
 def _backend(x: Tensor) -> ModuleType:
@@ -25,18 +25,19 @@ def _backend(x: Tensor) -> ModuleType:
 
 
 def _backend_for_tokens(x: Tensor) -> ModuleType:
-    """The kernels take packed tokens, [tokens, width]. Any other shape goes to PyTorch."""
-    return _backend(x) if x.ndim == 2 else pytorch
+    """The kernels serve packed tokens in our own training and search. A user's own autograd gets plain PyTorch."""
+    ours = _TRAINING.get() or not torch.is_grad_enabled()
+    return _backend(x) if ours and x.ndim == 2 else pytorch
 
 
 @contextmanager
-def rounded_products() -> Iterator[None]:
-    """Within this block, which is for training, linear layers may multiply 16-bit numbers. Elsewhere they use fp32."""
-    token = _ROUNDING.set(True)
+def fused_training() -> Iterator[None]:
+    """Within this block the kernels take gradients too, and linear layers may multiply 16-bit numbers."""
+    token = _TRAINING.set(True)
     try:
         yield
     finally:
-        _ROUNDING.reset(token)
+        _TRAINING.reset(token)
 
 
 def stand_gradient(parameter: Tensor, gradient: Tensor) -> None:
@@ -51,7 +52,7 @@ def look_up(table: Tensor, tokens: Tensor) -> Tensor:
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
-    return (_backend_for_tokens(x) if _ROUNDING.get() else pytorch).project(x, layers, relu)
+    return (_backend_for_tokens(x) if _TRAINING.get() else pytorch).project(x, layers, relu)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
@@ -63,7 +64,7 @@ def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
 
 
 def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
-    return _backend_for_tokens(x).add_norm(x, update, dropout, norm)
+    return (_backend_for_tokens(x) if isinstance(norm, nn.LayerNorm) else pytorch).add_norm(x, update, dropout, norm)
 
 
 def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:

@@ -17,8 +17,7 @@ Together they bring every singular value from 0.05 to 1 within 0.23 of 1. A thir
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
     """x Wᵀ + b for each layer, or max(0, x Wᵀ + b)."""
-    results = [functional.linear(x, layer.weight, layer.bias) for layer in layers]
-    return [y.relu_() for y in results] if relu else results
+    return [layer(x).relu() if relu else layer(x) for layer in layers]
 
 
 def split_heads(x: Tensor, layout: Layout, heads: int) -> Tensor:
@@ -61,7 +60,7 @@ def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
 def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
     """s = x + Dropout(update), and LayerNorm(s) = gain (s - mean) / √(variance + ε) + bias."""
     total = x if update is None else add(x, update, dropout)
-    return total, functional.layer_norm(total, norm.normalized_shape, norm.weight, norm.bias, norm.eps)
+    return total, norm(total)
 
 
 def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:

@@ -50,7 +50,7 @@ class Learner:
         batch, settings = make_batch(self._examples, indices, self._device), self._settings
         inputs = mix_in_own_tokens(self.model, batch.source, batch.inputs, settings.scheduled_sampling * spent)
         source, inputs = (drop_words(side, settings.word_dropout) for side in (batch.source, inputs))
-        with ops.rounded_products():
+        with ops.fused_training():
             loss = self.model.loss(source, inputs, batch.labels, settings.label_smoothing, settings.softmax_samples)
         if not math.isfinite(value := loss.item()):
             return math.nan, len(batch.labels)

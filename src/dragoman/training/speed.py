@@ -20,7 +20,7 @@ def operations_per_second(device: torch.device, threads: int) -> float:
     times = []
     for _ in range(4):
         start = time.perf_counter()
-        with ops.rounded_products():
+        with ops.fused_training():
             model.loss(batch, batch, batch.values).backward()
         model.generator.bias.grad.sum().item()  # type: ignore[union-attr]  # waits for a GPU
         times.append(time.perf_counter() - start)
