@@ -13,15 +13,31 @@ import torch
 from typer import Typer
 from typer.testing import CliRunner
 
-from dragoman import DragomanError, nn, ops
+from dragoman import DragomanError, native, nn, ops
 from dragoman.cli.lab import lab
 from dragoman.lab import ablations, experiments, tasks
 from dragoman.lab.bench import Bench, Recipe
 from dragoman.lab.catalogue import QUESTIONS
 from dragoman.lab.run import run_experiment
+from dragoman.lab.trial import Trial
 from dragoman.lab.verdict import Claim, Verdict, sentences
 
 TINY = {"repeats": 1, "unseen": 8, "most_steps": 2}
+NEED_LEARNING = {
+    "copy": [],
+    "projections": [2, 3],
+    "scaling": [],
+    "masks": [2, 3, 4],
+    "positions": [2, 3],
+    "schedule": [1, 2],
+    "smoothing": [2, 3],
+    "bottleneck": [1, 2, 3],
+    "scores": [1, 2],
+    "heads": [1, 2],
+    "norm": [4, 5, 6],
+    "exposure": [1, 2, 3, 4, 5],
+    "parallel": [],
+}
 SETTINGS = nn.ModelSettings(vocab_size=12, d_model=8, d_ff=16, heads=1, init="xavier", dropout=0.0)
 SOURCE, INPUTS = nn.Packed.of([[3, 4, 5, 2]]), nn.Packed.of([[1, 6, 7, 8]])
 
@@ -44,7 +60,9 @@ def test_an_experiment_writes_its_figure_its_numbers_and_two_sentences(name, tmp
     assert {path.name for path in tmp_path.iterdir()} == {f"{name}.png", f"{name}.json", f"{name}.txt"}
     assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / f"{name}.txt").read_text("utf-8") == f"{claim}\n{result}\n"
-    for finding in record(tmp_path, name)["findings"]:
+    findings = record(tmp_path, name)["findings"]
+    assert [number for number, f in enumerate(findings, 1) if f["verdict"] == Verdict.UNTESTED] == NEED_LEARNING[name]
+    for finding in findings:
         assert finding["claim"] in claim
         assert f"{finding['verdict']}: {finding['evidence']}" in result
 
@@ -80,10 +98,8 @@ def test_a_run_that_diverges_is_reported(tmp_path, monkeypatch):
         return model
 
     monkeypatch.setattr(ablations, "without_causal_mask", broken)
-    assert (
-        "(2) does not hold: the loss on unseen pairs was not finite"
-        in run_experiment("masks", tmp_path, 1, 1, **TINY)[1]
-    )
+    monkeypatch.setattr(Trial, "exact", lambda trial: 1.0)  # so that the control holds
+    assert "(3) does not hold: that loss was not finite" in run_experiment("masks", tmp_path, 1, 1, **TINY)[1]
     assert record(tmp_path, "masks")["numbers"]["losses"]["no mask"] == [[None, None]]
 
 
@@ -101,25 +117,49 @@ def test_a_run_that_diverges_is_reported(tmp_path, monkeypatch):
 )
 def test_a_comparison_holds_only_when_the_seeds_lie_apart(ours, theirs, verdict):
     claim = Claim("ours is better", "the score")
-    assert claim.higher(ours, theirs).verdict == verdict
-    assert claim.lower(-np.array(ours), -np.array(theirs)).verdict == verdict
+    assert claim.higher(ours, theirs, "for theirs").verdict == verdict
+    assert claim.lower(-np.array(ours), -np.array(theirs), "for theirs").verdict == verdict
 
 
 def test_the_sentences_give_each_part_its_verdict_and_its_numbers():
     claim = Claim("it copies", "the share", ".0%")
     findings = [claim.within(values, low=0.9) for values in ([0.9, 1], [0.5, 0.5], [0.8, 1])]
     assert [finding.verdict for finding in findings] == [Verdict.HOLDS, Verdict.FAILS, Verdict.UNCLEAR]
-    assert sentences(findings[1:2]) == [
+    assert sentences(findings[1:2], seeds=2) == [
         "The claim is that it copies.",
-        "In this run it does not hold: the share was 50% (needed: at least 90%).",
+        "In this run, with ranges over 2 seeds, it does not hold: the share was 50% (needed: at least 90%).",
     ]
-    assert "(3) is too close to call: the share was 80% to 100%" in sentences(findings)[1]
+    assert "(3) is too close to call: the share was 80% to 100%" in sentences(findings, seeds=2)[1]
 
 
 def test_an_experiment_changes_its_verdict_with_its_numbers():
     rising = {name: np.array([0.1, 0.2]) + 0.3 * n for n, name in enumerate(["1 head", "4 heads", "8 heads"])}
     assert set(verdicts("heads", {"exact": rising})) == {Verdict.HOLDS}
     assert set(verdicts("heads", {"exact": {name: 1 - row for name, row in rising.items()}})) == {Verdict.FAILS}
+
+
+@pytest.mark.parametrize(
+    ("causal", "unmasked", "verdict"),
+    [(0.99, 0.01, Verdict.HOLDS), (0.99, 0.98, Verdict.FAILS), (0.2, 0, Verdict.UNTESTED)],
+)
+def test_decoding_fails_only_when_it_is_far_worse_than_a_model_that_works(causal, unmasked, verdict):
+    def by_mask(*values):
+        return dict(zip(["mask of −∞", "mask of zeros", "no mask"], np.array(values)[:, None], strict=True))
+
+    numbers = {
+        "weights_under_zeros": np.ones((1, 2, 2)),
+        "loss": by_mask(1, 0, 0),
+        "exact": by_mask(causal, 0, unmasked),
+    }
+    assert verdicts("masks", numbers)[-1] == verdict
+
+
+def test_both_models_are_timed_on_pytorch_alone(monkeypatch):
+    before, seen = native.path(), []
+    monkeypatch.setattr(Trial, "step_milliseconds", lambda trial: seen.append(native.path()) or 1.0)
+    importlib.import_module(f"{experiments.__name__}.parallel").measure(Bench(1, **TINY))
+    assert set(seen) == {native.PYTORCH}
+    assert native.path() == before
 
 
 def test_unseen_sources_are_not_trained_on():

@@ -39,7 +39,7 @@ def run_experiment(name: str, out: Path, seed: int = 1, threads: int | None = No
         "findings": [dataclasses.asdict(finding) for finding in findings],
         "numbers": numbers,
     }
-    lines = sentences(findings)
+    lines = sentences(findings, len(bench.seeds))
     write_atomically(out / f"{name}.png", picture)
     write_atomically(out / f"{name}.json", _strict_json(record).encode())
     write_atomically(out / f"{name}.txt", "".join(f"{line}\n" for line in lines).encode())

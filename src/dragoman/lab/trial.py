@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from dragoman.data.batches import Batch, make_batch
@@ -77,6 +77,10 @@ class Trial:
     def loss(self) -> float:
         """Cross-entropy per token, under teacher forcing."""
         return torch.nn.functional.cross_entropy(self.logits, self.batch.labels).item()
+
+    def learning(self) -> dict[str, ArrayLike]:
+        """The loss at each step; then the loss, and the share of right tokens, under teacher forcing."""
+        return {"losses": self.losses, "loss": self.loss(), "right": self.right_tokens(forced=True).mean()}
 
     def step_milliseconds(self) -> float:
         return 1000 * float(np.median(self.seconds))

@@ -4,6 +4,9 @@ import functools
 import importlib
 import importlib.util
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 from dragoman.errors import DragomanError
@@ -12,6 +15,8 @@ SWITCH = "DRAGOMAN_CPU"
 """The environment variable that forces one of `paths()`."""
 
 PYTORCH = "pytorch"
+
+_CHOSEN = ContextVar("path", default="")
 
 
 @functools.cache
@@ -26,10 +31,20 @@ def paths() -> tuple[str, ...]:
 
 def path() -> str:
     """The way to compute that is in use."""
-    name = os.environ.get(SWITCH, "").strip().lower() or paths()[0]
+    name = _CHOSEN.get() or os.environ.get(SWITCH, "").strip().lower() or paths()[0]
     if name not in paths():
         raise DragomanError(f"{SWITCH} is {name!r}, but this machine can run only: {', '.join(paths())}.")
     return name
+
+
+@contextmanager
+def pytorch_alone() -> Iterator[None]:
+    """Within this block, the C++ kernels are not used."""
+    token = _CHOSEN.set(PYTORCH)
+    try:
+        yield
+    finally:
+        _CHOSEN.reset(token)
 
 
 def kernels() -> ModuleType:

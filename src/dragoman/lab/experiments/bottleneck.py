@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from dragoman.lab import figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial, mean_by
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
+from dragoman.text.tokenizer import EOS
 
 TRANSFORMER, FIXED, ATTENDING = "Transformer", "RNN, fixed vector", "RNN with attention"
 _SHORTEST, _BAND, _BANDS = 3, 3, 6  # lengths are pooled in bands of three
@@ -23,20 +24,22 @@ def measure(bench: Bench) -> Numbers:
 def _measure(trial: Trial) -> dict[str, ArrayLike]:
     lengths = trial.batch.inputs.layout.lengths  # which count EOS
     bands = (lengths.repeat(lengths) - 1 - _SHORTEST) // _BAND
-    return {"losses": trial.losses, "accuracy": mean_by(bands, trial.right_tokens(), _BANDS)}
+    symbols = trial.batch.labels.numpy() != EOS  # which even silence gets right, and which weighs more in short outputs
+    return {"losses": trial.losses, "accuracy": mean_by(bands[symbols], trial.right_tokens()[symbols], _BANDS)}
 
 
 def judge(numbers: Numbers) -> list[Finding]:
     longest = {name: rows[:, -1] for name, rows in numbers["accuracy"].items()}
-    forgets = Claim(
-        "a fixed vector keeps less of long sequences than of short ones", "the share of right tokens", ".0%"
+    shortest = numbers["accuracy"][FIXED][:, 0]
+    forgets = Claim("a fixed vector forgets long sequences", "its share of right tokens in the longest", ".0%")
+    attends = Claim("an RNN with attention keeps more of them", "that share", ".0%")
+    also = Claim("so does a Transformer", "that share", ".0%")
+    return provided(
+        learnt("the fixed vector, in the shortest sequences,", shortest),
+        forgets.lower(longest[FIXED], shortest, "in the shortest", factor=2),
+        attends.higher(longest[ATTENDING], longest[FIXED], "with the fixed vector"),
+        also.higher(longest[TRANSFORMER], longest[FIXED], "with the fixed vector"),
     )
-    attends = Claim("an RNN with attention keeps more of the long ones", "that share", ".0%")
-    return [
-        forgets.lower(longest[FIXED], numbers["accuracy"][FIXED][:, 0]),
-        attends.higher(longest[ATTENDING], longest[FIXED]),
-        Claim("so does a Transformer", "that share", ".0%").higher(longest[TRANSFORMER], longest[FIXED]),
-    ]
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from dragoman.lab import figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial, mean_by
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 from dragoman.search.request import Sampling
 
 FORCED, SAMPLED = "teacher forcing", "scheduled sampling"
@@ -52,13 +52,14 @@ def judge(numbers: Numbers) -> list[Finding]:
     helps = Claim("scheduled sampling lowers the free-running error", "that error", ".1%")
     varies = Claim("it gives more varied outputs", f"the number of different ones in {_SAMPLES} samples", ".1f")
     usefully = Claim("it gives more varied right outputs", "their number", ".1f")
-    return [
-        exposed.higher(free[FORCED].mean(1), forced[FORCED].mean(1)),
-        compounds.higher(late, early),
-        helps.lower(free[SAMPLED].mean(1), free[FORCED].mean(1)),
-        varies.higher(numbers["different"][SAMPLED], numbers["different"][FORCED]),
-        usefully.higher(right[SAMPLED], right[FORCED]),
-    ]
+    return provided(
+        learnt("teacher forcing", 1 - forced[FORCED].mean(1)),
+        exposed.higher(free[FORCED].mean(1), forced[FORCED].mean(1), "after the right prefix"),
+        compounds.higher(late, early, "in the first half"),
+        helps.lower(free[SAMPLED].mean(1), free[FORCED].mean(1), "without it"),
+        varies.higher(numbers["different"][SAMPLED], numbers["different"][FORCED], "without it"),
+        usefully.higher(right[SAMPLED], right[FORCED], "without it"),
+    )
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:

@@ -1,10 +1,11 @@
 """The same matrices, cut into one, two, four or eight heads."""
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from dragoman.lab import figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 
 _COUNTS = {"1 head": 1, "2 heads": 2, "4 heads": 4, "8 heads": 8}
 _RECIPE = Recipe(tasks.grammar, steps=300)
@@ -24,10 +25,12 @@ def measure(bench: Bench) -> Numbers:
 def judge(numbers: Numbers) -> list[Finding]:
     exact = numbers["exact"]
     several = Claim("with the same parameters, four heads learn better than one", "the share of exact outputs", ".1%")
-    return [
-        several.higher(exact["4 heads"], exact["1 head"]),
-        Claim("eight learn better than four", "that share", ".1%").higher(exact["8 heads"], exact["4 heads"]),
-    ]
+    more = Claim("eight learn better than four", "that share", ".1%")
+    return provided(
+        learnt("the best model", np.max(list(exact.values()), axis=0)),
+        several.higher(exact["4 heads"], exact["1 head"], "with one"),
+        more.higher(exact["8 heads"], exact["4 heads"], "with four"),
+    )
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from dragoman.lab import ablations, figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 from dragoman.nn import attention, causal_mask, padding_mask
 
 CAUSAL, ZEROS, NONE = "mask of −∞", "mask of zeros", "no mask"
@@ -39,14 +39,20 @@ def _weights_under_zeros(generator: torch.Generator) -> torch.Tensor:
 
 
 def judge(numbers: Numbers) -> list[Finding]:
+    loss, exact = numbers["loss"], numbers["exact"]
     leaked = np.triu(numbers["weights_under_zeros"], 1).sum(-1).mean(-1)
-    leaks = Claim("a mask that sets scores to 0 leaks", "the weight on later tokens", ".0%")
-    falls = Claim("without the causal mask the loss falls", "the loss on unseen pairs", ".3f")
+    leaks = Claim("a mask that sets scores to 0 leaks", "the weight on later tokens, for random q and k,", ".0%")
+    cheats = Claim("a model learns to read through it", "the loss on unseen pairs", ".3f")
+    falls = Claim("without any mask the loss falls too", "that loss", ".3f")
     fails = Claim("decoding then fails", "the share of right outputs", ".1%")
     return [
         leaks.within(leaked, low=0.01),
-        falls.lower(numbers["loss"][NONE], numbers["loss"][CAUSAL]),
-        fails.lower(numbers["exact"][NONE], numbers["exact"][CAUSAL]),
+        *provided(
+            learnt("the causal model", exact[CAUSAL]),
+            cheats.lower(loss[ZEROS], loss[CAUSAL], "with the causal mask", factor=2),
+            falls.lower(loss[NONE], loss[CAUSAL], "with the causal mask", factor=2),
+            fails.lower(exact[NONE], exact[CAUSAL], "with the causal mask", factor=10),
+        ),
     ]
 
 

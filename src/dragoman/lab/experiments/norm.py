@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from dragoman.lab import ablations, figures, tasks
 from dragoman.lab.bench import TEXTBOOK, Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 
 PRE, POST, BATCH, NO_NORM, NO_RESIDUAL = "pre-norm", "post-norm", "BatchNorm", "no norm", "no residual"
 WIRINGS = PRE, POST, BATCH, NO_NORM, NO_RESIDUAL
@@ -35,7 +35,7 @@ def measure(bench: Bench) -> Numbers:
         untrained = {name: dataclasses.replace(recipe.but(init=init), steps=0) for name, recipe in recipes.items()}
         numbers[init] = bench.compare(untrained, _gradients, f"gradients under {_INITS[init]}")
     recipes |= {clipped: recipes[name].but(clip_norm=1.0) for name, clipped in CLIPPED.items()}
-    return numbers | bench.compare(recipes, lambda trial: {"losses": trial.losses, "loss": trial.loss()})
+    return numbers | bench.compare(recipes, Trial.learning)
 
 
 def _gradients(trial: Trial) -> dict[str, ArrayLike]:
@@ -50,19 +50,22 @@ def judge(numbers: Numbers) -> list[Finding]:
     xavier, he = (numbers[init]["gradient"] for init in _INITS)
     ratios = {name: he[name].mean(1) / xavier[name].mean(1) for name in xavier}
     loss, factors = numbers["loss"], {name: np.maximum(ratio, 1 / ratio) for name, ratio in ratios.items()}
-    fades = Claim("without residuals less gradient reaches the first layer", "its norm there", ".1g")
+    fades = Claim("without residuals the gradient fades before the first layer", "its norm there", ".1g")
     top = Claim("post-norm gives the last layer more than pre-norm does", "its norm there", ".2f")
     init = Claim("a norm makes it depend less on the initialisation", "the factor between He and Xavier", ",.1f")
     needed = Claim("LayerNorm learns better than no norm", "the loss on unseen pairs", ".2f")
     batch = Claim("it learns better than BatchNorm", "that loss", ".2f")
     clipping = Claim("clipping helps where the gradient explodes, with no norm", "that loss", ".2f")
     return [
-        fades.lower(xavier[NO_RESIDUAL][:, 0], xavier[POST][:, 0]),
-        top.higher(xavier[POST][:, -1], xavier[PRE][:, -1]),
-        init.lower(factors[POST], factors[NO_NORM]),
-        needed.lower(loss[POST], loss[NO_NORM]),
-        batch.lower(loss[POST], loss[BATCH]),
-        clipping.lower(loss[CLIPPED[NO_NORM]], loss[NO_NORM]),
+        fades.lower(xavier[NO_RESIDUAL][:, 0], xavier[POST][:, 0], "with them", factor=10),
+        top.higher(xavier[POST][:, -1], xavier[PRE][:, -1], "with pre-norm"),
+        init.lower(factors[POST], factors[NO_NORM], "with no norm"),
+        *provided(
+            learnt("post-norm", numbers["right"][POST]),
+            needed.lower(loss[POST], loss[NO_NORM], "with no norm"),
+            batch.lower(loss[POST], loss[BATCH], "with BatchNorm"),
+            clipping.lower(loss[CLIPPED[NO_NORM]], loss[NO_NORM], "unclipped"),
+        ),
     ]
 
 

@@ -1,7 +1,7 @@
 """One masked pass against step-by-step decoding, and the time of a training step as its sequences grow longer.
 
-A step has the same number of tokens at every length, so only their arrangement changes. The times are those of
-Dragoman's two models: the Transformer runs on its fused kernels, and the RNN's cells on PyTorch's.
+A step has the same number of tokens at every length, so only their arrangement changes. Both models are timed on
+PyTorch's kernels, in float32: Dragoman's own would favour the Transformer.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from dragoman import native
 from dragoman.lab import ablations, figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial
@@ -22,7 +23,8 @@ _LENGTHS, _TOKENS, _TIMED_STEPS = [8, 16, 32, 64, 128, 256], 1024, 15
 
 def measure(bench: Bench) -> Numbers:
     numbers = bench.compare({MASKED: _RECIPE, UNMASKED: _RECIPE.but(ablations.without_causal_mask)}, _difference)
-    timed = [bench.compare(_at_length(length), _time, f"length {length}")["time"] for length in _LENGTHS]
+    with native.pytorch_alone():
+        timed = [bench.compare(_at_length(length), _time, f"length {length}")["time"] for length in _LENGTHS]
     milliseconds = {name: np.stack([times[name] for times in timed], 1) for name in (TRANSFORMER, RNN)}
     return {**numbers, "lengths": _LENGTHS, "milliseconds": milliseconds}
 
@@ -51,13 +53,13 @@ def judge(numbers: Numbers) -> list[Finding]:
     growth = {name: rows[:, -1] / rows[:, 0] for name, rows in time.items()}
     same = Claim("one masked pass equals step-by-step decoding", "the largest difference in a probability", ".1g")
     quicker = Claim(
-        "a Transformer trains quicker than an RNN", f"a step's time in milliseconds at length {longest}", ".1f"
+        "a Transformer's training step is quicker than an RNN's", f"its time in milliseconds at length {longest}", ".1f"
     )
     flatter = Claim("length slows it less", f"that time over the time at length {shortest}", ".1f")
     return [
         same.within(numbers["difference"][MASKED].max(1), high=1e-4),
-        quicker.lower(time[TRANSFORMER][:, -1], time[RNN][:, -1]),
-        flatter.lower(growth[TRANSFORMER], growth[RNN]),
+        quicker.lower(time[TRANSFORMER][:, -1], time[RNN][:, -1], "for the RNN"),
+        flatter.lower(growth[TRANSFORMER], growth[RNN], "for the RNN"),
     ]
 
 
@@ -66,7 +68,7 @@ def draw(figure: Figure, numbers: Numbers) -> None:
     positions = np.arange(numbers["difference"][MASKED].shape[1]) + 1
     labels = {"xlabel": "output position", "ylabel": "largest difference in a probability"}
     figures.lines(same, positions, numbers["difference"], title="One pass against step by step", **labels)
-    labels = {"title": f"Training on {_TOKENS:,} tokens a step", "xlabel": "sequence length"}
+    labels = {"title": f"Training on {_TOKENS:,} tokens a step, in PyTorch", "xlabel": "sequence length"}
     figures.lines(time, numbers["lengths"], numbers["milliseconds"], ylabel="milliseconds a step", **labels)
     time.set_ylim(bottom=0)
     figures.doubling_ticks(time, numbers["lengths"])

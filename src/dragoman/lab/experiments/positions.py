@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from dragoman.lab import ablations, figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 from dragoman.nn import sinusoids
 
 WITH, WITHOUT = "sinusoids", "no positions"
@@ -39,8 +39,11 @@ def judge(numbers: Numbers) -> list[Finding]:
     kept = Claim("the symbols survive", "the share with the right symbols in any order", ".1%")
     return [
         linear.within(max(numbers["shift_errors"]), high=1e-5),
-        lost.lower(numbers["exact"][WITHOUT], numbers["exact"][WITH]),
-        kept.within(numbers["same_symbols"][WITHOUT], low=0.9),
+        *provided(
+            learnt("the model with positions", numbers["exact"][WITH]),
+            lost.lower(numbers["exact"][WITHOUT], numbers["exact"][WITH], "with them", factor=10),
+            kept.within(numbers["same_symbols"][WITHOUT], low=0.9),
+        ),
     ]
 
 

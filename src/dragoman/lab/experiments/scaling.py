@@ -40,15 +40,15 @@ def _statistics(score: torch.nn.Module, d_k: int, generator: torch.Generator) ->
 def judge(numbers: Numbers) -> list[Finding]:
     variance, entropy, gradient = (numbers[key] for key in _QUANTITIES)
     widest = f"at d_k = {numbers['d_k'][-1]:,}"
-    grows = Claim("the variance of q · k is d_k", "the variance over d_k", ".2f")
-    steady = Claim("dividing by √d_k brings it to 1", "the variance", ".2f")
-    saturates = Claim("the softmax saturates without the division", f"its entropy {widest}", ".2f")
-    vanishes = Claim("its gradient then shrinks", f"the median gradient {widest}", ".2g")
+    grows = Claim("the variance of q · k is d_k", "the variance divided by d_k, at every d_k,", ".2f")
+    steady = Claim("dividing q · k by √d_k brings it to 1", "the variance then", ".2f")
+    saturates = Claim("the softmax saturates without the division", f"its entropy in nats {widest}", ".2f")
+    vanishes = Claim("its gradient then vanishes", f"the median gradient {widest}", ".2g")
     return [
         grows.within(variance[PLAIN] / np.array(numbers["d_k"]), 0.8, 1.2),
         steady.within(variance[SCALED], 0.8, 1.2),
-        saturates.lower(entropy[PLAIN][:, -1], entropy[SCALED][:, -1]),
-        vanishes.lower(gradient[PLAIN][:, -1], gradient[SCALED][:, -1]),
+        saturates.lower(entropy[PLAIN][:, -1], entropy[SCALED][:, -1], "with the division", factor=10),
+        vanishes.lower(gradient[PLAIN][:, -1], gradient[SCALED][:, -1], "with the division", factor=100),
     ]
 
 

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from dragoman.lab import figures, tasks
 from dragoman.lab.bench import TEXTBOOK, Bench, Numbers, Recipe
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.trial import Trial
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 from dragoman.schedule import warmup_rate
 
 WARM, COLD = "with warm-up", "without"
@@ -25,19 +26,19 @@ def measure(bench: Bench) -> Numbers:
     for name, peak in _PEAKS.items():
         recipe = _RECIPE.but(learning_rate=peak)
         recipes = {WARM: recipe.but(warmup_steps=90), COLD: recipe.but(warmup_steps=0)}
-        numbers[name] = bench.compare(
-            recipes, lambda trial: {"losses": trial.losses, "loss": trial.loss()}, f"{name} rate"
-        )
+        numbers[name] = bench.compare(recipes, Trial.learning, f"{name} rate")
     return numbers
 
 
 def judge(numbers: Numbers) -> list[Finding]:
     low, high = numbers["low"]["loss"], numbers["high"]["loss"]
-    helps = Claim(
-        "at a high rate, post-norm learns better with warm-up than without", "the loss on unseen pairs", ".2f"
-    )
+    helps = Claim("at a high rate, post-norm learns better with warm-up", "the loss on unseen pairs", ".2f")
     also = Claim("it does at a low rate too", "that loss", ".2f")
-    return [helps.lower(high[WARM], high[COLD]), also.lower(low[WARM], low[COLD])]
+    return provided(
+        learnt("the best model", np.max([row for peak in _PEAKS for row in numbers[peak]["right"].values()], axis=0)),
+        helps.lower(high[WARM], high[COLD], "without"),
+        also.lower(low[WARM], low[COLD], "without"),
+    )
 
 
 def draw(figure: Figure, numbers: Numbers) -> None:

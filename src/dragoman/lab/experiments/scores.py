@@ -6,11 +6,12 @@ have one length, so that no time goes on padding.
 
 import typing
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from dragoman.lab import ablations, figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 from dragoman.settings import Score
 
 _RECIPE = Recipe(tasks.sorting(50, 11, 11), 250, {"encoder_layers": 1}, ablations.without_fused_attention)
@@ -26,12 +27,15 @@ def measure(bench: Bench) -> Numbers:
 def judge(numbers: Numbers) -> list[Finding]:
     exact, time = numbers["exact"], numbers["milliseconds"]
     alike = Claim("the scaled dot product learns about as well as a perceptron", "its lead in exact outputs", "+.1%")
-    quicker = Claim("it is quicker", "the time of a step in milliseconds", ".1f")
     scaled = Claim("it learns better than the plain dot product", "the share of exact outputs", ".1%")
+    quicker = Claim("it is quicker than the perceptron", "the time of a step in milliseconds", ".1f")
     return [
-        alike.within(exact["scaled_dot"] - exact["additive"], low=-0.02),
-        quicker.lower(time["scaled_dot"], time["additive"]),
-        scaled.higher(exact["scaled_dot"], exact["dot"]),
+        *provided(
+            learnt("the best model", np.max(list(exact.values()), axis=0)),
+            alike.within(exact["scaled_dot"] - exact["additive"], -0.03, 0.03),
+            scaled.higher(exact["scaled_dot"], exact["dot"], "unscaled"),
+        ),
+        quicker.lower(time["scaled_dot"], time["additive"], "for the perceptron"),
     ]
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from dragoman.lab import figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial, mean_by
-from dragoman.lab.verdict import Claim, Finding
+from dragoman.lab.verdict import Claim, Finding, learnt, provided
 from dragoman.nn import LabelSmoothing
 
 PLAIN, SMOOTHED = "ε = 0", "ε = 0.1"
@@ -56,10 +56,14 @@ def judge(numbers: Numbers) -> list[Finding]:
     scarce, ample = (numbers[amount]["calibration_error"] for amount in _PAIRS)
     punishes = Claim("with smoothing, certainty costs more than some doubt", "the cheapest confidence", ".0%")
     calibrates = Claim("it improves calibration when data is scarce", "the calibration error", ".1%")
+    also = Claim("it does when data is ample too", "that error", ".1%")
     return [
         punishes.within(best, high=0.99),
-        calibrates.lower(scarce[SMOOTHED], scarce[PLAIN]),
-        Claim("it does when data is ample too", "that error", ".1%").lower(ample[SMOOTHED], ample[PLAIN]),
+        *provided(
+            learnt("the plain model, on ample data,", numbers["ample"]["accuracy"][PLAIN].mean(1)),
+            calibrates.lower(scarce[SMOOTHED], scarce[PLAIN], "without it"),
+            also.lower(ample[SMOOTHED], ample[PLAIN], "without it"),
+        ),
     ]
 
 
