@@ -137,15 +137,21 @@ void each_head(const Attention& a, std::initializer_list<Matrix> by_query, std::
                 {a.key_offsets[i], a.key_offsets[i + 1]},
                 {column, column + width}};
   };
-  share_out(a.sequences * a.heads, 16, [&](int, Range share) {
-    for (Index item = share.begin; item < share.end; ++item) {
-      if (item + 1 < share.end) {
+  const Index count = a.sequences * a.heads;
+  const auto each_of = [&](Range items) {
+    for (Index item = items.begin; item < items.end; ++item) {
+      if (item + 1 < count) {
         const Head next = head(item + 1);
         for (const Matrix& m : by_query) next.of_queries(m).prefetch();
         for (const Matrix& m : by_key) next.of_keys(m).prefetch();
       }
       work(head(item));
     }
+  };
+  Chores chores(count, 16, a.heads);
+  share_out(count, 16, [&](int thread, Range share) {
+    chores.take(share, each_of);
+    chores.help(thread, each_of);
   });
 }
 

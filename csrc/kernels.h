@@ -11,7 +11,7 @@ struct Projection {
   Matrix weight, bias, y;
 };
 struct ProjectionGradient {
-  Matrix weight, relu_y, d_y, d_weight, d_bias;  // relu_y is y if a ReLU made it
+  Matrix weight, relu_y, d_y, d_weight, d_bias;  // relu_y is y if a ReLU made it; d_weight and d_bias are added to
 };
 void project(Matrix x, const std::vector<Projection>& projections, bool relu);
 void project_backward(Matrix x, const std::vector<ProjectionGradient>& projections, Matrix d_x);

@@ -53,8 +53,11 @@ void iterate(Matrix x, Matrix steps) {
 
 void orthogonalize(Matrix stack, Index count, Matrix steps) {
   const Index rows = stack.rows / count;
-  share_out(count, 1, [=](int, Range share) {
-    for (Index i = share.begin; i < share.end; ++i) iterate(stack.rows_in({i * rows, (i + 1) * rows}), steps);
+  const auto work = [=](Range one) { iterate(stack.rows_in({one.begin * rows, one.end * rows}), steps); };
+  Chores chores(count, 1, 1);
+  share_out(count, 1, [&](int thread, Range share) {
+    chores.take(share, work);
+    chores.help(thread, work);
   });
 }
 

@@ -8,6 +8,7 @@ namespace {
 
 // Each thread packs the weights for itself, which a few rows would not repay.
 constexpr Index kLeastRows = 32;
+constexpr Index kChoreRows = kBlockRows / 4;
 
 Matrix through_relu(Matrix d_y, Matrix y, Buffer& memory) {
   const Matrix gated = memory.matrix(y.rows, y.columns);
@@ -25,44 +26,69 @@ Matrix through_relu(Matrix d_y, Matrix y, Buffer& memory) {
 }  // namespace
 
 void project(Matrix x, const std::vector<Projection>& projections, bool relu) {
-  share_out(x.rows, kLeastRows, [&](int, Range share) {
+  Chores chores(x.rows, kLeastRows, kChoreRows);
+  share_out(x.rows, kLeastRows, [&](int thread, Range share) {
     thread_local std::vector<Right> weights;
     thread_local Left tokens;
     weights.resize(std::max(weights.size(), projections.size()));
     for (std::size_t i = 0; i < projections.size(); ++i) weights[i].rows_of(projections[i].weight);
-    each_block(share, kBlockRows / 4, [&](Range block) {
+    const auto work = [&](Range block) {
       tokens.rows_of(x.rows_in(block));
       for (std::size_t i = 0; i < projections.size(); ++i)
         multiply(tokens, weights[i], projections[i].y.rows_in(block), projections[i].bias, relu ? 0 : -kInfinity);
-    });
+    };
+    chores.take(share, work);
+    chores.help(thread, work);
   });
 }
 
 void project_backward(Matrix x, const std::vector<ProjectionGradient>& projections, Matrix d_x) {
   std::vector<Matrix> gradients;
   for (const ProjectionGradient& p : projections) gradients.insert(gradients.end(), {p.d_weight, p.d_bias});
-  Totals totals(gradients);
+  Totals totals(gradients, Totals::kFromWhatTheyHold);
+  Chores chores(x.rows, kLeastRows, kChoreRows);  // d_x alone: the other gradients are sums
 
   share_out(x.rows, kLeastRows, [&](int thread, Range share) {
     thread_local std::vector<Right> weights;
     thread_local Right inputs;
     thread_local Left left;
-    thread_local Buffer gated;
+    thread_local std::vector<Buffer> gated;
     const std::vector<Matrix>& mine = totals.start(thread);
+    gated.resize(std::max(gated.size(), projections.size()));
     weights.resize(std::max(weights.size(), projections.size()));
     for (std::size_t i = 0; i < projections.size(); ++i) weights[i].columns_of(projections[i].weight);
 
-    each_block(share, kBlockRows, [&](Range block) {
-      inputs.columns_of(x.rows_in(block));
-      const Matrix d_input = d_x.rows_in(block);
+    // The gradients of the projections' outputs, before any ReLU, for the rows in `held`.
+    std::vector<Matrix> d_ys(projections.size());
+    Range held;
+    const auto hold = [&](Range block) {
+      held = block;
       for (std::size_t i = 0; i < projections.size(); ++i) {
-        const Matrix d_weight = mine[2 * i], d_bias = mine[2 * i + 1];
-        Matrix d_y = projections[i].d_y.rows_in(block);
-        if (projections[i].relu_y) d_y = through_relu(d_y, projections[i].relu_y.rows_in(block), gated);
+        d_ys[i] = projections[i].d_y.rows_in(block);
+        if (projections[i].relu_y) d_ys[i] = through_relu(d_ys[i], projections[i].relu_y.rows_in(block), gated[i]);
+      }
+    };
+    const auto pass_back = [&](Range rows) {
+      const Matrix d_input = d_x.rows_in(rows);
+      for (std::size_t i = 0; i < projections.size(); ++i) {
+        left.rows_of(d_ys[i].rows_in({rows.begin - held.begin, rows.end - held.begin}));
+        multiply(left, weights[i], d_input, i ? d_input : Matrix{});
+      }
+    };
+
+    each_block(share, kBlockRows, [&](Range block) {
+      hold(block);
+      inputs.columns_of(x.rows_in(block));
+      for (std::size_t i = 0; i < projections.size(); ++i) {
+        const Matrix d_weight = mine[2 * i], d_bias = mine[2 * i + 1], d_y = d_ys[i];
         for (Index row = 0; row < d_y.rows; ++row) add_to(d_bias.data, d_y[row], d_y.columns);
         multiply(left.columns_of(d_y), inputs, d_weight, d_weight);
-        multiply(left.rows_of(d_y), weights[i], d_input, i ? d_input : Matrix{});
       }
+      chores.take(block, pass_back);
+    });
+    chores.help(thread, [&](Range rows) {
+      hold(rows);
+      pass_back(rows);
     });
   });
   totals.finish();

@@ -1,8 +1,9 @@
-// Work on PyTorch's own OpenMP threads. Shares are fixed, so the same thread count gives the same bits.
+// Work on PyTorch's own OpenMP threads. Shares of a sum are fixed, so the same thread count gives the same bits.
 #pragma once
 
 #include <omp.h>
 
+#include <atomic>
 #include <exception>
 
 #include "matrix.h"
@@ -22,16 +23,24 @@ struct FlushDenormals {
 #endif
 };
 
+inline int threads_for(Index count, Index least_each) {
+  return std::clamp<Index>(count / least_each, 1, omp_get_max_threads());
+}
+
+inline Range share_of(Index count, int thread, int threads) {
+  return {count * thread / threads, count * (thread + 1) / threads};
+}
+
 // Splits `count` items into equal runs, and calls work(thread, run) on as many threads as the items justify.
 template <class Work>
 void share_out(Index count, Index least_each, Work work) {
-  const int threads = std::clamp<Index>(count / least_each, 1, omp_get_max_threads());
+  const int threads = threads_for(count, least_each);
   std::exception_ptr failure;
 #pragma omp parallel for schedule(static, 1) if (threads > 1)
   for (int thread = 0; thread < threads; ++thread) {
     [[maybe_unused]] const FlushDenormals flush;
     try {
-      work(thread, Range{count * thread / threads, count * (thread + 1) / threads});
+      work(thread, share_of(count, thread, threads));
     } catch (...) {
 #pragma omp critical
       failure = std::current_exception();
@@ -47,20 +56,53 @@ void each_block(Range range, Index size, Work work) {
     work(Range{begin, std::min(begin + size, range.end)});
 }
 
+// Cores differ in speed, so a thread that has done its share takes blocks from the ends of the others'.
+// Only for work that gives the same bits on any thread. `count` and `least_each` are those given to share_out.
+class Chores {
+ public:
+  Chores(Index count, Index least_each, Index size)
+      : threads_(threads_for(count, least_each)), size_(size), taken_(count) {}
+
+  // Calls work(block) for what nobody has taken of a range, which must begin where a block of its share does.
+  template <class Work>
+  void take(Range range, Work work) {
+    each_block(range, size_, [&](Range block) {
+      if (!taken_[block.begin].exchange(true, std::memory_order_relaxed)) work(block);
+    });
+  }
+
+  // The same for the other threads' shares, from the back.
+  template <class Work>
+  void help(int thread, Work work) {
+    for (int other = 1; other < threads_; ++other) {
+      const Range share = share_of(taken_.size(), (thread + other) % threads_, threads_);
+      for (Index begin = share.begin + round_up(share.size(), size_) - size_; begin >= share.begin; begin -= size_)
+        if (!taken_[begin].load(std::memory_order_relaxed)) take({begin, std::min(begin + size_, share.end)}, work);
+    }
+  }
+
+ private:
+  int threads_;
+  Index size_;
+  std::vector<std::atomic<bool>> taken_;  // by a block's first item
+};
+
 // Matrices that every thread adds to, such as a weight's gradient. Each thread gets a copy of its own.
 class Totals {
  public:
-  explicit Totals(std::vector<Matrix> totals)
-      : totals_(std::move(totals)), copies_(omp_get_max_threads()), memory_(callers_memory()) {
+  enum Start { kFromZero, kFromWhatTheyHold };
+
+  explicit Totals(std::vector<Matrix> totals, Start start = kFromZero)
+      : start_(start), totals_(std::move(totals)), copies_(omp_get_max_threads()), memory_(callers_memory()) {
     memory_.resize(std::max(memory_.size(), copies_.size() * totals_.size()));
   }
 
-  // Zeroed matrices of the same shapes. The first thread's are the totals themselves.
+  // Matrices of the same shapes, to add to. The first thread's are the totals themselves.
   const std::vector<Matrix>& start(int thread) {
     for (std::size_t i = 0; i < totals_.size(); ++i) {
       const Matrix total = totals_[i];
       const Matrix copy = thread ? memory_[thread * totals_.size() + i].matrix(total.rows, total.columns) : total;
-      copy.clear();
+      if (thread || start_ == kFromZero) copy.clear();
       copies_[thread].push_back(copy);
     }
     return copies_[thread];
@@ -82,6 +124,7 @@ class Totals {
     return memory;
   }
 
+  Start start_;
   std::vector<Matrix> totals_;
   std::vector<std::vector<Matrix>> copies_;
   std::vector<Buffer>& memory_;

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from dragoman import DragomanError, native, ops
-from dragoman.ops import pytorch, reference
+from dragoman.ops import pytorch, reference, standing
 from dragoman.ops.packed import Layout
 
 EXACT = 3e-5
@@ -68,6 +68,39 @@ def test_projections_agree(path, seed, tokens, width, outputs):
     layers = nn.ModuleList(nn.Linear(width, size) for size in outputs)
     error = PRODUCT_ERROR.get(path, EXACT)
     assert_agree(lambda backend: backend.project(x, list(layers)), [x, *layers.parameters()], error)
+
+
+@quick
+@given(seeds, rows, widths, st.lists(widths, min_size=1, max_size=3), st.booleans())
+def test_projections_add_to_standing_gradients(path, seed, tokens, width, outputs, x_learns):
+    [x] = leaves(seed, (tokens, width))
+    layers = nn.ModuleList(nn.Linear(width, size) for size in outputs)
+    parameters, slopes = list(layers.parameters()), [torch.randn(tokens, size) for size in outputs]
+    wanted = torch.autograd.grad(reference.project(x, list(layers)), parameters, slopes)
+    for parameter, gradient in zip(parameters, wanted, strict=True):
+        standing.give_gradient(parameter, gradient.clone())
+    torch.autograd.backward(ops.project(x.requires_grad_(x_learns), list(layers)), slopes)
+    for parameter, gradient in zip(parameters, wanted, strict=True):
+        assert_near(parameter.grad, 2 * gradient, PRODUCT_ERROR.get(path, EXACT))
+
+
+def test_the_bits_do_not_depend_on_which_thread_takes_a_block(path):
+    """With more threads than cores, those that start first take most of the others' blocks."""
+    x, slope = leaves(0, (3000, 40), (3000, 40))
+    layer, layout = nn.Linear(40, 40), Layout(np.full(300, 10), torch.device("cpu"))
+
+    def compute():
+        [y] = ops.project(x, [layer], relu=True)
+        z = ops.attention(y, y, x, layout, layout, 2, True)
+        return (
+            z,
+            *torch.autograd.grad(z, [x, *layer.parameters()], slope),
+            ops.orthogonalize(z.detach().view(30, 100, 40)),
+        )
+
+    first = compute()
+    for _ in range(10):
+        assert all(map(torch.equal, compute(), first))
 
 
 @quick
@@ -200,14 +233,14 @@ def test_one_long_sequence_does_not_pad_the_others():
     assert sum(call.args[0].numel() for call in spy.call_args_list) == x.numel()
 
 
-@pytest.mark.parametrize("standing", [True, False])
-def test_a_look_up_gives_the_dense_gradient_to_any_optimizer(standing):
+@pytest.mark.parametrize("stands", [True, False])
+def test_a_look_up_gives_the_dense_gradient_to_any_optimizer(stands):
     [table], tokens = leaves(0, (9, 4)), torch.tensor([3, 3, 7])
     table.grad = torch.zeros(9, 4)
-    if standing:
-        ops.stand_gradient(table, table.grad)
+    if stands:
+        standing.give_gradient(table, table.grad)
     loss = (ops.look_up(table, tokens) * ops.look_up(table, tokens)).sum()
-    if not standing:
+    if not stands:
         torch.optim.AdamW([table]).zero_grad()
     loss.backward()
     torch.testing.assert_close(table.grad, 2 * table * tokens.bincount(minlength=9)[:, None])

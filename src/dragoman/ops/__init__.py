@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from dragoman import native
-from dragoman.ops import fused, pytorch
+from dragoman.ops import fused, pytorch, standing
 from dragoman.ops.packed import Layout
 from dragoman.ops.reference import AdamStep
 
@@ -40,15 +40,9 @@ def fused_training() -> Iterator[None]:
         _TRAINING.reset(token)
 
 
-def stand_gradient(parameter: Tensor, gradient: Tensor) -> None:
-    """Give a parameter a gradient that is zeroed between steps and never dropped."""
-    parameter.grad = gradient
-    vars(parameter)["has_standing_gradient"] = True
-
-
 def look_up(table: Tensor, tokens: Tensor) -> Tensor:
     """table[tokens]. Of a standing gradient, only the rows that were used are touched."""
-    return nn.functional.embedding(tokens, table, sparse=table.is_cpu and hasattr(table, "has_standing_gradient"))
+    return nn.functional.embedding(tokens, table, sparse=table.is_cpu and standing.has_gradient(table))
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:

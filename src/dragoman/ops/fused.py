@@ -8,13 +8,15 @@ from torch import Tensor, empty_like, nn
 from torch.autograd import Function
 
 from dragoman.native import kernels
-from dragoman.ops import reference
+from dragoman.ops import reference, standing
 from dragoman.ops.packed import Layout
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
-    weights, biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
-    return _Project.apply(x.contiguous(), relu, *_dense(*weights), *biases)
+    parameters = [layer.weight for layer in layers] + [layer.bias for layer in layers]
+    # Autograd need not hear of parameters whose gradients the kernel adds to, as long as x makes it call back.
+    direct = x.requires_grad and all(map(standing.has_gradient, parameters))
+    return _Project.apply(x.contiguous(), relu, _dense(*parameters), *([] if direct else parameters))
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
@@ -48,22 +50,24 @@ def _dense(*tensors: Tensor | None) -> list[Any]:
 
 
 class _Project(Function):
+    """`parameters` are the weights, then the biases. `tracked` repeats them, unless their gradients are standing."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, relu: bool, *parameters: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, x: Tensor, relu: bool, parameters: list[Tensor], *tracked: Tensor) -> tuple[Tensor, ...]:
         weights, biases = parameters[: len(parameters) // 2], parameters[len(parameters) // 2 :]
         ys = [x.new_empty(x.shape[0], weight.shape[0]) for weight in weights]
         kernels().project(x, list(zip(weights, biases, ys, strict=True)), relu)
-        ctx.save_for_backward(x, *weights, *(ys if relu else [None] * len(ys)))
+        ctx.parameters, ctx.tracked = parameters, bool(tracked)
+        ctx.save_for_backward(x, *(ys if relu else [None] * len(ys)))
         return tuple(ys)
 
     @staticmethod
     def backward(ctx: Any, *d_ys: Tensor) -> tuple[Tensor | None, ...]:
-        x, *saved = ctx.saved_tensors
-        weights, relu_ys = saved[: len(d_ys)], saved[len(d_ys) :]
-        d_x, d_weights = empty_like(x), [empty_like(weight) for weight in weights]
-        d_biases = [weight.new_empty(weight.shape[0]) for weight in weights]
-        kernels().project_backward(x, list(zip(weights, relu_ys, _dense(*d_ys), d_weights, d_biases, strict=True)), d_x)
-        return d_x, None, *d_weights, *d_biases
+        (x, *relu_ys), count = ctx.saved_tensors, len(d_ys)
+        d_x, totals = empty_like(x), [torch.zeros_like(p) if ctx.tracked else p.grad for p in ctx.parameters]
+        projections = zip(ctx.parameters[:count], relu_ys, _dense(*d_ys), totals[:count], totals[count:], strict=True)
+        kernels().project_backward(x, list(projections), d_x)
+        return d_x, None, None, *(totals if ctx.tracked else [])
 
 
 class _Attention(Function):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dragoman import ops
 from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.ops import standing
 from dragoman.ops.reference import AdamStep
 from dragoman.settings import TrainingSettings
 
@@ -37,7 +38,7 @@ class Optimizer:
         sizes = [p.numel() for p in parameters]
         for p, weight, gradient in zip(parameters, self.weights.split(sizes), self._gradient.split(sizes), strict=True):
             p.data = weight.view_as(p)
-            ops.stand_gradient(p, gradient.view_as(p))
+            standing.give_gradient(p, gradient.view_as(p))
         self.average = self.weights.clone()
         self._momentum = torch.zeros_like(self.weights)
         self._variance = torch.zeros_like(self.weights[self._muon_end :])

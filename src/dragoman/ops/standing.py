@@ -1,0 +1,12 @@
+"""Gradients that are zeroed between steps and never dropped, so that an operation may add straight to them."""
+
+from torch import Tensor
+
+
+def give_gradient(parameter: Tensor, gradient: Tensor) -> None:
+    parameter.grad = gradient
+    vars(parameter)["has_standing_gradient"] = True
+
+
+def has_gradient(parameter: Tensor) -> bool:
+    return hasattr(parameter, "has_standing_gradient")
