@@ -67,6 +67,8 @@ def assert_demo_runs(home, *, kernels):
     assert ("PyTorch alone" in run(dragoman, "--version", cwd=home)) != kernels
     assert "good morning" in run(dragoman, "demo", "--out", "model", cwd=home).lower()
     assert (home / "model/model.safetensors").exists()
+    # The page's scripts and styles are files of the package, which a build could leave out.
+    assert "light-dark(" in run(dragoman, "inspect", "model", "早上好", "-o", "-", cwd=home)
 
 
 def test_a_wheel_built_from_the_source_archive_runs_the_demo(source, home):
