@@ -149,10 +149,7 @@ void each_head(const Attention& a, std::initializer_list<Matrix> by_query, std::
     }
   };
   Chores chores(count, 16, a.heads);
-  share_out(count, 16, [&](int thread, Range share) {
-    chores.take(share, each_of);
-    chores.help(thread, each_of);
-  });
+  chores.share_out([&](int thread, Range) { chores.finish(thread, each_of); });
 }
 
 }  // namespace

@@ -55,10 +55,7 @@ void orthogonalize(Matrix stack, Index count, Matrix steps) {
   const Index rows = stack.rows / count;
   const auto work = [=](Range one) { iterate(stack.rows_in({one.begin * rows, one.end * rows}), steps); };
   Chores chores(count, 1, 1);
-  share_out(count, 1, [&](int thread, Range share) {
-    chores.take(share, work);
-    chores.help(thread, work);
-  });
+  chores.share_out([&](int thread, Range) { chores.finish(thread, work); });
 }
 
 }  // namespace dragoman

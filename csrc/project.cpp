@@ -27,18 +27,16 @@ Matrix through_relu(Matrix d_y, Matrix y, Buffer& memory) {
 
 void project(Matrix x, const std::vector<Projection>& projections, bool relu) {
   Chores chores(x.rows, kLeastRows, kChoreRows);
-  share_out(x.rows, kLeastRows, [&](int thread, Range share) {
+  chores.share_out([&](int thread, Range) {
     thread_local std::vector<Right> weights;
     thread_local Left tokens;
     weights.resize(std::max(weights.size(), projections.size()));
     for (std::size_t i = 0; i < projections.size(); ++i) weights[i].rows_of(projections[i].weight);
-    const auto work = [&](Range block) {
+    chores.finish(thread, [&](Range block) {
       tokens.rows_of(x.rows_in(block));
       for (std::size_t i = 0; i < projections.size(); ++i)
         multiply(tokens, weights[i], projections[i].y.rows_in(block), projections[i].bias, relu ? 0 : -kInfinity);
-    };
-    chores.take(share, work);
-    chores.help(thread, work);
+    });
   });
 }
 
@@ -48,7 +46,7 @@ void project_backward(Matrix x, const std::vector<ProjectionGradient>& projectio
   Totals totals(gradients, Totals::kFromWhatTheyHold);
   Chores chores(x.rows, kLeastRows, kChoreRows);  // d_x alone: the other gradients are sums
 
-  share_out(x.rows, kLeastRows, [&](int thread, Range share) {
+  chores.share_out([&](int thread, Range share) {
     thread_local std::vector<Right> weights;
     thread_local Right inputs;
     thread_local Left left;
@@ -86,7 +84,7 @@ void project_backward(Matrix x, const std::vector<ProjectionGradient>& projectio
       }
       chores.take(block, pass_back);
     });
-    chores.help(thread, [&](Range rows) {
+    chores.finish(thread, [&](Range rows) {
       hold(rows);
       pass_back(rows);
     });

@@ -57,11 +57,17 @@ void each_block(Range range, Index size, Work work) {
 }
 
 // Cores differ in speed, so a thread that has done its share takes blocks from the ends of the others'.
-// Only for work that gives the same bits on any thread. `count` and `least_each` are those given to share_out.
+// Only for work that gives the same bits on any thread.
 class Chores {
  public:
   Chores(Index count, Index least_each, Index size)
-      : threads_(threads_for(count, least_each)), size_(size), taken_(count) {}
+      : least_each_(least_each), size_(size), threads_(threads_for(count, least_each)), taken_(count) {}
+
+  // Calls work(thread, share) on each thread, which should end with `finish`.
+  template <class Work>
+  void share_out(Work work) {
+    dragoman::share_out(taken_.size(), least_each_, work);
+  }
 
   // Calls work(block) for what nobody has taken of a range, which must begin where a block of its share does.
   template <class Work>
@@ -71,9 +77,10 @@ class Chores {
     });
   }
 
-  // The same for the other threads' shares, from the back.
+  // The same for the thread's own share, and then for the others', from the back.
   template <class Work>
-  void help(int thread, Work work) {
+  void finish(int thread, Work work) {
+    take(share_of(taken_.size(), thread, threads_), work);
     for (int other = 1; other < threads_; ++other) {
       const Range share = share_of(taken_.size(), (thread + other) % threads_, threads_);
       for (Index begin = share.begin + round_up(share.size(), size_) - size_; begin >= share.begin; begin -= size_)
@@ -82,8 +89,8 @@ class Chores {
   }
 
  private:
+  Index least_each_, size_;
   int threads_;
-  Index size_;
   std::vector<std::atomic<bool>> taken_;  // by a block's first item
 };
 
