@@ -1,6 +1,6 @@
 """From numbers to verdicts. A claim holds if every seed supports it, and does not hold if none does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -71,6 +71,11 @@ def provided(control: Finding, *findings: Finding) -> list[Finding]:
 def learnt(model: str, shares: ArrayLike) -> Finding:
     """The usual control: this model gets at least half right."""
     return Claim("it learns", f"the share that {model} got right", ".0%").within(shares, low=0.5)
+
+
+def best_learnt(shares: Iterable[NDArray[np.float64]]) -> Finding:
+    """The control where no variant is sure to learn: under each seed, one of them does."""
+    return learnt("the best model", np.max(list(shares), axis=0))
 
 
 def sentences(findings: Sequence[Finding], seeds: int) -> list[str]:

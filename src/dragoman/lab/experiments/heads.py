@@ -1,11 +1,10 @@
 """The same matrices, cut into one, two, four or eight heads."""
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from dragoman.lab import figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
-from dragoman.lab.verdict import Claim, Finding, learnt, provided
+from dragoman.lab.verdict import Claim, Finding, best_learnt, provided
 
 _COUNTS = {"1 head": 1, "2 heads": 2, "4 heads": 4, "8 heads": 8}
 _RECIPE = Recipe(tasks.grammar, steps=300)
@@ -27,7 +26,7 @@ def judge(numbers: Numbers) -> list[Finding]:
     several = Claim("with the same parameters, four heads learn better than one", "the share of exact outputs", ".1%")
     more = Claim("eight learn better than four", "that share", ".1%")
     return provided(
-        learnt("the best model", np.max(list(exact.values()), axis=0)),
+        best_learnt(exact.values()),
         several.higher(exact["4 heads"], exact["1 head"], "with one"),
         more.higher(exact["8 heads"], exact["4 heads"], "with four"),
     )

@@ -1,13 +1,12 @@
 """Attention with nothing to learn in it, against attention with W^Q, W^K and W^V. All have one head."""
 
-import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from dragoman.lab import ablations, figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial
-from dragoman.lab.verdict import Claim, Finding, learnt, provided
+from dragoman.lab.verdict import Claim, Finding, best_learnt, provided
 
 LEARNT, BARE, SCALED = "learnt Q, K, V", "softmax(X Xᵀ) X", "softmax(X Xᵀ / √d) X"
 _RECIPE = Recipe(tasks.grammar, 400, {"heads": 1})
@@ -31,7 +30,7 @@ def judge(numbers: Numbers) -> list[Finding]:
     return [
         inward.within(own[BARE], low=0.5),
         *provided(
-            learnt("the best model", np.max(list(exact.values()), axis=0)),
+            best_learnt(exact.values()),
             better.higher(exact[LEARNT], exact[BARE], "without them"),
             scaled.higher(exact[LEARNT], exact[SCALED], "without them"),
         ),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from dragoman.lab import figures, tasks
 from dragoman.lab.bench import TEXTBOOK, Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial
-from dragoman.lab.verdict import Claim, Finding, learnt, provided
+from dragoman.lab.verdict import Claim, Finding, best_learnt, provided
 from dragoman.schedule import warmup_rate
 
 WARM, COLD = "with warm-up", "without"
@@ -35,7 +35,7 @@ def judge(numbers: Numbers) -> list[Finding]:
     helps = Claim("at a high rate, post-norm learns better with warm-up", "the loss on unseen pairs", ".2f")
     also = Claim("it does at a low rate too", "that loss", ".2f")
     return provided(
-        learnt("the best model", np.max([row for peak in _PEAKS for row in numbers[peak]["right"].values()], axis=0)),
+        best_learnt(row for peak in _PEAKS for row in numbers[peak]["right"].values()),
         helps.lower(high[WARM], high[COLD], "without"),
         also.lower(low[WARM], low[COLD], "without"),
     )

@@ -6,12 +6,11 @@ have one length, so that no time goes on padding.
 
 import typing
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from dragoman.lab import ablations, figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
-from dragoman.lab.verdict import Claim, Finding, learnt, provided
+from dragoman.lab.verdict import Claim, Finding, best_learnt, provided
 from dragoman.settings import Score
 
 _RECIPE = Recipe(tasks.sorting(50, 11, 11), 250, {"encoder_layers": 1}, ablations.without_fused_attention)
@@ -31,7 +30,7 @@ def judge(numbers: Numbers) -> list[Finding]:
     quicker = Claim("it is quicker than the perceptron", "the time of a step in milliseconds", ".1f")
     return [
         *provided(
-            learnt("the best model", np.max(list(exact.values()), axis=0)),
+            best_learnt(exact.values()),
             alike.within(exact["scaled_dot"] - exact["additive"], -0.03, 0.03),
             scaled.higher(exact["scaled_dot"], exact["dot"], "unscaled"),
         ),
