@@ -210,6 +210,8 @@ def test_evaluate_reports_scores_signatures_and_a_verdict(run, model):
     assert status == 0
     assert f"100.00 ± 0.00   {result['chrf']['signature']}" in output
     assert output.count("p = 1.0000: no significant difference") == 2
+    for label, field in (("WER", "wer"), ("CER", "cer"), ("ROUGE-1", "rouge1"), ("ROUGE-L", "rougeL")):
+        assert output.count(f"{label:12}{result[field]:6.2f}") == 2
 
 
 def test_json_has_null_for_what_is_not_finite():

@@ -1,6 +1,9 @@
+import math
+
 import pytest
 
 import dragoman
+from dragoman.evaluation import Comparison, Evaluation
 from dragoman.text.tokenizer import EOS
 
 from .fakes import logits, tokenizer, translator
@@ -40,6 +43,23 @@ def test_a_model_does_not_differ_from_itself_but_beats_a_bad_one(write):
     worse = dragoman.evaluate(translator(), corpus, against=mumbler(), beam=1).against
     assert (worse.differing, worse.exact_match) == (12, 0)
     assert max(worse.bleu_p, worse.chrf_p) < 0.005
+
+
+def test_each_model_gets_its_own_error_rates_and_rouge(write):
+    result = dragoman.evaluate(translator(), write([("kite no red", "no red kite go")]), against=mumbler(), beam=1)
+    for scores, expected in (
+        (result, (75, 600 / 7, 40, 400 / 7)),
+        (result.against, (75, 40, 0, 40)),
+    ):
+        assert (scores.wer, scores.rouge1, scores.rouge2, scores.rougeL) == pytest.approx(expected)
+    assert result.against.cer == pytest.approx(100 * 12 / 14)
+
+
+def test_results_can_be_built_without_error_rates_and_rouge():
+    measure = dragoman.metrics.Measure(1, 0, "")
+    result = Evaluation(1, 5, measure, measure, 0, Comparison(measure, measure, 0, 1, 1, 7), ("note",))
+    assert (result.notes, result.against.differing) == (("note",), 7)
+    assert math.isnan(result.wer)
 
 
 def test_the_tokeniser_follows_the_model_or_the_references_unless_named(write):

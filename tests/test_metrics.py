@@ -1,9 +1,15 @@
 import random
+import subprocess
+import sys
+import unicodedata
 
+import jiwer
 import pytest
 import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
 from sacrebleu.significance import PairedTest
 
 from dragoman import DragomanError, metrics
@@ -99,8 +105,9 @@ def test_the_paired_test_agrees_with_sacrebleus_where_there_are_no_ties(share):
     assert (p < 0.001) == (share == 0.6)
 
 
-@pytest.mark.parametrize("metric", [metrics.bleu, metrics.chrf, metrics.exact_match])
-def test_misshapen_arguments_are_refused(metric):
+@pytest.mark.parametrize("name", ["bleu", "chrf", "exact_match", "word_error_rate", "character_error_rate", "rouge"])
+def test_misshapen_arguments_are_refused(name):
+    metric = getattr(metrics, name)
     with pytest.raises(DragomanError, match="3 hypotheses and 4 references"):
         metric(["a"] * 3, ["a"] * 4)
     with pytest.raises(DragomanError, match="at least one"):
@@ -113,3 +120,66 @@ def test_counting_every_order_puts_a_lone_full_stop_below_a_weak_translation():
     references, stops, weak = ["我今天不想去。"], ["。"], ["他们明天很忙碌。"]
     assert metrics.chrf(stops, references) > metrics.chrf(weak, references)
     assert metrics.chrf(stops, references, every_order=True) < metrics.chrf(weak, references, every_order=True)
+
+
+@given(st.lists(st.tuples(st.text("aAb .", max_size=20), st.text("aAb .", max_size=20)), min_size=1, max_size=5))
+def test_error_rates_are_jiwers_and_rouge_is_rouge_scores(pairs):
+    hypotheses, references = zip(*pairs, strict=True)
+    theirs = list(references), list(hypotheses)
+    assert metrics.word_error_rate(hypotheses, references) == pytest.approx(100 * jiwer.wer(*theirs))
+    assert metrics.character_error_rate(hypotheses, references) == pytest.approx(100 * jiwer.cer(*theirs))
+    scorer = RougeScorer(metrics.Rouge._fields, tokenizer=DefaultTokenizer())
+    for name, score in metrics.rouge(hypotheses, references)._asdict().items():
+        assert score == pytest.approx(100 * sum(scorer.score(r, h)[name].fmeasure for h, r in pairs) / len(pairs))
+
+
+def test_an_error_rate_pools_the_whole_corpus():
+    references = ["go"] * 600 + ["the red kite flies"] * 100
+    assert metrics.word_error_rate(["no"] * 600 + references[600:], references) == 60
+
+
+def test_a_blank_output_is_all_errors_and_a_long_one_more_than_all():
+    assert metrics.word_error_rate([""], ["go on"]) == metrics.character_error_rate([" "], ["go on"]) == 100
+    assert metrics.word_error_rate(["no no no", "no"], ["go", ""]) == 400
+    assert metrics.word_error_rate([""], [""]) == 0
+    assert metrics.rouge(["", "go on", "…"], ["go on", "", "…"]) == (0, 0, 0)
+
+
+@given(st.text(st.characters(codec="ascii")))
+def test_rouge_cuts_ascii_as_rouge_score_does(text):
+    assert metrics.rouge_words(text) == DefaultTokenizer().tokenize(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Кошка спит, у окна.", "кошка спит у окна"),
+        (unicodedata.normalize("NFD", "Über Äpfel"), "über äpfel"),
+        ("बिल्ली सो रही है।", "बिल्ली सो रही है"),
+        ("我用Linux写。", "我 用 linux 写"),
+        ("猫は・ネコ", "猫 は ネ コ"),
+        ("แมวนอน", "แ ม ว น อ น"),
+    ],
+)
+def test_rouge_reads_every_script(text, words):
+    assert metrics.rouge_words(text) == words.split()
+    assert metrics.rouge([text], [words]) == (100, 100, 100)
+
+
+def test_very_long_lines_are_scored_whole():
+    words = [f"w{number}" for number in range(20_000)]
+    hypotheses, references = [" ".join(words[5000:] + words[:5000])], [" ".join(words)]
+    assert metrics.rouge(hypotheses, references) == pytest.approx((100, 100, 75), abs=0.01)
+    assert metrics.word_error_rate(hypotheses, references) == 50
+
+
+def test_only_rouge_waits_for_nltk_and_it_leaves_logging_alone():
+    script = """
+import logging, sys
+from dragoman import metrics
+metrics.word_error_rate(["a"], ["a"])
+assert "nltk" not in sys.modules
+metrics.rouge(["a"], ["a"])
+assert not logging.root.handlers
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,5 +1,6 @@
 """How well a model translates a test corpus, and whether it differs from another."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,11 +28,16 @@ class Comparison:
     bleu_p: float
     chrf_p: float
     differing: int  # pairs that the two models translate differently
+    wer: float = math.nan
+    cer: float = math.nan
+    rouge1: float = math.nan
+    rouge2: float = math.nan
+    rougeL: float = math.nan
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores run from 0 to 100. `notes` says what a reader of them should know."""
+    """Scores run from 0 to 100; the error rates, `wer` and `cer`, may pass it. `notes` says how to read them."""
 
     pairs: int
     beam: int
@@ -40,6 +46,11 @@ class Evaluation:
     exact_match: float
     against: Comparison | None
     notes: tuple[str, ...]
+    wer: float = math.nan
+    cer: float = math.nan
+    rouge1: float = math.nan
+    rouge2: float = math.nan
+    rougeL: float = math.nan
 
 
 def evaluate(
@@ -103,8 +114,18 @@ def evaluate(
     if against is not None:
         first, second = outputs
         bleu_p, chrf_p = (metrics.paired_test(metric, first, second, references) for metric in (bleu, chrf))
-        comparison = Comparison(*scores[1], bleu_p, chrf_p, sum(map(str.__ne__, first, second)))
-    return Evaluation(len(kept), beam, *scores[0], comparison, tuple(notes))
+        differing = sum(map(str.__ne__, first, second))
+        comparison = Comparison(*scores[1], bleu_p, chrf_p, differing, **_task_scores(second, references))
+    return Evaluation(len(kept), beam, *scores[0], comparison, tuple(notes), **_task_scores(outputs[0], references))
+
+
+def _task_scores(texts: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    """The scores by which transcripts and summaries are judged."""
+    return {
+        "wer": metrics.word_error_rate(texts, references),
+        "cer": metrics.character_error_rate(texts, references),
+        **metrics.rouge(texts, references)._asdict(),
+    }
 
 
 def _translate(

@@ -1,8 +1,15 @@
-"""BLEU and chrF as sacreBLEU computes them, and how far a score or a difference can be trusted."""
+"""Scores as sacreBLEU, jiwer and rouge-score compute them, and how far a score or a difference can be trusted.
+
+jiwer and rouge-score are imported where they are used: the second brings in NLTK, which is slow to load.
+"""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +44,14 @@ class Measure:
     signature: str
 
 
+class Rouge(NamedTuple):
+    """F1 from 0 to 100, of the words, the pairs of neighbouring words, and the longest common subsequence."""
+
+    rouge1: float
+    rouge2: float
+    rougeL: float
+
+
 def bleu(hypotheses: Sequence[str], references: Sequence[str], lang: str | None = None) -> float:
     """Corpus BLEU, with the tokeniser that suits the target language."""
     metric = bleu_metric(choose_tokenizer(references, lang))
@@ -57,6 +72,41 @@ def exact_match(hypotheses: Sequence[str], references: Sequence[str]) -> float:
     """The percentage of hypotheses that equal their reference, spaces at either end aside."""
     _check(hypotheses, references)
     return 100 * sum(h.strip() == r.strip() for h, r in zip(hypotheses, references, strict=True)) / len(references)
+
+
+def word_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float:
+    """Words replaced, dropped or added, for every 100 in the references. It passes 100 if enough are added."""
+    import jiwer
+
+    return _error_rate(jiwer.process_words, hypotheses, references)
+
+
+def character_error_rate(hypotheses: Sequence[str], references: Sequence[str]) -> float:
+    """The same for characters, among them the spaces between words."""
+    import jiwer
+
+    return _error_rate(jiwer.process_characters, hypotheses, references)
+
+
+def rouge(hypotheses: Sequence[str], references: Sequence[str]) -> Rouge:
+    """The mean over the pairs, with no stemming. A pair scores 0 if either side has no word."""
+    from rouge_score.rouge_scorer import RougeScorer
+
+    _check(hypotheses, references)
+    scorer = RougeScorer(["rouge1", "rouge2"], tokenizer=SimpleNamespace(tokenize=rouge_words))
+    scores = []
+    for hypothesis, reference in zip(hypotheses, references, strict=True):
+        ngrams = scorer.score(reference, hypothesis)
+        scores.append((ngrams["rouge1"].fmeasure, ngrams["rouge2"].fmeasure, _rouge_l(hypothesis, reference)))
+    return Rouge(*(100 * np.mean(scores, axis=0)).tolist())
+
+
+def rouge_words(text: str) -> list[str]:
+    """Lowercased runs of letters, marks and digits; in a script without spaces, each of them alone.
+
+    On ASCII these are the tokens of rouge-score, which drops every other letter.
+    """
+    return "".join(map(_set_apart, unicodedata.normalize("NFC", text.lower()))).split()
 
 
 def choose_tokenizer(references: Sequence[str], lang: str | None = None) -> str:
@@ -107,11 +157,41 @@ def paired_test(metric: Metric, first: Sequence[str], second: Sequence[str], ref
     return (as_wide + 1) / (_TRIALS + 1)
 
 
+def _error_rate(align: Callable[..., Any], hypotheses: Sequence[str], references: Sequence[str]) -> float:
+    """If every reference is blank, each error counts 100, as in jiwer."""
+    errors = length = 0
+    for some_hypotheses, their_references in _slices(hypotheses, references):
+        counts = align(their_references, some_hypotheses)
+        errors += counts.substitutions + counts.deletions + counts.insertions
+        length += counts.substitutions + counts.deletions + counts.hits
+    return 100 * errors / max(length, 1)
+
+
+def _rouge_l(hypothesis: str, reference: str) -> float:
+    """rouge-score's figure. It fills a table of every word against every word in Python, which a long line stalls."""
+    from rapidfuzz.distance import LCSseq
+
+    first, second = rouge_words(hypothesis), rouge_words(reference)
+    return 2 * LCSseq.similarity(first, second) / max(len(first) + len(second), 1)
+
+
+@cache
+def _set_apart(character: str) -> str:
+    if unicodedata.category(character)[0] not in "LMN":
+        return " "
+    return f" {character} " if _HAN.match(character) or _UNSPACED.match(character) else character
+
+
 def _statistics(metric: Metric, hypotheses: Sequence[str], references: Sequence[str]) -> NDArray[np.int64]:
-    """[sentences, counts]. In slices, because sacreBLEU keeps the n-grams of every reference it is given."""
+    """[sentences, counts]"""
+    return np.concatenate([metric._extract_corpus_statistics(h, [r]) for h, r in _slices(hypotheses, references)])
+
+
+def _slices(hypotheses: Sequence[str], references: Sequence[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """sacreBLEU keeps the n-grams of every reference that it is given, and jiwer every alignment."""
     _check(hypotheses, references)
-    slices = (slice(start, start + 500) for start in range(0, len(references), 500))
-    return np.concatenate([metric._extract_corpus_statistics(hypotheses[s], [references[s]]) for s in slices])
+    for start in range(0, len(references), 500):
+        yield list(hypotheses[start : start + 500]), list(references[start : start + 500])
 
 
 def _score(metric: Metric, counts: NDArray[np.int64]) -> float:

@@ -36,7 +36,7 @@ def evaluate(
     threads: Threads = None,
     device: Device = "cpu",
 ) -> None:
-    """Measure BLEU, chrF and exact match on a test corpus."""
+    """Measure BLEU, chrF, exact match, error rates and ROUGE on a test corpus."""
     with busy("Evaluating"):
         result = dragoman.evaluate(
             model,
@@ -70,6 +70,10 @@ def _scores(result: "Evaluation | Comparison") -> Iterator[str]:
     for name, measure in (("BLEU", result.bleu), ("chrF", result.chrf)):
         yield f"{name:12}{measure.score:6.2f} ± {measure.margin:<5.2f}  {measure.signature}"
     yield f"Exact match {result.exact_match:6.2f}%"
+    yield f"WER         {result.wer:6.2f}%"
+    yield f"CER         {result.cer:6.2f}%"
+    for name, score in (("ROUGE-1", result.rouge1), ("ROUGE-2", result.rouge2), ("ROUGE-L", result.rougeL)):
+        yield f"{name:12}{score:6.2f}"
 
 
 def _verdict(name: str, gap: float, p: float) -> str:
