@@ -115,17 +115,14 @@ def evaluate(
         first, second = outputs
         bleu_p, chrf_p = (metrics.paired_test(metric, first, second, references) for metric in (bleu, chrf))
         differing = sum(map(str.__ne__, first, second))
-        comparison = Comparison(*scores[1], bleu_p, chrf_p, differing, **_task_scores(second, references))
-    return Evaluation(len(kept), beam, *scores[0], comparison, tuple(notes), **_task_scores(outputs[0], references))
+        comparison = Comparison(*scores[1], bleu_p, chrf_p, differing, *_task_scores(second, references))
+    return Evaluation(len(kept), beam, *scores[0], comparison, tuple(notes), *_task_scores(outputs[0], references))
 
 
-def _task_scores(texts: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """The scores by which transcripts and summaries are judged."""
-    return {
-        "wer": metrics.word_error_rate(texts, references),
-        "cer": metrics.character_error_rate(texts, references),
-        **metrics.rouge(texts, references)._asdict(),
-    }
+def _task_scores(texts: Sequence[str], references: Sequence[str]) -> tuple[float, float, float, float, float]:
+    """The error rates and ROUGE, by which transcripts and summaries are judged."""
+    wer, cer = metrics.word_error_rate(texts, references), metrics.character_error_rate(texts, references)
+    return wer, cer, *metrics.rouge(texts, references)
 
 
 def _translate(
