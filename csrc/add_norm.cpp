@@ -1,4 +1,4 @@
-// Residual, dropout and LayerNorm in one visit to each row. No mask is stored: both passes compute it.
+// Residual, dropout and norm in one visit to each row. No mask is stored: both passes compute it.
 #include <cmath>
 
 #include "kernels.h"
@@ -40,15 +40,15 @@ struct Moments {
   float mean, inverse_deviation;
 };
 
-[[gnu::always_inline]] inline Moments moments(const float* row, Index width, float epsilon) {
+[[gnu::always_inline]] inline Moments moments(const float* row, Index width, const Norm& norm) {
   Floats total = {}, squares = {};
-  each_vector(width, [&](Index i, auto lanes) { total += lanes.load(row + i); });
+  if (norm.centred) each_vector(width, [&](Index i, auto lanes) { total += lanes.load(row + i); });
   const float mean = sum(total) / width;
   each_vector(width, [&](Index i, auto lanes) {
     const Floats centred = lanes.load(row + i, mean) - mean;
     squares += centred * centred;
   });
-  return {mean, 1 / std::sqrt(sum(squares) / width + epsilon)};
+  return {mean, 1 / std::sqrt(sum(squares) / width + norm.epsilon)};
 }
 
 }  // namespace
@@ -66,9 +66,9 @@ void add_norm(Matrix x, Matrix update, Dropout dropout, Norm norm, Matrix total,
         });
       }
       if (normed) {
-        each_vector(width, [=, out = normed[row], m = moments(sums, width, norm.epsilon)](Index i, auto lanes) {
+        each_vector(width, [=, out = normed[row], m = moments(sums, width, norm)](Index i, auto lanes) {
           const Floats standard = (lanes.load(sums + i) - m.mean) * m.inverse_deviation;
-          lanes.store(out + i, standard * lanes.load(gain + i) + lanes.load(bias + i));
+          lanes.store(out + i, standard * lanes.load(gain + i) + (bias ? lanes.load(bias + i) : Floats{}));
         });
       }
     }
@@ -88,7 +88,7 @@ void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total,
         const float *sums = total[row], *d_y = d_normed[row], *gain = norm.gain.data;
         const float* bypass = d_total ? d_total[row] : nullptr;
         float *gains = mine[0].data, *biases = mine[1].data;
-        const Moments m = moments(sums, width, norm.epsilon);
+        const Moments m = moments(sums, width, norm);
         Floats g_total = {}, gz_total = {};
         each_vector(width, [&](Index i, auto lanes) {
           const Floats z = (lanes.load(sums + i) - m.mean) * m.inverse_deviation, d = lanes.load(d_y + i);
@@ -96,9 +96,10 @@ void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total,
           g_total += g;
           gz_total += g * z;
           lanes.store(gains + i, lanes.load(gains + i) + d * z);
-          lanes.store(biases + i, lanes.load(biases + i) + d);
+          if (norm.centred) lanes.store(biases + i, lanes.load(biases + i) + d);
         });
-        each_vector(width, [=, g_mean = sum(g_total) / width, gz_mean = sum(gz_total) / width](Index i, auto lanes) {
+        const float g_mean = norm.centred ? sum(g_total) / width : 0, gz_mean = sum(gz_total) / width;
+        each_vector(width, [=](Index i, auto lanes) {
           const Floats z = (lanes.load(sums + i) - m.mean) * m.inverse_deviation;
           const Floats d = (lanes.load(d_y + i) * lanes.load(gain + i) - g_mean - z * gz_mean) * m.inverse_deviation;
           lanes.store(out + i, bypass ? d + lanes.load(bypass + i) : d);

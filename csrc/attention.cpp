@@ -1,7 +1,6 @@
 // Attention over packed sequences, in fp32, one head of one sentence at a time.
 // Scores are held as [key][query], so the softmax runs down the lanes and never across a vector.
 // The backward pass computes the weights again, which is cheaper than keeping them.
-#include <cmath>
 #include <initializer_list>
 
 #include "kernels.h"
@@ -82,17 +81,27 @@ Matrix dot_products(Matrix keys, Matrix queries, Buffer& memory) {
   return products;
 }
 
-// softmax(q k^T / sqrt(d_k)), transposed.
-Matrix attention_weights(Matrix q, Matrix k, bool causal) {
-  thread_local Buffer memory;
+// The part of a row of biases that these queries use: query i finds key j's at [i + (keys - 1 - j)].
+float* distances(Matrix biases, Index row, Index queries) { return biases[row] + biases.columns / 2 + 1 - queries; }
+
+// softmax(scale q k^T + bias), transposed.
+Matrix attention_weights(const Attention& a, Matrix q, Matrix k, Index head) {
+  thread_local Buffer memory, bias_memory;
   const Matrix scores = dot_products(k, q, memory);
-  const float scale = 1 / std::sqrt(float(q.columns));
+  const float scale = a.scale;
+  const bool causal = a.causal;
+  float* bias = nullptr;
+  if (a.bias) {  // a copy, since the lanes past the last query read on
+    bias = bias_memory.take<float>(scores.columns + k.rows);
+    std::copy_n(distances(a.bias, head, q.rows), q.rows + k.rows - 1, bias);
+  }
   for (Index first = 0; first < scores.columns; first += kLanes) {
     const Index visible = causal ? std::min(k.rows, first + kLanes) : k.rows;
     const Words queries = lane_numbers() + std::uint32_t(first);
     Floats top = splat(-kInfinity), total = {};
     for (Index key = 0; key < visible; ++key) {
       Floats score = load(scores[key] + first) * scale;
+      if (bias) score += load(bias + first + (k.rows - 1 - key));
       if (causal) score = queries < std::uint32_t(key) ? splat(-kInfinity) : score;
       store(scores[key] + first, score);
       top = at_least(top, score);
@@ -121,6 +130,7 @@ void softmax_backward(Matrix weights, Matrix gradient, float scale) {
 
 // One head of one sequence: cuts its part out of a matrix with a row for each query, or for each key.
 struct Head {
+  Index item;  // sequence * heads + head
   Range queries, keys, columns;
   Matrix of_queries(Matrix m) const { return m.rows_in(queries).columns_in(columns); }
   Matrix of_keys(Matrix m) const { return m.rows_in(keys).columns_in(columns); }
@@ -133,7 +143,8 @@ void each_head(const Attention& a, std::initializer_list<Matrix> by_query, std::
   const Index width = a.q.columns / a.heads;
   const auto head = [&](Index item) {
     const Index i = item / a.heads, column = item % a.heads * width;
-    return Head{{a.query_offsets[i], a.query_offsets[i + 1]},
+    return Head{item,
+                {a.query_offsets[i], a.query_offsets[i + 1]},
                 {a.key_offsets[i], a.key_offsets[i + 1]},
                 {column, column + width}};
   };
@@ -157,19 +168,25 @@ void each_head(const Attention& a, std::initializer_list<Matrix> by_query, std::
 void attend(const Attention& a, Matrix y) {
   each_head(a, {a.q, y}, {a.k, a.v}, [&](const Head& head) {
     if (!head.queries.size()) return;
-    const Matrix weights = attention_weights(head.of_queries(a.q), head.of_keys(a.k), a.causal);
+    const Matrix weights = attention_weights(a, head.of_queries(a.q), head.of_keys(a.k), head.item % a.heads);
     small_product(transposed(weights), head.of_keys(a.v), head.of_queries(y));
   });
 }
 
-void attend_backward(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v) {
+void attend_backward(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias) {
+  d_bias.clear();
   each_head(a, {a.q, d_y, d_q}, {a.k, a.v, d_k, d_v}, [&](const Head& head) {
     if (!head.queries.size()) return head.of_keys(d_k).clear(), head.of_keys(d_v).clear();
     thread_local Buffer memory;
     const Matrix q = head.of_queries(a.q), k = head.of_keys(a.k), d_out = head.of_queries(d_y);
-    const Matrix weights = attention_weights(q, k, a.causal);
+    const Matrix weights = attention_weights(a, q, k, head.item % a.heads);
     const Matrix d_scores = dot_products(head.of_keys(a.v), d_out, memory);
-    softmax_backward(weights, d_scores, 1 / std::sqrt(float(q.columns)));
+    softmax_backward(weights, d_scores, a.scale);
+    if (d_bias) {
+      float* sums = distances(d_bias, head.item, q.rows);
+      for (Index key = 0; key < k.rows; ++key) add_to(sums + (k.rows - 1 - key), d_scores[key], q.rows);
+      for (Index i = 0; i < q.rows + k.rows - 1; ++i) sums[i] /= a.scale;
+    }
     small_product(plain(weights), d_out, head.of_keys(d_v));
     small_product(plain(d_scores), q, head.of_keys(d_k));
     small_product(transposed(d_scores), k, head.of_queries(d_q));

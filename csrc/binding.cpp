@@ -35,6 +35,7 @@ Matrix matrix(const Tensor& tensor, Index rows = kAny, Index columns = kAny) {
 }
 
 Matrix like(const Tensor& tensor, Matrix other) { return matrix(tensor, other.rows, other.columns); }
+Matrix row_or_absent(const Tensor& tensor, Index columns) { return tensor ? matrix(tensor, 1, columns) : Matrix{}; }
 Matrix like_or_absent(const Tensor& tensor, Matrix other) { return tensor ? like(tensor, other) : Matrix{}; }
 
 const Index* offsets(const Indices& array, Index sequences, Index rows) {
@@ -45,11 +46,19 @@ const Index* offsets(const Indices& array, Index sequences, Index rows) {
   return values;
 }
 
-Attention attention(Tensor q_, Tensor k_, Tensor v_, Indices queries, Indices keys, Index heads, bool causal) {
+Attention attention(Tensor q_, Tensor k_, Tensor v_, Indices queries, Indices keys, Index heads, bool causal,
+                    double scale, Tensor bias) {
   const Matrix q = matrix(q_), k = matrix(k_, kAny, q.columns);
   const Index n = Index(queries.size()) - 1;
   require(heads > 0 && q.columns % heads == 0, "the heads must divide the width");
-  return {q, k, like(v_, k), offsets(queries, n, q.rows), offsets(keys, n, k.rows), n, heads, causal};
+  require(scale > 0, "the scale must be above 0");
+  const Attention a{q,     k,      like(v_, k),  offsets(queries, n, q.rows),          offsets(keys, n, k.rows), n,
+                    heads, causal, float(scale), bias ? matrix(bias, heads) : Matrix{}};
+  for (Index i = 0; a.bias && i < n; ++i) {
+    const Index longer = std::max(a.query_offsets[i + 1] - a.query_offsets[i], a.key_offsets[i + 1] - a.key_offsets[i]);
+    require(2 * longer - 1 <= a.bias.columns, "the bias must reach every distance");
+  }
+  return a;
 }
 
 Dropout dropout(double rate, std::uint32_t seed) {
@@ -62,7 +71,7 @@ void py_project(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tensor>> tenso
   std::vector<Projection> projections;
   for (const auto& [weight_, bias, y] : tensors) {
     const Matrix weight = matrix(weight_, kAny, x.columns);
-    projections.push_back({weight, matrix(bias, 1, weight.rows), matrix(y, x.rows, weight.rows)});
+    projections.push_back({weight, row_or_absent(bias, weight.rows), matrix(y, x.rows, weight.rows)});
   }
   project(x, projections, relu);
 }
@@ -74,27 +83,30 @@ void py_project_backward(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tenso
   for (const auto& [weight_, relu_y, d_y_, d_weight, d_bias] : tensors) {
     const Matrix weight = matrix(weight_, kAny, x.columns), d_y = matrix(d_y_, x.rows, weight.rows);
     projections.push_back(
-        {weight, like_or_absent(relu_y, d_y), d_y, like(d_weight, weight), matrix(d_bias, 1, weight.rows)});
+        {weight, like_or_absent(relu_y, d_y), d_y, like(d_weight, weight), row_or_absent(d_bias, weight.rows)});
   }
   project_backward(x, projections, like(d_x, x));
 }
 
-void py_attend(Tensor q, Tensor k, Tensor v, Indices queries, Indices keys, Index heads, bool causal, Tensor y) {
-  const Attention a = attention(q, k, v, queries, keys, heads, causal);
+void py_attend(Tensor q, Tensor k, Tensor v, Indices queries, Indices keys, Index heads, bool causal, double scale,
+               Tensor bias, Tensor y) {
+  const Attention a = attention(q, k, v, queries, keys, heads, causal, scale, bias);
   attend(a, like(y, a.q));
 }
 
 void py_attend_backward(Tensor q, Tensor k, Tensor v, Indices queries, Indices keys, Index heads, bool causal,
-                        Tensor d_y, Tensor d_q, Tensor d_k, Tensor d_v) {
-  const Attention a = attention(q, k, v, queries, keys, heads, causal);
-  attend_backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k));
+                        double scale, Tensor bias, Tensor d_y, Tensor d_q, Tensor d_k, Tensor d_v, Tensor d_bias) {
+  const Attention a = attention(q, k, v, queries, keys, heads, causal, scale, bias);
+  attend_backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k),
+                  a.bias ? matrix(d_bias, a.sequences * heads, a.bias.columns) : Matrix{});
 }
 
 void py_add_norm(Tensor x, Tensor update, double rate, std::uint32_t seed, Tensor gain, Tensor bias, double epsilon,
                  Tensor total_, Tensor normed_) {
   const Matrix total = matrix(total_), normed = like_or_absent(normed_, total);
   const Norm norm =
-      normed ? Norm{matrix(gain, 1, total.columns), matrix(bias, 1, total.columns), float(epsilon)} : Norm{};
+      normed ? Norm{matrix(gain, 1, total.columns), row_or_absent(bias, total.columns), float(epsilon), bool(bias)}
+             : Norm{};
   add_norm(like_or_absent(x, total), like_or_absent(update, total), dropout(rate, seed), norm, total, normed);
 }
 
@@ -104,9 +116,10 @@ void py_add_norm_backward(Tensor total, double rate, std::uint32_t seed, Tensor 
   const auto for_norm = [&](const Tensor& tensor, Index rows) {
     return d_normed ? matrix(tensor, rows, d_x.columns) : Matrix{};
   };
-  add_norm_backward(for_norm(total, d_x.rows), dropout(rate, seed), {for_norm(gain, 1), {}, float(epsilon)},
-                    like_or_absent(d_total, d_x), for_norm(d_normed, d_x.rows), d_x, like_or_absent(d_update, d_x),
-                    for_norm(d_gain, 1), for_norm(d_bias, 1));
+  const Norm norm{for_norm(gain, 1), {}, float(epsilon), bool(d_bias)};
+  add_norm_backward(for_norm(total, d_x.rows), dropout(rate, seed), norm, like_or_absent(d_total, d_x),
+                    for_norm(d_normed, d_x.rows), d_x, like_or_absent(d_update, d_x), for_norm(d_gain, 1),
+                    row_or_absent(d_bias, d_x.columns));
 }
 
 double py_projected_loss(Tensor x_, Tensor weight_, Tensor bias_, Indices labels, Tensor spread, double smoothing,

@@ -6,7 +6,7 @@
 
 namespace dragoman {
 
-// y = x weight^T + bias, for several projections of one x.
+// y = x weight^T + bias, for several projections of one x. A bias may be absent.
 struct Projection {
   Matrix weight, bias, y;
 };
@@ -16,17 +16,21 @@ struct ProjectionGradient {
 void project(Matrix x, const std::vector<Projection>& projections, bool relu);
 void project_backward(Matrix x, const std::vector<ProjectionGradient>& projections, Matrix d_x);
 
-// Sequence i's queries attend to its keys, head by head.
+// Sequence i's queries attend to its keys, head by head. A score is scale q k^T plus, if there is a bias, the
+// entry of the head's row that lies (query's place - key's place) from its middle. The last query stands at the
+// last key. d_bias has a row for each sequence and head, so that no thread adds to another's.
 struct Attention {
   Matrix q, k, v;
   const Index *query_offsets, *key_offsets;
   Index sequences, heads;
   bool causal;
+  float scale;
+  Matrix bias;
 };
 void attend(const Attention& attention, Matrix y);
-void attend_backward(const Attention& attention, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v);
+void attend_backward(const Attention& attention, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias);
 
-// total = x + dropout(update) and normed = layer_norm(total). The mask is a function of the seed.
+// total = x + dropout(update) and normed = norm(total). The mask is a function of the seed.
 // Either of x and update may be absent, and so may the norm.
 struct Dropout {
   float rate;
@@ -35,6 +39,7 @@ struct Dropout {
 struct Norm {
   Matrix gain, bias;
   float epsilon;
+  bool centred;  // if not, it is RMSNorm, which has no bias
 };
 void add_norm(Matrix x, Matrix update, Dropout dropout, Norm norm, Matrix total, Matrix normed);
 void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total, Matrix d_normed, Matrix d_x,

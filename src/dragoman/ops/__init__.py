@@ -49,16 +49,27 @@ def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Seque
     return (_backend_for_tokens(x) if _TRAINING.get() else pytorch).project(x, layers, relu)
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
-    return _backend(q).attention(q, k, v, queries, keys, heads, causal)
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    queries: Layout,
+    keys: Layout,
+    heads: int,
+    causal: bool,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    return _backend(q).attention(q, k, v, queries, keys, heads, causal, scale, bias)
 
 
 def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
     return _backend_for_tokens(update).add(x, update, dropout)
 
 
-def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
-    return (_backend_for_tokens(x) if isinstance(norm, nn.LayerNorm) else pytorch).add_norm(x, update, dropout, norm)
+def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) -> tuple[Tensor, Tensor]:
+    known = isinstance(norm, nn.RMSNorm) or (isinstance(norm, nn.LayerNorm) and norm.bias is not None)
+    return (_backend_for_tokens(x) if known else pytorch).add_norm(x, update, dropout, norm)
 
 
 def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:

@@ -15,20 +15,34 @@ from dragoman.ops.packed import Layout
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
     parameters = [layer.weight for layer in layers] + [layer.bias for layer in layers]
     # Autograd need not hear of parameters whose gradients the kernel adds to, as long as x makes it call back.
-    direct = x.requires_grad and all(map(standing.has_gradient, parameters))
+    direct = x.requires_grad and all(p is None or standing.has_gradient(p) for p in parameters)
     return _Project.apply(x.contiguous(), relu, _dense(*parameters), *([] if direct else parameters))
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
-    return _Attention.apply(*_dense(q, k, v), (queries.offsets, keys.offsets, heads, causal))
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    queries: Layout,
+    keys: Layout,
+    heads: int,
+    causal: bool,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    scale = scale or (q.shape[1] // heads) ** -0.5
+    return _Attention.apply(*_dense(q, k, v, bias), (queries.offsets, keys.offsets, heads, causal, scale))
 
 
 def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
     return _AddNorm.apply(*_dense(x, update), None, None, dropout, 0.0)[0]
 
 
-def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
-    return _AddNorm.apply(*_dense(x, update), norm.weight, norm.bias, dropout, norm.eps)
+def add_norm(
+    x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm | nn.RMSNorm
+) -> tuple[Tensor, Tensor]:
+    bias = norm.bias if isinstance(norm, nn.LayerNorm) else None  # without one, the kernel takes no mean either
+    return _AddNorm.apply(*_dense(x, update), norm.weight, bias, dropout, norm.eps)
 
 
 def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
@@ -64,7 +78,8 @@ class _Project(Function):
     @staticmethod
     def backward(ctx: Any, *d_ys: Tensor) -> tuple[Tensor | None, ...]:
         (x, *relu_ys), count = ctx.saved_tensors, len(d_ys)
-        d_x, totals = empty_like(x), [torch.zeros_like(p) if ctx.tracked else p.grad for p in ctx.parameters]
+        d_x = empty_like(x)
+        totals = [p if p is None else torch.zeros_like(p) if ctx.tracked else p.grad for p in ctx.parameters]
         projections = zip(ctx.parameters[:count], relu_ys, _dense(*d_ys), totals[:count], totals[count:], strict=True)
         kernels().project_backward(x, list(projections), d_x)
         return d_x, None, None, *(totals if ctx.tracked else [])
@@ -72,19 +87,20 @@ class _Project(Function):
 
 class _Attention(Function):
     @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, shape: tuple[Any, ...]) -> Tensor:
+    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, shape: tuple[Any, ...]) -> Tensor:
         y = empty_like(q)
-        kernels().attend(q, k, v, *shape, y)
-        ctx.save_for_backward(q, k, v)
+        kernels().attend(q, k, v, *shape, bias, y)
+        ctx.save_for_backward(q, k, v, bias)
         ctx.shape = shape
         return y
 
     @staticmethod
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = ctx.saved_tensors
-        gradients = [empty_like(tensor) for tensor in inputs]
-        kernels().attend_backward(*inputs, *ctx.shape, d_y.contiguous(), *gradients)
-        return *gradients, None
+        *inputs, bias = ctx.saved_tensors
+        gradients, sequences = [empty_like(tensor) for tensor in inputs], len(ctx.shape[0]) - 1
+        d_biases = None if bias is None else bias.new_empty(sequences * len(bias), bias.shape[1])
+        kernels().attend_backward(*inputs, *ctx.shape, bias, d_y.contiguous(), *gradients, d_biases)
+        return *gradients, None if d_biases is None else d_biases.view(sequences, *bias.shape).sum(0), None
 
 
 class _AddNorm(Function):
@@ -97,7 +113,7 @@ class _AddNorm(Function):
         total = x if update is None else empty_like(update)
         normed = None if gain is None else empty_like(total)
         kernels().add_norm(x, update, dropout, seed, gain, bias, epsilon, total, normed)
-        ctx.dropout, ctx.epsilon = (dropout, seed), epsilon
+        ctx.dropout, ctx.epsilon, ctx.has_bias = (dropout, seed), epsilon, bias is not None
         ctx.save_for_backward(None if gain is None else total, gain)
         ctx.set_materialize_grads(False)
         return total, normed
@@ -108,7 +124,7 @@ class _AddNorm(Function):
         if d_normed is None:
             d_x, d_gain, d_bias = d_total, None, None
         else:
-            d_x, d_gain, d_bias = empty_like(total), empty_like(gain), empty_like(gain)
+            d_x, d_gain, d_bias = empty_like(total), empty_like(gain), empty_like(gain) if ctx.has_bias else None
         needs_x, needs_update = ctx.needs_input_grad[:2]
         d_update = empty_like(d_x) if needs_update else None
         results = d_x, d_update, d_gain, d_bias

@@ -17,6 +17,7 @@ from dragoman.ops.reference import (
     project,
     projected_loss,
     split_heads,
+    spread_bias,
     visible,
 )
 
@@ -27,10 +28,23 @@ Attend = Callable[[Tensor, Tensor, Tensor, Layout, Layout], Tensor]
 _SHORT = 48  # tokens: padding up to this costs less than another call
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    queries: Layout,
+    keys: Layout,
+    heads: int,
+    causal: bool,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
     def pad_and_attend(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout) -> Tensor:
         q, k, v = split_heads(q, queries, heads), split_heads(k, keys, heads), split_heads(v, keys, heads)
-        return join_heads(functional.scaled_dot_product_attention(q, k, v, visible(queries, keys, causal)), queries)
+        mask = visible(queries, keys, causal)
+        if bias is not None:
+            mask = spread_bias(bias, queries, keys).to(q.dtype).where(mask, -torch.inf)
+        return join_heads(functional.scaled_dot_product_attention(q, k, v, mask, scale=scale), queries)
 
     return in_groups(pad_and_attend, q, k, v, queries, keys, _SHORT)
 

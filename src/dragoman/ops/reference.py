@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -36,19 +37,42 @@ def visible(queries: Layout, keys: Layout, causal: bool) -> Tensor:
     return mask.expand(-1, -1, queries.longest, -1).tril() if causal else mask
 
 
-def attention_weights(q: Tensor, k: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
-    """softmax(Q Kᵀ / √d_k), as [sequences, heads, longest query, longest key]. A query with no keys gets zeros."""
-    q, k = split_heads(q, queries, heads), split_heads(k, keys, heads)
-    scores = q @ k.mT / math.sqrt(q.shape[-1])
+def spread_bias(bias: Tensor, queries: Layout, keys: Layout) -> Tensor:
+    """From a number for each head and distance to one for each score: [sequences, heads, longest query, longest key].
+
+    `bias` is [heads, 2 reach + 1], with the distance 0 in the middle. A distance is the query's position minus the
+    key's, and the last query stands at the last key, as it does in decoding.
+    """
+    first = np.unique(keys.lengths - queries.lengths)
+    first = first if len(first) == 1 else keys.lengths - queries.lengths  # one that is shared broadcasts
+    distances = first[:, None, None] + np.arange(queries.longest)[:, None] - np.arange(keys.longest)
+    places = (distances + bias.shape[1] // 2).clip(0, bias.shape[1] - 1)
+    return bias[:, torch.from_numpy(places).to(bias.device)].transpose(0, 1)
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    queries: Layout,
+    keys: Layout,
+    heads: int,
+    causal: bool,
+    scale: float | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """softmax(scale Q Kᵀ + bias) V for each sequence and head, with the heads side by side.
+
+    The scale is 1 / √d_k unless given. A query with no keys gets zeros.
+    """
+    q, k, v = split_heads(q, queries, heads), split_heads(k, keys, heads), split_heads(v, keys, heads)
+    scores = q @ k.mT * (scale or 1 / math.sqrt(q.shape[-1]))
+    if bias is not None:
+        scores = scores + spread_bias(bias, queries, keys)
     seen = visible(queries, keys, causal)
     # The lowest finite number, since a row of -inf would make the softmax 0 / 0.
-    return scores.masked_fill(~seen, torch.finfo(scores.dtype).min).softmax(-1) * seen
-
-
-def attention(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, heads: int, causal: bool) -> Tensor:
-    """softmax(Q Kᵀ / √d_k) V for each sequence and head, with the heads side by side."""
-    weights = attention_weights(q, k, queries, keys, heads, causal)
-    return join_heads(weights @ split_heads(v, keys, heads), queries)
+    weights = scores.masked_fill(~seen, torch.finfo(scores.dtype).min).softmax(-1) * seen
+    return join_heads(weights @ v, queries)
 
 
 def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
@@ -57,8 +81,8 @@ def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
     return update if x is None else x + update
 
 
-def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm) -> tuple[Tensor, Tensor]:
-    """s = x + Dropout(update), and LayerNorm(s) = gain (s - mean) / √(variance + ε) + bias."""
+def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) -> tuple[Tensor, Tensor]:
+    """s = x + Dropout(update), and its LayerNorm or RMSNorm."""
     total = x if update is None else add(x, update, dropout)
     return total, norm(total)
 
