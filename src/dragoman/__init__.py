@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dragoman import nn
     from dragoman.evaluation import Evaluation, evaluate
     from dragoman.inspection import Inspection, inspect
+    from dragoman.interop.importing import ImportResult, import_model
     from dragoman.training.run import TrainingResult, train
     from dragoman.translator import Hypothesis, PairScore, Translation, Translator, load
 
@@ -17,6 +18,7 @@ __all__ = [
     "DragomanError",
     "Evaluation",
     "Hypothesis",
+    "ImportResult",
     "Inspection",
     "PairScore",
     "TrainingResult",
@@ -24,6 +26,7 @@ __all__ = [
     "Translator",
     "__version__",
     "evaluate",
+    "import_model",
     "inspect",
     "load",
     "nn",
@@ -35,6 +38,7 @@ _HOMES = {
     **dict.fromkeys(["TrainingResult", "train"], "training.run"),
     **dict.fromkeys(["Evaluation", "evaluate"], "evaluation"),
     **dict.fromkeys(["Inspection", "inspect"], "inspection"),
+    **dict.fromkeys(["ImportResult", "import_model"], "interop.importing"),
     **dict.fromkeys(["Hypothesis", "PairScore", "Translation", "Translator", "load"], "translator"),
 }
 

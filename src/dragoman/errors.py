@@ -1,5 +1,19 @@
 """The one exception that Dragoman raises for a fault that the user can mend."""
 
+import importlib
+from types import ModuleType
+
 
 class DragomanError(Exception):
     """Says what happened, where, and what to do next. The command line prints it without a traceback."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """A library that comes only with one of the package's extras."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise DragomanError(
+            f"This needs {error.name or module}, which comes with the extra called {extra}. "
+            f"Install it: pip install 'dragoman[{extra}]', or in a clone, pip install '.[{extra}]'"
+        ) from None

@@ -11,9 +11,9 @@ from dragoman import metrics
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, read_config
 from dragoman.formats import read_corpus
+from dragoman.formats.spoken import check_source_kind
 from dragoman.metrics import Measure
-from dragoman.search.options import DEFAULT_BEAM, SearchOptions
-from dragoman.settings import MAX_TOKENS
+from dragoman.search.options import SearchOptions
 from dragoman.text.languages import language_of
 from dragoman.translator import Translator, load
 
@@ -59,7 +59,7 @@ def evaluate(
     target: PathLike | None = None,
     *,
     against: PathLike | Translator | None = None,
-    beam: int = DEFAULT_BEAM,
+    beam: int | None = None,
     tokenize: str | None = None,
     langs: Sequence[str] | None = None,
     columns: str | Sequence[int | str] | None = None,
@@ -71,6 +71,7 @@ def evaluate(
     SearchOptions(beam=beam)
     models = [model] if against is None else [model, against]
     configs = [m.config if isinstance(m, Translator) else read_config(m) for m in models]
+    beam = beam or configs[0].search.beam
     read = read_corpus(
         Path(corpus),
         None if target is None else Path(target),
@@ -79,6 +80,8 @@ def evaluate(
         langs=langs or configs[0].langs,
         keep_empty=True,
     )
+    for config in configs:
+        check_source_kind(read, config.model)
     if not any(map(str.strip, read.targets)):
         raise DragomanError(f"There are no references in {read.name}: every target is blank. Check the file.")
     tokenizer = tokenize or metrics.choose_tokenizer(read.targets, read.langs[1] if read.langs else None)
@@ -94,13 +97,15 @@ def evaluate(
     outputs, scores = [], []
     for translator, whose in zip(translators, ["", " by the other model"], strict=False):
         texts, split, capped = _translate(translator, numbers, sources, beam)
-        notes += _note(split, f"Longer than {MAX_TOKENS} tokens, and so translated in pieces{whose}")
+        limit = translator.config.model.max_positions
+        notes += _note(split, f"Longer than {limit} tokens, and so translated in pieces{whose}")
         notes += _note(capped, f"Translated up to the length cap{whose}")
         measures = metrics.measure(bleu, texts, references), metrics.measure(chrf, texts, references)
         outputs.append(texts)
         scores.append((*measures, metrics.exact_match(texts, references)))
 
-    if metrics.chrf(outputs[0][:200], sources[:200]) > 2 * metrics.chrf(outputs[0][:200], references[:200]):
+    likeness = [metrics.chrf(outputs[0][:200], side[:200]) for side in (sources, references)]
+    if configs[0].task == "translation" and likeness[0] > 2 * likeness[1]:
         notes.append(
             "The translations resemble the sources more than the references. Is the corpus the other way round?"
         )
@@ -108,7 +113,11 @@ def evaluate(
         notes.append("The two models were trained on different languages, or in different directions.")
     if all(len(bleu.tokenizer(reference).split()) < 4 for reference in references):
         notes.append("No reference has four tokens, so even perfect output has a BLEU of 0. Go by chrF.")
-    if not tokenize and 2 * sum(reference.endswith(" .") for reference in references) > len(references):
+    if (
+        not tokenize
+        and configs[0].task == "translation"
+        and 2 * sum(reference.endswith(" .") for reference in references) > len(references)
+    ):
         notes.append("The references look tokenised. Published scores on such text use --tokenize none.")
     comparison = None
     if against is not None:

@@ -17,18 +17,32 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from dragoman.errors import DragomanError
-from dragoman.settings import MAX_TOKENS, ONLY_FOR, ModelSettings
+from dragoman.rules import Rules
+from dragoman.settings import MAX_TOKENS, ONLY_FOR, ModelSettings, Task
+from dragoman.text.imported import ImportedVocabulary, read_imported
+from dragoman.text.lines import SURROGATE
 from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import EOS, Vocabulary
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.model"
+IMPORTED_TOKENIZER = "imported-tokenizer.json"
 METRICS = "metrics.jsonl"
+FILES = (WEIGHTS, CONFIG, TOKENIZER, IMPORTED_TOKENIZER, METRICS)
 
 WRITABLE = "generator.allowed"
 """The array that marks the tokens which a model may write."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# What format 1 took for granted.
+_SETTINGS_OF_FORMAT_1 = {
+    **{"d_k": None, "activation": "relu", "gated": False, "biases": True, "norm_type": "layer", "norm_epsilon": 1e-5},
+    **{"positions": "sinusoidal", "relative_buckets": 32, "relative_distance": 128, "embedding_norm": False},
+    **{"scale_embeddings": True, "tie_generator": True, "max_positions": 1024, "sample_rate": None},
+}
+_KEYS_OF_FORMAT_1 = {"tokenizer": TOKENIZER, "task": "translation", "prefix": "", "search": {}}
 
 PathLike = str | os.PathLike[str]
 Weights = dict[str, NDArray[Any]]
@@ -45,6 +59,9 @@ class ModelConfig:
     langs: tuple[str, str] | None = None
     length_ratio: float = 2.0  # target tokens per source token that nearly all training pairs stay under
     training: dict[str, Any] = field(default_factory=dict)  # a record for people; translating ignores it
+    task: Task = "translation"
+    prefix: str = ""  # goes before each source of an imported model
+    search: Rules = field(default_factory=Rules)
 
 
 @contextmanager
@@ -75,7 +92,7 @@ def write_atomically(path: PathLike, data: bytes) -> None:
         file.write(data)
 
 
-def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weights: Weights) -> None:
+def save_model(folder: PathLike, config: ModelConfig, tokenizer: Vocabulary, weights: Weights) -> None:
     """Write a model. The config goes last, so a folder that has one is whole."""
     folder = Path(folder)
     try:
@@ -85,6 +102,7 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weig
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "architecture": config.model.architecture,
+        "tokenizer": tokenizer_file(tokenizer),
         "tokenizer_sha256": hashlib.sha256(tokenizer.proto).hexdigest(),
         **dataclasses.asdict(config),
     }
@@ -92,9 +110,17 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weig
     record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN or infinity
     # safetensors writes an array's memory as it lies, whatever its strides.
     dense = {name: np.asarray(array, order="C") for name, array in weights.items()}
-    write_atomically(folder / TOKENIZER, tokenizer.proto)
+    write_atomically(folder / tokenizer_file(tokenizer), tokenizer.proto)
     write_atomically(folder / WEIGHTS, safetensors.numpy.save(dense))
     write_atomically(folder / CONFIG, json.dumps(record, indent=2).encode() + b"\n")
+
+
+def tokenizer_file(tokenizer: Vocabulary) -> str:
+    return IMPORTED_TOKENIZER if isinstance(tokenizer, ImportedVocabulary) else TOKENIZER
+
+
+def parse_tokenizer(file: str, proto: bytes, prefix: str) -> Vocabulary:
+    return read_imported(proto, prefix) if file == IMPORTED_TOKENIZER else Tokenizer(proto)
 
 
 def read_config(folder: PathLike) -> ModelConfig:
@@ -116,21 +142,33 @@ def read_config(folder: PathLike) -> ModelConfig:
         raise damaged(folder, f"length_ratio in {CONFIG} must be a number above 0 and up to {MAX_TOKENS}")
     if not isinstance(training, dict):
         raise damaged(folder, f"training in {CONFIG} must be a table")
+    task, prefix, search = record.get("task"), record.get("prefix"), record.get("search")
+    if task not in ("translation", "other"):
+        raise damaged(folder, f"task in {CONFIG} must be translation or other")
+    if record.get("tokenizer") not in (TOKENIZER, IMPORTED_TOKENIZER):
+        raise damaged(folder, f"tokenizer in {CONFIG} must be {TOKENIZER} or {IMPORTED_TOKENIZER}")
+    if not isinstance(prefix, str) or SURROGATE.search(prefix) or (prefix and record["tokenizer"] == TOKENIZER):
+        raise damaged(folder, f"prefix in {CONFIG} must be text, and empty unless the model was imported")
+    if not isinstance(search, dict) or not search.keys() <= vars(Rules()).keys():
+        raise damaged(folder, f"search in {CONFIG} must be a table of {', '.join(vars(Rules()))}")
     try:
-        settings = ModelSettings(architecture=record["architecture"], **model)
+        settings, rules = ModelSettings(architecture=record["architecture"], **model), Rules(**search)
     except DragomanError as error:
         raise damaged(folder, f"{CONFIG} is wrong. {str(error).rstrip('.')}") from None
-    return ModelConfig(settings, (langs[0], langs[1]) if langs else None, float(ratio), training)
+    if not all(token != EOS and token < settings.vocab_size for token in rules.opening + rules.banned):
+        raise damaged(folder, f"search in {CONFIG} names a token that the model lacks, or EOS")
+    return ModelConfig(settings, (langs[0], langs[1]) if langs else None, float(ratio), training, task, prefix, rules)
 
 
-def read_tokenizer(folder: PathLike) -> Tokenizer:
-    expected = _read_record(Path(folder)).get("tokenizer_sha256")
-    proto = _read(Path(folder), TOKENIZER)
-    if hashlib.sha256(proto).hexdigest() != expected:
-        raise damaged(folder, f"{TOKENIZER} is not the tokenizer that this model was trained with")
-    tokenizer, size = Tokenizer(proto), read_config(folder).model.vocab_size
+def read_tokenizer(folder: PathLike) -> Vocabulary:
+    config, record = read_config(folder), _read_record(Path(folder))
+    file, size = record["tokenizer"], config.model.vocab_size
+    proto = _read(Path(folder), file)
+    if hashlib.sha256(proto).hexdigest() != record.get("tokenizer_sha256"):
+        raise damaged(folder, f"{file} is not the tokenizer that this model was trained with")
+    tokenizer = parse_tokenizer(file, proto, config.prefix)
     if len(tokenizer) != size:
-        raise damaged(folder, f"{TOKENIZER} has {len(tokenizer)} pieces, but vocab_size in {CONFIG} is {size}")
+        raise damaged(folder, f"{file} has {len(tokenizer)} pieces, but vocab_size in {CONFIG} is {size}")
     return tokenizer
 
 
@@ -150,7 +188,7 @@ def read_weights(folder: PathLike) -> Weights:
             raise damaged(folder, f"{name!r} in {WEIGHTS} holds NaN or infinity")
     layers = model.encoder_layers + model.decoder_layers
     d_ff = model.d_ff if model.architecture == "transformer" else 0
-    fewest = model.d_model * (model.vocab_size + layers * (4 * model.d_model + 2 * d_ff))
+    fewest = model.d_model * (model.vocab_size + layers * (4 * model.attention_width + 2 * d_ff))
     if sum(array.size for array in weights.values()) < fewest:
         raise damaged(folder, f"{CONFIG} describes a larger model than {WEIGHTS} holds")
     return weights
@@ -167,9 +205,10 @@ def _read_record(folder: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise damaged(folder, f"{CONFIG} is not JSON ({error})") from None
     if not isinstance(record, dict) or "format_version" not in record:
+        foreign = isinstance(record, dict) and "model_type" in record
         raise DragomanError(
             f"{folder} is not a Dragoman model: its {CONFIG} has no format_version. "
-            "Name a folder that `dragoman train` wrote."
+            + ("Convert it with `dragoman import`." if foreign else "Name a folder that `dragoman train` wrote.")
         )
     version, architecture = record["format_version"], record.get("architecture")
     if type(version) is not int or version < 1:
@@ -184,6 +223,8 @@ def _read_record(folder: Path) -> dict[str, Any]:
             f"The model in {folder} has the architecture {architecture!r:.40}, which this release does not "
             "know. Upgrade Dragoman, or copy the folder again."
         )
+    if version == 1 and isinstance(record.get("model"), dict):
+        return _KEYS_OF_FORMAT_1 | record | {"model": _SETTINGS_OF_FORMAT_1 | record["model"]}
     return record
 
 
@@ -200,7 +241,7 @@ def _read(folder: Path, name: str, limit: int = -1) -> bytes:
 def _missing(folder: Path, name: str) -> DragomanError:
     advice = "Name a folder that `dragoman train` wrote."
     if not folder.exists():
-        return DragomanError(f"There is no model folder {folder}. {advice}")
+        return DragomanError(f"There is no model folder {folder}. {advice} A hub's model needs `dragoman import`.")
     files = sorted(folder.iterdir()) if folder.is_dir() else [folder]
     pickles = [file for file in files if file.suffix.lower() in _PICKLES]
     if pickles and not (folder / WEIGHTS).exists():

@@ -18,9 +18,17 @@ MAX_TOKENS = 1024
 Norm = Literal["pre", "post"]
 Init = Literal["small", "xavier", "he"]
 Score = Literal["scaled_dot", "dot", "bilinear", "concat", "additive"]
+Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
+Task = Literal["translation", "other"]
+
+VARIANTS = (
+    *("d_k", "activation", "gated", "biases", "norm_type", "norm_epsilon", "positions", "relative_buckets"),
+    *("relative_distance", "embedding_norm", "scale_embeddings", "tie_generator", "max_positions", "sample_rate"),
+)
+"""The settings in which pretrained and speech models depart from the paper's Transformer."""
 
 ONLY_FOR = {
-    "transformer": ("d_ff", "heads", "norm", "feed_forward_dropout"),
+    "transformer": ("d_ff", "heads", "norm", "feed_forward_dropout", *VARIANTS),
     "rnn": ("cell", "context"),
 }
 """Each architecture, and the settings that mean nothing to the other."""
@@ -57,13 +65,40 @@ class ModelSettings(_Checked):
     embedding_dropout: float | None = _between(None, 0, 0.9)  # None: the same as dropout
     attention_dropout: float = _between(0.0, 0, 0.9)
     feed_forward_dropout: float = _between(0.0, 0, 0.9)
+    d_k: int | None = _between(None, 1, 1024)  # None: d_model / heads
+    activation: Activation = "relu"
+    gated: bool = False
+    biases: bool = True
+    norm_type: Literal["layer", "rms"] = "layer"
+    norm_epsilon: float = _between(1e-5, 1e-30, 1)
+    positions: Literal["sinusoidal", "learned", "relative"] = "sinusoidal"
+    relative_buckets: int = _between(32, 4, 1024)
+    relative_distance: int = _between(128, 3, 1_000_000)
+    embedding_norm: bool = False
+    scale_embeddings: bool = True
+    tie_generator: bool = True  # if the embeddings are tied
+    max_positions: int = _between(MAX_TOKENS, 16, MAX_TOKENS)
+    sample_rate: int | None = _between(None, 8000, 16_000)  # of a speech model; None for text
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.d_model % 2:
             raise DragomanError(f"d_model ({self.d_model}) must be even.")
-        if self.architecture == "transformer" and self.d_model % self.heads:
+        if self.architecture == "transformer" and not self.d_k and self.d_model % self.heads:
             raise DragomanError(f"d_model ({self.d_model}) must be a multiple of heads ({self.heads}).")
+        if self.embedding_norm and self.positions != "learned":
+            raise DragomanError("The setting embedding_norm goes with positions=learned.")
+        if self.relative_distance <= self.relative_buckets // 2:
+            raise DragomanError("The setting relative_distance must be more than half of relative_buckets.")
+        if self.sample_rate not in (None, 8000, 16_000):
+            raise DragomanError(f"The setting sample_rate must be 8000 or 16000, not {self.sample_rate}.")
+        if self.sample_rate and self.architecture == "rnn":
+            raise DragomanError("Only the Transformer hears speech. Leave out architecture=rnn.")
+
+    @property
+    def attention_width(self) -> int:
+        """Of all heads side by side."""
+        return self.heads * self.d_k if self.d_k else self.d_model
 
     @property
     def dropout_on_embeddings(self) -> float:
@@ -94,6 +129,8 @@ class TrainingSettings(_Checked):
     clip_norm: float = _between(1.0, 0, 1e9)
     average_share: float = _between(0.05, 0, 1)
     validations: int = _between(8, 1, 10_000)
+    spec_augment: float = _between(0.0, 0, 0.5)
+    join_recordings: int = _between(1, 1, 100)
 
 
 _FIELDS = {f.name: f for kind in (ModelSettings, TrainingSettings) for f in dataclasses.fields(kind)}
@@ -114,12 +151,18 @@ def _check(name: str, value: object) -> None:
     elif kind is bool:
         wanted, valid = "true or false", isinstance(value, bool)
     else:
-        low, high = _FIELDS[name].metadata["range"]
-        wanted = f"a {'whole ' if kind is int else ''}number from {low:,} to {high:,}"
-        number = typing.cast(float, value) if type(value) in (int, int if kind is int else float) else math.nan
+        (low, high), whole = _FIELDS[name].metadata["range"], kind in (int, int | None)
+        wanted = f"a {'whole ' if whole else ''}number from {low:,} to {high:,}"
+        number = typing.cast(float, value) if type(value) in (int, int if whole else float) else math.nan
         valid = low <= number <= high
     if not valid:
         raise DragomanError(f"The setting {name} must be {wanted}, not {value!r}.")
+
+
+def check_task(task: object) -> Task:
+    if (name := str(task).strip().lower()) not in typing.get_args(Task):
+        raise DragomanError(f"--task takes translation or other, not {task!r}.")
+    return typing.cast(Task, name)
 
 
 def check_overrides(overrides: Mapping[str, object]) -> None:

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import dragoman
-from dragoman.cli.options import Columns, CorpusFile, Device, Encoding, Langs, Model, TargetFile, Threads
+from dragoman.cli.options import Beam, Columns, CorpusFile, Device, Encoding, Langs, Model, TargetFile, Threads
 from dragoman.cli.output import busy, json_line, write_lines
-from dragoman.search.options import DEFAULT_BEAM
 
 if TYPE_CHECKING:
     from dragoman.evaluation import Comparison, Evaluation
@@ -24,7 +23,7 @@ def evaluate(
     against: Annotated[
         Path | None, Option(metavar="MODEL", help="Score this model too, and test whether the two differ.")
     ] = None,
-    beam: Annotated[int, Option(metavar="N", help="The beam's width; 1 is greedy.")] = DEFAULT_BEAM,
+    beam: Beam = None,
     tokenize: Annotated[
         str | None,
         Option(metavar="NAME", help="For BLEU: 13a, intl, zh, char or none. Default: what suits the script."),

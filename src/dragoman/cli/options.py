@@ -13,7 +13,7 @@ def _two_codes(langs: tuple[str, str] | None) -> tuple[str, str] | None:
     return langs
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `dragoman train` wrote.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `dragoman train` or `import` wrote.")]
 CorpusFile = Annotated[
     Path, Argument(metavar="CORPUS", help="A TSV, CSV or JSON Lines file of pairs, or the sources alone.")
 ]
@@ -21,6 +21,14 @@ TargetFile = Annotated[
     Path | None, Argument(metavar="TARGET", help="The targets, line for line, if CORPUS holds the sources.")
 ]
 
+Beam = Annotated[
+    int | None,
+    Option("--beam", metavar="N", help="The beam's width; 1 is greedy. Default: 5, or an imported model's own."),
+]
+Task = Annotated[
+    str | None,
+    Option("--task", metavar="NAME", help="translation, or other for a model whose input is never split or altered."),
+]
 Columns = Annotated[
     str | None,
     Option("--columns", metavar="SRC,TGT", help="The two columns, by position from 1 or by name: 2,1 or en,de."),

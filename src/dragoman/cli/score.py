@@ -26,11 +26,13 @@ def score(
     from dragoman.folder import read_config
     from dragoman.formats import read_corpus
     from dragoman.formats.corpus import listed
+    from dragoman.formats.spoken import check_source_kind
 
-    trained_langs = read_config(model).langs
+    config = read_config(model)
     pairs = read_corpus(
-        corpus, target, columns=columns, encoding=encoding, langs=langs or trained_langs, keep_empty=True
+        corpus, target, columns=columns, encoding=encoding, langs=langs or config.langs, keep_empty=True
     )
+    check_source_kind(pairs, config.model)
     translator = dragoman.load(model, threads=threads, device=device)
     print(pairs.summary(), file=sys.stderr)
     with busy("Scoring"):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from dragoman.search.request import Method, Output, Source
+from dragoman.search.request import Input, Method, Output, Source
 
 
 class Engine(Protocol):
@@ -12,5 +12,5 @@ class Engine(Protocol):
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
         """The outputs of each source, the best first: one, or for a beam all that finished."""
 
-    def score(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[float]:
-        """log P(target | source) for each pair. Both sides end with EOS and have at most MAX_TOKENS ids."""
+    def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
+        """log P(target | source) for each pair. A target ends with EOS. No side is longer than the model reads."""

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.ops.packed import Packed
+from dragoman.ops.packed import Layout, Packed
 from dragoman.search.beam import beam_search
 from dragoman.search.greedy import greedy_search
-from dragoman.search.request import Beam, Greedy, Method, Output, Source
+from dragoman.search.request import Beam, Greedy, Input, Method, Output, Source
 from dragoman.search.sampling import sample
+from dragoman.speech.features import Frames
 from dragoman.text.tokenizer import BOS
 
 _ROWS = 512  # of logits in one step of a search
@@ -33,20 +35,20 @@ class TorchEngine:
                 results.update(zip(batch, self._search([sources[i] for i in batch], method, device), strict=True))
         return [results[index] for index in range(len(sources))]
 
-    def score(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[float]:
+    def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
         sizes = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         results: dict[int, float] = {}
         with self._evaluating() as device:
             for batch in _batches(sizes, sizes, _SCORED_TOKENS):
                 labels = Packed.of([targets[i] for i in batch], device)
                 inputs = Packed.of([[BOS, *targets[i][:-1]] for i in batch], device)
-                logits = self.model(Packed.of([sources[i] for i in batch], device), inputs)
+                logits = self.model(pack([sources[i] for i in batch], device), inputs)
                 log_probs = logits.float().log_softmax(-1).gather(1, labels.values[:, None])[:, 0]
                 results.update(zip(batch, map(sum, labels.layout.pad(log_probs).tolist()), strict=True))
         return [results[index] for index in range(len(sources))]
 
     def _search(self, sources: list[Source], method: Method, device: torch.device) -> list[list[Output]]:
-        state = self.model.start(Packed.of([source.ids for source in sources], device))
+        state = self.model.start(pack([source.ids for source in sources], device))
         if isinstance(method, Beam):
             return beam_search(state, sources, method, device)
         if isinstance(method, Greedy):
@@ -62,6 +64,13 @@ class TorchEngine:
                 yield next(self.model.eval().parameters()).device
         finally:
             self.model.train(was_training)
+
+
+def pack(sources: Sequence[Input], device: torch.device | str = "cpu") -> Packed:
+    if frames := [source.values for source in sources if isinstance(source, Frames)]:
+        values = torch.from_numpy(np.concatenate(frames, dtype=np.float32))
+        return Packed(values.to(device), Layout(list(map(len, frames)), device))
+    return Packed.of([source for source in sources if not isinstance(source, Frames)], device)
 
 
 def _batches(lengths: Sequence[int], sizes: Sequence[int], budget: int) -> Iterator[list[int]]:

@@ -10,9 +10,11 @@ from dragoman.formats.corpus import Corpus, Request
 from dragoman.formats.delimited import read_delimited
 from dragoman.formats.direction import check_scripts
 from dragoman.formats.jsonl import read_jsonl
+from dragoman.formats.spoken import is_spoken, with_recordings
+from dragoman.speech.recordings import names_recording
 from dragoman.text.lines import read_lines
 
-__all__ = ["Corpus", "read_corpus"]
+__all__ = ["Corpus", "parse_langs", "read_corpus"]
 
 MAX_LINES = 20_000_000
 MAX_CHARACTERS = 1_000_000_000
@@ -35,14 +37,19 @@ def read_corpus(
 
     `columns` picks the source and the target by position from 1 or by name, as "2,1" or ("en", "de").
     With `keep_empty`, every row gives a pair: an empty side is kept, and a broken row is refused.
+    Sources that name audio files become Recordings.
     """
-    request = Request(_parse_columns(columns), _parse_langs(langs), keep_empty)
+    request = Request(_parse_columns(columns), parse_langs(langs), keep_empty)
     corpus = _read(Path(path), Path(target) if target else None, encoding, request)
+    if is_spoken(corpus, Path(path).parent):
+        return with_recordings(corpus, Path(path), keep_empty)
     check_scripts(corpus)
     return corpus
 
 
 def _read(path: Path, target: Path | None, encoding: str | None, request: Request) -> Corpus:
+    if names_recording(path.name):
+        raise DragomanError(f"{path} is one recording, but a corpus is a list: a path, a tab and its text on each row.")
     if target is not None:
         if request.columns:
             raise DragomanError(
@@ -96,7 +103,7 @@ def _parse_columns(columns: str | Sequence[int | str] | None) -> tuple[int | str
     return parsed[0], parsed[1]
 
 
-def _parse_langs(langs: Sequence[str] | None) -> tuple[str, str] | None:
+def parse_langs(langs: Sequence[str] | None) -> tuple[str, str] | None:
     if langs is None:
         return None
     if isinstance(langs, str) or len(langs) != 2 or not all(isinstance(x, str) and x.strip() for x in langs):

@@ -1,10 +1,13 @@
 """Sentence pairs, with an account of how they were read."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from dragoman.errors import DragomanError
+from dragoman.speech.recordings import Recording
 from dragoman.text.languages import language_of
 from dragoman.text.lines import harmless
 
@@ -21,6 +24,7 @@ class Corpus:
     dropped: Mapping[str, Sequence[int]] = field(default_factory=dict, repr=False)
     langs: tuple[str, str] | None = None
     notes: tuple[str, ...] = ()
+    lines: Sequence[int] = field(default=(), repr=False, compare=False)  # of each pair, in the file
 
     def __post_init__(self) -> None:
         if len(self.sources) != len(self.targets):
@@ -31,6 +35,12 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    @property
+    def recordings(self) -> list[Recording]:
+        """The sources of a speech corpus, and otherwise none."""
+        spoken = self.sources and isinstance(self.sources[0], Recording)
+        return cast(list[Recording], self.sources) if spoken else []
 
     def part(self, indices: Iterable[int], name: str | None = None) -> "Corpus":
         """These pairs, without the account of the whole."""
@@ -79,7 +89,7 @@ def gather(
     notes: tuple[str, ...] = (),
 ) -> Corpus:
     """Keep the whole pairs and account for the rest. Every format ends here."""
-    sources, targets = [], []
+    sources, targets, lines = [], [], array("i")
     dropped: dict[str, list[int]] = defaultdict(list)
     for number, entry in entries:
         if isinstance(entry, str):
@@ -90,9 +100,10 @@ def gather(
         elif keep_empty or (entry[0].strip() and entry[1].strip()):
             sources.append(entry[0])
             targets.append(entry[1])
+            lines.append(number)
         else:
             dropped[EMPTY_SIDE].append(number)
-    corpus = Corpus(sources, targets, name, dict(dropped), langs, notes)
+    corpus = Corpus(sources, targets, name, dict(dropped), langs, notes, lines)
     if not sources:
         account = corpus.summary().splitlines()[1:]
         raise DragomanError(" ".join([f"There are no pairs in {name}.", *account, "Check the path and the content."]))

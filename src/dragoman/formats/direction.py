@@ -26,7 +26,7 @@ def check_scripts(corpus: Corpus) -> None:
 
 def check_dev(dev: Corpus, train: Corpus) -> None:
     """Refuse a dev set in which each side reads like the other side of the training pairs."""
-    if min(len(dev), len(train)) < _FEWEST_TO_JUDGE:
+    if min(len(dev), len(train)) < _FEWEST_TO_JUDGE or train.recordings:
         return
     source, target = _bigrams(train.sources), _bigrams(train.targets)
     sides = (_bigrams(dev.sources), source, target), (_bigrams(dev.targets), target, source)

@@ -14,7 +14,7 @@ from dragoman.ops.packed import Packed
 from dragoman.search.beam import beam_search
 from dragoman.search.greedy import greedy_search
 from dragoman.search.request import Beam, Greedy, Method, Output, Source
-from dragoman.text.tokenizer import EOS, Tokenizer
+from dragoman.text.vocabulary import EOS, Vocabulary
 
 Prefix = tuple[int, ...]
 Fate = Literal["kept", "finished", "pruned"]
@@ -75,7 +75,7 @@ class RecordingEngine(TorchEngine):
         return [self.outputs]
 
 
-def describe_steps(recorder: Recorder, outputs: Sequence[Output], tokenizer: Tokenizer) -> list[list[dict[str, Any]]]:
+def describe_steps(recorder: Recorder, outputs: Sequence[Output], tokenizer: Vocabulary) -> list[list[dict[str, Any]]]:
     """The nodes of each step, the likeliest first. A node's parent is a place in the step before."""
     steps: list[dict[Prefix, tuple[float, Fate]]] = [{} for _ in recorder.candidates]
     for prefix, total in recorder.kept.items():

@@ -4,7 +4,7 @@ import unicodedata
 from numbers import Integral
 
 from dragoman.errors import DragomanError
-from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import Vocabulary
 from dragoman.translator.pieces import encode
 
 MOST_TOKENS = 200  # of the sentence, not counting EOS
@@ -12,7 +12,7 @@ WIDEST_BEAM = 32
 LARGEST_ATTENTION = 100_000_000  # bytes of the page
 
 
-def check_sentence(text: object, tokenizer: Tokenizer) -> str:
+def check_sentence(text: object, tokenizer: Vocabulary) -> str:
     """The sentence as the model sees it."""
     if not isinstance(text, str):
         raise DragomanError(f"The text is {type(text).__name__}, not str: {text!r:.40}. Give one sentence.")

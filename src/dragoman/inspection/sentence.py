@@ -16,7 +16,7 @@ from dragoman.inspection.tokens import label
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.packed import Packed
 from dragoman.text.languages import language_tag
-from dragoman.text.tokenizer import BOS, EOS, Tokenizer
+from dragoman.text.vocabulary import BOS, EOS, Vocabulary
 from dragoman.translator import Translator
 
 _RIVALS = 4
@@ -24,7 +24,7 @@ _RIVALS = 4
 
 @torch.no_grad()
 def describe_sentence(
-    text: str, model: Seq2Seq, tokenizer: Tokenizer, config: ModelConfig, beam: int
+    text: str, model: Seq2Seq, tokenizer: Vocabulary, config: ModelConfig, beam: int
 ) -> dict[str, Any]:
     engine = RecordingEngine(model)
     [translation] = Translator(engine, tokenizer, config).hypotheses([text], beam=beam)
@@ -53,7 +53,7 @@ def describe_sentence(
     }
 
 
-def _side(text: str, ids: Sequence[int], language: str, tokenizer: Tokenizer) -> dict[str, Any]:
+def _side(text: str, ids: Sequence[int], language: str, tokenizer: Vocabulary) -> dict[str, Any]:
     # As in Unicode's own rule, the first letter that has a direction gives it to the whole.
     first = next((kind for kind in map(unicodedata.bidirectional, text) if kind in ("L", "R", "AL")), "L")
     return {
@@ -64,7 +64,7 @@ def _side(text: str, ids: Sequence[int], language: str, tokenizer: Tokenizer) ->
     }
 
 
-def _prediction(probabilities: Tensor, written: int, tokenizer: Tokenizer) -> dict[str, Any]:
+def _prediction(probabilities: Tensor, written: int, tokenizer: Vocabulary) -> dict[str, Any]:
     values, tokens = probabilities.index_fill(0, torch.tensor(written), 0).topk(_RIVALS)
     rivals = zip(tokens.tolist(), values.tolist(), strict=True)
     return {

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from dragoman.text.tokenizer import BOS, EOS, UNK, Tokenizer
+from dragoman.text.vocabulary import BOS, EOS, UNK, Vocabulary
 
 _SPECIAL = {UNK: "UNK", BOS: "BOS", EOS: "EOS"}
 _BYTE = re.compile("<0x([0-9A-F]{2})>")
@@ -19,7 +19,7 @@ class Token(TypedDict):
     part: NotRequired[str]  # "2/3" for the second of the three bytes that spell the text
 
 
-def label(ids: Sequence[int], tokenizer: Tokenizer) -> list[Token]:
+def label(ids: Sequence[int], tokenizer: Vocabulary) -> list[Token]:
     """Bytes that spell a character together are each named after it."""
     pieces = tokenizer.pieces(ids)
     tokens: list[Token] = []

@@ -23,7 +23,7 @@ def without_projections(settings: ModelSettings) -> Transformer:
 
 def without_positions(settings: ModelSettings) -> Transformer:
     model = Transformer(settings)
-    model.positions.table.zero_()
+    model.positions.get_buffer("table").zero_()
     return model
 
 

@@ -11,14 +11,15 @@ from dragoman.settings import MAX_TOKENS
 
 
 class Embedding(nn.Module):
-    """§3.4. √d_model E[token]: [...] -> [..., d_model]."""
+    """§3.4. √d_model E[token], or E[token] if not `scaled`: [...] -> [..., d_model]."""
 
-    def __init__(self, vocab_size: int, d_model: int) -> None:
+    def __init__(self, vocab_size: int, d_model: int, *, scaled: bool = True) -> None:
         super().__init__()
+        self.scale = math.sqrt(d_model) if scaled else 1.0
         self.weight = nn.Parameter(torch.randn(vocab_size, d_model) / math.sqrt(d_model))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return ops.look_up(self.weight, tokens) * math.sqrt(self.weight.shape[1])
+        return ops.look_up(self.weight, tokens) * self.scale
 
     def extra_repr(self) -> str:
         return "{}, {}".format(*self.weight.shape)

@@ -19,11 +19,15 @@ class Generator(nn.Module):
     """
 
     allowed: Tensor
+    bias: Tensor
 
-    def __init__(self, d_model: int, vocab_size: int, *, tied_to: Embedding | None = None) -> None:
+    def __init__(self, d_model: int, vocab_size: int, *, tied_to: Embedding | None = None, bias: bool = True) -> None:
         super().__init__()
         self.weight = (tied_to or Embedding(vocab_size, d_model)).weight
-        self.bias = nn.Parameter(torch.zeros(vocab_size))
+        if bias:
+            self.bias = nn.Parameter(torch.zeros(vocab_size))
+        else:
+            self.register_buffer("bias", torch.zeros(vocab_size), persistent=False)
         self.register_buffer("allowed", torch.ones(vocab_size, dtype=torch.bool))
 
     def forward(self, x: Tensor) -> Tensor:

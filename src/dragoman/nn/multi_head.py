@@ -11,13 +11,14 @@ from dragoman import ops
 from dragoman.errors import DragomanError
 from dragoman.nn.decoding import Past
 from dragoman.nn.masks import Mask, PackedMask, fit_mask
-from dragoman.nn.scores import ScaledDotScore, make_score
+from dragoman.nn.scores import DotScore, ScaledDotScore, make_score
 from dragoman.ops.packed import Layout
 from dragoman.ops.pytorch import in_groups
-from dragoman.ops.reference import join_heads, split_heads, visible
+from dragoman.ops.reference import join_heads, split_heads, spread_bias, visible
 from dragoman.settings import Score
 
 _SHORT = 12  # tokens: a score that is not a dot product pays dearly for padding
+_SCALES: dict[type, float | None] = {ScaledDotScore: None, DotScore: 1.0}  # the scores that ops.attention computes
 
 
 def attention(
@@ -28,15 +29,19 @@ def attention(
     *,
     score: Callable[[Tensor, Tensor], Tensor] | None = None,
     dropout: float = 0.0,
+    bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """§3.2.1, equation 1. Attention(Q, K, V) = softmax(Q Kᵀ / √d_k) V, or the same with another score.
 
     q is [..., queries, d_k], k is [..., keys, d_k] and v is [..., keys, d_v]. Returns the output,
     [..., queries, d_v], and the weights before dropout, [..., queries, keys]. A query that sees no key gets zeros.
+    A `bias` is added to the scores.
     """
     if isinstance(score, str):
         raise DragomanError(f"A score may have weights, so pass the module, such as DotScore(), not {score!r}.")
     scores = (score or ScaledDotScore())(q, k)
+    if bias is not None:
+        scores = scores + bias
     if mask is None:
         weights = scores.softmax(-1)
     else:
@@ -58,12 +63,12 @@ class Seen(NamedTuple):
 class Heads(nn.Module):
     """Cuts Q, K and V into heads, lets each attend, and puts their outputs side by side again."""
 
-    def __init__(self, d_model: int, heads: int, dropout: float, score: Score) -> None:
+    def __init__(self, d_model: int, heads: int, dropout: float, score: Score, relative: nn.Module | None = None):
         super().__init__()
         if heads < 1 or d_model % heads:
             raise DragomanError(f"d_model ({d_model}) must be a multiple of heads ({heads}).")
         self.count, self.dropout = heads, dropout
-        self.score = make_score(score, d_model // heads)
+        self.score, self.relative = make_score(score, d_model // heads), relative
         self.seen: list[Seen] | None = None
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, mask: Mask) -> Tensor:
@@ -73,24 +78,32 @@ class Heads(nn.Module):
 
         def pad_and_attend(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout) -> Tensor:
             q, k, v = (split_heads(x, layout, self.count) for x, layout in ((q, queries), (k, keys), (v, keys)))
-            return join_heads(self._attend(q, k, v, visible(queries, keys, mask.causal))[0], queries)
+            seen = visible(queries, keys, mask.causal)
+            return join_heads(self._attend(q, k, v, seen, self.bias(queries, keys))[0], queries)
 
         if self.seen is not None:
             return pad_and_attend(q, k, v, mask.queries, mask.keys)
-        if type(self.score) is ScaledDotScore and not (self.training and self.dropout):
-            return ops.attention(q, k, v, mask.queries, mask.keys, self.count, mask.causal)
+        if type(self.score) in _SCALES and not (self.training and self.dropout):
+            bias = self.relative(mask.keys.longest) if self.relative else None
+            scale = _SCALES[type(self.score)]
+            return ops.attention(q, k, v, mask.queries, mask.keys, self.count, mask.causal, scale, bias)
         return in_groups(pad_and_attend, q, k, v, mask.queries, mask.keys, _SHORT)
+
+    def bias(self, queries: Layout, keys: Layout) -> Tensor | None:
+        """What relative positions add to the scores, if there are any: [batch or 1, heads, queries, keys]."""
+        return spread_bias(self.relative(keys.longest), queries, keys) if self.relative else None
 
     def extra_repr(self) -> str:
         return f"{self.count}, dropout={self.dropout}"
 
     def padded(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         q, k, v = (x.unflatten(-1, (self.count, -1)).transpose(-3, -2) for x in (q, k, v))
-        output, weights = self._attend(q, k, v, mask)
+        bias = self.bias(Layout([q.shape[-2]]), Layout([k.shape[-2]]))
+        output, weights = self._attend(q, k, v, mask, None if bias is None else bias[0])
         return output.transpose(-3, -2).flatten(-2), weights
 
-    def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        output, weights = attention(q, k, v, mask, score=self.score, dropout=self.dropout * self.training)
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None) -> tuple[Tensor, ...]:
+        output, weights = attention(q, k, v, mask, score=self.score, dropout=self.dropout * self.training, bias=bias)
         if self.seen is not None:
             self.seen.append(Seen(q, k, v, weights))
         return output, weights
@@ -100,13 +113,25 @@ class MultiHeadAttention(nn.Module):
     """§3.2.2. MultiHead(Q, K, V) = Concat(head_1, ..., head_h) W^O.
 
     head_i = Attention(Q W_i^Q, K W_i^K, V W_i^V). The heads' matrices stand side by side in `query`, `key` and
-    `value`. `dropout` acts on the attention weights.
+    `value`. `dropout` acts on the attention weights. A head's width, `d_k`, is d_model / heads unless given.
     """
 
-    def __init__(self, d_model: int, heads: int, *, dropout: float = 0.0, score: Score = "scaled_dot") -> None:
+    def __init__(
+        self,
+        d_model: int,
+        heads: int,
+        *,
+        dropout: float = 0.0,
+        score: Score = "scaled_dot",
+        d_k: int | None = None,
+        bias: bool = True,
+        _relative: nn.Module | None = None,
+    ) -> None:
         super().__init__()
-        self.query, self.key, self.value, self.output = (nn.Linear(d_model, d_model) for _ in range(4))
-        self.heads = Heads(d_model, heads, dropout, score)
+        width = heads * d_k if d_k else d_model
+        self.query, self.key, self.value = (nn.Linear(d_model, width, bias) for _ in range(3))
+        self.output = nn.Linear(width, d_model, bias)
+        self.heads = Heads(width, heads, dropout, score, _relative)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """query is [batch, queries, d_model]; key and value are [batch, keys, d_model].

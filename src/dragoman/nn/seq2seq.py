@@ -48,7 +48,7 @@ class Seq2Seq(nn.Module, ABC):
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights that map hidden vectors to hidden vectors, as opposed to embeddings, biases and gains."""
-        tables = {module.weight for module in self.modules() if isinstance(module, Embedding | Generator)}
+        tables = {m.weight for m in self.modules() if isinstance(m, Embedding | Generator | nn.Embedding)}
         return [weight for weight in self.parameters() if weight.ndim == 2 and weight not in tables]
 
     def tensors(self) -> dict[str, Tensor]:

@@ -2,6 +2,8 @@
 
 Every block takes padded vectors, [batch, length, d_model], with a mask of truth values. The whole model wastes
 nothing on padding: it packs its sentences end to end, as [tokens, d_model], and hands the blocks a PackedMask.
+
+Marian, T5 and BART are this same model under other settings. The functions at the end pick their parts.
 """
 
 from collections.abc import Callable
@@ -11,35 +13,55 @@ from torch import Tensor, nn
 from dragoman import ops
 from dragoman.nn.decoding import CachedDecoder, Past
 from dragoman.nn.embedding import Embedding, PositionalEncoding
+from dragoman.nn.front_end import FrontEnd
 from dragoman.nn.generator import Generator
 from dragoman.nn.initialise import initialise
 from dragoman.nn.masks import Mask, PackedMask, hide_future
 from dragoman.nn.multi_head import MultiHeadAttention
 from dragoman.nn.seq2seq import DecoderState, Seq2Seq, check_batch
+from dragoman.nn.variants import ACTIVATIONS, LearnedPositions, NoPositions, RelativePositions
 from dragoman.ops.packed import Layout, Packed
-from dragoman.settings import ModelSettings, Norm, check_overrides
+from dragoman.settings import Activation, ModelSettings, Norm, check_overrides
 
 
 class LayerNorm(nn.LayerNorm):
     """weight (x - mean) / √(variance + ε) + bias, with the mean and variance of each vector alone: [..., d_model]."""
 
-    def __init__(self, d_model: int) -> None:
-        super().__init__(d_model)
+    def __init__(self, d_model: int, *, epsilon: float = 1e-5) -> None:
+        super().__init__(d_model, epsilon)
 
 
 class FeedForward(nn.Module):
     """§3.3, equation 2. FFN(x) = max(0, x W_1 + b_1) W_2 + b_2, for each position alone: [..., d_model].
 
-    `dropout` acts on the d_ff values between the two matrices.
+    `dropout` acts on the d_ff values between the two matrices. Later models have another `activation` for
+    max(0, ·), and a `gated` one multiplies its result by a third projection, x V (Shazeer 2020).
     """
 
-    def __init__(self, d_model: int, d_ff: int, *, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        d_model: int,
+        d_ff: int,
+        *,
+        dropout: float = 0.0,
+        activation: Activation = "relu",
+        gated: bool = False,
+        bias: bool = True,
+    ) -> None:
         super().__init__()
-        self.inner, self.output = nn.Linear(d_model, d_ff), nn.Linear(d_ff, d_model)
-        self.dropout = dropout
+        check_overrides({"activation": activation})
+        self.inner, self.output = nn.Linear(d_model, d_ff, bias), nn.Linear(d_ff, d_model, bias)
+        self.gate = nn.Linear(d_model, d_ff, bias) if gated else None
+        self.dropout, self.activation = dropout, activation
 
     def forward(self, x: Tensor) -> Tensor:
-        [hidden] = ops.project(x, [self.inner], relu=True)
+        if self.gate is not None:
+            hidden, gate = ops.project(x, [self.inner, self.gate])
+            hidden = ACTIVATIONS[self.activation](hidden) * gate
+        elif self.activation == "relu":
+            [hidden] = ops.project(x, [self.inner], relu=True)
+        else:
+            hidden = ACTIVATIONS[self.activation](ops.project(x, [self.inner])[0])
         if self.training and self.dropout:
             hidden = ops.add(None, hidden, self.dropout)
         return ops.project(hidden, [self.output])[0]
@@ -52,10 +74,10 @@ class Residual(nn.Module):
     pre-norm, easier to train:   x + Dropout(Sublayer(LayerNorm(x)))
     """
 
-    def __init__(self, d_model: int, *, dropout: float = 0.0, norm: Norm = "post") -> None:
+    def __init__(self, d_model: int, *, dropout: float = 0.0, norm: Norm = "post", _norm: nn.Module | None = None):
         super().__init__()
         check_overrides({"norm": norm})
-        self.norm, self.dropout, self.post_norm = LayerNorm(d_model), dropout, norm == "post"
+        self.norm, self.dropout, self.post_norm = _norm or LayerNorm(d_model), dropout, norm == "post"
 
     def forward(self, x: Tensor, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
         dropout = self.dropout * self.training
@@ -70,9 +92,9 @@ class Residual(nn.Module):
 class EncoderLayer(nn.Module):
     """§3.1. Self-attention, then feed-forward: [batch, length, d_model] in and out."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, *, _relative: nn.Module | None = None) -> None:
         super().__init__()
-        self.self_attention = _attention(settings)
+        self.self_attention = _attention(settings, _relative)
         self.feed_forward = _feed_forward(settings)
         self.residuals = _residuals(settings, 2)
 
@@ -88,9 +110,9 @@ class DecoderLayer(nn.Module):
     one, whatever `target_mask` hides besides, unless `causal` is false.
     """
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, *, _relative: nn.Module | None = None) -> None:
         super().__init__()
-        self.self_attention, self.cross_attention = _attention(settings), _attention(settings)
+        self.self_attention, self.cross_attention = _attention(settings, _relative), _attention(settings, None)
         self.feed_forward = _feed_forward(settings)
         self.residuals = _residuals(settings, 3)
 
@@ -116,8 +138,9 @@ class Encoder(nn.Module):
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
-        self.norm = LayerNorm(settings.d_model) if settings.norm == "pre" else nn.Identity()
+        relative = _relative(settings, both_ways=True)
+        self.layers = nn.ModuleList(EncoderLayer(settings, _relative=relative) for _ in range(settings.encoder_layers))
+        self.norm = _norm(settings) if settings.norm == "pre" else nn.Identity()
 
     def forward(self, x: Tensor, mask: Mask = None) -> Tensor:
         for layer in self.layers:
@@ -130,8 +153,9 @@ class Decoder(nn.Module):
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.decoder_layers))
-        self.norm = LayerNorm(settings.d_model) if settings.norm == "pre" else nn.Identity()
+        relative = _relative(settings, both_ways=False)
+        self.layers = nn.ModuleList(DecoderLayer(settings, _relative=relative) for _ in range(settings.decoder_layers))
+        self.norm = _norm(settings) if settings.norm == "pre" else nn.Identity()
 
     def forward(
         self,
@@ -153,26 +177,31 @@ class Transformer(Seq2Seq):
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        vocab_size, d_model, tied = settings.vocab_size, settings.d_model, settings.tie_embeddings
+        s = settings
         # §3.4. One table may serve the source, the target and the generator.
-        self.source_embedding = Embedding(vocab_size, d_model)
-        self.target_embedding = self.source_embedding if tied else Embedding(vocab_size, d_model)
-        self.positions = PositionalEncoding(d_model, dropout=settings.dropout_on_embeddings)
-        self.encoder, self.decoder = Encoder(settings), Decoder(settings)
-        self.generator = Generator(d_model, vocab_size, tied_to=self.target_embedding if tied else None)
+        table = Embedding(s.vocab_size, s.d_model, scaled=s.scale_embeddings)
+        self.source_embedding = FrontEnd(s.d_model) if s.sample_rate else table
+        shared = s.tie_embeddings or s.sample_rate
+        self.target_embedding = table if shared else Embedding(s.vocab_size, s.d_model, scaled=s.scale_embeddings)
+        self.positions = _positions(s)
+        self.target_positions = _positions(s) if s.positions == "learned" else self.positions
+        self.encoder, self.decoder = Encoder(s), Decoder(s)
+        tied_to = table if s.tie_embeddings and s.tie_generator else None
+        self.generator = Generator(s.d_model, s.vocab_size, tied_to=tied_to, bias=s.biases)
         initialise(self, settings.init)
 
     def encode(self, source: Packed) -> Packed:
         """The memory: a vector for each source token."""
         check_batch(source)
-        x = self.positions(self.source_embedding(source.values), source.layout.positions)
+        x = self.source_embedding(source if isinstance(self.source_embedding, FrontEnd) else source.values)
+        x = self.positions(x, source.layout.positions)
         return Packed(self.encoder(x, PackedMask(source.layout, source.layout)), source.layout)
 
     def decode(self, memory: Packed, inputs: Packed) -> Tensor:
         """A vector for each input token, [tokens, d_model], from which the generator predicts the next."""
         check_batch(inputs, len(memory.layout))
         layout = inputs.layout
-        x = self.positions(self.target_embedding(inputs.values), layout.positions)
+        x = self.target_positions(self.target_embedding(inputs.values), layout.positions)
         return self.decoder(x, memory.values, PackedMask(layout, memory.layout), PackedMask(layout, layout))
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
@@ -185,20 +214,43 @@ class Transformer(Seq2Seq):
         memory = self.encode(source)
 
         def predict(tokens: Tensor, positions: Tensor, rows: Layout, past: list[Past]) -> Tensor:
-            x = self.positions(self.target_embedding(tokens), positions)
+            x = self.target_positions(self.target_embedding(tokens), positions)
             return self.generator(self.decoder(x, memory.values, PackedMask(rows, memory.layout), _past=past))
 
         return CachedDecoder(predict, sources=len(source.layout), layers=len(self.decoder.layers))
 
 
-def _attention(settings: ModelSettings) -> MultiHeadAttention:
-    s = settings
-    return MultiHeadAttention(s.d_model, s.heads, dropout=s.attention_dropout, score=s.score)
+def _attention(s: ModelSettings, relative: nn.Module | None) -> MultiHeadAttention:
+    return MultiHeadAttention(
+        s.d_model, s.heads, dropout=s.attention_dropout, score=s.score, d_k=s.d_k, bias=s.biases, _relative=relative
+    )
 
 
-def _feed_forward(settings: ModelSettings) -> FeedForward:
-    return FeedForward(settings.d_model, settings.d_ff, dropout=settings.feed_forward_dropout)
+def _feed_forward(s: ModelSettings) -> FeedForward:
+    dropout = s.feed_forward_dropout
+    return FeedForward(s.d_model, s.d_ff, dropout=dropout, activation=s.activation, gated=s.gated, bias=s.biases)
 
 
-def _residuals(settings: ModelSettings, count: int) -> nn.ModuleList:
-    return nn.ModuleList(Residual(settings.d_model, dropout=settings.dropout, norm=settings.norm) for _ in range(count))
+def _residuals(s: ModelSettings, count: int) -> nn.ModuleList:
+    return nn.ModuleList(Residual(s.d_model, dropout=s.dropout, norm=s.norm, _norm=_norm(s)) for _ in range(count))
+
+
+def _norm(s: ModelSettings) -> nn.Module:
+    """RMSNorm is weight x / √(mean(x²) + ε): LayerNorm without the mean and the bias."""
+    if s.norm_type == "rms":
+        return nn.RMSNorm(s.d_model, s.norm_epsilon)
+    return LayerNorm(s.d_model, epsilon=s.norm_epsilon)
+
+
+def _positions(s: ModelSettings) -> nn.Module:
+    dropout = s.dropout_on_embeddings
+    if s.positions == "learned":
+        return LearnedPositions(s.d_model, s.max_positions, dropout, _norm(s) if s.embedding_norm else None)
+    return NoPositions(dropout) if s.positions == "relative" else PositionalEncoding(s.d_model, dropout=dropout)
+
+
+def _relative(s: ModelSettings, both_ways: bool) -> nn.Module | None:
+    """One table serves all the layers of a stack."""
+    if s.positions != "relative":
+        return None
+    return RelativePositions(s.heads, s.relative_buckets, s.relative_distance, both_ways)

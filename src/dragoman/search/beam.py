@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 
 from dragoman.nn.seq2seq import DecoderState
+from dragoman.rules import Rules
+from dragoman.search.forbid import forbid
 from dragoman.search.request import Beam, Output, Source
 from dragoman.text.tokenizer import BOS, EOS
 
@@ -17,9 +19,14 @@ def beam_search(
     """Every output that finished, for each source, the best first.
 
     A source stops at its cap, or when no beginning, even if it ended next with certainty, would be among
-    its `width` best outputs. Merely counting outputs would let poor short ones stop a good long one.
+    its `width` best outputs. Merely counting outputs would let poor short ones stop a good long one,
+    though a pretrained model's rules may ask for just that.
     """
-    finished: list[list[Output]] = [[] for _ in sources]
+    rules = method.rules
+    finished: list[list[tuple[float, Output]]] = [[] for _ in sources]  # each with its rank
+    # What the rules force was no choice, and has no say in the ranking: the opening, and the end at a stated length.
+    given = [0.0] * len(sources)
+    stated_end = rules.max_tokens if rules.max_tokens < Rules.max_tokens else None
     to_beat = [-math.inf] * len(sources)
     live = list(range(len(sources)))
     totals = torch.zeros(len(sources), 1, device=device)  # [live, beams]; -inf marks an empty place
@@ -29,23 +36,30 @@ def beam_search(
         candidates = state.step(history[:, -1].contiguous()).log_softmax(-1).add_(totals.view(-1, 1))
         vocab_size = candidates.shape[1]
         endings = candidates[:, EOS].clone().view(-1, beams)
+        forbid(candidates, history, rules)
+        may_end = (candidates[:, EOS] > -math.inf).view(-1, beams)
         candidates[:, EOS] = -math.inf
         best, places = candidates.view(len(live), -1).topk(min(method.width, beams * vocab_size))
+        if length < len(rules.opening):
+            for source, total in zip(live, best[:, 0].tolist(), strict=True):
+                given[source] = total
 
         # An ending counts if it would have earned a place in the beam.
         capped = [sources[source].cap == length for source in live]
         forced = torch.tensor(capped, device=device)[:, None] & (totals > -math.inf)
-        ends = ((endings > best[:, -1:]) & (length > 0) | forced).flatten().nonzero()[:, 0]
+        ends = ((endings > best[:, -1:]) & may_end | forced).flatten().nonzero()[:, 0]
         ended = zip(ends.tolist(), history[ends, 1:].tolist(), endings.flatten()[ends].tolist(), strict=True)
         for row, ids, total in ended:
-            outputs = finished[live[row // beams]]
-            outputs.append(Output(tuple(ids), total))
-            outputs.sort(key=lambda output: -output.score)
+            source = live[row // beams]
+            outputs = finished[source]
+            chosen = (totals.flatten()[row].item() if length == stated_end else total) - given[source]
+            outputs.append((chosen / (length + 1) ** rules.length_penalty, Output(tuple(ids), total)))
+            outputs.sort(key=lambda output: -output[0])
             if len(outputs) >= method.width:
-                to_beat[live[row // beams]] = outputs[method.width - 1].score
+                to_beat[source] = math.inf if rules.stop_early else outputs[method.width - 1][0]
 
-        hopes = (best[:, 0] / (length + 2)).tolist()
-        going_on = [i for i, source in enumerate(live) if hopes[i] > to_beat[source] and not capped[i]]
+        hopes, tokens = best[:, 0].tolist(), (length + 2) ** rules.length_penalty
+        going_on = [i for i, s in enumerate(live) if (hopes[i] - given[s]) / tokens > to_beat[s] and not capped[i]]
         if not going_on:
             break
         kept = torch.tensor(going_on, device=device)
@@ -53,4 +67,4 @@ def beam_search(
         rows = (kept[:, None] * beams + places // vocab_size).flatten()
         state.select(rows)
         history = torch.cat([history[rows], (places % vocab_size).view(-1, 1)], dim=1)
-    return finished
+    return [[output for _, output in outputs] for outputs in finished]

@@ -11,7 +11,7 @@ from dragoman.search.walk import walk
 
 
 def greedy_search(state: DecoderState, sources: Sequence[Source], method: Greedy, device: torch.device) -> list[Output]:
-    return walk(state, sources, _likeliest, method.scored, device)
+    return walk(state, sources, _likeliest, method.scored, method.rules, device)
 
 
 def _likeliest(logits: Tensor, live: list[int]) -> Tensor:

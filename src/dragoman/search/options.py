@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from dragoman.errors import DragomanError
+from dragoman.rules import MAX_BEAM, Rules
 from dragoman.search.request import Beam, Greedy, Method, Sampling
 
-DEFAULT_BEAM = 5
-MAX_BEAM = 256
+DEFAULT_BEAM = Rules.beam
 
 _RANGES: dict[str, tuple[type, float, float]] = {
     "beam": (numbers.Integral, 1, MAX_BEAM),
@@ -54,11 +54,11 @@ class SearchOptions:
                 f"A beam of {self.beam} cannot give the {self.n_best} best. Raise --beam, or lower --n-best."
             )
 
-    def method(self, scored: bool) -> Method:
+    def method(self, scored: bool, rules: Rules) -> Method:
         if self.sample:
-            return Sampling(self.temperature or 1.0, self.top_k, self.top_p or 1.0)
-        width = self.beam or max(DEFAULT_BEAM, self.n_best)
-        return Beam(width) if width > 1 else Greedy(scored)
+            return Sampling(self.temperature or 1.0, self.top_k, self.top_p or 1.0, rules=rules)
+        width = self.beam or max(rules.beam, self.n_best)
+        return Beam(width, rules=rules) if width > 1 else Greedy(scored, rules=rules)
 
 
 def _check(name: str, value: Any) -> None:

@@ -1,11 +1,17 @@
 """What a search is asked and what it answers, in token ids. Nothing here needs PyTorch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from dragoman.rules import Rules
+from dragoman.speech.features import Frames
+
+Input = tuple[int, ...] | Frames
+"""What an encoder reads: token ids that end with EOS, or a recording."""
 
 
 @dataclass(frozen=True)
 class Source:
-    ids: tuple[int, ...]  # ending with EOS
+    ids: Input
     cap: int  # the most tokens to write before EOS, at least 1
     seed: int = 0  # of this source's own random numbers, so that its neighbours cannot change a sample
 
@@ -24,17 +30,22 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Greedy:
+class _Method:
+    rules: Rules = field(default=Rules(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class Greedy(_Method):
     scored: bool = True  # if not, the softmax is skipped and log-probabilities are NaN
 
 
 @dataclass(frozen=True)
-class Beam:
+class Beam(_Method):
     width: int
 
 
 @dataclass(frozen=True)
-class Sampling:
+class Sampling(_Method):
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0

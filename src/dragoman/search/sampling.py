@@ -17,7 +17,7 @@ def sample(state: DecoderState, sources: Sequence[Source], method: Sampling, dev
     def choose(logits: Tensor, live: list[int]) -> Tensor:
         return draw(logits, torch.tensor([generators[source].random() for source in live], device=device), method)
 
-    return walk(state, sources, choose, True, device)
+    return walk(state, sources, choose, True, method.rules, device)
 
 
 def draw(logits: Tensor, uniform: Tensor, method: Sampling) -> Tensor:

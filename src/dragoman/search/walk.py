@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from dragoman.nn.seq2seq import DecoderState
+from dragoman.rules import Rules
+from dragoman.search.forbid import forbid
 from dragoman.search.request import Output, Source
 from dragoman.text.tokenizer import BOS, EOS
 
@@ -16,19 +18,19 @@ Chooser = Callable[[Tensor, list[int]], Tensor]
 
 
 def walk(
-    state: DecoderState, sources: Sequence[Source], choose: Chooser, scored: bool, device: torch.device
+    state: DecoderState, sources: Sequence[Source], choose: Chooser, scored: bool, rules: Rules, device: torch.device
 ) -> list[Output]:
     written: list[list[int]] = [[] for _ in sources]
     totals = [0.0 if scored else math.nan] * len(sources)
     live = list(range(len(sources)))
     caps = torch.tensor([source.cap for source in sources], device=device)
-    tokens = torch.full((len(sources),), BOS, device=device)
+    history = torch.full((len(sources), 1), BOS, device=device)
     for length in itertools.count():
-        logits = state.step(tokens)
+        logits = state.step(history[:, -1].contiguous())
         log_probs = logits.log_softmax(-1) if scored else None
-        if length == 0:
-            logits[:, EOS] = -math.inf
+        forbid(logits, history, rules)
         tokens = choose(logits, live).masked_fill(caps == length, EOS)
+        history = torch.cat([history, tokens[:, None]], dim=1)
         if log_probs is not None:
             for source, value in zip(live, log_probs.gather(1, tokens[:, None])[:, 0].tolist(), strict=True):
                 totals[source] += value
@@ -43,5 +45,5 @@ def walk(
         if len(going_on) < len(live):
             rows = torch.tensor(going_on, device=device)
             state.select(rows)
-            live, tokens, caps = [live[row] for row in going_on], tokens[rows], caps[rows]
+            live, history, caps = [live[row] for row in going_on], history[rows], caps[rows]
     return [Output(tuple(ids), total) for ids, total in zip(written, totals, strict=True)]

@@ -10,9 +10,9 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from dragoman.errors import DragomanError
-from dragoman.text.lines import SURROGATE
+from dragoman.text.vocabulary import BOS, EOS, UNK, Vocabulary, check_characters
 
-UNK, BOS, EOS = 0, 1, 2
+__all__ = ["BOS", "EOS", "LONGEST_PIECE", "UNK", "Tokenizer", "smallest_vocabulary"]
 
 LONGEST_PIECE = 16
 """The most characters that one token stands for."""
@@ -28,8 +28,10 @@ _SAMPLE_CHARACTERS = 4_000_000
 _SAMPLE_LINE = 1000  # at four bytes a character, under the trainer's limit of 4,192 bytes
 
 
-class Tokenizer:
+class Tokenizer(Vocabulary):
     """Turns text into token ids and back. `decode(encode(texts))` is the NFC form of `texts`."""
+
+    longest_piece = LONGEST_PIECE
 
     def __init__(self, proto: bytes) -> None:
         self.proto = proto
@@ -65,13 +67,8 @@ class Tokenizer:
         return self._model.get_piece_size()
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each text, without BOS or EOS."""
         texts = [unicodedata.normalize("NFC", text) for text in texts]
-        for text in texts:
-            if not text.isascii() and (broken := SURROGATE.search(text)):
-                raise DragomanError(
-                    f"The text {text[:40]!r} holds {broken[0]!r}, which is no character. Check its decoding."
-                )
+        check_characters(texts)
         # A literal space mark would come back as a space, but its bytes come back as itself. A line feed,
         # always one token, holds its place meanwhile.
         sequences = self._model.encode([text.replace(_SPACE_MARK, "\n") for text in texts])
@@ -85,11 +82,9 @@ class Tokenizer:
         return [self._model.decode([int(token) for token in ids if token > EOS]) for ids in sequences]
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
-        """The name of each token, such as `▁the` or `<0xE2>`."""
         return [self._model.id_to_piece(int(token)) for token in ids]
 
     def respell(self, ids: Sequence[int], allowed: Container[int]) -> list[int]:
-        """The same text, with each token that is not allowed cut into allowed ones, where that can be done."""
         return [part for token in ids for part in ([token] if token in allowed else self._parts(token, allowed))]
 
     def _parts(self, token: int, allowed: Container[int]) -> list[int]:

@@ -8,11 +8,11 @@ from pathlib import Path
 import filelock
 
 from dragoman.errors import DragomanError
-from dragoman.folder import CONFIG, METRICS, TOKENIZER, WEIGHTS
+from dragoman.folder import FILES as MODEL_FILES
 from dragoman.training.checkpoint import CHECKPOINT
 from dragoman.training.curve import PICTURE
 
-FILES = (WEIGHTS, CONFIG, TOKENIZER, CHECKPOINT, METRICS, PICTURE)
+FILES = (*MODEL_FILES, CHECKPOINT, PICTURE)
 _LOCK = ".training.lock"
 
 

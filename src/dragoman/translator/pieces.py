@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from dragoman.errors import DragomanError
+from dragoman.folder import ModelConfig
+from dragoman.search.request import Input
 from dragoman.settings import MAX_TOKENS
-from dragoman.text.tokenizer import EOS, LONGEST_PIECE, Tokenizer
+from dragoman.speech.recordings import Recording
+from dragoman.text.vocabulary import EOS, Vocabulary
 from dragoman.translator.results import Hypothesis
 
 # Up to the end of a sentence, else up to a space, else anywhere. At four tokens a character, 200 still fit.
@@ -13,41 +17,63 @@ _PIECE = re.compile(r"\S.{0,199}?(?:(?<=[.!?])(?=\s)|(?<=[。！？]))|\S.{0,199
 
 
 class Piece(NamedTuple):
-    ids: tuple[int, ...]  # ending with EOS; none for a blank line
+    ids: Input  # none for a blank line
     glue: str  # what stands between it and the piece before: a line ending, or a space within a split line
 
 
-def encode(text: str, tokenizer: Tokenizer) -> tuple[int, ...] | None:
-    """The ids and EOS, or None if they are more than a model reads."""
+def encode(text: str, tokenizer: Vocabulary, limit: int = MAX_TOKENS, target: bool = False) -> tuple[int, ...] | None:
+    """The ids and EOS, or None if they are more than the limit."""
     # Tokenising takes far more memory than the text, so the hopeless are turned away by length alone.
-    if len(text) > MAX_TOKENS * LONGEST_PIECE:
+    if len(text) > limit * tokenizer.longest_piece:
         return None
-    ids = (*tokenizer.encode([text])[0], EOS)
-    return ids if len(ids) <= MAX_TOKENS else None
+    ids = (*(tokenizer.encode_targets if target else tokenizer.encode)([text])[0], EOS)
+    return ids if len(ids) <= limit else None
 
 
-def cut(text: str, tokenizer: Tokenizer) -> tuple[list[Piece], bool]:
-    """One piece a line, or several for a line that is too long; and whether there was such a line."""
-    parts = ["", *re.split(r"(\r?\n)", text)]
+def read_source(text: str, tokenizer: Vocabulary, config: ModelConfig) -> Input | None:
+    """What the encoder gets for this text, or for the recording that it names. None if that is too long."""
+    limit = config.model.max_positions
+    if not config.model.sample_rate:
+        return encode(text, tokenizer, limit)
+    frames = (text if isinstance(text, Recording) else Recording(text)).frames(config.model.sample_rate)
+    return frames if len(frames) <= limit else None
+
+
+def cut(text: str, number: int, tokenizer: Vocabulary, config: ModelConfig) -> tuple[list[Piece], bool]:
+    """One piece a line, or several for a line that is too long; and whether there was such a line.
+
+    For a task other than translation, the whole text is one piece.
+    """
+    parts = ["", *re.split(r"(\r?\n)", text)] if config.task == "translation" else ["", text]
     pieces: list[Piece] = []
-    split = False
+    split, limit = False, config.model.max_positions
     for glue, line in zip(parts[::2], parts[1::2], strict=True):
-        ids = encode(line, tokenizer) if line.strip() else ()
-        if ids is None:
-            pieces += _cut_line(line, glue, tokenizer)
+        ids = read_source(line, tokenizer, config) if line.strip() else ()
+        if ids is not None:
+            pieces.append(Piece(ids, glue))
+        elif config.task == "translation":
+            cuts = [ids for match in _PIECE.finditer(line) for ids in _halve(match[0], tokenizer, limit)]
+            pieces += [Piece(ids, " " if index else glue) for index, ids in enumerate(cuts)]
             split = True
         else:
-            pieces.append(Piece(ids, glue))
+            raise DragomanError(
+                f"Line {number} is longer than the {limit:,} tokens that this model reads, and the input of a model "
+                "for --task other is never split. Shorten it."
+            )
     return pieces, split
 
 
-def _cut_line(line: str, glue: str, tokenizer: Tokenizer) -> Iterator[Piece]:
-    for match in _PIECE.finditer(line):
-        # NFC lengthens a few rare characters threefold, so even this much is checked.
-        halves = [match[0]] if encode(match[0], tokenizer) else re.findall(".{1,80}", match[0])
-        for ids in tokenizer.encode(halves):
-            yield Piece((*ids, EOS), glue)
-            glue = " "
+def _halve(text: str, tokenizer: Vocabulary, limit: int) -> Iterator[tuple[int, ...]]:
+    """Nearly every piece fits as it is. But NFC lengthens some characters threefold, and some models read less."""
+    if ids := encode(text, tokenizer, limit):
+        yield ids
+    elif len(text) == 1:
+        raise DragomanError(f"The model's prefix leaves no room in the {limit:,} tokens that it reads. Shorten it.")
+    else:
+        middle = text.rfind(" ", 1, len(text) // 2 + 1)
+        middle = middle if middle > 0 else len(text) // 2
+        for half in filter(None, (text[:middle].strip(), text[middle:].strip())):
+            yield from _halve(half, tokenizer, limit)
 
 
 def join(pieces: Sequence[Piece], parts: Sequence[Hypothesis]) -> Hypothesis:

@@ -14,7 +14,7 @@ class Hypothesis:
 
     @property
     def score(self) -> float:
-        """The log-probability per token, by which hypotheses are ranked."""
+        """The log-probability per token, by which hypotheses are ranked unless a model has a length penalty."""
         return self.log_probability / max(self.tokens, 1)
 
 

@@ -4,6 +4,8 @@ import hashlib
 import secrets
 from collections import Counter
 
+from dragoman.search.request import Input
+
 _REMEMBERED = 100_000  # distinct sentences
 
 
@@ -14,7 +16,7 @@ class Seeds:
         self._seed = secrets.randbits(64) if seed is None else int(seed)
         self._draws: Counter[int] = Counter()
 
-    def next(self, ids: tuple[int, ...]) -> int:
+    def next(self, ids: Input) -> int:
         key = _digest(self._seed, ids)
         if key not in self._draws and len(self._draws) >= _REMEMBERED:
             self._draws.clear()

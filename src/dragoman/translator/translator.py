@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import os
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Unpack, overload
 
@@ -11,12 +12,14 @@ from dragoman.errors import DragomanError
 from dragoman.folder import WRITABLE, ModelConfig, PathLike, read_config, read_tokenizer, read_weights
 from dragoman.search.options import SearchKeywords, SearchOptions
 from dragoman.search.request import Method, Output, Source
-from dragoman.settings import MAX_TOKENS
-from dragoman.text.tokenizer import Tokenizer
-from dragoman.translator.pieces import cut, encode, join
+from dragoman.text.vocabulary import Vocabulary
+from dragoman.translator.pieces import Piece, cut, encode, join, read_source
 from dragoman.translator.results import Hypothesis, PairScore, Translation
 from dragoman.translator.seeds import Seeds
 from dragoman.translator.windows import LINES, windows, with_pauses
+
+Texts = PathLike | Iterable[PathLike]
+Cut = tuple[str, list[Piece], bool]  # a text, its pieces, and whether a line had to be split
 
 _BLANK = Hypothesis("", 0.0, 0)
 _LINE_ENDINGS = str.maketrans("\r\n", "  ")
@@ -26,79 +29,82 @@ _MOST_WARNINGS = 10
 class Translator:
     """Translates and scores text. `warn` is told of each text that was split or reached the length cap.
 
-    The search keywords are `beam` (default 5; 1 is greedy) or `sample=True` with `temperature`, `top_k`,
-    `top_p` and `seed`. A text of several lines is translated line by line.
+    The search keywords are `beam` (by default the model's own, 5 for ours; 1 is greedy) or `sample=True` with
+    `temperature`, `top_k`, `top_p` and `seed`. A translator takes a text of several lines line by line.
+    For a speech model, each text is the path of a recording.
     """
 
     def __init__(
         self,
         engine: Engine,
-        tokenizer: Tokenizer,
+        tokenizer: Vocabulary,
         config: ModelConfig,
         warn: Callable[[str], None] = lambda message: None,
         writable: Container[int] | None = None,
     ) -> None:
         self.engine, self.tokenizer, self.config, self._warn = engine, tokenizer, config, warn
         self._writable = range(len(tokenizer)) if writable is None else writable
+        self._limit = config.model.max_positions
 
     @overload
-    def translate(self, texts: str, **search: Unpack[SearchKeywords]) -> str: ...  # type: ignore[overload-overlap]
+    def translate(self, texts: PathLike, **search: Unpack[SearchKeywords]) -> str: ...  # type: ignore[overload-overlap]
     @overload
-    def translate(self, texts: Iterable[str], **search: Unpack[SearchKeywords]) -> list[str]: ...
-    def translate(self, texts: Iterable[str], **search: Unpack[SearchKeywords]) -> str | list[str]:
+    def translate(self, texts: Iterable[PathLike], **search: Unpack[SearchKeywords]) -> list[str]: ...
+    def translate(self, texts: Texts, **search: Unpack[SearchKeywords]) -> str | list[str]:
         """The translation of each text, or of a single string."""
-        results = self._stream(windows(_strings(texts)), SearchOptions(n_best=1, **search), scored=False)
+        results = self._stream(windows(self._sources(texts)), SearchOptions(n_best=1, **search), scored=False)
         translations = [result.text for result in results]
-        return translations[0] if isinstance(texts, str) else translations
+        return translations[0] if isinstance(texts, str | os.PathLike) else translations
 
-    def hypotheses(
-        self, texts: Iterable[str], *, n_best: int = 1, **search: Unpack[SearchKeywords]
-    ) -> list[Translation]:
+    def hypotheses(self, texts: Texts, *, n_best: int = 1, **search: Unpack[SearchKeywords]) -> list[Translation]:
         """Up to `n_best` distinct translations of each text, or that many samples, with their scores."""
         return list(self.stream(texts, n_best=n_best, **search))
 
     def stream(
-        self, texts: Iterable[str], *, n_best: int = 1, live: bool = False, **search: Unpack[SearchKeywords]
+        self, texts: Texts, *, n_best: int = 1, live: bool = False, **search: Unpack[SearchKeywords]
     ) -> Iterator[Translation]:
         """Like `hypotheses`, but lazy: in order and in bounded memory, however many texts there are.
 
         With `live`, a thread reads `texts`, and whatever has arrived is answered as soon as they pause.
         """
-        lines = with_pauses(_strings(texts)) if live else _strings(texts)
+        lines = with_pauses(self._sources(texts)) if live else self._sources(texts)
         return self._stream(windows(lines), SearchOptions(n_best=n_best, **search), scored=True)
 
-    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[PairScore]:
+    def score(self, sources: Texts, targets: Iterable[str]) -> list[PairScore]:
         """How likely the model finds each target, given its source."""
-        sources, targets = list(_strings(sources)), list(_strings(targets))
-        if len(sources) != len(targets):
-            raise DragomanError(f"There are {len(sources)} sources but {len(targets)} targets. Pair them up.")
-        slices = (slice(start, start + LINES) for start in range(0, len(sources), LINES))
-        return [score for s in slices for score in self._score(sources[s], targets[s])]
+        texts, targets = list(self._sources(sources)), list(_strings(targets))
+        if len(texts) != len(targets):
+            raise DragomanError(f"There are {len(texts)} sources but {len(targets)} targets. Pair them up.")
+        slices = (slice(start, start + LINES) for start in range(0, len(texts), LINES))
+        return [score for s in slices for score in self._score(texts[s], targets[s])]
+
+    def _sources(self, texts: Texts) -> Iterator[str]:
+        return _strings(texts, paths=bool(self.config.model.sample_rate))
 
     def _score(self, sources: list[str], targets: list[str]) -> Iterator[PairScore]:
-        pairs = [(encode(s, self.tokenizer), encode(t, self.tokenizer)) for s, t in zip(sources, targets, strict=True)]
-        pairs = [(source, target and self._as_written(target)) for source, target in pairs]
+        inputs = (read_source(source, self.tokenizer, self.config) for source in sources)
+        pairs = list(zip(inputs, map(self._as_written, targets), strict=True))
         fit = [(source, target) for source, target in pairs if source and target]
         values = iter(self.engine.score([source for source, _ in fit], [target for _, target in fit]))
         for source, target in pairs:
             if not (source and target):
-                yield PairScore(math.nan, 0, f"a side is longer than {MAX_TOKENS} tokens")
+                yield PairScore(math.nan, 0, f"a side is longer than {self._limit} tokens")
             elif (value := next(values)) == -math.inf:
                 yield PairScore(value, len(target), "the target has a character that the model may not write")
             else:
                 yield PairScore(value, len(target))
 
-    def _as_written(self, target: tuple[int, ...]) -> tuple[int, ...]:
+    def _as_written(self, target: str) -> tuple[int, ...]:
         """A piece that no training target had is spelt from smaller ones, as the model would have to."""
-        ids = self.tokenizer.respell(target, self._writable)
-        return tuple(ids) if len(ids) <= MAX_TOKENS else ()
+        ids = self.tokenizer.respell(encode(target, self.tokenizer, self._limit, target=True) or (), self._writable)
+        return tuple(ids) if len(ids) <= self._limit else ()
 
     def _stream(self, batches: Iterable[list[str]], options: SearchOptions, scored: bool) -> Iterator[Translation]:
-        method, seeds = options.method(scored), Seeds(options.seed) if options.sample else None
-        results = (result for texts in batches for result in self._translate(texts, method, options.n_best, seeds))
+        method, seeds = options.method(scored, self.config.search), Seeds(options.seed) if options.sample else None
+        results = (r for cuts in self._cut(batches) for r in self._translate(cuts, method, options.n_best, seeds))
         warnings = 0
         for number, result in enumerate(results, 1):
-            for trouble in _troubles(result):
+            for trouble in _troubles(result, self._limit):
                 warnings += 1
                 if warnings <= _MOST_WARNINGS:
                     self._warn(f"Line {number} {trouble}.")
@@ -106,17 +112,29 @@ class Translator:
         if warnings > _MOST_WARNINGS:
             self._warn(f"{warnings - _MOST_WARNINGS} more warnings like these were left out.")
 
-    def _translate(self, texts: list[str], method: Method, n_best: int, seeds: Seeds | None) -> Iterator[Translation]:
-        cuts = [cut(text, self.tokenizer) for text in texts]
+    def _cut(self, batches: Iterable[list[str]]) -> Iterator[list[Cut]]:
+        """The texts that come before one that is refused are still translated."""
+        numbers = itertools.count(1)
+        for texts in batches:
+            cuts = []
+            for text in texts:
+                try:
+                    cuts.append((text, *cut(text, next(numbers), self.tokenizer, self.config)))
+                except DragomanError:
+                    yield cuts
+                    raise
+            yield cuts
+
+    def _translate(self, cuts: list[Cut], method: Method, n_best: int, seeds: Seeds | None) -> Iterator[Translation]:
         draws = n_best if seeds else 1
         sources = (
             Source(piece.ids, self._cap(len(piece.ids)), seeds.next(piece.ids) if seeds else 0)
-            for pieces, _ in cuts
+            for _, pieces, _ in cuts
             for piece in pieces * draws
             if piece.ids
         )
         found = self._search(sources, method, n_best)
-        for text, (pieces, split) in zip(texts, cuts, strict=True):
+        for text, pieces, split in cuts:
             hypotheses = []
             for _ in range(draws):
                 if len(pieces) == 1 and pieces[0].ids:
@@ -143,7 +161,8 @@ class Translator:
         return list(best.values()) or [Hypothesis("", -math.inf, 0)]
 
     def _cap(self, source_tokens: int) -> int:
-        return min(math.ceil(max(self.config.length_ratio, 1.5) * source_tokens) + 10, MAX_TOKENS - 1)
+        by_ratio = math.ceil(max(self.config.length_ratio, 1.5) * source_tokens) + 10
+        return min(by_ratio, self.config.search.max_tokens, self._limit - 1)
 
 
 def load(folder: PathLike, *, threads: int | None = None, device: str = "cpu") -> Translator:
@@ -156,15 +175,17 @@ def load(folder: PathLike, *, threads: int | None = None, device: str = "cpu") -
     return Translator(engine, tokenizer, config, logging.getLogger("dragoman").warning, writable)
 
 
-def _strings(texts: Iterable[str]) -> Iterator[str]:
-    for number, text in enumerate([texts] if isinstance(texts, str | bytes) else texts, 1):
+def _strings(texts: Texts, paths: bool = False) -> Iterator[str]:
+    for number, text in enumerate([texts] if isinstance(texts, str | bytes | os.PathLike) else texts, 1):
+        if paths and isinstance(text, os.PathLike):
+            text = os.fspath(text)
         if not isinstance(text, str):
             raise DragomanError(f"Text {number} is {type(text).__name__}, not str: {text!r:.40}.")
         yield text
 
 
-def _troubles(result: Translation) -> Iterator[str]:
+def _troubles(result: Translation, limit: int) -> Iterator[str]:
     if result.split:
-        yield f"is longer than {MAX_TOKENS} tokens, so it was translated in pieces"
+        yield f"is longer than {limit} tokens, so it was translated in pieces"
     if result.hypotheses[0].capped:
         yield "reached the length cap, so its translation may be cut short or repeat itself"

@@ -1,0 +1,36 @@
+"""dragoman import"""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dragoman
+from dragoman.cli.options import Langs, Task
+from dragoman.cli.output import write_lines
+
+_NAME = "A name on the Hugging Face hub, such as google-t5/t5-small, or a folder in that format."
+
+
+def import_(
+    name: Annotated[str, Argument(metavar="NAME_OR_FOLDER", help=_NAME)],
+    *,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to save the model in.")],
+    prefix: Annotated[
+        str, Option(metavar="TEXT", help='Goes before each input, such as "translate English to German: ".')
+    ] = "",
+    langs: Langs = None,
+    task: Task = None,
+) -> None:
+    """Convert a pretrained Marian, T5, Flan-T5 or BART model."""
+    result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task)
+    for note in result.notes:
+        print(note, file=sys.stderr)
+    write_lines(
+        [
+            f"Saved the model in {out}. Its logits are within {result.difference:.1g} of the original's on a trial.",
+            f"Try it: dragoman translate {shlex.quote(str(out))}",
+        ]
+    )

@@ -1,0 +1,156 @@
+"""Opening a Hugging Face model, by its name on the hub or from a folder, without running any code that it brings."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dragoman.errors import DragomanError, import_extra
+from dragoman.text.lines import harmless
+
+CLASSES = {"marian": "MarianMTModel", "t5": "T5ForConditionalGeneration", "bart": "BartForConditionalGeneration"}
+"""The model types that can be imported, and the class of transformers that reads each."""
+
+_OLDER_CLASSES = ("MarianModel", "T5Model", "T5WithLMHeadModel", "BartModel")
+_SMALL_FILES = ["*config.json", "*vocab.json", "tokenizer.json", "*tokens*.json", "merges.txt", "*.spm", "spiece.model"]
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_LARGEST_CONFIG = 10_000_000  # bytes
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str
+    model_type: str
+    record: dict[str, Any]  # config.json as it is
+    generation: dict[str, Any]  # generation_config.json, or for an older model config.json again
+    model: Any
+    tokenizer: Any
+
+
+def open_pretrained(name: str) -> Pretrained:
+    folder = Path(name)
+    if not folder.exists():
+        folder = _download(name)
+    elif not folder.is_dir():
+        raise DragomanError(f"{name} is a file. Name the folder that holds config.json, the weights and the tokenizer.")
+    record = _read_json(folder / "config.json")
+    model_type = _model_type(record, name)
+    generation = folder / "generation_config.json"
+    with quiet_transformers() as transformers:
+        kind = getattr(transformers, CLASSES[model_type])
+        # A key such as auto_map or _attn_implementation can name code to fetch, so only sizes and tokens pass.
+        known = {*kind.config_class().to_dict(), "decoder_start_token_id", "tie_word_embeddings"}
+        with _faults(name, "model"):
+            config = kind.config_class(**{k: v for k, v in record.items() if k in known and not k.startswith("_")})
+            model, report = kind.from_pretrained(
+                folder,
+                config=config,
+                generation_config=transformers.GenerationConfig(),
+                dtype="float32",
+                attn_implementation="eager",
+                weights_only=True,
+                trust_remote_code=False,
+                local_files_only=True,
+                output_loading_info=True,
+            )
+        with _faults(name, "tokenizer"):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                folder, config=config, trust_remote_code=False, local_files_only=True
+            )
+    if missing := report["missing_keys"]:
+        raise DragomanError(f"The weights of {name} lack {min(missing)}, so it is not a whole encoder-decoder.")
+    files = [*type(tokenizer).vocab_files_names.values(), "tokenizer.json"]
+    if not any((folder / file).exists() for file in files):  # transformers would make up an empty one
+        raise DragomanError(f"{name} has no tokenizer. Save it there too, with tokenizer.save_pretrained(...).")
+    return Pretrained(
+        name, model_type, record, _read_json(generation) if generation.exists() else record, model.eval(), tokenizer
+    )
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[Any]:
+    """The transformers library, without its advice and its progress bars."""
+    transformers = import_extra("transformers", "interop")
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield transformers
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _download(name: str) -> Path:
+    """Into the hub's own cache. The settings come first, so that a model of another kind costs no long wait."""
+    if not _HUB_NAME.fullmatch(name):
+        raise DragomanError(f"There is no folder {name}, and it is not a hub's name such as google-t5/t5-small.")
+    hub = import_extra("huggingface_hub", "interop")
+    try:
+        _model_type(_read_json(Path(hub.hf_hub_download(name, "config.json"))), name)
+        for weights in ("model*.safetensors*", "pytorch_model*.bin*"):
+            folder = Path(hub.snapshot_download(name, allow_patterns=[*_SMALL_FILES, weights], ignore_patterns="*/*"))
+            if any(folder.glob(weights)):
+                break
+    except DragomanError:
+        raise
+    except Exception as error:  # the hub's own, and those of its HTTP library
+        reason = _gist(error.__cause__ or error)
+        raise DragomanError(
+            f"There is no folder {name}, and it cannot be had from the Hugging Face hub ({reason}). "
+            "Check the name and the network, or download the model and name its folder."
+        ) from None
+    return folder
+
+
+def _model_type(record: dict[str, Any], name: str) -> str:
+    if "format_version" in record:
+        raise DragomanError(f"{name} is a Dragoman model already. Use it as it is.")
+    model_type, classes = record.get("model_type"), record.get("architectures")
+    first = classes[0] if isinstance(classes, list) and classes else None
+    if model_type not in list(CLASSES) or first not in (None, *CLASSES.values(), *_OLDER_CLASSES):
+        found = f"the architecture {model_type or 'unnamed'}{f' ({first})' if first else ''}"
+        raise DragomanError(
+            f"{name} has {harmless(found)}. Dragoman imports Marian, T5, Flan-T5 and BART models that write text."
+        )
+    if "auto_map" in record:
+        raise DragomanError(f"{name} needs code of its own (auto_map in config.json), which Dragoman never runs.")
+    if "quantization_config" in record:
+        raise DragomanError(f"{name} is quantised (quantization_config in config.json). Import the original model.")
+    return str(model_type)
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            record = json.loads(file.read(_LARGEST_CONFIG))
+    except OSError as error:
+        raise DragomanError(f"Cannot read {path}: {error.strerror}. Name a Hugging Face model's folder.") from None
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise DragomanError(f"{path} is not a JSON object. Download the model again.")
+    return record
+
+
+@contextmanager
+def _faults(name: str, part: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # transformers lets through whatever each file's reader raises
+        reason = _gist(error)
+        if "weights only" in reason.lower():
+            reason = "its pickle is damaged, or holds more than weights and so could run code"
+        raise DragomanError(f"Cannot read the {part} of {name}: {reason}. Check its files.") from None
+
+
+def _gist(error: BaseException) -> str:
+    first_line = next(iter(str(error).strip().splitlines()), type(error).__name__)
+    return harmless(first_line).rstrip(".")

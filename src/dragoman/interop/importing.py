@@ -1,0 +1,117 @@
+"""`dragoman.import_model`: a pretrained model as one of ours, checked against the original."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dragoman.errors import DragomanError
+from dragoman.folder import FILES, ModelConfig, PathLike, Weights, save_model
+from dragoman.formats import parse_langs
+from dragoman.rules import Rules
+from dragoman.settings import MAX_TOKENS, ModelSettings, check_task
+from dragoman.text.vocabulary import BOS, EOS, Vocabulary, check_characters
+
+if TYPE_CHECKING:
+    from dragoman.interop.hub import Pretrained
+    from dragoman.interop.vocabularies import Rows
+
+_TRIAL = "The ferry leaves at noon, doesn't it?", "Die Fähre legt um 12 Uhr ab."
+_TOLERANCE = 1e-3  # of the logits. Rounding gives about 1e-6; more means that the architecture is not what it says
+_TRANSLATION_RATIO = 3.0
+_OTHER_TOKENS = 256  # the cap for another task, if the model states none
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    """`difference` is the largest error of the logits on a trial sentence, relative to the largest logit."""
+
+    folder: Path
+    difference: float
+    notes: tuple[str, ...]
+
+
+def import_model(
+    name: PathLike, *, out: PathLike, prefix: str = "", langs: Sequence[str] | None = None, task: str | None = None
+) -> ImportResult:
+    """Convert a Marian, T5, Flan-T5 or BART model, from the Hugging Face hub or a folder, and save it in `out`.
+
+    The arguments are the options of `dragoman import`.
+    """
+    languages, chosen_task, prefix = parse_langs(langs), None if task is None else check_task(task), prefix or ""
+    check_characters([prefix])
+    _check_out(Path(out))
+    from dragoman.interop import generation
+    from dragoman.interop.architectures import convert
+    from dragoman.interop.hub import open_pretrained
+    from dragoman.interop.vocabularies import convert_vocabulary
+
+    pretrained = open_pretrained(os.fspath(name))
+    prefix += " " * prefix.endswith(":")  # which a shell drops so easily, and without which no task is recognised
+    vocabulary, rows = convert_vocabulary(pretrained, prefix)
+    settings, weights = convert(pretrained, rows)
+    if len(vocabulary.encode([""])[0]) > settings.max_positions // 2:
+        raise DragomanError(f"The prefix takes over half of the {settings.max_positions:,} tokens that {name} reads.")
+    difference = _difference(pretrained, vocabulary, rows, settings, weights)
+
+    declared, extra = generation.declared_task(pretrained, prefix)
+    rules, left = generation.convert_rules(pretrained.name, pretrained.generation | extra, rows)
+    chosen_task = chosen_task or ("other" if declared == "summarization" else "translation")
+    ratio = float(MAX_TOKENS)
+    if rules.max_tokens == Rules.max_tokens and chosen_task == "translation":
+        ratio = _TRANSLATION_RATIO
+    elif rules.max_tokens == Rules.max_tokens:
+        rules = replace(rules, max_tokens=max(_OTHER_TOKENS, rules.min_tokens))
+    languages = languages or generation.declared_languages(pretrained, declared)
+    origin = {"imported_from": Path(name).resolve().name if Path(name).exists() else pretrained.name}
+    config = ModelConfig(settings, languages, ratio, origin, chosen_task, prefix, rules)
+    save_model(out, config, vocabulary, weights)
+    notes = _describe(config, pretrained.model_type, sum(array.size for array in weights.values()) - len(vocabulary))
+    if left:
+        notes.append(f"These generation settings were left behind: {', '.join(left)}.")
+    return ImportResult(Path(out), difference, tuple(notes))
+
+
+def _check_out(out: Path) -> None:
+    if os.path.lexists(out) and not out.is_dir():
+        raise DragomanError(f"{out} is a file, but a model is a folder. Choose another --out.")
+    if present := [name for name in FILES if os.path.lexists(out / name)]:
+        raise DragomanError(f"{out} already holds {present[0]}. Choose another --out.")
+
+
+def _difference(
+    pretrained: "Pretrained", vocabulary: Vocabulary, rows: "Rows", settings: ModelSettings, weights: Weights
+) -> float:
+    import torch
+
+    from dragoman.nn.models import restore_model
+    from dragoman.ops.packed import Packed
+
+    room = settings.max_positions - 1
+    source = [*vocabulary.encode(_TRIAL[:1])[0][:room], EOS]
+    inputs = [BOS, *vocabulary.encode_targets(_TRIAL[1:])[0][:room]]
+    with torch.no_grad():
+        ours = restore_model(pretrained.name, settings, weights).eval()(Packed.of([source]), Packed.of([inputs]))
+        theirs = pretrained.model(
+            input_ids=torch.tensor(rows.source[source])[None], decoder_input_ids=torch.tensor(rows.target[inputs])[None]
+        ).logits[0, :, rows.target[rows.writable]]
+    difference = float((ours[:, rows.writable] - theirs).abs().max() / theirs.abs().max().clamp(min=1e-30))
+    if not difference <= _TOLERANCE:
+        raise DragomanError(
+            f"In Dragoman, {pretrained.name} would not compute what it does in transformers: the logits differ by "
+            f"{difference:.2g}. Its weights are damaged, or it departs from {pretrained.model_type} in some way."
+        )
+    return difference
+
+
+def _describe(config: ModelConfig, model_type: str, parameters: int) -> list[str]:
+    m, rules = config.model, config.search
+    languages = " from {} to {}".format(*config.langs) if config.langs else ""
+    changed = [f"{name} {value}" for name, value in vars(rules).items() if value != getattr(Rules, name)]
+    return [
+        f"Model: {model_type}, {m.encoder_layers} + {m.decoder_layers} layers, d_model {m.d_model}, "
+        f"{m.vocab_size:,} pieces, {parameters:,} parameters.",
+        f"Task: {config.task}{languages}{f', with the prefix {config.prefix!r}' if config.prefix else ''}.",
+        *([f"Search: {', '.join(changed)}."] if changed else []),
+    ]

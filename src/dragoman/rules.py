@@ -1,0 +1,36 @@
+"""A model's own way of searching. A pretrained model brings these along; ours mostly keep the defaults."""
+
+from dataclasses import dataclass
+
+from dragoman.errors import DragomanError
+from dragoman.settings import MAX_TOKENS
+
+MAX_BEAM = 256
+
+_WHOLE = {"beam": (1, MAX_BEAM), "min_tokens": (1, MAX_TOKENS), "max_tokens": (1, MAX_TOKENS), "no_repeat": (0, 100)}
+
+
+@dataclass(frozen=True)
+class Rules:
+    beam: int = 5  # unless the user says otherwise
+    length_penalty: float = 1.0  # a beam ranks by log-probability / tokens ** this
+    stop_early: bool = False  # a beam stops as soon as it has as many outputs as it is wide
+    min_tokens: int = 1  # before EOS
+    max_tokens: int = MAX_TOKENS - 1
+    no_repeat: int = 0  # no run of so many tokens is written twice; 0 allows all
+    opening: tuple[int, ...] = ()  # the tokens that every output begins with
+    banned: tuple[int, ...] = ()  # never written, though unlike the generator's mask they keep their probability
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _WHOLE.items():
+            if type(value := getattr(self, name)) is not int or not low <= value <= high:
+                raise DragomanError(f"The search's {name} must be a whole number from {low} to {high:,}.")
+        if type(self.length_penalty) not in (int, float) or not -10 <= self.length_penalty <= 10:
+            raise DragomanError("The search's length_penalty must be a number from -10 to 10.")
+        if not isinstance(self.stop_early, bool):
+            raise DragomanError("The search's stop_early must be true or false.")
+        for name in ("opening", "banned"):
+            ids = getattr(self, name)
+            if not isinstance(ids, tuple | list) or not all(type(token) is int and token >= 0 for token in ids):
+                raise DragomanError(f"The search's {name} must be a list of token ids.")
+            object.__setattr__(self, name, tuple(ids))

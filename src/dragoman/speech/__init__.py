@@ -1,0 +1,1 @@
+"""Recordings as a kind of source: finding and reading them, and the frames that a model hears."""

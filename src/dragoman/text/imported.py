@@ -1,0 +1,167 @@
+"""The tokenizers of pretrained models, under Dragoman's numbering: UNK, BOS and EOS first, then the rest in order."""
+
+import base64
+import copy
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from sentencepiece import SentencePieceProcessor
+
+from dragoman.errors import DragomanError, import_extra
+from dragoman.text.vocabulary import EOS, Vocabulary, check_characters
+
+_LANGUAGE_TAG = re.compile(">>.*?<<")
+_SPACE_BEFORE = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)| (') ")
+_NEW_SCORE = -30.0  # of an added letter: as unlikely as a piece can be, since nothing else spells it
+_CHUNK = 4096
+
+
+class ImportedVocabulary(Vocabulary):
+    """`record` is the stored form. Its ids are the original model's, and `order` gives that id for each of ours.
+
+    Every kind has `size`, and `specials`: the ids of UNK, BOS and EOS. `prefix` goes before each source.
+    """
+
+    def __init__(self, record: dict[str, Any], names: dict[int, str], prefix: str) -> None:
+        self.record, self.prefix = record, prefix
+        self.proto = json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode()
+        specials = record["specials"]
+        self.order: list[int] = [*specials, *(i for i in range(record["size"]) if i not in specials)]
+        if len(specials) != EOS + 1 or len(self.order) != record["size"]:
+            raise ValueError("the special tokens must be three rows of the table")
+        self._ours = {theirs: ours for ours, theirs in enumerate(self.order)}
+        self._names = [names.get(theirs, f"<row{theirs}>") for theirs in self.order]
+        # The decoder's start and the end are no text, so text that looks like them is spelt out.
+        self._ids = {name: ours for ours, name in enumerate(self._names) if ours > EOS}
+        self.longest_piece = max(map(len, self._names))
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        check_characters(texts)
+        return self._encode([self.prefix + text for text in texts], target=False)
+
+    def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
+        check_characters(texts)
+        return self._encode(texts, target=True)
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        return [self._names[token] for token in ids]
+
+    @abstractmethod
+    def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]: ...
+
+
+class PipelineVocabulary(ImportedVocabulary):
+    """T5's or BART's: a `pipeline` of the tokenizers library, and the `opening` tokens that it puts before a text.
+
+    With `tidy`, the space before a full stop and the like is taken out of the output, as the original does.
+    """
+
+    def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
+        tokenizers = import_extra("tokenizers", "interop")
+        try:
+            self._pipeline = tokenizers.Tokenizer.from_str(json.dumps(record["pipeline"]))
+        except Exception as error:  # the library raises nothing narrower
+            raise ValueError(error) from None
+        self._pipeline.no_truncation()
+        self._pipeline.no_padding()
+        names = {theirs: name for name, theirs in self._pipeline.get_vocab().items()}
+        if record["start_is_new"]:
+            names[record["specials"][1]] = "<start>"
+        super().__init__(record, names, prefix)
+        self.opening = [self._ours[theirs] for theirs in record["opening"]]
+
+    def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]:
+        # One text at a time, since a batch would start the library's own threads.
+        encodings = (self._pipeline.encode(text, add_special_tokens=False).ids for text in texts)
+        return [[*self.opening, *(ours for theirs in ids for ours in self._spell(theirs))] for ids in encodings]
+
+    def _spell(self, theirs: int) -> list[int]:
+        ours = self._ours.get(theirs, EOS)
+        if 0 < ours <= EOS or ours in self.opening:
+            return [self._ids.get(character, 0) for character in self._pipeline.id_to_token(theirs)]
+        return [ours]
+
+    def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
+        texts = [self._pipeline.decode([self.order[token] for token in ids if token > EOS]) for ids in sequences]
+        return [_SPACE_BEFORE.sub(r"\1\2", text) for text in texts] if self.record["tidy"] else texts
+
+    def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Vocabulary, list[int]]:
+        record, added = copy.deepcopy(self.record), []
+        record["tidy"] = False  # the new targets say where spaces go
+        model = record["pipeline"]["model"]
+        if model["type"] == "Unigram":  # a byte-level BPE spells everything already
+            letters = set(self._letters([self.prefix, *sources, *targets])) - self._ids.keys()
+            taken = {token["id"] for token in record["pipeline"]["added_tokens"]} | set(record["specials"])
+            for letter in sorted(letters):
+                while (row := len(model["vocab"])) in taken:
+                    model["vocab"].append([self._pipeline.id_to_token(row) or f"<row{row}>", _NEW_SCORE])
+                added.append(row)
+                model["vocab"].append([letter, _NEW_SCORE])
+            record["size"] = max([record["size"], *(row + 1 for row in added)])
+        adapted = PipelineVocabulary(record, self.prefix)
+        return adapted, [adapted._ours[row] for row in added]
+
+    def _letters(self, texts: Sequence[str]) -> Iterator[str]:
+        """As the pieces meet them: normalised, and with the spaces marked."""
+        normalizer, splitter = self._pipeline.normalizer, self._pipeline.pre_tokenizer
+        for text in _alphabets(texts):
+            text = normalizer.normalize_str(text) if normalizer else text
+            yield from "".join(word for word, _ in splitter.pre_tokenize_str(text)) if splitter else text
+
+
+class MarianVocabulary(ImportedVocabulary):
+    """OPUS-MT's: a SentencePiece model for each side, `source` and `target`, whose `pieces` are numbered apart."""
+
+    def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
+        self.protos = [base64.b64decode(record[side]) for side in ("source", "target")]
+        self._sides = [SentencePieceProcessor(model_proto=proto, num_threads=1) for proto in self.protos]
+        super().__init__(record, dict(enumerate(record["pieces"])), prefix)
+
+    def _cut(self, text: str, target: bool) -> list[str]:
+        tag = None if target else _LANGUAGE_TAG.match(text)  # which tells a multilingual model what to write
+        if tag and tag[0] in self._ids:
+            return [tag[0], *self._sides[target].encode(text[tag.end() :], out_type=str)]
+        return self._sides[target].encode(text, out_type=str)
+
+    def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]:
+        return [[self._ids.get(piece, 0) for piece in self._cut(text, target)] for text in texts]
+
+    def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
+        # A piece that the target's model lacks comes through as it is, with its space mark.
+        pieces = (self.pieces([token for token in ids if token > EOS]) for ids in sequences)
+        return [self._sides[1].decode_pieces(names).replace("\u2581", " ").strip() if names else "" for names in pieces]
+
+    def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Vocabulary, list[int]]:
+        messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
+        record, sides = dict(self.record), ([self.prefix + source for source in sources], targets)
+        for name, texts, side, proto in zip(("source", "target"), sides, self._sides, self.protos, strict=True):
+            model = messages.ModelProto.FromString(proto)
+            letters = set("".join(piece for text in _alphabets(texts) for piece in side.encode(text, out_type=str)))
+            for letter in sorted(letter for letter in letters if side.is_unknown(side.piece_to_id(letter))):
+                model.pieces.add(piece=letter, score=_NEW_SCORE)
+            record[name] = base64.b64encode(model.SerializeToString()).decode()
+        wider = MarianVocabulary(record)
+        used = {piece for side, texts in enumerate(sides) for text in texts for piece in wider._cut(text, bool(side))}
+        record["pieces"] = [*record["pieces"], *sorted(used - set(self._names))]
+        record["size"] = len(record["pieces"])
+        return MarianVocabulary(record, self.prefix), list(range(len(self), record["size"]))
+
+
+def _alphabets(texts: Sequence[str]) -> Iterator[str]:
+    """The distinct characters of the texts, with spaces between, a few thousand texts at a time."""
+    for start in range(0, len(texts), _CHUNK):
+        yield " ".join(set("".join(texts[start : start + _CHUNK])))
+
+
+def read_imported(proto: bytes, prefix: str) -> ImportedVocabulary:
+    try:
+        record = json.loads(proto)
+        return {"pipeline": PipelineVocabulary, "marian": MarianVocabulary}[record["kind"]](record, prefix)
+    except (ValueError, KeyError, TypeError, RuntimeError, RecursionError):
+        raise DragomanError("The tokenizer is damaged. Copy the model folder again, or import it anew.") from None

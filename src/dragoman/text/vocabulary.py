@@ -1,0 +1,50 @@
+"""What Dragoman needs of any tokenizer, its own or a pretrained model's."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Sequence
+
+from dragoman.errors import DragomanError
+from dragoman.text.lines import SURROGATE
+
+UNK, BOS, EOS = 0, 1, 2
+"""The same in every vocabulary. BOS is what the decoder starts from."""
+
+
+class Vocabulary(ABC):
+    proto: bytes  # its stored form
+    longest_piece: int  # the most characters that one token stands for
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each source, without EOS."""
+
+    def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each target, without BOS or EOS."""
+        return self.encode(texts)
+
+    @abstractmethod
+    def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
+        """The text of each target. Special tokens write nothing."""
+
+    @abstractmethod
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        """The name of each token, such as `▁the` or `<0xE2>`."""
+
+    def respell(self, ids: Sequence[int], allowed: Container[int]) -> list[int]:
+        """The same text, with each token that is not allowed cut into allowed ones, where that can be done."""
+        return list(ids)
+
+    def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple["Vocabulary", list[int]]:
+        """A vocabulary that can spell these texts and keeps every id of this one; and the ids of its new pieces."""
+        return self, []
+
+
+def check_characters(texts: Iterable[str]) -> None:
+    for text in texts:
+        if not text.isascii() and (broken := SURROGATE.search(text)):
+            raise DragomanError(
+                f"The text {text[:40]!r} holds {broken[0]!r}, which is no character. Check its decoding."
+            )

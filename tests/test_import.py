@@ -1,0 +1,195 @@
+"""An imported model equals the original in transformers: in its tokens, its logits and its search."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dragoman
+from dragoman import DragomanError
+from dragoman.folder import CONFIG, IMPORTED_TOKENIZER, read_config, read_tokenizer
+from dragoman.ops.packed import Packed
+from dragoman.text.vocabulary import BOS, EOS
+
+from .fakes import SENTENCES
+from .pretrained import KINDS, TARGETS, save_pretrained
+
+pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
+TEXTS = [*SENTENCES, "a red boat " * 9 + "is no stone", "the  ŋŋ kite"]
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def imported(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    model, tokenizer = save_pretrained(request.param, folder / "theirs", {"max_length": 30})
+    dragoman.import_model(folder / "theirs", out=folder / "ours")
+    return dragoman.load(folder / "ours"), model, tokenizer
+
+
+def generate(model, tokenizer, texts, **search):
+    outputs = (model.generate(**tokenizer(text, return_tensors="pt"), **search)[0, 1:] for text in texts)
+    return [tokenizer.decode(ids, skip_special_tokens=True).replace("\r", " ").replace("\n", " ") for ids in outputs]
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_the_logits_are_those_of_transformers(imported):
+    ours, model, tokenizer = imported
+    source, target = TEXTS[-2], " ".join(TARGETS)
+    with torch.no_grad():
+        wanted = model(**tokenizer(source, text_target=target, return_tensors="pt")).logits[0]
+        ids = [*ours.tokenizer.encode([source])[0], EOS], [BOS, *ours.tokenizer.encode_targets([target])[0]]
+        found = ours.engine.model(*(Packed.of([side]) for side in ids))
+    found = found[:, found[0].isfinite()]
+    # The tokens are numbered differently, so each position's logits are compared in order of size.
+    assert (found.sort().values - wanted.sort().values).abs().max() < 1e-4 * wanted.abs().max()
+
+
+def test_scores_are_those_of_transformers(imported):
+    ours, model, tokenizer = imported
+    for source, target, score in zip(SENTENCES, TARGETS, ours.score(SENTENCES, TARGETS), strict=True):
+        batch = tokenizer(source, text_target=target, return_tensors="pt")
+        log_p = model(**batch).logits[0].log_softmax(-1).gather(1, batch.labels.T)
+        assert (score.tokens, score.log_probability) == (len(log_p), pytest.approx(log_p.sum().item(), rel=1e-4))
+
+
+def test_greedy_output_is_that_of_transformers(imported):
+    ours, model, tokenizer = imported
+    assert ours.translate(TEXTS, beam=1) == generate(model, tokenizer, TEXTS, min_new_tokens=1)
+
+
+@given(st.text("ab <>/spadmk", max_size=8), st.sampled_from(["</s>", "<pad>", "<s>", "<mask>", ">>deu<<"]))
+def test_text_that_looks_like_a_control_token_stays_text(imported, text, control):
+    tokenizer = imported[0].tokenizer
+    for ids in (*tokenizer.encode([text + control + text]), *tokenizer.encode_targets([control + text])):
+        assert not {BOS, EOS} & set(ids)
+        assert max(ids) < len(tokenizer)
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+@pytest.mark.parametrize("penalty", [0.5, 2.0])
+def test_generation_settings_come_along(tmp_path, beam, penalty):
+    generation = {"min_length": 6, "max_length": 16, "no_repeat_ngram_size": 2, "forced_bos_token_id": 0}
+    generation |= {"num_beams": 3, "length_penalty": penalty, "early_stopping": True, "suppress_tokens": [70, 71]}
+    model, tokenizer = save_pretrained("bart", tmp_path / "theirs", generation)
+    model.final_logits_bias[0, tokenizer.eos_token_id] += 1.5  # so that some outputs end before the cap
+    model.save_pretrained(tmp_path / "theirs")
+    dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
+    results = dragoman.load(tmp_path / "ours").hypotheses(TEXTS, beam=None if beam == 3 else 1)
+    assert [result.text for result in results] == generate(model, tokenizer, TEXTS, num_beams=beam)
+
+
+def test_a_prefix_is_stored_and_brings_its_task(tmp_path):
+    tasks = {"summarization": {"prefix": "sum: ", "num_beams": 2}, "translation_en_to_de": {"prefix": "say: "}}
+    model, tokenizer = save_pretrained("t5", tmp_path / "t5", {"max_length": 12}, task_specific_params=tasks)
+    dragoman.import_model(tmp_path / "t5", out=tmp_path / "say", prefix="say: ")
+    dragoman.import_model(tmp_path / "t5", out=tmp_path / "sum", prefix="sum:")
+    say, summarise = read_config(tmp_path / "say"), read_config(tmp_path / "sum")
+    assert (say.task, say.langs, say.search.beam) == ("translation", ("en", "de"), 5)
+    assert (summarise.task, summarise.prefix, summarise.search.beam) == ("other", "sum: ", 2)
+    wanted = generate(model, tokenizer, [f"say: {text}" for text in SENTENCES], min_new_tokens=1)
+    assert dragoman.load(tmp_path / "say").translate(SENTENCES, beam=1) == wanted
+
+
+def test_marian_knows_its_languages_and_its_language_tags(tmp_path):
+    _, tokenizer = save_pretrained("marian", tmp_path / "theirs")
+    dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours", prefix=">>deu<< ")
+    ours = read_tokenizer(tmp_path / "ours")
+    assert read_config(tmp_path / "ours").langs == ("en", "de")
+    assert ours.pieces(ours.encode(["go on"])[0]) == tokenizer.tokenize(">>deu<< go on")
+
+
+def test_a_line_is_split_to_fit_the_models_positions_unless_the_task_is_other(tmp_path):
+    save_pretrained("bart", tmp_path / "theirs", {"max_length": 4}, max_position_embeddings=20)
+    for task in ("translation", "other"):
+        dragoman.import_model(tmp_path / "theirs", out=tmp_path / task, task=task)
+    assert dragoman.load(tmp_path / "translation").hypotheses(["xyzzy " * 30])[0].split
+    answers = dragoman.load(tmp_path / "other").stream(["go\non", "xyzzy " * 30])
+    assert "\n" not in next(answers).text
+    with pytest.raises(DragomanError, match=r"Line 2 is longer than the 20 tokens.*never split"):
+        next(answers)
+
+
+def as_pickle(folder, extra=None):
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    torch.save(weights | (extra or {}), folder / "pytorch_model.bin", pickle_module=pickle)
+    (folder / "model.safetensors").unlink()
+
+
+def test_a_pickle_of_weights_gives_the_same_model(tmp_path):
+    save_pretrained("marian", tmp_path / "theirs")
+    dragoman.import_model(tmp_path / "theirs", out=tmp_path / "first")
+    as_pickle(tmp_path / "theirs")
+    dragoman.import_model(tmp_path / "theirs", out=tmp_path / "second")
+    assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in ("first", "second")}) == 1
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def without_a_weight(folder):
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    del weights["model.encoder.layers.0.fc1.weight"]
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+
+
+def with_own_code(folder):
+    (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    edit(folder / CONFIG, auto_map={"AutoModelForSeq2SeqLM": "own.Model"})
+
+
+FAULTS = {
+    "another type": (lambda f: edit(f / CONFIG, model_type="mbart"), "architecture mbart"),
+    "a classifier": (
+        lambda f: edit(f / CONFIG, architectures=["BartForQuestionAnswering"]),
+        "BartForQuestionAnswering",
+    ),
+    "its own code": (with_own_code, "never runs"),
+    "code in a pickle": (lambda f: as_pickle(f, {"trap": Trap(f / "ran")}), "could run code"),
+    "an activation": (lambda f: edit(f / CONFIG, activation_function="tanh"), "activation is 'tanh'"),
+    "unequal stacks": (lambda f: edit(f / CONFIG, decoder_attention_heads=4), "decoder_attention_heads"),
+    "a missing weight": (without_a_weight, "lack model.encoder.layers.0.fc1.weight"),
+    "other sizes": (lambda f: edit(f / CONFIG, d_model=32), "Cannot read the model"),
+    "half the weights": (lambda f: (f / "model.safetensors").write_bytes(b"\x10\0\0"), "Cannot read the model"),
+    "no weights": (lambda f: (f / "model.safetensors").unlink(), "Cannot read the model"),
+    "no tokenizer": (lambda f: (f / "tokenizer.json").unlink(), "tokenizer"),
+    "no config": (lambda f: (f / CONFIG).unlink(), "config.json"),
+    "no beams": (lambda f: edit(f / "generation_config.json", num_beams=0), "beam must be"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_what_cannot_be_imported_is_named_and_nothing_is_run_or_written(tmp_path, fault):
+    save_pretrained("bart", tmp_path / "theirs")
+    spoil, message = FAULTS[fault]
+    spoil(tmp_path / "theirs")
+    with pytest.raises(DragomanError, match=message):
+        dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
+    assert not (tmp_path / "ours").exists()
+    assert not (tmp_path / "theirs" / "ran").exists()
+
+
+def test_import_overwrites_nothing_and_its_result_is_checked_when_opened(tmp_path):
+    save_pretrained("t5", tmp_path / "theirs")
+    with pytest.raises(DragomanError, match="already holds"):
+        dragoman.import_model(tmp_path / "theirs", out=tmp_path / "theirs")
+    with pytest.raises(DragomanError, match="dragoman import"):
+        dragoman.load(tmp_path / "theirs")
+    with pytest.raises(DragomanError, match="no folder"):
+        dragoman.import_model(tmp_path / "absent", out=tmp_path / "ours")
+    dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
+    (tmp_path / "ours" / IMPORTED_TOKENIZER).write_text("{}")
+    with pytest.raises(DragomanError, match="not the tokenizer"):
+        dragoman.load(tmp_path / "ours")
