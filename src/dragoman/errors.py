@@ -15,5 +15,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise DragomanError(
             f"This needs {error.name or module}, which comes with the extra called {extra}. "
-            f"Install it: pip install 'dragoman[{extra}]', or in a clone, pip install '.[{extra}]'"
+            f"In Dragoman's folder, run: pip install '.[{extra}]'"
         ) from None

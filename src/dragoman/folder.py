@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -78,9 +79,7 @@ def open_atomically(path: PathLike) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         temporary.replace(real)
     except OSError as error:
-        raise DragomanError(
-            f"Cannot write {path}: {error.strerror}. Check the path, its permissions and the free space."
-        ) from None
+        raise _unwritable(path, error.strerror) from None
     finally:
         with suppress(OSError):
             temporary.unlink()
@@ -90,6 +89,29 @@ def write_atomically(path: PathLike, data: bytes) -> None:
     """After a crash or a full disk, `path` holds either all of `data` or what it held before."""
     with open_atomically(path) as file:
         file.write(data)
+
+
+def write_arrays(path: Path, arrays: Weights, metadata: dict[str, str] | None = None) -> None:
+    """As atomic as `write_atomically`, and with no copy of the arrays in memory."""
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    real = Path(os.path.realpath(path))
+    try:
+        # It also makes a temporary file of its own, for its owner alone, so it gets a folder to work in.
+        with tempfile.TemporaryDirectory(".tmp", f".{real.name}.", real.parent) as scratch:
+            written, ordinary = Path(scratch, "written"), Path(scratch, "ordinary")
+            safetensors.numpy.save_file(dense, written, metadata)
+            ordinary.touch()
+            with written.open("r+b") as file:
+                os.fsync(file.fileno())
+            shutil.copymode(real if real.exists() else ordinary, written)
+            written.replace(real)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise _unwritable(path, getattr(error, "strerror", str(error))) from None
+
+
+def _unwritable(path: PathLike, reason: str | None) -> DragomanError:
+    return DragomanError(f"Cannot write {path}: {reason}. Check the path, its permissions and the free space.")
 
 
 def save_model(folder: PathLike, config: ModelConfig, tokenizer: Vocabulary, weights: Weights) -> None:
@@ -108,10 +130,8 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Vocabulary, wei
     }
     del record["model"]["architecture"]
     record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN or infinity
-    # safetensors writes an array's memory as it lies, whatever its strides.
-    dense = {name: np.asarray(array, order="C") for name, array in weights.items()}
     write_atomically(folder / tokenizer_file(tokenizer), tokenizer.proto)
-    write_atomically(folder / WEIGHTS, safetensors.numpy.save(dense))
+    write_arrays(folder / WEIGHTS, weights)
     write_atomically(folder / CONFIG, json.dumps(record, indent=2).encode() + b"\n")
 
 
@@ -175,12 +195,15 @@ def read_tokenizer(folder: PathLike) -> Vocabulary:
 def read_weights(folder: PathLike) -> Weights:
     """The arrays, all finite, and enough of them that building the model costs no more than reading them."""
     model = read_config(folder).model
+    _read(Path(folder), WEIGHTS, 0)  # for its messages
     try:
-        weights = safetensors.numpy.load(_read(Path(folder), WEIGHTS))
-    except (safetensors.SafetensorError, ValueError):
+        with safetensors.safe_open(Path(folder, WEIGHTS), "numpy") as file:
+            types = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
+            if lacking := {kind for kind in types.values() if kind.startswith(("BF", "F8", "F6", "F4"))}:  # in NumPy
+                raise damaged(folder, f"{WEIGHTS} holds {min(lacking)} numbers, not float32")
+            weights = {name: file.get_tensor(name) for name in types}
+    except (safetensors.SafetensorError, ValueError, OSError):
         raise damaged(folder, f"{WEIGHTS} is cut short or is not a safetensors file") from None
-    except KeyError as error:  # a type that NumPy lacks
-        raise damaged(folder, f"{WEIGHTS} holds {error.args[0]} numbers, not float32") from None
     for name, array in sorted(weights.items()):
         if array.dtype not in (np.float32, np.bool_):
             raise damaged(folder, f"{name!r} in {WEIGHTS} is {array.dtype}, not float32")

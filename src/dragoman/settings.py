@@ -27,6 +27,8 @@ VARIANTS = (
 )
 """The settings in which pretrained and speech models depart from the paper's Transformer."""
 
+FOR_SPEECH = ("sample_rate", "spec_augment", "join_recordings")
+
 ONLY_FOR = {
     "transformer": ("d_ff", "heads", "norm", "feed_forward_dropout", *VARIANTS),
     "rnn": ("cell", "context"),

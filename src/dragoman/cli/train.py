@@ -7,10 +7,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dragoman.cli.options import Columns, Device, Encoding, Langs, TargetFile, Threads
+from dragoman.cli.options import Columns, Device, Encoding, Langs, TargetFile, Task, Threads
 from dragoman.cli.output import write_lines
 
 _CORPUS = "A TSV, CSV or JSON Lines file of pairs, the sources alone, or multi30k to download that corpus."
+_CORPUS += " Sources may be paths of recordings."
 
 
 def command_start() -> float:
@@ -44,11 +45,15 @@ def train(
     threads: Threads = None,
     device: Device = "cpu",
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in DIR.")] = False,
+    base: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model: one of ours, or an imported one.")
+    ] = None,
+    task: Task = None,
 ) -> None:
-    """Train a translator. Its size and recipe follow from the corpus and the budget."""
+    """Train a model, or fine-tune one. Its size and recipe follow from the corpus and the budget."""
     started = command_start()
     from dragoman.presets import preset_settings
-    from dragoman.settings import parse_overrides, read_overrides
+    from dragoman.settings import check_task, parse_overrides, read_overrides
     from dragoman.training.budget import Budget
     from dragoman.training.display import clock, describe_scores
     from dragoman.training.job import Job
@@ -57,9 +62,12 @@ def train(
     overrides = (
         preset_settings(preset) | (read_overrides(config) if config else {}) | parse_overrides(assignments or [])
     )
-    job = Job(out, Budget.of(minutes, steps, epochs), overrides, seed, threads, device, resume, started=started)
-    result = run_job(job, lambda: read_corpora(corpus, target, dev, langs, columns, encoding))
-    scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))})"
+    budget, kind = Budget.of(minutes, steps, epochs), None if task is None else check_task(task)
+    job = Job(out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base)
+    result = run_job(job, lambda known: read_corpora(corpus, target, dev, langs, columns, encoding, known))
+    before = {"dev_bleu": result.dev_bleu_before, "dev_chrf": result.dev_chrf_before}
+    change = "" if result.dev_chrf_before is None else f"; before fine-tuning, {describe_scores(before)}"
+    scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))}{change})"
     write_lines(
         [
             f"Saved the best model{scores} in {out}, after {clock(result.seconds)}.",

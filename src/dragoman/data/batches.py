@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,26 +29,30 @@ class Batch:
 def make_batch(examples: Examples, indices: Indices, device: torch.device) -> Batch:
     sources, source_layout = _gather(examples.sources, indices, device)
     labels, layout = _gather(examples.targets, indices, device)
+    return teacher_forced(Packed(torch.from_numpy(sources).to(device), source_layout), labels, layout)
+
+
+def teacher_forced(source: Packed, labels: Indices, layout: Layout) -> Batch:
     inputs = np.roll(labels, 1)
     inputs[layout.offsets[:-1]] = BOS
-    tensors = [torch.from_numpy(ids).to(device) for ids in (sources, inputs, labels)]
-    return Batch(Packed(tensors[0], source_layout), Packed(tensors[1], layout), tensors[2])
+    tensors = [torch.from_numpy(ids).to(layout.device) for ids in (inputs, labels)]
+    return Batch(source, Packed(tensors[0], layout), tensors[1])
 
 
 def drop_words(sentences: Packed, rate: float) -> Packed:
     """Hide each token of text behind UNK with this probability, so that no single word can be relied on."""
-    if not rate:
+    if not rate or sentences.values.is_floating_point():
         return sentences
     ids = sentences.values
     hidden = (torch.rand(len(ids), device=ids.device) < rate) & (ids > EOS)
     return Packed(ids.masked_fill(hidden, UNK), sentences.layout)
 
 
-def _gather(sequences: Sequences, indices: Indices, device: torch.device) -> tuple[Indices, Layout]:
+def _gather(sequences: Sequences, indices: Indices, device: torch.device) -> tuple[NDArray[Any], Layout]:
     starts = sequences.offsets[indices]
     layout = Layout(sequences.offsets[indices + 1] - starts, device)
     places = np.arange(layout.offsets[-1]) + (starts - layout.offsets[:-1]).repeat(layout.lengths)
-    return sequences.ids[places].astype(np.int64), layout
+    return sequences.ids[places].astype(np.int64 if sequences.ids.ndim == 1 else np.float32), layout
 
 
 def batches_per_epoch(examples: Examples, batch_tokens: int) -> int:

@@ -4,12 +4,14 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.formats.corpus import Corpus
-from dragoman.text.tokenizer import EOS, LONGEST_PIECE, Tokenizer
+from dragoman.speech.features import BANDS, FRAMES_A_TOKEN
+from dragoman.text.vocabulary import EOS, Vocabulary
 
 DEV_SHARE = 0.05
 DEV_PAIRS = 500
@@ -51,9 +53,9 @@ def _draw(counts: Counter[str], seed: int) -> set[str]:
 
 @dataclass(frozen=True)
 class Sequences:
-    """Token sequences end to end: sequence i is `ids[offsets[i] : offsets[i + 1]]`."""
+    """Token sequences end to end: sequence i is `ids[offsets[i] : offsets[i + 1]]`. Speech has rows for ids."""
 
-    ids: NDArray[np.int32]
+    ids: NDArray[Any]
     offsets: NDArray[np.int64]
 
     @property
@@ -63,7 +65,7 @@ class Sequences:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, index: int) -> NDArray[np.int32]:
+    def __getitem__(self, index: int) -> NDArray[Any]:
         index = range(len(self))[index]
         return self.ids[self.offsets[index] : self.offsets[index + 1]]
 
@@ -81,25 +83,32 @@ class Examples:
         return len(self.kept)
 
 
-def encode_corpus(corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> Examples:
-    """Encode the pairs whose sides both have at most `max_length` tokens, counting the EOS that ends each."""
+def encode_corpus(corpus: Corpus, tokenizer: Vocabulary, max_length: int, sample_rate: int | None = None) -> Examples:
+    """Encode the pairs whose sides both have at most `max_length` tokens, counting the EOS that ends a text."""
     # A text with more characters than this cannot fit, so it is never tokenised.
-    longest = max_length * LONGEST_PIECE
+    longest = max_length * tokenizer.longest_piece
     kept: list[int] = []
-    ids: tuple[list[NDArray[np.int32]], ...] = ([], [])
+    heard = np.empty((0, FRAMES_A_TOKEN * BANDS), np.float16)
+    ids: tuple[list[NDArray[Any]], ...] = ([heard if sample_rate else np.empty(0, np.int32)], [np.empty(0, np.int32)])
     lengths: tuple[list[int], ...] = ([], [])
-    sides = corpus.sources, corpus.targets
     for start in range(0, len(corpus), _CHUNK):
         chunk = range(start, min(start + _CHUNK, len(corpus)))
-        indices = [i for i in chunk if len(sides[0][i]) <= longest and len(sides[1][i]) <= longest]
-        encoded = [tokenizer.encode([texts[i] for i in indices]) for texts in sides]
-        fit = [n for n, (s, t) in enumerate(zip(*encoded, strict=True)) if len(s) < max_length > len(t)]
+        indices = [i for i in chunk if len(corpus.targets[i]) <= longest]
+        sources: list[Any]
+        if sample_rate:
+            sources = [corpus.recordings[i].frames(sample_rate).values for i in indices]
+        else:
+            indices = [i for i in indices if len(corpus.sources[i]) <= longest]
+            sources = [[*text, EOS] for text in tokenizer.encode([corpus.sources[i] for i in indices])]
+        targets = [[*text, EOS] for text in tokenizer.encode_targets([corpus.targets[i] for i in indices])]
+        fit = [n for n, (s, t) in enumerate(zip(sources, targets, strict=True)) if len(s) <= max_length >= len(t)]
         kept += [indices[n] for n in fit]
-        for side, sequences in enumerate(encoded):
-            ids[side].append(np.fromiter(chain.from_iterable([*sequences[n], EOS] for n in fit), np.int32))
-            lengths[side].extend(len(sequences[n]) + 1 for n in fit)
-    sources, targets = (
-        Sequences(np.concatenate([np.empty(0, np.int32), *parts]), np.cumsum([0, *sizes], dtype=np.int64))
+        for side, sequences in enumerate((sources, targets)):
+            chosen = [sequences[n] for n in fit]
+            ids[side].extend(chosen if sample_rate and not side else [np.fromiter(chain(*chosen), np.int32)])
+            lengths[side].extend(map(len, chosen))
+    source_side, target_side = (
+        Sequences(np.concatenate(parts), np.cumsum([0, *sizes], dtype=np.int64))
         for parts, sizes in zip(ids, lengths, strict=True)
     )
-    return Examples(sources, targets, np.array(kept, np.int64), len(corpus) - len(kept))
+    return Examples(source_side, target_side, np.array(kept, np.int64), len(corpus) - len(kept))

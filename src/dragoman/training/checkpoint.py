@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
+import safetensors
+from numpy.typing import NDArray
 
 from dragoman.errors import DragomanError
-from dragoman.folder import Weights, write_atomically
-from dragoman.settings import ModelSettings, TrainingSettings
-from dragoman.text.tokenizer import Tokenizer
+from dragoman.folder import TOKENIZER, Weights, parse_tokenizer, tokenizer_file, write_arrays
+from dragoman.rules import Rules
+from dragoman.settings import ModelSettings, Task, TrainingSettings
+from dragoman.text.vocabulary import Vocabulary
 from dragoman.training.budget import Budget
 from dragoman.training.plan import Plan
 
 CHECKPOINT = "checkpoint.safetensors"
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 
 Record = dict[str, Any]
 """One line of metrics.jsonl."""
@@ -40,15 +42,28 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Inheritance:
+    """What a fine-tuned model keeps of the one that it started from, besides the weights and the tokenizer."""
+
+    record: dict[str, Any]  # its name, and the record of its own training
+    prefix: str
+    search: Rules
+    length_ratio: float
+    writable: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     plan: Plan
     budget: Budget
     seed: int
     fingerprint: str  # of the training and dev text
     langs: tuple[str, str] | None
-    tokenizer: Tokenizer
+    tokenizer: Vocabulary
     progress: Progress = field(default_factory=Progress)
     arrays: Weights = field(default_factory=dict)  # the optimizer's, with the weights among them
+    task: Task = "translation"
+    inherited: Inheritance | None = None
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
@@ -57,10 +72,15 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         "seed": checkpoint.seed,
         "fingerprint": checkpoint.fingerprint,
         "langs": checkpoint.langs,
+        "task": checkpoint.task,
+        "tokenizer": tokenizer_file(checkpoint.tokenizer),
         **{name: dataclasses.asdict(getattr(checkpoint, name)) for name in ("plan", "budget", "progress")},
     }
     arrays = {**checkpoint.arrays, "tokenizer": np.frombuffer(checkpoint.tokenizer.proto, np.uint8)}
-    write_atomically(folder / CHECKPOINT, safetensors.numpy.save(arrays, {"state": json.dumps(state)}))
+    if checkpoint.inherited:
+        state["inherited"] = inherited = dataclasses.asdict(checkpoint.inherited)
+        arrays["writable"] = inherited.pop("writable")
+    write_arrays(folder / CHECKPOINT, arrays, {"state": json.dumps(state)})
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
@@ -72,15 +92,21 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             raise DragomanError(f"A newer release wrote {folder / CHECKPOINT}. Upgrade Dragoman to resume it.")
         plan = state["plan"]
         plan.update(model=ModelSettings(**plan["model"]), training=TrainingSettings(**plan["training"]))
+        if inherited := state.get("inherited"):
+            inherited.update(search=Rules(**inherited["search"]), writable=arrays.pop("writable"))
+            inherited = Inheritance(**inherited)
+        proto, prefix = arrays.pop("tokenizer").tobytes(), inherited.prefix if inherited else ""
         return Checkpoint(
             Plan(**plan),
             Budget(**state["budget"]),
             state["seed"],
             state["fingerprint"],
             state["langs"] and tuple(state["langs"]),
-            Tokenizer(arrays.pop("tokenizer").tobytes()),
+            parse_tokenizer(state.get("tokenizer", TOKENIZER), proto, prefix),
             Progress(**state["progress"]),
             arrays,
+            state.get("task", "translation"),
+            inherited,
         )
     except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
         raise damaged_checkpoint(folder) from None

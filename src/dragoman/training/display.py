@@ -26,7 +26,8 @@ def clock(seconds: float) -> str:
 
 
 def describe_scores(record: Record) -> str:
-    return f"dev BLEU {record['dev_bleu']:.1f}, chrF {record['dev_chrf']:.1f}"
+    errors = "" if record.get("dev_wer") is None else f", word error {record['dev_wer']:.1f}%"
+    return f"dev BLEU {record['dev_bleu']:.1f}, chrF {record['dev_chrf']:.1f}{errors}"
 
 
 class Display:

@@ -2,8 +2,9 @@
 
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
@@ -13,15 +14,20 @@ from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
 from dragoman.formats import Corpus
 from dragoman.formats.corpus import counted
+from dragoman.nn.models import build_model, empty_model, restore_model
+from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.devices import find_device, keep_freed_memory, use_threads
+from dragoman.rules import Rules
+from dragoman.settings import MAX_TOKENS, ModelSettings
+from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import Tokenizer
-from dragoman.training import prepare
+from dragoman.training import fine_tuning, prepare
 from dragoman.training.checkpoint import Checkpoint, Progress, damaged_checkpoint
 from dragoman.training.display import Display, clock
 from dragoman.training.job import Job
 from dragoman.training.learner import Learner
 from dragoman.training.loop import Loop
-from dragoman.training.plan import check_memory, default_budget, make_plan
+from dragoman.training.plan import check_memory, default_budget, make_plan, written
 from dragoman.training.signals import deferred_stop
 from dragoman.training.speed import operations_per_second
 from dragoman.training.validation import Validator
@@ -45,16 +51,15 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
         )
     others = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad(), _memory_errors(device):
-        run = earlier or _begin(corpus, dev, job, seed, device, threads, display)
+        run, build = (earlier, empty_model) if earlier else _begin(corpus, dev, job, seed, device, threads, display)
         run = dataclasses.replace(run, langs=corpus.langs or run.langs)
         examples, dev = _encode(corpus, dev, run, display)
-        learner = Learner(run.plan, examples, seed, device)
+        learner = Learner(run.plan, examples, seed, device, build, run.inherited.writable if run.inherited else None)
+        del build  # and with it the base model's arrays
         if earlier and not learner.restore(earlier.arrays):
             raise damaged_checkpoint(job.out)
         run.arrays.clear()
-        recipe = {"pairs": len(examples), "budget": str(run.budget), "seed": seed, "computed_on": engine}
-        recipe["settings"] = dataclasses.asdict(run.plan.training)
-        config = ModelConfig(run.plan.model, run.langs, prepare.length_ratio(examples), recipe)
+        config = _describe(run, examples, engine)
         validator = Validator(dev, learner.model, run.tokenizer, config)
         loop = Loop(job, run, config, examples, learner, validator, display)
 
@@ -87,37 +92,65 @@ def _memory_errors(device: torch.device) -> Iterator[None]:
 
 def _begin(
     corpus: Corpus, dev: Corpus, job: Job, seed: int, device: torch.device, threads: int, display: Display
-) -> Checkpoint:
-    budget = job.budget or default_budget(corpus)
+) -> tuple[Checkpoint, Callable[[ModelSettings], Seq2Seq]]:
+    """A new run, and what makes its model."""
+    base, new = fine_tuning.read_base(job.base, corpus, seed) if job.base else (None, [])
+    if new:
+        shown = harmless(" ".join(new), 100)
+        display.say(f"Added {counted(len(new), 'piece')} for what the model could not spell: {shown}")
+    budget = job.budget or (fine_tuning.default_budget(corpus, base.config.model) if base else default_budget(corpus))
     if not job.budget:
         display.say(f"No budget was given, so training takes up to {budget}. Change that with --minutes.")
     operations = None
     if budget.unit == "minutes":
         seconds = budget.seconds - (time.monotonic() - job.started)
         operations = operations_per_second(device, threads) * max(seconds, 1)
-    plan = make_plan(corpus, budget, operations, job.overrides)
+    task = "other" if corpus.recordings else job.task or (base.config.task if base else "translation")
+    # A sentence of over 256 tokens is a fault in the corpus, but a story or an article is not.
+    overrides = {**({"max_length": MAX_TOKENS} if task == "other" else {}), **job.overrides}
+    planner = partial(fine_tuning.make_plan, base) if base else make_plan
+    plan = planner(corpus, budget, operations, overrides)
     if device.type == "cpu":
         check_memory(plan, corpus)
-    used = prepare.random_part(corpus, plan.pairs, seed)
-    tokenizer = Tokenizer.learn(used.sources + used.targets, plan.model.vocab_size)
+    run = partial(Checkpoint, budget=budget, seed=seed, fingerprint=prepare.fingerprint(corpus, dev), task=task)
+    if base:
+        inherited = fine_tuning.inheritance(base, prepare.random_part(corpus, 2000, seed))
+        started = run(plan, langs=base.config.langs, tokenizer=base.tokenizer, inherited=inherited)
+        return started, partial(restore_model, base.folder, weights=base.weights)
+    tokenizer = Tokenizer.learn(written(prepare.random_part(corpus, plan.pairs, seed)), plan.model.vocab_size)
     plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
-    return Checkpoint(plan, budget, seed, prepare.fingerprint(corpus, dev), corpus.langs, tokenizer)
+    return run(plan, langs=corpus.langs, tokenizer=tokenizer), build_model
+
+
+def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:
+    record = {"pairs": len(examples), "budget": str(run.budget), "seed": run.seed, "computed_on": engine}
+    record["settings"] = dataclasses.asdict(run.plan.training)
+    ratio, prefix, rules = prepare.length_ratio(examples), "", Rules()
+    if inherited := run.inherited:
+        record["started_from"] = inherited.record
+        ratio, prefix, rules = max(ratio, inherited.length_ratio), inherited.prefix, inherited.search
+    if run.task == "other" and not run.plan.model.sample_rate:  # a long story is no reason to allow a long answer
+        rules = dataclasses.replace(rules, max_tokens=min(2 * int(examples.targets.lengths.max()) + 10, MAX_TOKENS - 1))
+    return ModelConfig(run.plan.model, run.langs, ratio, record, run.task, prefix, rules)
 
 
 def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, display: Display) -> tuple[Examples, Corpus]:
-    limit = run.plan.training.max_length
+    model = run.plan.model
+    limit, rate = min(run.plan.training.max_length, model.max_positions), model.sample_rate
+    can_rise = limit < model.max_positions
     if run.plan.pairs < len(corpus):
         display.say(f"The time is too short to see every pair, so a random {run.plan.pairs:,} are used.")
-    examples = encode_corpus(prepare.random_part(corpus, run.plan.pairs, run.seed), run.tokenizer, limit)
+    examples = encode_corpus(prepare.random_part(corpus, run.plan.pairs, run.seed), run.tokenizer, limit, rate)
     if not len(examples):
         raise DragomanError(
             f"Every pair in {corpus.name} has a side of more than {limit} tokens. "
-            "Put one sentence on each line, or raise the limit with --set max_length=N."
+            f"Put one sentence on each line{', or raise the limit with --set max_length=N' * can_rise}."
         )
-    dev, too_long = prepare.validation_pairs(dev, run.tokenizer, limit, run.plan.dev_tokens)
+    dev, too_long = prepare.validation_pairs(dev, run.tokenizer, limit, run.plan.dev_tokens, rate)
     for count, kind in ((examples.too_long, "pair"), (too_long, "dev pair")):
         if count:
-            display.say(f"Skipped {counted(count, kind)} of more than {limit} tokens a side (--set max_length=N).")
+            advice = " (--set max_length=N)" * can_rise
+            display.say(f"Skipped {counted(count, kind)} of more than {limit} tokens a side{advice}.")
     if not len(dev):
         display.say("There are no dev pairs to score, so the last model will be kept.")
     return examples, dev

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dragoman.errors import DragomanError
-from dragoman.settings import check_overrides
+from dragoman.settings import Task, check_overrides
 from dragoman.training.budget import Budget
 
 
@@ -24,6 +24,8 @@ class Job:
     resume: bool = False
     quiet: bool = False
     started: float = field(default_factory=time.monotonic)
+    task: Task | None = None
+    base: Path | None = None  # the model to fine-tune
 
     def __post_init__(self) -> None:
         check_overrides(self.overrides)

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from dragoman import ops
+from dragoman.data.augment import Augmentation
 from dragoman.data.batches import Indices, drop_words, make_batch
 from dragoman.data.examples import Examples
 from dragoman.folder import Weights
@@ -29,7 +31,9 @@ class Learner:
         seed: int,
         device: torch.device,
         build: Callable[[ModelSettings], Seq2Seq] = build_model,
+        writable: NDArray[np.bool_] | None = None,
     ) -> None:
+        """`writable` is given for a model that is trained already: what it could write so far."""
         self._examples, self._seed, self._device = examples, seed, device
         self._settings = plan.training
         self._reseed(0)
@@ -37,8 +41,15 @@ class Learner:
         # The model may write what the targets contain, and starts out knowing how common each token is.
         counts = torch.from_numpy(np.bincount(examples.targets.ids, minlength=plan.model.vocab_size))
         self.model.generator.allowed.copy_(counts > 0)
-        log_counts = counts.log1p()
-        self.model.generator.bias.data.copy_(log_counts - log_counts[counts > 0].mean())
+        if writable is not None:
+            self.model.generator.allowed |= torch.from_numpy(writable)
+        elif plan.model.biases:
+            log_counts = counts.log1p()
+            self.model.generator.bias.data.copy_(log_counts - log_counts[counts > 0].mean())
+        self._augment = None
+        if plan.model.sample_rate:
+            t = plan.training
+            self._augment = Augmentation(t.spec_augment, t.join_recordings, plan.model.max_positions)
         self.optimizer = Optimizer(self.model.to(device), plan.training)
 
     def step(self, number: int, indices: Indices, spent: float) -> tuple[float, int]:
@@ -48,6 +59,8 @@ class Learner:
         """
         self._reseed(number)
         batch, settings = make_batch(self._examples, indices, self._device), self._settings
+        if self._augment:
+            batch = self._augment(batch, np.random.default_rng([self._seed, number, 1]))
         inputs = mix_in_own_tokens(self.model, batch.source, batch.inputs, settings.scheduled_sampling * spent)
         source, inputs = (drop_words(side, settings.word_dropout) for side in (batch.source, inputs))
         with ops.fused_training():
@@ -73,10 +86,10 @@ class Learner:
     def restore(self, arrays: Weights) -> bool:
         """Take up a saved `state()`, if it fits."""
         tensors = self.optimizer.state()
-        if {name: a.shape for name, a in arrays.items()} != {name: t.shape for name, t in tensors.items()}:
+        if any(name not in arrays or arrays[name].shape != tensor.shape for name, tensor in tensors.items()):
             return False
         for name, tensor in tensors.items():
-            tensor.copy_(torch.tensor(arrays[name]))
+            tensor.copy_(torch.from_numpy(arrays[name]))
         return True
 
     def _reseed(self, step: int) -> None:

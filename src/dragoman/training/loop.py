@@ -11,10 +11,9 @@ from dragoman.errors import DragomanError
 from dragoman.folder import CONFIG, ModelConfig, save_model
 from dragoman.training.checkpoint import Checkpoint, Record, save_checkpoint
 from dragoman.training.curve import append_record, draw_curve, write_records
-from dragoman.training.display import Display
+from dragoman.training.display import Display, describe_scores
 from dragoman.training.job import Job
 from dragoman.training.learner import Learner
-from dragoman.training.plan import last_step
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator
 
 MOST_FAILURES = 10
@@ -22,6 +21,7 @@ MOST_FAILURES = 10
 
 _RECORDS = 200  # lines of metrics.jsonl in a whole run
 _CHECKPOINT_SECONDS = 60
+_CHECKPOINT_SHARE = 0.02  # of the time at most, which makes a large model's rarer
 _DISPLAY_SECONDS = 0.5
 _DRAWING_SECONDS = 20
 _EXIT_SECONDS = 0.7  # to draw the last curve, and for Python to unload PyTorch
@@ -41,11 +41,11 @@ class Loop:
         self._out, self._run, self._config, self._examples = job.out, run, config, examples
         self._learner, self._validator, self._display = learner, validator, display
         self._progress, self._settings = run.progress, run.plan.training
-        self._last_step = last_step(run.budget, batches_per_epoch(examples, self._settings.batch_tokens))
+        self._last_step = run.plan.last_step(run.budget, batches_per_epoch(examples, self._settings.batch_tokens))
         self._origin = job.started - run.progress.seconds
         self._closing_seconds = 1.0  # kept back for the last validation; each earlier one improves the guess
         self._saved_at = self._shown_at = run.progress.seconds
-        self._drawn_at = -math.inf
+        self._drawn_at, self._saving_seconds = -math.inf, 0.0
         self._losses: list[float] = []  # since the last record
 
     def spent(self) -> float:
@@ -62,6 +62,8 @@ class Loop:
         progress = self._progress
         self._save_checkpoint()  # first of all, since it marks the folder's files as this run's
         write_records(self._out, progress.history)
+        if self._run.inherited and not progress.history:
+            self._measure_start()
         if not progress.step:
             progress.setup_seconds = self._seconds()
         progress.spent, failures = min(self.spent(), 0.999), 0
@@ -88,6 +90,14 @@ class Loop:
     def _seconds(self) -> float:
         return time.monotonic() - self._origin
 
+    def _measure_start(self) -> None:
+        """Score the model that is about to be fine-tuned, on the pairs that will judge its progress."""
+        start = time.monotonic()
+        record = self._keep(self._record() | self._validator.measure(0)[0])
+        self._closing_seconds = time.monotonic() - start + 1.5 * self._saving_seconds + 0.2
+        if "dev_chrf" in record:
+            self._display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(self._validator):,} pairs.")
+
     def _look_up(self, before: float) -> None:
         """Do whatever fell due during the step that began at the share `before` of the budget."""
 
@@ -100,7 +110,7 @@ class Loop:
             self._show(self._keep(self._record()))
         elif self._seconds() - self._shown_at > _DISPLAY_SECONDS:
             self._show(self._record())
-        if self._seconds() - self._saved_at > _CHECKPOINT_SECONDS:
+        if self._seconds() - self._saved_at > max(_CHECKPOINT_SECONDS, self._saving_seconds / _CHECKPOINT_SHARE):
             self._save_checkpoint()
 
     def _record(self) -> Record:
@@ -149,10 +159,15 @@ class Loop:
             raise self._diverged()
 
     def _is_best(self, record: Record) -> bool:
-        """By chrF, since BLEU is 0 for perfect lines of under four words. A tie goes to the later model."""
+        """By chrF, since BLEU is 0 for perfect lines of under four words. A tie goes to the later model.
+
+        Fine-tuning and speech go by the loss. Their dev sets are small, so a few words' luck would decide.
+        """
         best = self._progress.best
         if best is None or len(self._validator) < FEWEST_TO_CHOOSE:
             return True
+        if self._run.inherited or self._run.plan.model.sample_rate:
+            return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
         return record.get("dev_chrf", -1) >= best.get("dev_chrf", -1)
 
     def _skip(self, failures: int) -> None:
@@ -180,9 +195,11 @@ class Loop:
         draw_curve(self._out, self._progress.history)
 
     def _save_model(self, record: Record) -> None:
-        config = dataclasses.replace(self._config, training=self._config.training | {"result": record})
+        scores = {"before": self._progress.history[0]} if self._run.inherited else {}
+        config = dataclasses.replace(self._config, training=self._config.training | scores | {"result": record})
         save_model(self._out, config, self._run.tokenizer, self._learner.weights())
 
     def _save_checkpoint(self) -> None:
         self._saved_at = self._progress.seconds = self._seconds()
         save_checkpoint(self._out, dataclasses.replace(self._run, arrays=self._learner.state()))
+        self._saving_seconds = self._seconds() - self._saved_at

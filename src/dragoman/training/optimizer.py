@@ -39,7 +39,7 @@ class Optimizer:
         for p, weight, gradient in zip(parameters, self.weights.split(sizes), self._gradient.split(sizes), strict=True):
             p.data = weight.view_as(p)
             standing.give_gradient(p, gradient.view_as(p))
-        self.average = self.weights.clone()
+        self.average = self.weights.clone() if settings.average_share else self.weights
         self._momentum = torch.zeros_like(self.weights)
         self._variance = torch.zeros_like(self.weights[self._muon_end :])
         self._updates = torch.zeros((), dtype=torch.int64)
@@ -48,7 +48,7 @@ class Optimizer:
         """Everything that a step changes. These are the tensors themselves: to restore them, copy into them."""
         return {
             "weights": self.weights,
-            "average": self.average,
+            **({"average": self.average} if self.settings.average_share else {}),
             "momentum": self._momentum,
             "variance": self._variance,
             "updates": self._updates,
@@ -63,7 +63,7 @@ class Optimizer:
             self._updates += 1
             self._muon(rate * self.settings.muon_rate)
             self._adamw(rate * self.settings.learning_rate)
-            if self._updates % AVERAGE_EVERY == 0:
+            if self.settings.average_share and self._updates % AVERAGE_EVERY == 0:
                 self._blend_in(self.average)
         self._gradient.zero_()
         return math.isfinite(norm)
@@ -100,6 +100,9 @@ class Optimizer:
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Within this block the model has the averaged weights."""
+        if not self.settings.average_share:
+            yield
+            return
         latest, average = self.weights.clone(), self.average.clone()
         if self._updates % AVERAGE_EVERY:
             self._blend_in(average)

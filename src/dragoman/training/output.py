@@ -1,6 +1,7 @@
 """Taking an output folder without overwriting anything."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,5 +54,5 @@ def _check(folder: Path, resume: bool) -> bool:
         raise DragomanError(f"{folder} already holds {present[0]}{reason}. Choose another --out.")
     for name in FILES:  # what a killed run was writing
         for leftover in folder.glob(f".{name}.*.tmp"):
-            leftover.unlink()
+            (shutil.rmtree if leftover.is_dir() else os.unlink)(leftover)
     return bool(present)

@@ -8,12 +8,14 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from dragoman.errors import DragomanError
 from dragoman.formats import Corpus
 from dragoman.schedule import paper_peak
 from dragoman.settings import ModelSettings, TrainingSettings, override
+from dragoman.speech.features import TOKENS_A_SECOND
 from dragoman.text.tokenizer import smallest_vocabulary
 from dragoman.training.budget import Budget
 
@@ -33,6 +35,7 @@ _SHORTLIST = 1500  # about so many tokens have their logits computed in a step
 _RNN_COST = 4  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
 _LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
+_AUGMENTED = 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,14 @@ class Plan:
     pairs: int  # to train on: all, unless the time is too short to see them
     dev_tokens: int  # to translate at each validation
     steps: int  # an estimate
+    most_epochs: int = _MOST_EPOCHS  # in a budget of minutes, unless they make fewer steps than the next
+    fewest_steps: int = _FEWEST_STEPS
+
+    def last_step(self, budget: Budget, batches_per_epoch: int) -> int:
+        """Where a run ends. With minutes, it is where more passes stop helping, unless the time is up first."""
+        if budget.unit == "minutes":
+            return max(self.fewest_steps, self.most_epochs * batches_per_epoch)
+        return int(budget.amount) * (batches_per_epoch if budget.unit == "epochs" else 1)
 
     def describe(self, parameters: int) -> str:
         m, t = self.model, self.training
@@ -63,41 +74,47 @@ def operations_per_token(model: ModelSettings) -> float:
         gates = 4 if model.cell == "lstm" else 3
         encoder, decoder = 1.5 * gates * square, 2 * gates * square
     else:
-        encoder = 4 * square + 2 * model.d_model * model.d_ff
-        decoder = encoder + 4 * square
+        attention = 4 * model.d_model * model.attention_width
+        encoder = attention + (2 + model.gated) * model.d_model * model.d_ff
+        decoder = encoder + attention
     layers = model.encoder_layers * encoder + model.decoder_layers * decoder
     return 6 * (layers + min(model.vocab_size, _SHORTLIST) * model.d_model)
 
 
-def _cost(model: ModelSettings) -> float:
+def cost(model: ModelSettings) -> float:
     """The time that a token takes, in operations."""
     return max(operations_per_token(model) * (_RNN_COST if model.architecture == "rnn" else 1), _LEAST_COST)
 
 
 def default_budget(corpus: Corpus) -> Budget:
     """About ten passes over the corpus on two cores, within a wait that most people accept."""
-    return Budget(_within(round(_tokens(corpus) / 100_000), 1, 30), "minutes")
+    size = corpus_tokens(corpus) * (_AUGMENTED if corpus.recordings else 1)
+    return Budget(within(round(size / 100_000), 1, 30), "minutes")
 
 
-def last_step(budget: Budget, batches_per_epoch: int) -> int:
-    """Where a run ends. With minutes, it is where more passes stop helping, unless the time is up first."""
-    if budget.unit == "minutes":
-        return max(_FEWEST_STEPS, _MOST_EPOCHS * batches_per_epoch)
-    return int(budget.amount) * (batches_per_epoch if budget.unit == "epochs" else 1)
+def tokens_seen(
+    model: ModelSettings, size: float, budget: Budget, operations: float | None, overrides: Mapping[str, Any]
+) -> float:
+    """`operations` is what the machine can do in the time, and None when the budget is not in minutes."""
+    if operations is not None:
+        return min(operations / cost(model), max(_MOST_EPOCHS * size, 100_000))
+    if budget.unit == "epochs":
+        return budget.amount * size
+    return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
 
 
 def make_plan(corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any]) -> Plan:
-    """`operations` is what the machine can do in the time, and None when the budget is not in minutes."""
-    size = _tokens(corpus)
-    step = len(corpus) // 20_000 + 1
-    alphabet = smallest_vocabulary(corpus.sources[::step] + corpus.targets[::step])
+    # Augmented speech is worth several times its size, since no two passes hear it alike.
+    worth = _AUGMENTED if corpus.recordings and budget.unit != "epochs" else 1
+    size = corpus_tokens(corpus) * worth
+    alphabet = smallest_vocabulary(written(corpus, len(corpus) // 20_000 + 1))
+    if corpus.recordings:
+        # The rate that nine in ten recordings have at least, so that the model relies on no band that they lack.
+        rate = sorted(recording.measures[1] for recording in corpus.recordings)[len(corpus) // 10]
+        overrides = {"sample_rate": 16_000 if rate >= 16_000 else 8000, **for_speech(corpus), **overrides}
 
     def seen_by(model: ModelSettings) -> float:
-        if operations is not None:
-            return min(operations / _cost(model), max(_MOST_EPOCHS * size, 100_000))
-        if budget.unit == "epochs":
-            return budget.amount * size
-        return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
+        return tokens_seen(model, size, budget, operations, overrides)
 
     model = _shape(*_SHAPES[0][2:], alphabet + 1000, overrides)
     for least_seen, least_size, width, encoders, decoders in _SHAPES:
@@ -106,12 +123,29 @@ def make_plan(corpus: Corpus, budget: Budget, operations: float | None, override
         if seen_by(draft) >= least_seen and size >= least_size:
             model = draft
     seen = seen_by(model)
-    model = override(model, {"dropout": _dropout(seen / size), **overrides})
+    model = override(model, {"dropout": dropout_for(seen / size), **overrides})
     training = _recipe(model, seen, size, overrides)
-    enough = math.ceil(2 * len(corpus) * seen / size) if operations else len(corpus)
-    dev_tokens = max(1000, round(0.02 * seen / training.validations))
+    pairs = pairs_seen(corpus, seen / size) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
-    return Plan(model, training, min(len(corpus), max(enough, 20_000)), dev_tokens, steps)
+    return Plan(model, training, pairs, dev_tokens(seen, training), steps, _MOST_EPOCHS * worth)
+
+
+def written(corpus: Corpus, step: int = 1) -> list[str]:
+    """The texts that a vocabulary must spell."""
+    return ([] if corpus.recordings else corpus.sources[::step]) + corpus.targets[::step]
+
+
+def for_speech(corpus: Corpus) -> dict[str, Any]:
+    return {"spec_augment": 0.15, "join_recordings": 8} if corpus.recordings else {}
+
+
+def pairs_seen(corpus: Corpus, epochs: float) -> int:
+    """With room for an estimate that is half the truth."""
+    return min(len(corpus), max(math.ceil(2 * len(corpus) * epochs), 20_000))
+
+
+def dev_tokens(seen: float, training: TrainingSettings) -> int:
+    return max(1000, round(0.02 * seen / training.validations))
 
 
 def _shape(width: int, encoders: int, decoders: int, pieces: int, overrides: Mapping[str, Any]) -> ModelSettings:
@@ -128,38 +162,38 @@ def _shape(width: int, encoders: int, decoders: int, pieces: int, overrides: Map
 
 def _merges(size: float, seen: float) -> int:
     """A piece is worth having only if training meets it often."""
-    return _within(round(12 * math.sqrt(min(size, seen)), -2), 200, 32_000)
+    return within(round(12 * math.sqrt(min(size, seen)), -2), 200, 32_000)
 
 
-def _dropout(epochs: float) -> float:
-    return round(_within(0.05 * math.log2(max(epochs, 1) / 2), 0, 0.2), 2)
+def dropout_for(epochs: float) -> float:
+    return round(within(0.05 * math.log2(max(epochs, 1) / 2), 0, 0.2), 2)
 
 
-def _batch(seen: float, size: float) -> int:
-    return _within(round(min(0.8 * math.sqrt(seen), size / 8), -1), 200, 25_000)
+def batch_for(seen: float, size: float) -> int:
+    return within(round(min(0.8 * math.sqrt(seen), size / 8), -1), 200, 25_000)
 
 
 def _batch_for_steps(steps: float, size: float) -> int:
     batch = 1000
     for _ in range(8):  # the batch sets the tokens seen, which set the batch
-        batch = _batch(steps * batch, size)
+        batch = batch_for(steps * batch, size)
     return batch
 
 
 def _recipe(model: ModelSettings, seen: float, size: float, overrides: Mapping[str, Any]) -> TrainingSettings:
-    batch = overrides.get("batch_tokens", _batch(seen, size))
+    batch = overrides.get("batch_tokens", batch_for(seen, size))
     steps = seen / min(batch, size)
     recipe: dict[str, Any] = {
         "batch_tokens": batch,
-        "word_dropout": min(0.1, _dropout(seen / size)),
-        "warmup_steps": _within(round(steps / 30), 5, 1000),
-        "validations": _within(round(math.sqrt(seen / 100_000)), 2, 30),
+        "word_dropout": min(0.1, dropout_for(seen / size)),
+        "warmup_steps": within(round(steps / 30), 5, 1000),
+        "validations": within(round(math.sqrt(seen / 100_000)), 2, 30),
     }
     if overrides.get("optimizer") == "adam":
         recipe.update(learning_rate=0.5 / model.d_model, weight_decay=0.0)
-        recipe.update(warmup_steps=_within(round(steps / 5), 5, 4000))
+        recipe.update(warmup_steps=within(round(steps / 5), 5, 4000))
     if overrides.get("schedule") == "paper":
-        warmup = overrides.get("warmup_steps", _within(round(steps / 5), 100, 4000))
+        warmup = overrides.get("warmup_steps", within(round(steps / 5), 100, 4000))
         recipe.update(warmup_steps=warmup, learning_rate=paper_peak(model.d_model, warmup))
     return override(TrainingSettings(), {**recipe, **overrides})
 
@@ -169,7 +203,7 @@ def check_memory(plan: Plan, corpus: Corpus) -> None:
     m = plan.model
     weights = operations_per_token(m) / 6
     kept_per_token = (m.encoder_layers + m.decoder_layers) * (8 * m.d_model + m.d_ff)
-    needed = 4 * (10 * weights + kept_per_token * min(plan.training.batch_tokens, _tokens(corpus)))
+    needed = 4 * (10 * weights + kept_per_token * min(plan.training.batch_tokens, corpus_tokens(corpus)))
     if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
         raise DragomanError(
             f"These settings need at least {needed / 1e9:,.0f} GB of memory, and this machine has "
@@ -177,14 +211,14 @@ def check_memory(plan: Plan, corpus: Corpus) -> None:
         )
 
 
-def _tokens(corpus: Corpus) -> float:
+def corpus_tokens(corpus: Corpus) -> float:
     """An estimate of the tokens a side, since there is no vocabulary yet. A very long line will be skipped."""
     step = len(corpus) // 20_000 + 1
-    texts = corpus.sources[::step] + corpus.targets[::step]
-    size = sum(len(text[:2000].encode(errors="replace")) for text in texts) / len(texts)
-    return (size / _BYTES_PER_TOKEN + 1) * len(corpus)
+    sizes = [len(text[:2000].encode(errors="replace")) / _BYTES_PER_TOKEN + 1 for text in written(corpus, step)]
+    sizes += [recording.measures[0] * TOKENS_A_SECOND for recording in corpus.recordings[::step]]
+    return fmean(sizes) * len(corpus)
 
 
-def _within(value: float, low: int | float, high: int | float) -> Any:
+def within(value: float, low: int | float, high: int | float) -> Any:
     clamped = min(max(value, low), high)
     return int(clamped) if isinstance(high, int) else clamped

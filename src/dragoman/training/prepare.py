@@ -6,7 +6,7 @@ import numpy as np
 
 from dragoman.data.examples import Examples, encode_corpus
 from dragoman.formats import Corpus
-from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import Vocabulary
 
 _DEV_PAIRS = 500
 
@@ -25,10 +25,12 @@ def random_part(corpus: Corpus, pairs: int, seed: int) -> Corpus:
     return corpus.part(np.sort(np.random.default_rng(seed).choice(len(corpus), pairs, replace=False)))
 
 
-def validation_pairs(dev: Corpus, tokenizer: Tokenizer, max_length: int, tokens: int) -> tuple[Corpus, int]:
+def validation_pairs(
+    dev: Corpus, tokenizer: Vocabulary, max_length: int, tokens: int, sample_rate: int | None = None
+) -> tuple[Corpus, int]:
     """A fixed random choice of dev pairs with about so many tokens a side, and how many drawn were too long."""
     dev = random_part(dev, 4 * _DEV_PAIRS, seed=0)
-    examples = encode_corpus(dev, tokenizer, max_length)
+    examples = encode_corpus(dev, tokenizer, max_length, sample_rate)
     order = np.random.default_rng(0).permutation(len(examples))[:_DEV_PAIRS]
     sizes = (examples.sources.lengths + examples.targets.lengths)[order] / 2
     return dev.part(examples.kept[order[sizes.cumsum() - sizes < tokens]]), examples.too_long

@@ -1,6 +1,7 @@
 """`dragoman.train`: everything that can be refused quickly is refused here, before PyTorch is loaded."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from dragoman.errors import DragomanError
-from dragoman.folder import PathLike
+from dragoman.folder import PathLike, read_config
 from dragoman.formats import Corpus, read_corpus
 from dragoman.formats.corpus import counted
-from dragoman.formats.direction import check_dev
+from dragoman.formats.direction import check_dev, check_scripts
 from dragoman.formats.multi30k import fetch_multi30k, is_multi30k
 from dragoman.presets import preset_settings
-from dragoman.settings import check_relevance, read_overrides
+from dragoman.settings import FOR_SPEECH, check_relevance, check_task, read_overrides
+from dragoman.text.languages import language_of
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Checkpoint, read_checkpoint
 from dragoman.training.display import Display
+from dragoman.training.fine_tuning import check_changes
 from dragoman.training.job import Job
 from dragoman.training.output import claim
 
@@ -33,6 +36,9 @@ class TrainingResult:
     seconds: float
     dev_bleu: float | None
     dev_chrf: float | None
+    dev_wer: float | None = None  # for a task other than translation
+    dev_bleu_before: float | None = None  # of the model that was fine-tuned, on the same pairs
+    dev_chrf_before: float | None = None
 
 
 def train(
@@ -55,17 +61,20 @@ def train(
     device: str = "cpu",
     resume: bool = False,
     quiet: bool = False,
+    from_model: PathLike | None = None,
+    task: str | None = None,
 ) -> TrainingResult:
     """Train a translator on a file of pairs, or on two aligned files, and save it in the folder `out`.
 
-    The arguments are the options of `dragoman train`, with `settings` for --set. On Ctrl-C the run saves
-    itself, and then KeyboardInterrupt is raised.
+    The arguments are the options of `dragoman train`, with `settings` for --set and `from_model` for --from.
+    On Ctrl-C the run saves itself, and then KeyboardInterrupt is raised.
     """
     overrides = {**preset_settings(preset), **(read_overrides(Path(config)) if config else {}), **(settings or {})}
     overrides = {name: _plain(value) for name, value in overrides.items()}
     budget = Budget.of(_plain(minutes), _plain(steps), _plain(epochs))
-    job = Job(Path(out), budget, overrides, _plain(seed), threads, device, resume, quiet)
-    return run_job(job, lambda: read_corpora(corpus, target, dev, langs, columns, encoding))
+    base, kind = None if from_model is None else Path(from_model), None if task is None else check_task(task)
+    job = Job(Path(out), budget, overrides, _plain(seed), threads, device, resume, quiet, task=kind, base=base)
+    return run_job(job, lambda known: read_corpora(corpus, target, dev, langs, columns, encoding, known))
 
 
 def _plain(value: Any) -> Any:
@@ -73,13 +82,18 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def run_job(job: Job, read: Callable[[], tuple[Corpus, Corpus | None]]) -> TrainingResult:
+def run_job(job: Job, read: Callable[[tuple[str, str] | None], tuple[Corpus, Corpus | None]]) -> TrainingResult:
+    """`read` gives the corpus and the dev set. It is told the languages of a model that is being fine-tuned."""
     display = Display(job.quiet)
     with claim(job.out, job.resume) as has_checkpoint:
         earlier = _continued(read_checkpoint(job.out), job) if has_checkpoint else None
+        base = read_config(job.base) if job.base and not earlier else None
+        if job.base and base:
+            check_changes(job.base, base.model, job.overrides)
         if not earlier:  # a run that goes on may name some of its settings without the others
-            check_relevance(job.overrides)
-        corpus, dev = read()
+            check_relevance({**({"architecture": base.model.architecture} if base else {}), **job.overrides})
+        corpus, dev = read(base.langs if base else earlier.langs if earlier and earlier.inherited else None)
+        _check_speech(corpus, job)
         display.say(corpus.summary())
         if dev:
             display.say(dev.summary())
@@ -88,8 +102,18 @@ def run_job(job: Job, read: Callable[[], tuple[Corpus, Corpus | None]]) -> Train
         from dragoman.training.fit import fit
 
         progress = fit(corpus, dev, job, earlier, display)
-    best = progress.best or {}
-    return TrainingResult(job.out, progress.step, progress.seconds, best.get("dev_bleu"), best.get("dev_chrf"))
+    best, before = progress.best or {}, next((record for record in progress.history if not record["step"]), {})
+    if best.get("dev_loss", 0) > before.get("dev_loss", math.inf) and best["dev_chrf"] <= before["dev_chrf"]:
+        display.say("Fine-tuning did not help on the dev set. Try more pairs, or --set schedule_factor=0.3.")
+    scores = [*map(best.get, ("dev_bleu", "dev_chrf", "dev_wer")), *map(before.get, ("dev_bleu", "dev_chrf"))]
+    return TrainingResult(job.out, progress.step, progress.seconds, *scores)
+
+
+def _check_speech(corpus: Corpus, job: Job) -> None:
+    if corpus.recordings and job.task == "translation":
+        raise DragomanError("A recording is never split into sentences, so speech is --task other. Leave --task out.")
+    if not corpus.recordings and (idle := [name for name in FOR_SPEECH if job.overrides.get(name)]):
+        raise DragomanError(f"The setting {idle[0]} is only for speech, and {corpus.name} names no recordings.")
 
 
 def read_corpora(
@@ -99,26 +123,37 @@ def read_corpora(
     langs: Sequence[str] | None,
     columns: str | Sequence[int | str] | None,
     encoding: str | None,
+    known: tuple[str, str] | None = None,
 ) -> tuple[Corpus, Corpus | None]:
-    """The training pairs, and the dev pairs if there are any."""
+    """The training pairs, and the dev pairs if there are any. A model's `known` languages set the direction."""
     dev_files = [Path(file) for file in ([dev] if isinstance(dev, str | os.PathLike) else dev or [])]
     if len(dev_files) > 2:
         raise DragomanError("--dev takes one file of pairs or, given twice, the sources and then the targets.")
     if target is None and is_multi30k(os.fspath(corpus)):
         if columns and not dev_files:
             raise DragomanError("Multi30k has no columns. For German to English, use --langs de en.")
-        pairs, dev_pairs = fetch_multi30k(langs)
+        pairs, dev_pairs = fetch_multi30k(langs or (known if _same(known, ("de", "en")) else None))
     else:
         pair_columns = None if target and len(dev_files) == 1 else columns
         second = Path(target) if target else None
         pairs = read_corpus(Path(corpus), second, columns=pair_columns, encoding=encoding, langs=langs)
+        if known and not langs and _same(pairs.langs, known[::-1]):
+            pairs = read_corpus(Path(corpus), second, columns=pair_columns, encoding=encoding, langs=known)
+        elif known and not pairs.langs and not pairs.recordings:
+            check_scripts(dataclasses.replace(pairs, langs=known))
         dev_pairs = None
     if dev_files:
         dev_columns = columns if len(dev_files) == 1 else None
         dev_pairs = read_corpus(*dev_files, columns=dev_columns, encoding=encoding, langs=pairs.langs)
+        if bool(dev_pairs.recordings) != bool(pairs.recordings):
+            raise DragomanError(f"Of {pairs.name} and {dev_pairs.name}, only one names recordings. Check --dev.")
         check_dev(dev_pairs, pairs)
         dev_pairs = _with_overlap_noted(dev_pairs, pairs)
     return pairs, dev_pairs
+
+
+def _same(first: Sequence[str] | None, second: Sequence[str]) -> bool:
+    return list(map(language_of, first or ())) == list(map(language_of, second))
 
 
 def _with_overlap_noted(dev: Corpus, train: Corpus) -> Corpus:
@@ -135,8 +170,10 @@ def _with_overlap_noted(dev: Corpus, train: Corpus) -> Corpus:
 
 def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
     """The saved run under the job's budget, unless the job contradicts it or leaves it nothing to do."""
-    chosen = {"seed": earlier.seed, **vars(earlier.plan.model), **vars(earlier.plan.training)}
-    asked = {**job.overrides, **({} if job.seed is None else {"seed": job.seed})}
+    if job.base and not earlier.inherited:
+        raise DragomanError(f"The run in {job.out} began without --from. To fine-tune, choose another --out.")
+    chosen = {"seed": earlier.seed, "task": earlier.task, **vars(earlier.plan.model), **vars(earlier.plan.training)}
+    asked = {**job.overrides, **{k: v for k, v in (("seed", job.seed), ("task", job.task)) if v is not None}}
     if asked.get("vocab_size", 0) > chosen["vocab_size"]:  # only an upper bound
         del asked["vocab_size"]
     for name, value in asked.items():

@@ -13,7 +13,7 @@ from dragoman.engines.torch_engine import TorchEngine
 from dragoman.folder import ModelConfig
 from dragoman.formats import Corpus
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import Vocabulary
 from dragoman.translator import Translator
 
 FEWEST_TO_CHOOSE = 20
@@ -30,11 +30,11 @@ class Sample:
 class Validator:
     """Translates the dev pairs greedily, through the same translator that users get."""
 
-    def __init__(self, dev: Corpus, model: Seq2Seq, tokenizer: Tokenizer, config: ModelConfig) -> None:
-        self._dev, self._model = dev, model
+    def __init__(self, dev: Corpus, model: Seq2Seq, tokenizer: Vocabulary, config: ModelConfig) -> None:
+        self._dev, self._model, self._task = dev, model, config.task
         self._language = config.langs[1] if config.langs else None
         self._translator = Translator(TorchEngine(model), tokenizer, config)
-        self._examples = encode_corpus(dev, tokenizer, 2**31)
+        self._examples = encode_corpus(dev, tokenizer, 2**31, config.model.sample_rate)
         # A target with a token that training never shows has no finite loss.
         allowed = model.generator.allowed.cpu().numpy()
         self._possible = np.flatnonzero([allowed[self._examples.targets[i]].all() for i in range(len(dev))])
@@ -51,6 +51,8 @@ class Validator:
         translations = self._translator.translate(sources, beam=1)
         scores["dev_bleu"] = round(metrics.bleu(translations, references, self._language), 2)
         scores["dev_chrf"] = round(metrics.chrf(translations, references, every_order=True), 2)
+        if self._task == "other":
+            scores["dev_wer"] = round(metrics.word_error_rate(translations, references), 2)
         shown = turn % len(self)
         return scores, Sample(sources[shown], translations[shown], references[shown])
 

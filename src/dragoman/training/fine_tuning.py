@@ -1,0 +1,141 @@
+"""Starting from a trained model: its shape stays, its vocabulary may grow, and the recipe is gentler."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dragoman.errors import DragomanError
+from dragoman.folder import WRITABLE, ModelConfig, Weights, read_config, read_tokenizer, read_weights
+from dragoman.formats import Corpus
+from dragoman.formats.spoken import check_source_kind
+from dragoman.rules import Rules
+from dragoman.settings import ModelSettings, TrainingSettings, override
+from dragoman.text.imported import ImportedVocabulary
+from dragoman.text.vocabulary import Vocabulary
+from dragoman.training import plan
+from dragoman.training.budget import Budget
+from dragoman.training.checkpoint import Inheritance
+
+_FREE = ("dropout", "embedding_dropout", "attention_dropout", "feed_forward_dropout")
+_BY_TOKEN = ("source_embedding.weight", "target_embedding.weight", "generator.weight", "generator.bias", WRITABLE)
+
+_RELATIVE_RATE = 1e-3  # Adam moves a weight by about its rate each step: so much of a typical weight
+_OWN_RATE = 0.3  # of the rates that our own models start with
+_MOST_EPOCHS, _FEWEST_STEPS = 20, 150
+_DEV_PAIRS = 40
+_WIDEST_RATIO = 3.0  # of a length cap that is kept
+_TWO_CORES = 2e11  # operations a second
+
+
+@dataclass(frozen=True)
+class Base:
+    """The model that a run starts from."""
+
+    folder: Path
+    config: ModelConfig
+    tokenizer: Vocabulary
+    weights: Weights
+
+
+def check_changes(folder: Path, model: ModelSettings, overrides: Mapping[str, Any]) -> None:
+    for name, own in vars(model).items():
+        if name not in _FREE and overrides.get(name, own) != own:
+            raise DragomanError(
+                f"The model in {folder} has {name} {own}, which fine-tuning cannot change to {overrides[name]}. "
+                "Leave out that setting and any preset, or --from."
+            )
+
+
+def read_base(folder: Path, corpus: Corpus, seed: int) -> tuple[Base, list[str]]:
+    """The model with a piece for every letter of the corpus, and the pieces that it had to be given."""
+    config, tokenizer, weights = read_config(folder), read_tokenizer(folder), read_weights(folder)
+    check_source_kind(corpus, config.model)
+    tokenizer, new = tokenizer.adapted(corpus.sources, corpus.targets)
+    if new:
+        weights = _with_rows(weights, tokenizer, new, np.random.default_rng(seed))
+    model = dataclasses.replace(config.model, vocab_size=len(tokenizer))
+    return Base(folder, dataclasses.replace(config, model=model), tokenizer, weights), tokenizer.pieces(new)
+
+
+def _with_rows(weights: Weights, tokenizer: Vocabulary, new: Sequence[int], random: np.random.Generator) -> Weights:
+    """A new piece starts as the mean of the known letters, with half of their spread to tell it from the others."""
+    names = tokenizer.pieces(range(len(tokenizer)))
+    known = sorted(set(range(len(names))) - set(new))
+    letters = [token for token in known if len(names[token]) == 1 and names[token].isalpha()] or known
+    grown = dict(weights)
+    for name in filter(weights.__contains__, _BY_TOKEN):
+        old = weights[name]
+        grown[name] = rows = np.concatenate([old, np.zeros((len(names) - len(old), *old.shape[1:]), old.dtype)])
+        if name != WRITABLE:
+            rows[new] = random.normal(old[letters].mean(0), old[letters].std(0) / 2, (len(new), *old.shape[1:]))
+    return grown
+
+
+def default_budget(corpus: Corpus, model: ModelSettings) -> Budget:
+    """About three passes on two cores."""
+    minutes = 3 * plan.corpus_tokens(corpus) * plan.cost(model) / _TWO_CORES / 60
+    return Budget(plan.within(math.ceil(minutes), 1, 30), "minutes")
+
+
+def make_plan(
+    base: Base, corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any]
+) -> plan.Plan:
+    size, model = plan.corpus_tokens(corpus), base.config.model
+    seen = plan.tokens_seen(model, size, budget, operations, overrides)
+    if operations:
+        seen = min(seen, max(_MOST_EPOCHS * size, 30_000))
+    own = TrainingSettings()
+    # An update of a large model takes as long as some hundred tokens do, so its batches are not as small.
+    batch = overrides.get("batch_tokens", max(plan.batch_for(seen, size), plan.within(size / 8, 200, 1000)))
+    steps = math.ceil(seen / min(batch, size))
+    recipe: dict[str, Any] = {
+        "batch_tokens": batch,
+        "warmup_steps": plan.within(steps / 20, 5, 500),
+        "validations": plan.within(round(math.sqrt(seen / 100_000)), 3, 30),
+        **plan.for_speech(corpus),
+    }
+    if isinstance(base.tokenizer, ImportedVocabulary):
+        recipe |= {"optimizer": "adam", "learning_rate": _RELATIVE_RATE * _typical_weight(base.weights)}
+        recipe |= {"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0}
+    else:
+        recipe |= {"learning_rate": _OWN_RATE * own.learning_rate, "muon_rate": _OWN_RATE * own.muon_rate}
+        model = dataclasses.replace(model, dropout=max(model.dropout, plan.dropout_for(seen / size)))
+    training = override(own, recipe | dict(overrides))
+    dev_tokens = max(plan.dev_tokens(seen, training), round(_DEV_PAIRS * size / len(corpus)))
+    pairs = plan.pairs_seen(corpus, seen / size) if operations else len(corpus)
+    return plan.Plan(override(model, overrides), training, pairs, dev_tokens, steps, _MOST_EPOCHS, _FEWEST_STEPS)
+
+
+def _typical_weight(weights: Weights) -> float:
+    """The median size of the layers' weights. T5's are ten times BART's, and so is the rate that suits it."""
+    sizes = [array[:64].std() for name, array in weights.items() if array.ndim == 2 and ".layers." in name]
+    return float(f"{np.median(sizes):.2g}")
+
+
+def inheritance(base: Base, sample: Corpus) -> Inheritance:
+    config = base.config
+    rules = _rules(config.search, base.tokenizer.encode_targets([text[:4000] for text in sample.targets]))
+    record = {"name": base.folder.resolve().name, **config.training}
+    if isinstance(earlier := record.get("started_from"), dict):  # so that the record does not grow without end
+        record["started_from"] = {key: earlier[key] for key in ("name", "imported_from") if key in earlier}
+    ratio = min(config.length_ratio, _WIDEST_RATIO)
+    return Inheritance(record, config.prefix, rules, ratio, base.weights[WRITABLE].copy())
+
+
+def _rules(base: Rules, targets: Sequence[Sequence[int]]) -> Rules:
+    """The new targets set the lengths. A ban stays only if they hardly ever break it."""
+    n, used = base.no_repeat, {token for ids in targets for token in ids}
+    runs = ([tuple(ids[i : i + n]) for i in range(len(ids) - n + 1)] for ids in targets)
+    repeats = sum(len(set(found)) < len(found) for found in runs)
+    return Rules(
+        beam=base.beam,
+        min_tokens=len(base.opening) + 1,
+        no_repeat=n if 20 * repeats < len(targets) else 0,
+        opening=base.opening,
+        banned=tuple(token for token in base.banned if token not in used),
+    )
