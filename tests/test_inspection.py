@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
+import tokenizers
 import torch
 import typer
 from typer.testing import CliRunner
 
-from dragoman import DragomanError, nn
+from dragoman import DragomanError, load, nn
 from dragoman.cli.inspect import inspect as command
 from dragoman.folder import read_weights, save_model
 from dragoman.inspection import inspect, limits, sentence
@@ -19,7 +21,10 @@ from dragoman.inspection.attention import attention_bytes
 from dragoman.inspection.beam import RecordingEngine, describe_steps
 from dragoman.inspection.curves import read_curves
 from dragoman.inspection.tokens import label
+from dragoman.rules import Rules
 from dragoman.search.request import Beam, Source
+from dragoman.settings import VARIANTS
+from dragoman.text.imported import PipelineVocabulary
 from dragoman.text.tokenizer import BOS, EOS
 
 from .fakes import RuleModel, logits, random_model, tokenizer
@@ -27,7 +32,11 @@ from .fakes import RuleModel, logits, random_model, tokenizer
 TEXT = "the red kite is no boat"
 MARKUP = "</script><script>alert(1)</script><!-- \"' \u2028 $data &amp;"
 SCORES = ["scaled_dot", "dot", "bilinear", "concat", "additive"]
+T5 = {"positions": "relative", "score": "dot", "d_k": 5, "norm": "pre", "norm_type": "rms", "gated": True}
+BART = {"positions": "learned", "embedding_norm": True, "activation": "gelu", "max_positions": 64}
 ARCHITECTURES = [
+    T5,
+    BART,
     *({"score": score, "encoder_layers": 2} for score in SCORES),
     {"norm": "pre", "tie_embeddings": False, "decoder_layers": 3},
     {"architecture": "rnn", "score": "additive"},
@@ -62,6 +71,19 @@ def unpack(matrix):
 
 def ids(side):
     return [token["id"] for token in side["tokens"]]
+
+
+def edit_config(**changes):
+    path = Path("model/config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def speech_model(seconds):
+    """Returns the path of a recording of that length."""
+    random_model("model", sample_rate=8000)
+    edit_config(task="other")
+    soundfile.write("clip.wav", np.sin(np.arange(round(8000 * seconds)) ** 2 / 5000), 8000)
+    return Path("clip.wav").resolve()
 
 
 @pytest.fixture(autouse=True)
@@ -100,6 +122,8 @@ def test_every_head_holds_the_models_own_numbers(settings):
                 found = torch.stack([unpack(head[name]) for head in heads])
                 torch.testing.assert_close(found, tensor[0], rtol=0, atol=tensor.abs().max() / 60_000)
             scores = torch.stack([unpack(head["scores"]) for head in heads])
+            if "bias" in heads[0]:
+                scores += torch.stack([unpack(head["bias"]) for head in heads])
             if kind == "decoder":
                 scores.masked_fill_(~nn.causal_mask(len(target)), -math.inf)
             torch.testing.assert_close(scores.softmax(-1), use.weights[0], rtol=0, atol=2e-3)
@@ -144,6 +168,36 @@ def test_the_record_of_a_beam_tells_the_kept_the_finished_and_the_pruned():
     ]
 
 
+def test_a_forbidden_token_is_shown_as_such_and_takes_no_place_in_the_beam():
+    a, b, c = (tokenizer().encode([letter])[0][-1] for letter in "abk")
+    chances = {(): {a: 0.5, b: 0.3, c: 0.2}, (b,): {EOS: 0.6, c: 0.3, a: 0.1}, (c,): {EOS: 0.5, b: 0.5}}
+    engine = RecordingEngine(RuleModel(lambda _, written: logits(len(tokenizer()), chances.get(written, {EOS: 1}))))
+    [outputs] = engine.search([Source((a, EOS), 10)], Beam(3, rules=Rules(banned=(a,), min_tokens=2)))
+    steps = describe_steps(engine.recorder, outputs, tokenizer())
+    assert [[(node["token"]["id"], node["fate"]) for node in step] for step in steps] == [
+        [(a, "forbidden"), (b, "kept"), (c, "kept")],
+        [(EOS, "forbidden"), (b, "kept"), (EOS, "forbidden"), (c, "kept")],
+        [(EOS, "finished"), (EOS, "finished")],
+    ]
+
+
+@pytest.mark.parametrize("beam", [None, 1, 8])
+def test_the_page_keeps_to_the_models_rules(model, beam):
+    favourite, *_ = ids(data_of(inspect("model", TEXT, beam=1))["sentence"]["target"])
+    opening = next(token for token in model.tokenizer.encode([TEXT])[0] if token != favourite)
+    rules = {"beam": 3, "length_penalty": 2, "min_tokens": 4, "max_tokens": 6, "no_repeat": 1}
+    edit_config(search=rules | {"opening": [opening], "banned": [favourite]})
+    translator, shown = load("model"), data_of(inspect("model", TEXT, beam=beam))["sentence"]
+    assert (shown["target"]["text"], shown["beam"]["width"]) == (translator.translate(TEXT, beam=beam), beam or 3)
+    fates = {node["fate"] for step in shown["beam"]["steps"] for node in step if node["token"]["id"] == favourite}
+    assert fates == {"forbidden"}
+    assert all(rival["forbidden"] for rival in shown["predictions"][0]["rivals"])
+    scores = [output["total"] / output["tokens"] ** 2 for output in shown["beam"]["finished"]]
+    assert scores == sorted(scores, reverse=True)
+    chosen = [math.log(prediction["probability"]) for prediction in shown["predictions"][1:6]]
+    assert shown["beam"]["finished"][0]["total"] == pytest.approx(sum(chosen), abs=1e-3)
+
+
 def test_a_beam_wider_than_the_choice_of_tokens_has_no_empty_places(model):
     shown = data_of(inspect("model", TEXT, beam=limits.WIDEST_BEAM))["sentence"]
     assert len(shown["beam"]["steps"][0]) == model.engine.model.generator.allowed.sum() - 1 < limits.WIDEST_BEAM
@@ -165,6 +219,73 @@ def test_tokens_are_readable():
     assert read(tokenizer().encode(["\u0301"])[0])[-1] == ("◌\u0301", "2/2")
 
 
+def test_the_tokens_of_a_byte_level_vocabulary_are_readable():
+    bpe = tokenizers.ByteLevelBPETokenizer()
+    specials = ["<unk>", "<pad>", "</s>", "<s>"]
+    bpe.train_from_iterator(["a café", "“ ‘ …"], 300, 1, show_progress=False, special_tokens=specials)
+    record = {"size": bpe.get_vocab_size(), "specials": [0, 1, 2], "start_is_new": False, "opening": [3]}
+    vocabulary = PipelineVocabulary(record | {"pipeline": json.loads(bpe.to_str())})
+    opening, *tokens = label(vocabulary.encode(["a café ”\n\xad"])[0], vocabulary)
+    assert (opening["text"], opening["code"]) == ("<s>", True)
+    assert [(token["text"], token["part"]) for token in tokens] == [
+        *[("a", "1/1"), (" café", "1/1"), (" ”", "1/2"), (" ”", "2/2")],
+        *[("U+000A", "1/1"), ("U+00AD", "1/2"), ("U+00AD", "2/2")],
+    ]
+    assert label([tokens[2]["id"]], vocabulary)[0]["text"] == "0x20E280"
+
+
+@pytest.mark.parametrize(
+    ("settings", "sizes"), [({}, []), (T5, ["relative_buckets", "relative_distance"]), (BART, [])], ids=str
+)
+def test_only_the_variants_in_use_are_listed(settings, sizes):
+    random_model("model", **settings)
+    shown = data_of(inspect("model"))["model"]
+    assert (shown["settings"].keys() & VARIANTS, shown["rules"]) == ({*settings, *sizes} & {*VARIANTS}, {})
+
+
+def test_tables_within_the_record_of_training_are_shown():
+    edit_config(training={"steps": 1, "result": {"before": {"dev_wer": 9}}, "started_from": {"imported_from": "t5"}})
+    assert data_of(inspect("model"))["model"]["training"] == [
+        ["run", [["steps", "1"]]],
+        ["result / before", [["dev_wer", "9"]]],
+        ["started_from", [["imported_from", "t5"]]],
+    ]
+
+
+def test_the_text_of_another_task_is_taken_whole():
+    edit_config(task="other")
+    text = "the red kite\n\nis no boat\n"
+    shown = data_of(inspect("model", text))["sentence"]
+    assert ids(shown["source"]) == [*tokenizer().encode([text])[0], EOS]
+    assert shown["target"]["text"] == load("model").translate(text)
+
+
+def test_a_text_that_the_model_would_split_is_refused():
+    random_model("model", **BART)
+    inspect("model", "no " * 62 + "no", beam=1)
+    with pytest.raises(DragomanError, match=r"64 tokens.*up to 63"):
+        inspect("model", "no " * 63 + "no")
+
+
+def test_a_recording_is_labelled_by_time(tmp_path):
+    clip = speech_model(0.15)
+    page = inspect("model", clip)
+    source, target = (data_of(page)["sentence"][side] for side in ("source", "target"))
+    assert [token["text"] for token in source["tokens"]] == ["0.00 s", "0.04 s", "0.08 s", "0.12 s"]
+    assert (source["text"], target["text"]) == ("clip.wav", load("model").translate(clip))
+    assert str(tmp_path) not in page.html
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [("clip.wav", r"8.01 seconds.*up to 8\."), (TEXT, "audio files"), (" ", "hears speech")]
+)
+def test_a_bad_recording_is_refused_before_the_weights_are_read(source, message):
+    speech_model(8.01)
+    Path("model/model.safetensors").unlink()
+    with pytest.raises(DragomanError, match=message):
+        inspect("model", source)
+
+
 def test_no_text_becomes_markup():
     config = json.loads(Path("model/config.json").read_text())
     training = {MARKUP: MARKUP, "loss": math.nan, "result": {MARKUP: "\ud800", "deep": [[1]]}}
@@ -184,14 +305,14 @@ def test_the_page_names_no_path(tmp_path):
 
 def test_a_damaged_curve_keeps_its_sound_lines():
     assert read_curves(Path("model")) == {
-        "series": {"loss": [], "dev_loss": [], "dev_bleu": [], "dev_chrf": []},
+        "series": {"loss": [], "dev_loss": [], "dev_bleu": [], "dev_chrf": [], "dev_wer": []},
         "damaged": 0,
     }
     lines = [b'{"step": 1, "loss": 6.5}', b"\xff\0", b"[" * 100_000, b"[1]", b'{"step": "2", "loss": 1}', b""]
     lines += [b'{"step": 3, "loss": NaN, "dev_bleu": 9}', b'{"step": 4, "loss": null, "dev_loss": 1e999}', b'{"step']
-    Path("model/metrics.jsonl").write_bytes(b"\n".join(lines))
+    Path("model/metrics.jsonl").write_bytes(b"\n".join([b'{"step": 0, "loss": null, "dev_wer": 80}', *lines]))
     assert read_curves(Path("model")) == {
-        "series": {"loss": [(1, 6.5)], "dev_loss": [], "dev_bleu": [(3, 9)], "dev_chrf": []},
+        "series": {"loss": [(1, 6.5)], "dev_loss": [], "dev_bleu": [(3, 9)], "dev_chrf": [], "dev_wer": [(0, 80)]},
         "damaged": 5,
     }
 

@@ -1,5 +1,4 @@
 import io
-import json
 import math
 import shutil
 from pathlib import Path
@@ -14,6 +13,7 @@ from dragoman.inspection import inspect
 from dragoman.text.tokenizer import BOS, EOS
 
 from .fakes import random_model
+from .test_inspection import T5, edit_config, speech_model
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")]
@@ -50,11 +50,6 @@ def model(tmp_path, monkeypatch):
 def show(page, text=TEXT, **options):
     inspect("model", text, **options).save("page.html")
     page.goto(Path("page.html").resolve().as_uri())
-
-
-def edit_config(**changes):
-    path = Path("model/config.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def open_tab(page, name):
@@ -152,6 +147,46 @@ def test_the_worked_example_is_the_models_own_sum(page, architecture, score, for
     assert figures(page, "td.weight .figure") == pytest.approx((100 * weights[1]).tolist(), abs=0.06)
     expect(page.locator(".steps li").nth(1)).to_contain_text(formula)
     assert ("√" in page.get_by_role("tabpanel").inner_text()) == (score == "scaled_dot")
+
+
+def test_the_worked_example_adds_the_bias_of_relative_positions(page):
+    translator = random_model("model", **T5)
+    show(page)
+    [use] = forward(page, translator)[1]["encoder.layers.0.self_attention"]
+    open_tab(page, "Worked example")
+    assert page.locator("td.bias").count() == 0  # in cross attention
+    for group in ("Attention", "Head", "Query"):
+        radios(page, group).first.click()
+    scores, bias, masked = (torch.tensor(figures(page, f"td.{name}")) for name in ("score", "bias", "mask"))
+    torch.testing.assert_close(scores + bias, masked, rtol=0, atol=0.016)
+    torch.testing.assert_close(masked.softmax(-1), use.weights[0, 0, 0], rtol=0, atol=0.005)
+    expect(page.locator(".steps li").nth(3)).to_contain_text("Position")
+    open_tab(page, "Model")
+    expect(page.locator(".diagram")).to_contain_text("2 heads of 5")
+
+
+def test_the_beam_is_ranked_by_the_models_rules(page, model):
+    opening = model.tokenizer.encode(["kite"])[0]
+    edit_config(search={"length_penalty": 2, "opening": opening, "no_repeat": 1, "min_tokens": 3})
+    show(page)
+    open_tab(page, "Probabilities")
+    expect(page.locator(".rivals").first.locator("s")).to_have_count(4)
+    chosen = (torch.tensor(figures(page, ".bar .figure")) / 100).log()[1:]
+    open_tab(page, "Beam")
+    scores = figures(page, ".translations td:last-child")
+    assert scores == sorted(scores, reverse=True)
+    assert scores[0] == pytest.approx(chosen.sum().item() / (len(chosen) + 1) ** 2, rel=0.1)
+    expect(page.locator(".step").first.locator("li.forbidden")).not_to_have_count(0)
+    expect(page.locator(".notes")).to_contain_text("Always written first:  kite")
+
+
+@pytest.mark.parametrize(("seconds", "tokens"), [(0.01, 1), (1, 25)])
+def test_every_view_shows_a_recording(page, seconds, tokens):
+    show(page, speech_model(seconds))
+    expect(page.locator(".column-labels .token").last).to_have_text(f"{0.04 * (tokens - 1):.2f} s")
+    for name in reversed(TABS):
+        open_tab(page, name)
+    expect(page.locator(".sound-cards canvas")).to_have_count(tokens)
 
 
 def test_probabilities_and_the_beam_are_those_of_the_search(page, model):

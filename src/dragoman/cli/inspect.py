@@ -7,9 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dragoman.cli.options import Model, Threads
+from dragoman.cli.options import Beam, Model, Threads
 from dragoman.cli.output import busy, write_lines
-from dragoman.search.options import DEFAULT_BEAM
 
 
 def inspect(
@@ -17,9 +16,12 @@ def inspect(
     output: Annotated[Path, Option("--output", "-o", metavar="PAGE.html", help="The page to write.")],
     text: Annotated[
         str | None,
-        Argument(metavar="TEXT", help="One sentence, in quotes. Without it, the page shows the model alone."),
+        Argument(
+            metavar="TEXT",
+            help="One sentence in quotes, or a speech model's recording. Without it, the page shows the model alone.",
+        ),
     ] = None,
-    beam: Annotated[int, Option(metavar="N", help="The beam's width; 1 is greedy.")] = DEFAULT_BEAM,
+    beam: Beam = None,
     threads: Threads = None,
 ) -> None:
     """Look inside a model as it translates a sentence, on a web page that works offline."""

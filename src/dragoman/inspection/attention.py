@@ -8,11 +8,11 @@ from torch import Tensor
 from dragoman.errors import DragomanError
 from dragoman.nn.multi_head import Heads, watch
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.ops.packed import Packed
+from dragoman.ops.packed import Layout, Packed
 from dragoman.settings import ModelSettings
 
 Head = dict[str, dict[str, Any]]
-"""The matrices q, k, v, scores and weights."""
+"""The matrices q, k, v, scores and weights; and the bias, if relative positions add one to the scores."""
 
 _LARGEST = 2**15 - 1
 _BYTES_A_NUMBER = 2 * 4 / 3  # in base64
@@ -26,7 +26,9 @@ def watch_attention(model: Seq2Seq, source: Packed, inputs: Packed) -> tuple[Ten
     kinds: dict[str, list[list[Head]]] = {}
     for module, (name, [use]) in zip(modules, seen.items(), strict=True):
         tensors = use._asdict() | {"scores": module.score(use.q, use.k)}
-        heads = [{key: _pack(tensor[0, head]) for key, tensor in tensors.items()} for head in range(module.count)]
+        if (bias := module.bias(Layout([use.q.shape[2]]), Layout([use.k.shape[2]]))) is not None:
+            tensors["bias"] = bias
+        heads = [{key: pack_matrix(tensor[0, head]) for key, tensor in tensors.items()} for head in range(module.count)]
         kinds.setdefault(_kind(name), []).append(heads)
     return logits, kinds
 
@@ -34,14 +36,16 @@ def watch_attention(model: Seq2Seq, source: Packed, inputs: Packed) -> tuple[Ten
 def attention_bytes(settings: ModelSettings, source: int, target: int) -> int:
     """How much of the page the heads take, for sentences of so many tokens."""
 
-    def numbers(heads: int, queries: int, keys: int) -> int:
-        return 2 * heads * queries * keys + settings.d_model * (queries + 2 * keys)
+    def numbers(heads: int, queries: int, keys: int, biased: bool = False) -> int:
+        return (2 + biased) * heads * queries * keys + settings.attention_width * (queries + 2 * keys)
 
     if settings.architecture == "rnn":
         count = numbers(1, target, source) if settings.context == "attention" else 0
     else:
-        decoder = numbers(settings.heads, target, target) + numbers(settings.heads, target, source)
-        count = settings.encoder_layers * numbers(settings.heads, source, source) + settings.decoder_layers * decoder
+        heads, biased = settings.heads, settings.positions == "relative"
+        encoder = numbers(heads, source, source, biased)
+        decoder = numbers(heads, target, target, biased) + numbers(heads, target, source)
+        count = settings.encoder_layers * encoder + settings.decoder_layers * decoder
     return round(count * _BYTES_A_NUMBER)
 
 
@@ -50,7 +54,7 @@ def _kind(name: str) -> str:
     return name.partition(".")[0] if name.endswith("self_attention") else "cross"
 
 
-def _pack(matrix: Tensor) -> dict[str, Any]:
+def pack_matrix(matrix: Tensor) -> dict[str, Any]:
     """Each value is a whole number times `unit`, so it is right to one part in 65,000 of the largest."""
     if not matrix.isfinite().all():
         raise overflow()

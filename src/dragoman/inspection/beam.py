@@ -7,30 +7,32 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from dragoman.engines.torch_engine import TorchEngine
+from dragoman.engines.torch_engine import TorchEngine, pack
 from dragoman.inspection.tokens import label
 from dragoman.nn.seq2seq import DecoderState
-from dragoman.ops.packed import Packed
+from dragoman.rules import Rules
 from dragoman.search.beam import beam_search
+from dragoman.search.forbid import forbid
 from dragoman.search.greedy import greedy_search
 from dragoman.search.request import Beam, Greedy, Method, Output, Source
-from dragoman.text.vocabulary import EOS, Vocabulary
+from dragoman.text.vocabulary import BOS, EOS, Vocabulary
 
 Prefix = tuple[int, ...]
-Fate = Literal["kept", "finished", "pruned"]
+Fate = Literal["kept", "finished", "pruned", "forbidden"]
 
-_PRUNED_SHOWN = 2  # at each step, of the thousands
+_LOSERS_SHOWN = 2  # at each step, of the thousands that are pruned, and again of the forbidden
 
 
 class Recorder:
     """A DecoderState for one source. It notes the log-probability of each beginning that is, or nearly is, kept."""
 
-    def __init__(self, state: DecoderState, width: int) -> None:
+    def __init__(self, state: DecoderState, width: int, rules: Rules) -> None:
         self.kept: dict[Prefix, float] = {}
         self.candidates: list[dict[Prefix, float]] = []  # the likeliest at each step, in order
-        self._state, self._width = state, width
+        self.forbidden: list[dict[Prefix, float]] = []  # at each step, those that only a rule kept out of the beam
+        self._state, self._width, self._rules = state, width, rules
         self._rows: list[Prefix] = [()]
-        self._totals: Tensor | None = None  # of each row followed by each token
+        self._totals: Tensor | None = None  # of each row followed by each token that may go on from it
 
     def step(self, tokens: Tensor) -> Tensor:
         totals = torch.zeros(1, 1)
@@ -39,8 +41,14 @@ class Recorder:
             self._rows = [(*row, token) for row, token in zip(self._rows, tokens.tolist(), strict=True)]
             self.kept.update(_possible(self._rows, totals.flatten()))
         logits = self._state.step(tokens)
-        self._totals = totals + logits.log_softmax(-1)
-        self.candidates.append(self._likeliest(self._totals))
+        totals = totals + logits.log_softmax(-1)
+        barred = forbidden(self._rows, totals.shape[1], self._rules)
+        self._totals = totals.masked_fill(barred, -math.inf).index_fill(1, torch.tensor(EOS), -math.inf)
+        self.candidates.append(self._likeliest(self._totals, self._width + _LOSERS_SHOWN))
+        to_beat = min(list(self.candidates[-1].values())[: self._width], default=-math.inf)
+        losers = self._likeliest(totals.masked_fill(~barred | (totals <= to_beat), -math.inf), _LOSERS_SHOWN)
+        losers.pop((EOS,), None)  # no model may write nothing, so that is not a rule of this one
+        self.forbidden.append(losers)
         return logits
 
     def select(self, rows: Tensor) -> None:
@@ -48,9 +56,8 @@ class Recorder:
         self._rows, self._totals = [self._rows[row] for row in rows.tolist()], self._totals[rows]
         self._state.select(rows)
 
-    def _likeliest(self, totals: Tensor) -> dict[Prefix, float]:
-        going_on = totals.index_fill(1, torch.tensor(EOS), -math.inf).flatten()
-        best, places = going_on.topk(min(self._width + _PRUNED_SHOWN, len(going_on)))
+    def _likeliest(self, totals: Tensor, count: int) -> dict[Prefix, float]:
+        best, places = totals.flatten().topk(min(count, totals.numel()))
         pairs = (divmod(place, totals.shape[1]) for place in places.tolist())
         return _possible([(*self._rows[row], token) for row, token in pairs], best)
 
@@ -65,14 +72,28 @@ class RecordingEngine(TorchEngine):
     @torch.no_grad()
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
         [self.source], cpu = sources, torch.device("cpu")
-        state = self.model.start(Packed.of([self.source.ids]))
+        state = self.model.start(pack([self.source.ids]))
         if isinstance(method, Beam):
-            self.recorder = Recorder(state, method.width)
+            self.recorder = Recorder(state, method.width, method.rules)
             [self.outputs] = beam_search(self.recorder, sources, method, cpu)
         else:
-            self.recorder = Recorder(state, 1)
-            self.outputs = greedy_search(self.recorder, sources, Greedy(), cpu)
+            self.recorder = Recorder(state, 1, method.rules)
+            self.outputs = greedy_search(self.recorder, sources, Greedy(rules=method.rules), cpu)
         return [self.outputs]
+
+
+def forbidden(beginnings: Sequence[Prefix], vocab_size: int, rules: Rules) -> Tensor:
+    """Whether the rules forbid each token after each of these equally long beginnings: [beginnings, vocab_size]."""
+    scores = torch.zeros(len(beginnings), vocab_size)
+    forbid(scores, torch.tensor([(BOS, *beginning) for beginning in beginnings]), rules)
+    return scores.isneginf()
+
+
+def ranked_total(output: Output, recorder: Recorder, rules: Rules) -> float:
+    """The log-probability that the beam ranks by. It leaves out a forced opening, and the end at a stated length."""
+    cut_off = len(output.ids) == rules.max_tokens < Rules.max_tokens
+    total = recorder.kept[output.ids] if cut_off else output.log_probability
+    return total - recorder.kept.get(rules.opening, 0.0)
 
 
 def describe_steps(recorder: Recorder, outputs: Sequence[Output], tokenizer: Vocabulary) -> list[list[dict[str, Any]]]:
@@ -82,9 +103,11 @@ def describe_steps(recorder: Recorder, outputs: Sequence[Output], tokenizer: Voc
         steps[len(prefix) - 1][prefix] = total, "kept"
     for output in outputs:
         steps[len(output.ids)][*output.ids, EOS] = output.log_probability, "finished"
-    for step, candidates in zip(steps, recorder.candidates, strict=True):
-        for prefix in [prefix for prefix in candidates if prefix not in step][:_PRUNED_SHOWN]:
+    for step, candidates, barred in zip(steps, recorder.candidates, recorder.forbidden, strict=True):
+        for prefix in [prefix for prefix in candidates if prefix not in step][:_LOSERS_SHOWN]:
             step[prefix] = candidates[prefix], "pruned"
+        for prefix, total in barred.items():
+            step.setdefault(prefix, (total, "forbidden"))
 
     winner = (*outputs[0].ids, EOS)
     places: dict[Prefix, int] = {(): 0}

@@ -7,7 +7,7 @@ from typing import Any
 
 from dragoman.folder import METRICS
 
-_SERIES = ("loss", "dev_loss", "dev_bleu", "dev_chrf")
+_SERIES = ("loss", "dev_loss", "dev_bleu", "dev_chrf", "dev_wer")
 _LARGEST_FILE = 20_000_000  # bytes
 _LARGEST_VALUE = 1e15
 _MOST_POINTS = 1000

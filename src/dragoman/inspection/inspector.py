@@ -9,11 +9,10 @@ from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, read_config, read_tokenizer, read_weights, write_atomically
 from dragoman.inspection.curves import read_curves
 from dragoman.inspection.destination import check_destination
-from dragoman.inspection.limits import check_beam, check_sentence
+from dragoman.inspection.limits import WIDEST_BEAM, check_beam, check_source
 from dragoman.inspection.model import describe_model
 from dragoman.inspection.page import render
 from dragoman.inspection.sentence import describe_sentence
-from dragoman.search.options import DEFAULT_BEAM
 
 
 class Inspection:
@@ -38,18 +37,21 @@ class Inspection:
         )
 
 
-def inspect(model: PathLike, text: str | None = None, *, beam: int = DEFAULT_BEAM) -> Inspection:
-    """Show the model in this folder and, given a sentence, how it translates it."""
+def inspect(model: PathLike, text: PathLike | None = None, *, beam: int | None = None) -> Inspection:
+    """Show the model in this folder and, given a sentence, how it translates it.
+
+    For a speech model, `text` is the path of a recording. The `beam` is by default the model's own.
+    """
     if not isinstance(model, str | os.PathLike):
         raise DragomanError(f"inspect takes the path of a model's folder, not a {type(model).__name__}.")
-    check_beam(beam)
     config, tokenizer = read_config(model), read_tokenizer(model)
-    sentence = None if text is None else check_sentence(text, tokenizer)
+    width = min(config.search.beam, WIDEST_BEAM) if beam is None else check_beam(beam)
+    sentence = None if text is None else check_source(text, tokenizer, config)
     network = load_engine(model, config.model, read_weights(model), None, "cpu").model
     folder = Path(model).resolve()
     data = {
-        "model": describe_model(folder.name, config, network),
+        "model": describe_model(folder.name, config, network, tokenizer),
         "curves": read_curves(folder),
-        "sentence": sentence and describe_sentence(sentence, network, tokenizer, config, int(beam)),
+        "sentence": sentence and describe_sentence(sentence, network, tokenizer, config, width),
     }
     return Inspection(render(data), folder)

@@ -8,13 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dragoman.engines.torch_engine import pack
 from dragoman.folder import ModelConfig
-from dragoman.inspection.attention import attention_bytes, overflow, watch_attention
-from dragoman.inspection.beam import RecordingEngine, describe_steps
+from dragoman.inspection.attention import attention_bytes, overflow, pack_matrix, watch_attention
+from dragoman.inspection.beam import RecordingEngine, describe_steps, forbidden, ranked_total
 from dragoman.inspection.limits import check_size
-from dragoman.inspection.tokens import label
+from dragoman.inspection.tokens import label, label_times
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.packed import Packed
+from dragoman.rules import Rules
+from dragoman.speech.features import BANDS, Frames
+from dragoman.speech.recordings import Recording
 from dragoman.text.languages import language_tag
 from dragoman.text.vocabulary import BOS, EOS, Vocabulary
 from dragoman.translator import Translator
@@ -33,21 +37,30 @@ def describe_sentence(
         raise overflow()
     source, target = engine.source.ids, (*outputs[0].ids, EOS)
     check_size(attention_bytes(config.model, len(source), len(target)))
-    logits, attention = watch_attention(model, Packed.of([source]), Packed.of([[BOS, *target[:-1]]]))
+    logits, attention = watch_attention(model, pack([source]), Packed.of([[BOS, *target[:-1]]]))
     source_language, target_language = config.langs or ("", "")
     return {
-        "source": _side(text, source, source_language, tokenizer),
+        "source": _heard(text, source)
+        if isinstance(source, Frames)
+        else _side(text, source, source_language, tokenizer),
         "target": _side(translation.text, target, target_language, tokenizer),
         "start": label([BOS], tokenizer)[0],
         "capped": translation.hypotheses[0].capped,
         "attention": attention,
-        "predictions": [_prediction(p, token, tokenizer) for p, token in zip(logits.softmax(-1), target, strict=True)],
+        "predictions": [
+            _prediction(row, target[:step], target[step], tokenizer, config.search)
+            for step, row in enumerate(logits.softmax(-1))
+        ],
         "beam": {
             "width": beam,
             "steps": describe_steps(engine.recorder, outputs, tokenizer),
             "finished": [
-                {"text": tokenizer.decode([o.ids])[0], "total": o.log_probability, "tokens": len(o.ids) + 1}
-                for o in outputs[:beam]
+                {
+                    "text": tokenizer.decode([output.ids])[0],
+                    "total": ranked_total(output, engine.recorder, config.search),
+                    "tokens": len(output.ids) + 1,
+                }
+                for output in outputs[:beam]
             ],
         },
     }
@@ -57,17 +70,33 @@ def _side(text: str, ids: Sequence[int], language: str, tokenizer: Vocabulary) -
     # As in Unicode's own rule, the first letter that has a direction gives it to the whole.
     first = next((kind for kind in map(unicodedata.bidirectional, text) if kind in ("L", "R", "AL")), "L")
     return {
-        "text": text,
+        "text": unicodedata.normalize("NFC", text),
         "tokens": label(ids, tokenizer),
         "lang": language_tag(language) or "",
         "dir": "ltr" if first == "L" else "rtl",
     }
 
 
-def _prediction(probabilities: Tensor, written: int, tokenizer: Vocabulary) -> dict[str, Any]:
+def _heard(path: str, frames: Frames) -> dict[str, Any]:
+    return {
+        "text": Recording(path).path.name,
+        "tokens": label_times(len(frames)),
+        "lang": "",
+        "dir": "ltr",
+        "frames": pack_matrix(torch.tensor(frames.values, dtype=torch.float32).view(-1, BANDS)),
+    }
+
+
+def _prediction(
+    probabilities: Tensor, before: tuple[int, ...], written: int, tokenizer: Vocabulary, rules: Rules
+) -> dict[str, Any]:
     values, tokens = probabilities.index_fill(0, torch.tensor(written), 0).topk(_RIVALS)
-    rivals = zip(tokens.tolist(), values.tolist(), strict=True)
+    [barred] = forbidden([before], len(probabilities), rules)
     return {
         "probability": probabilities[written].item(),
-        "rivals": [{"token": label([token], tokenizer)[0], "probability": p} for token, p in rivals if p > 0],
+        "rivals": [
+            {"token": label([token], tokenizer)[0], "probability": p, "forbidden": barred[token].item()}
+            for token, p in zip(tokens.tolist(), values.tolist(), strict=True)
+            if p > 0
+        ],
     }

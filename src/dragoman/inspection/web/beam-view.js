@@ -1,9 +1,10 @@
 // The search as a tree that grows from left to right, and the translations that it finished.
 
-import { sentence } from "./data.js";
+import { Product, model, product, sentence } from "./data.js";
 import { el, fill, scroller, section, table } from "./dom.js";
 import { curve, gap } from "./marks.js";
 import { decimal, largest } from "./numbers.js";
+import { ownRules } from "./rules.js";
 import { tokenLabel } from "./token.js";
 
 export function beamView() {
@@ -32,10 +33,11 @@ export function beamView() {
 
   const kept = width === 1 ? "only the likeliest, which is greedy search" : `the ${width} likeliest`;
   const fates = {
-    "kept.wins": "leads to the translation",
+    "kept.wins": `leads to the ${product}`,
     kept: "kept",
     finished: "finished",
     pruned: "the best of the pruned",
+    ...(steps.flat().some(({ fate }) => fate === "forbidden") && { forbidden: "likely enough, but against a rule" }),
   };
   return [
     el(
@@ -52,11 +54,8 @@ export function beamView() {
       ),
     ),
     tree,
-    el(
-      "div.panels.even",
-      standings,
-      section("Finished, ranked by log-probability per token", scroller("The finished", finishedTable())),
-    ),
+    el("div.panels.even", standings, finishedSection()),
+    ownRules(),
   ];
 }
 
@@ -90,15 +89,22 @@ function candidatesAt(step) {
   return table("table.candidates", ["Beginning", "log P", "Fate"], rows);
 }
 
-function finishedTable() {
+function finishedSection() {
   const { beam, target } = sentence;
+  const { length_penalty: power = 1, opening, max_tokens } = model.rules;
+  const raised = (base) => [base, power !== 1 && el("sup", power)];
   const rows = beam.finished.map(({ text, total, tokens }, rank) =>
     el(
       rank === 0 ? "tr.best" : "tr",
       el("td.text", { lang: target.lang, dir: "auto" }, text),
-      el("td.figure", `${decimal(total)} ÷ ${tokens}`),
-      el("td.figure", decimal(total / tokens, 3)),
+      el("td.figure", `${decimal(total)} ÷ `, raised(tokens)),
+      el("td.figure", decimal(total / tokens ** power, power > 1 ? 5 : 3)),
     ),
   );
-  return table("table.translations", ["Translation", "log P ÷ tokens", "Score"], rows);
+  const forced = opening || beam.finished.some(({ tokens }) => tokens - 1 === max_tokens);
+  return section(
+    `Finished, ranked by log-probability ${power === 1 ? "per token" : "with a length penalty"}`,
+    scroller("The finished", table("table.translations", [Product, ["log P ÷ ", raised("tokens")], "Score"], rows)),
+    forced && el("p.caption", "Here log P leaves out the tokens that a rule forced, since they were no choice."),
+  );
 }

@@ -2,6 +2,10 @@
 
 export const { model, curves, sentence } = JSON.parse(document.getElementById("data").textContent);
 
+/** What the page calls the text that the model writes. */
+export const Product = model.task === "translation" ? "Translation" : "Output";
+export const product = Product.toLowerCase();
+
 const unpacked = new WeakMap();
 
 /** The rows of a packed matrix. Most are never looked at, so each is unpacked when it is first asked for. */

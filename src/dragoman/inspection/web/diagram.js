@@ -5,37 +5,53 @@ import { el, section } from "./dom.js";
 import { counted, whole } from "./numbers.js";
 
 export function diagram() {
-  const { architecture, d_model, vocab_size } = model.settings;
-  const { positions, encoder, decoder } =
+  const { architecture, d_model, vocab_size, sample_rate } = model.settings;
+  const { input, encoder, decoder } =
     architecture === "rnn" ? rnnBlocks(model.settings) : transformerBlocks(model.settings);
-  const embedding = (length) => block(positions ? "Embedding + position" : "Embedding", `${length} × ${d_model}`);
+  const entry = (name, length) => block(name + input, `${length} × ${d_model}`);
   return el(
     "div.diagram",
-    section("Encoder, for n source tokens", embedding("n"), encoder),
+    section(
+      `Encoder, for n ${sample_rate ? "tokens of 40 ms" : "source tokens"}`,
+      sample_rate && block(`Log-mel frames, from ${whole(sample_rate)} Hz`, "4n × 40"),
+      entry(sample_rate ? "Two convolutions, norm" : "Embedding", "n"),
+      encoder,
+    ),
     section(
       "Decoder, for m target tokens",
-      embedding("m"),
+      entry("Embedding", "m"),
       decoder,
       block("Generator and softmax", `m × ${whole(vocab_size)}`),
     ),
   );
 }
 
-function transformerBlocks({ d_model, d_ff, heads, encoder_layers, decoder_layers, norm }) {
+const POSITIONS = { sinusoidal: " + position", learned: " + learnt position", relative: "" };
+const ACTIVATIONS = { gelu: "GELU", gelu_tanh: "GELU", swish: "Swish" };
+
+/** A variant is among the settings only where it departs from the paper. */
+function transformerBlocks({ d_model, d_ff, heads, encoder_layers, decoder_layers, norm, ...variants }) {
+  const { d_k = d_model / heads, positions = "sinusoidal", activation, gated, norm_type, embedding_norm } = variants;
   const attention = (name, queries, keys) =>
-    block(name, `${counted(heads, "head")} of ${d_model / heads}, weights ${queries} × ${keys}`);
-  const feedForward = () => block("Feed-forward", `${d_model} → ${whole(d_ff)} → ${d_model}`);
+    block(name, `${counted(heads, "head")} of ${d_k}, weights ${queries} × ${keys}`);
+  const bias = positions === "relative" ? " + position bias" : "";
+  const feedForward = () =>
+    block(
+      `${gated ? "Gated feed-forward" : "Feed-forward"}${activation ? `, ${ACTIVATIONS[activation]}` : ""}`,
+      `${d_model} → ${gated ? "2 × " : ""}${whole(d_ff)} → ${d_model}`,
+    );
+  const norms = `${norm}-norm${norm_type === "rms" ? " (RMS)" : ""}`;
   const stack = (count, ...blocks) =>
-    el("div.stack", el("span.caption", `${counted(count, "layer")}, with residuals and ${norm}-norm`), blocks);
+    el("div.stack", el("span.caption", `${counted(count, "layer")}, with residuals and ${norms}`), blocks);
   return {
-    positions: true,
+    input: POSITIONS[positions] + (embedding_norm ? ", norm" : ""),
     encoder: [
-      stack(encoder_layers, attention("Self-attention", "n", "n"), feedForward()),
+      stack(encoder_layers, attention(`Self-attention${bias}`, "n", "n"), feedForward()),
       block("Memory", `n × ${d_model}`),
     ],
     decoder: stack(
       decoder_layers,
-      attention("Masked self-attention", "m", "m"),
+      attention(`Masked self-attention${bias}`, "m", "m"),
       attention("Cross attention", "m", "n"),
       feedForward(),
     ),
@@ -45,7 +61,7 @@ function transformerBlocks({ d_model, d_ff, heads, encoder_layers, decoder_layer
 function rnnBlocks({ d_model, cell, context, encoder_layers, decoder_layers }) {
   const cells = (count) => `${cell.toUpperCase()}, ${counted(count, "layer")}`;
   return {
-    positions: false,
+    input: "",
     encoder: [
       block(`${cells(encoder_layers)}, both ways`, `n × ${d_model}`),
       block("Fixed vector: the last states", `${d_model}`),

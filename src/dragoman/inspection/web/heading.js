@@ -1,6 +1,6 @@
 // What stands above every view: the model's name, the sentence and its translation.
 
-import { model, sentence } from "./data.js";
+import { model, product, sentence } from "./data.js";
 import { el } from "./dom.js";
 import { parameters } from "./model-view.js";
 import { whole } from "./numbers.js";
@@ -17,7 +17,7 @@ export function heading() {
     themeToggle(),
     el("h1", el("bdi", { lang: source.lang }, source.text)),
     el("p.translation", el("bdi", { lang: target.lang }, target.text)),
-    capped && el("p.notice", "The length cap ended this translation, not the model."),
+    capped && el("p.notice", `The length cap ended this ${product}, not the model.`),
   );
 }
 

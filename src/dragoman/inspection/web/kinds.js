@@ -1,6 +1,6 @@
 // The kinds of attention that this model has: whose queries meet whose keys.
 
-import { model, sentence } from "./data.js";
+import { model, product, sentence } from "./data.js";
 
 function describeKinds({ source, target, start, attention }) {
   const inputs = { ...target, tokens: [start, ...target.tokens.slice(0, -1)] };
@@ -29,7 +29,7 @@ function describeKinds({ source, target, start, attention }) {
       keys: source,
       hidden: never,
       inputs,
-      about: `Before it writes each token of the translation, the decoder looks at ${
+      about: `Before it writes each token of the ${product}, the decoder looks at ${
         model.settings.architecture === "rnn" ? "the encoder's states" : "the source"
       }. A row is named after the token that it goes on to write.`,
     },

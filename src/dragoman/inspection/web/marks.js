@@ -37,6 +37,12 @@ export function vectorPixels(vector, limit) {
   );
 }
 
+/** Time runs to the right, and pitch upwards. */
+export function soundPixels(frames, loudest) {
+  const bands = Array.from(frames[0], (_, band) => frames.map((frame) => frame[band])).reverse();
+  return pixels(bands, (value) => [BLUE, (value / loudest) ** 2]);
+}
+
 export function bar(share, text = percent(share)) {
   return el("span.bar", el("span.track", { vars: { share } }), el("span.figure", text));
 }

@@ -23,7 +23,8 @@ export function predictionsView() {
       ),
     ),
   );
-  const overruled = predictions.some(({ probability, rivals }) => rivals[0]?.probability > probability);
+  const anyRival = (test) => predictions.some(({ probability, rivals }) => rivals.some((r) => test(r, probability)));
+  const overruled = anyRival(({ probability, forbidden }, written) => !forbidden && probability > written);
   return [
     el(
       "p.about",
@@ -31,14 +32,15 @@ export function predictionsView() {
       overruled && [
         "A ",
         el("mark", "marked"),
-        " runner-up was likelier at its step, but the search judges whole sentences.",
+        " runner-up was likelier at its step, but the search judges whole sentences. ",
       ],
+      anyRival(({ forbidden }) => forbidden) && ["One that is ", el("s", "struck out"), " was against a rule."],
     ),
     scroller("Probabilities", table("table.predictions", ["Step", "Written", "Probability", "Runners-up"], rows)),
   ];
 }
 
-function rival({ token, probability }, toBeat) {
+function rival({ token, probability, forbidden }, toBeat) {
   const label = [tokenLabel(token, sentence.target), el("span.figure", percent(probability))];
-  return el("li", el(probability > toBeat ? "mark" : "span", label));
+  return el("li", el(forbidden ? "s" : probability > toBeat ? "mark" : "span", label));
 }

@@ -25,8 +25,8 @@ const TERMS = 2; // of a long sum
 export const scoring = SCORES[model.settings.score];
 
 export function workedSteps(work) {
-  const steps = [vectorStep, scoreStep, scaleStep, maskStep, softmaxStep, outputStep];
-  return steps.map((step) => {
+  const steps = [vectorStep, scoreStep, scaleStep, work.bias && biasStep, maskStep, softmaxStep, outputStep];
+  return steps.filter(Boolean).map((step) => {
     const [title, words, ...sums] = step(work, selection.key);
     return el(
       "li",
@@ -61,6 +61,13 @@ function scaleStep({ q, unscaled, scale, scores }, key) {
   if (!scale) return ["Scale", `None: this model's score is ${model.settings.score}, which is used as it is.`];
   const words = `A sum of ${q.length} terms spreads widely. Dividing by √${q.length} keeps the softmax soft.`;
   return ["Scale", words, `${decimal(unscaled[key])} ÷ √${q.length} = ${decimal(scores[key])}`];
+}
+
+function biasStep({ scores, bias, biased }, key) {
+  const back = selection.query - key;
+  const place = back === 0 ? "at" : `${counted(Math.abs(back), "token")} ${back > 0 ? "before" : "after"}`;
+  const words = `The head adds a learnt number for where the key stands, which here is ${place} the query.`;
+  return ["Position", words, `${decimal(scores[key])} + ${bracketed(bias[key])} = ${decimal(biased[key])}`];
 }
 
 function maskStep({ masked }) {

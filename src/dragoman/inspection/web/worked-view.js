@@ -30,7 +30,7 @@ export function workedView() {
   ];
 }
 
-function sheet({ q, k, v, unscaled, scale, scores, masked, powers, total, weights, output }) {
+function sheet({ q, k, v, unscaled, scale, scores, bias, masked, powers, total, weights, output }) {
   const { keys } = chosenKind();
   const magnitude = (rows) => largest(rows.map((row) => largest(row.map(Math.abs)))) || 1;
   const [keyLimit, valueLimit] = [magnitude(k), magnitude(v)];
@@ -44,25 +44,28 @@ function sheet({ q, k, v, unscaled, scale, scores, masked, powers, total, weight
       el("td", vectorPixels(k[key], keyLimit)),
       figure("score", decimal(unscaled[key])),
       scale && figure("scaled", decimal(scores[key])),
+      bias && figure("bias", decimal(bias[key])),
       figure("mask", scoreText(masked[key])),
       figure("power", decimal(powers[key], 3)),
       el("td.weight", bar(weights[key], weightText(masked[key], weights[key]))),
       el("td", vectorPixels(v[key], valueLimit)),
     ),
   );
+  const maskStage = bias ? 5 : 4;
   const headings = [
     "Key",
     stage(1, "q", vectorPixels(q, magnitude([q])), "and each k"),
     stage(2, scoring.plain ? scoring.formula : "score"),
     scale && stage(3, `÷ √${q.length}`),
-    stage(4, "mask"),
-    stage(5, "exp"),
+    bias && stage(4, "+ position"),
+    stage(maskStage, "mask"),
+    stage(maskStage + 1, "exp"),
     "softmax",
-    stage(6, "each v"),
+    stage(maskStage + 2, "each v"),
   ];
   const totals = el(
     "tr",
-    el("th", { scope: "row", colspan: scale ? 5 : 4 }, "Sum"),
+    el("th", { scope: "row", colspan: maskStage + (scale ? 1 : 0) }, "Sum"),
     figure("power", decimal(total, 3)),
     el("td.figure", percent(1)),
     el("td", vectorPixels(output, valueLimit), el("span.caption", "the output")),
