@@ -1,4 +1,4 @@
-"""Measure Dragoman beside Eole on this machine. docs/benchmarks.md gives the method."""
+"""Measure Dragoman beside its peers on this machine. docs/benchmarks.md gives the method."""
 
 import argparse
 import shutil
@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 from benchmarks import ours, report
-from benchmarks.parts import PARTS, Job
+from benchmarks.job import Job
+from benchmarks.parts import PARTS
 from benchmarks.process import THREADS, CommandError, run
 
 # Asked in a child: on Linux a child's peak memory starts from its parent's, so this process stays small.

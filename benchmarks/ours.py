@@ -18,9 +18,18 @@ def train(model: Path, *arguments: object, stop_when: Callable[[float], bool] = 
 
 def evaluate(model: Path, corpus: Path, *arguments: object) -> tuple[float, float]:
     """BLEU and chrF with beam 5."""
+    found = scores(model, corpus, *arguments)
+    return found["bleu"]["score"], found["chrf"]["score"]
+
+
+def scores(model: Path, corpus: Path, *arguments: object) -> dict[str, Any]:
+    """All that `evaluate --json` reports, with beam 5."""
     command = [*DRAGOMAN, "evaluate", model, corpus, *arguments, "--beam", 5, "--threads", THREADS, "--json"]
-    scores = json.loads(run(command, model.with_suffix(f".{corpus.stem}.log")).stdout)
-    return scores["bleu"]["score"], scores["chrf"]["score"]
+    return json.loads(run(command, model.with_suffix(f".{corpus.stem}.log")).stdout)
+
+
+def import_model(model: Path, name: str, *arguments: object) -> None:
+    run([*DRAGOMAN, "import", name, *arguments, "--out", model], model.with_suffix(".import.log"))
 
 
 def curve(model: Path) -> list[dict[str, Any]]:

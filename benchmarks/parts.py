@@ -6,11 +6,11 @@ import math
 import random
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks import eole, ours
+from benchmarks import eole, ours, tasks
+from benchmarks.job import Job
 from benchmarks.pieces import lines_of
 from benchmarks.process import run
 from benchmarks.report import Figure
@@ -21,23 +21,6 @@ SECONDS_AFTER_FIRST_STEP = 15
 TOKENISED = ("--tokenize", "none")
 LADDER = (15, 10, 7, 5, 4, 3, 2)
 """Dragoman's budgets in the race, as divisors of Eole's time."""
-
-
-@dataclass(frozen=True)
-class Job:
-    data: Path
-    """The part's own corpus folder."""
-    out: Path
-    eole: Path | None
-    fraction: float
-    """The share of every budget that is really spent: 1, but for a trial."""
-
-    @property
-    def minutes(self) -> float:
-        return MINUTES * self.fraction
-
-    def steps(self, full: int) -> int:
-        return max(2, round(full * self.fraction))
 
 
 def multi30k(job: Job) -> Iterator[Figure]:
@@ -134,7 +117,7 @@ def raw(job: Job) -> Iterator[Figure]:
 
 def _five_minutes(name: str, job: Job, train: Sequence[object], test: Sequence[Any]) -> Iterator[Figure]:
     model = job.out / "model"
-    training = ours.train(model, *train, "--minutes", job.minutes)
+    training = ours.train(model, *train, "--minutes", job.minutes(MINUTES))
     bleu, chrf = ours.evaluate(model, *test)
     yield Figure(f"{name}: test BLEU", bleu)
     yield Figure(f"{name}: test chrF", chrf)
@@ -172,5 +155,9 @@ PARTS = {
     "chinese": (chinese, "tatoeba-cmn-eng"),
     "raw": (raw, "multi30k/raw"),
     "profile": (profile, "."),
+    "g2p": (tasks.g2p, "g2p"),
+    "babi": (tasks.babi, "babi"),
+    "scitldr": (tasks.scitldr, "scitldr"),
+    "speech": (tasks.speech, "spoken-digits"),
 }
 """Each part, and where its corpus lies in the data folder."""

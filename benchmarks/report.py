@@ -9,13 +9,14 @@ from pathlib import Path
 class Figure:
     measure: str
     dragoman: float | None
-    eole: float | None = None
+    peer: float | None = None
+    """The same measure of the other program, where the part has one."""
 
 
 def markdown(heading: dict[str, str], figures: list[Figure]) -> str:
     lines = [f"- {name}: {value}" for name, value in heading.items()]
-    lines += ["", "| Measure | Dragoman | Eole |", "|---|--:|--:|"]
-    lines += [f"| {f.measure} | {_cell(f.dragoman)} | {_cell(f.eole)} |" for f in figures]
+    lines += ["", "| Measure | Dragoman | Peer |", "|---|--:|--:|"]
+    lines += [f"| {f.measure} | {_cell(f.dragoman)} | {_cell(f.peer)} |" for f in figures]
     return "\n".join(lines) + "\n"
 
 
