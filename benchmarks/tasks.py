@@ -14,7 +14,7 @@ OTHER = ("--task", "other")
 G2P = ("--set=vocab_size=366", "--set=word_dropout=0", "--set=dropout=0.1")
 """35 merges join the common phones to their spaces and leave words in letters, none of which can be spared."""
 BABI = ("--preset=rnn", "--set=d_model=64", "--set=dropout=0", "--set=word_dropout=0")
-"""An RNN soon ties a name to the place after it, and a small Transformer does not. A hidden word alters the answer."""
+"""An RNN ties a name to the place after it far sooner than a Transformer does. A hidden word can alter the answer."""
 ROUGE = {"ROUGE-1": "rouge1", "ROUGE-2": "rouge2", "ROUGE-L": "rougeL"}
 
 # Scored in a child, so that this process stays small.
