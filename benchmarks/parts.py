@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import eole, ours, tasks
+from benchmarks import eole, ours, pretrained, tasks
 from benchmarks.job import Job
 from benchmarks.pieces import lines_of
 from benchmarks.process import run
@@ -155,6 +155,8 @@ PARTS = {
     "chinese": (chinese, "tatoeba-cmn-eng"),
     "raw": (raw, "multi30k/raw"),
     "profile": (profile, "."),
+    "imports": (pretrained.imports, "newstest2014"),
+    "trainer": (pretrained.against_trainer, "."),
     "g2p": (tasks.g2p, "g2p"),
     "babi": (tasks.babi, "babi"),
     "scitldr": (tasks.scitldr, "scitldr"),

@@ -12,12 +12,12 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from dragoman.errors import DragomanError
 from dragoman.text.vocabulary import BOS, EOS, UNK, Vocabulary, check_characters
 
-__all__ = ["BOS", "EOS", "LONGEST_PIECE", "UNK", "Tokenizer", "smallest_vocabulary"]
+__all__ = ["BOS", "EOS", "FIXED", "LONGEST_PIECE", "UNK", "Tokenizer", "smallest_vocabulary"]
 
 LONGEST_PIECE = 16
 """The most characters that one token stands for."""
 
-_FIXED = 3 + 256 + 1  # the special tokens, the bytes and the space
+FIXED = 3 + 256 + 1  # the special tokens, the bytes and the space
 _SPACE_MARK = "\u2581"  # how SentencePiece writes a space
 # The trainer gives the first five a meaning of its own, and line endings belong in no piece.
 _ALWAYS_BYTES = f"\0\t\u2047\u2585{_SPACE_MARK}\r\n"
@@ -48,18 +48,18 @@ class Tokenizer(Vocabulary):
     @classmethod
     def learn(cls, texts: Sequence[str], size: int) -> "Tokenizer":
         """Learn at most `size` pieces. The same texts always give the same bytes."""
-        if size < _FIXED:
+        if size < FIXED:
             raise DragomanError(
                 f"A vocabulary of {size} cannot hold the 256 bytes, the space and the 3 special tokens. "
-                f"Set vocab_size to {_FIXED} or more."
+                f"Set vocab_size to {FIXED} or more."
             )
         sample = _sample(texts)
-        alphabet = _alphabet(sample)[: size - _FIXED]
+        alphabet = _alphabet(sample)[: size - FIXED]
         # No piece reaches across a space, so one stands in for each character that is left to the bytes.
         others = re.compile(f"[^ {re.escape(alphabet)}]")
         sample = [others.sub(" ", text) for text in sample]
         tokenizer = cls(_train(sample, size))
-        merges = [piece for piece in tokenizer.pieces(range(_FIXED - 1, len(tokenizer))) if len(piece) > 1]
+        merges = [piece for piece in tokenizer.pieces(range(FIXED - 1, len(tokenizer))) if len(piece) > 1]
         rare = _rare_merges(merges, sample)
         return cls(_train(sample, len(tokenizer) - rare)) if rare else tokenizer
 
@@ -89,7 +89,7 @@ class Tokenizer(Vocabulary):
 
     def _parts(self, token: int, allowed: Container[int]) -> list[int]:
         """The fewest allowed tokens that spell this one, or else itself."""
-        piece = "" if token < _FIXED - 1 else self._model.id_to_piece(token)
+        piece = "" if token < FIXED - 1 else self._model.id_to_piece(token)
         spellings: dict[int, list[int]] = {0: []}  # of each beginning of the piece, by its length
         for end in range(1, len(piece) + 1):
             lasts = ((start, self._model.piece_to_id(piece[start:end])) for start in spellings)
@@ -111,7 +111,7 @@ class Tokenizer(Vocabulary):
 
 def smallest_vocabulary(texts: Sequence[str]) -> int:
     """The size that holds the special tokens, the bytes and each character that earns a piece: no merges."""
-    return _FIXED + len(_alphabet(_sample(texts)))
+    return FIXED + len(_alphabet(_sample(texts)))
 
 
 def _train(texts: Sequence[str], size: int) -> bytes:

@@ -27,7 +27,7 @@ from dragoman.training.display import Display, clock
 from dragoman.training.job import Job
 from dragoman.training.learner import Learner
 from dragoman.training.loop import Loop
-from dragoman.training.plan import check_memory, default_budget, make_plan, written
+from dragoman.training.plan import FOR_OTHER_TASKS, check_memory, default_budget, make_plan, written
 from dragoman.training.signals import deferred_stop
 from dragoman.training.speed import operations_per_second
 from dragoman.training.validation import Validator
@@ -106,9 +106,8 @@ def _begin(
         seconds = budget.seconds - (time.monotonic() - job.started)
         operations = operations_per_second(device, threads) * max(seconds, 1)
     task = "other" if corpus.recordings else job.task or (base.config.task if base else "translation")
-    # A sentence of over 256 tokens is a fault in the corpus, but a story or an article is not.
-    overrides = {**({"max_length": MAX_TOKENS} if task == "other" else {}), **job.overrides}
-    planner = partial(fine_tuning.make_plan, base) if base else make_plan
+    overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
+    planner = partial(fine_tuning.make_plan, base) if base else partial(make_plan, task=task)
     plan = planner(corpus, budget, operations, overrides)
     if device.type == "cpu":
         check_memory(plan, corpus)

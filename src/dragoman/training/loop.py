@@ -22,6 +22,7 @@ MOST_FAILURES = 10
 _RECORDS = 200  # lines of metrics.jsonl in a whole run
 _CHECKPOINT_SECONDS = 60
 _CHECKPOINT_SHARE = 0.02  # of the time at most, which makes a large model's rarer
+_LUCK = 1.0  # chrF. Short answers score so unevenly that a later model this far behind is likely the better
 _DISPLAY_SECONDS = 0.5
 _DRAWING_SECONDS = 20
 _EXIT_SECONDS = 0.7  # to draw the last curve, and for Python to unload PyTorch
@@ -168,7 +169,8 @@ class Loop:
             return True
         if self._run.inherited or self._run.plan.model.sample_rate:
             return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
-        return record.get("dev_chrf", -1) >= best.get("dev_chrf", -1)
+        peak = max(earlier.get("dev_chrf", -1) for earlier in self._progress.history)
+        return record.get("dev_chrf", -1) >= peak - (_LUCK if self._run.task == "other" else 0)
 
     def _skip(self, failures: int) -> None:
         self._progress.skipped += 1

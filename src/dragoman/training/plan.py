@@ -14,9 +14,9 @@ from typing import Any
 from dragoman.errors import DragomanError
 from dragoman.formats import Corpus
 from dragoman.schedule import paper_peak
-from dragoman.settings import ModelSettings, TrainingSettings, override
+from dragoman.settings import MAX_TOKENS, ModelSettings, Task, TrainingSettings, override
 from dragoman.speech.features import TOKENS_A_SECOND
-from dragoman.text.tokenizer import smallest_vocabulary
+from dragoman.text.tokenizer import FIXED, smallest_vocabulary
 from dragoman.training.budget import Budget
 
 # A shape is chosen when the run will see so many tokens with it, and the corpus has so many.
@@ -36,6 +36,10 @@ _RNN_COST = 4  # times the Transformer's, for each operation: it goes token by t
 _LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _AUGMENTED = 10
+_LONGEST_WORD = 20  # characters, on average
+
+FOR_OTHER_TASKS = {"max_length": MAX_TOKENS, "word_dropout": 0.0}
+"""A story or an article may be long, and its answer may hang on any one token."""
 
 
 @dataclass(frozen=True)
@@ -103,11 +107,16 @@ def tokens_seen(
     return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
 
 
-def make_plan(corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any]) -> Plan:
+def make_plan(
+    corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any], task: Task = "translation"
+) -> Plan:
     # Augmented speech is worth several times its size, since no two passes hear it alike.
     worth = _AUGMENTED if corpus.recordings and budget.unit != "epochs" else 1
     size = corpus_tokens(corpus) * worth
     alphabet = smallest_vocabulary(written(corpus, len(corpus) // 20_000 + 1))
+    if task == "other" and (letters := _letters_of_word_list(corpus)):
+        # Single words are best read letter by letter. The first few merges only join symbols to their spaces.
+        size, overrides = max(size, letters), {"vocab_size": alphabet + (alphabet - FIXED) // 2, **overrides}
     if corpus.recordings:
         # The rate that nine in ten recordings have at least, so that the model relies on no band that they lack.
         rate = sorted(recording.measures[1] for recording in corpus.recordings)[len(corpus) // 10]
@@ -128,6 +137,13 @@ def make_plan(corpus: Corpus, budget: Budget, operations: float | None, override
     pairs = pairs_seen(corpus, seen / size) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
     return Plan(model, training, pairs, dev_tokens(seen, training), steps, _MOST_EPOCHS * worth)
+
+
+def _letters_of_word_list(corpus: Corpus) -> float:
+    """The characters of all the sources if they are single words, as in a dictionary, and otherwise 0."""
+    sample = corpus.sources[:: len(corpus) // 20_000 + 1]
+    length, spaces = fmean(map(len, sample)), fmean(" " in source for source in sample)
+    return 0 if corpus.recordings or spaces > 0.1 or length > _LONGEST_WORD else (length + 1) * len(corpus)
 
 
 def written(corpus: Corpus, step: int = 1) -> list[str]:
