@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dragoman import nn
     from dragoman.evaluation import Evaluation, evaluate
     from dragoman.inspection import Inspection, inspect
+    from dragoman.interop.exporting import ExportResult, export
     from dragoman.interop.importing import ImportResult, import_model
     from dragoman.training.run import TrainingResult, train
     from dragoman.translator import Hypothesis, PairScore, Translation, Translator, load
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DragomanError",
     "Evaluation",
+    "ExportResult",
     "Hypothesis",
     "ImportResult",
     "Inspection",
@@ -26,6 +28,7 @@ __all__ = [
     "Translator",
     "__version__",
     "evaluate",
+    "export",
     "import_model",
     "inspect",
     "load",
@@ -39,6 +42,7 @@ _HOMES = {
     **dict.fromkeys(["Evaluation", "evaluate"], "evaluation"),
     **dict.fromkeys(["Inspection", "inspect"], "inspection"),
     **dict.fromkeys(["ImportResult", "import_model"], "interop.importing"),
+    **dict.fromkeys(["ExportResult", "export"], "interop.exporting"),
     **dict.fromkeys(["Hypothesis", "PairScore", "Translation", "Translator", "load"], "translator"),
 }
 

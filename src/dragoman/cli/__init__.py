@@ -11,6 +11,7 @@ import typer
 from dragoman import DragomanError, __version__
 from dragoman.cli.demo import demo
 from dragoman.cli.evaluate import evaluate
+from dragoman.cli.export import export
 from dragoman.cli.import_ import import_
 from dragoman.cli.inspect import inspect
 from dragoman.cli.lab import lab
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, train, translate, evaluate, score, inspect, lab, import_):
+for command in (demo, train, translate, evaluate, score, inspect, lab, import_, export):
     app.command(command.__name__.rstrip("_"))(command)
 
 

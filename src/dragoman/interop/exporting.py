@@ -1,0 +1,115 @@
+"""`dragoman.export`: a model in another engine's format, checked in that engine."""
+
+import importlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dragoman.errors import DragomanError
+from dragoman.folder import PathLike, read_config, read_tokenizer, read_weights
+from dragoman.formats import parse_langs
+from dragoman.text.lines import read_lines
+from dragoman.text.vocabulary import check_characters
+
+if TYPE_CHECKING:
+    from dragoman.interop.agreement import Agreement
+
+_TARGETS = ("ctranslate2", "huggingface", "argos")
+"""Each has a module to_<target>, with the functions `refuse`, `write` and `read`."""
+
+_MOST_DIFFERENT = 0.01  # of the outputs, leaving aside the near ties
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    """Of `lines` greedy outputs, `same` were the same text in `engine`, and `near_ties` differed through rounding."""
+
+    path: Path
+    engine: str
+    lines: int
+    same: int
+    near_ties: int
+    notes: tuple[str, ...]
+
+
+def export(
+    model: PathLike,
+    *,
+    to: str,
+    out: PathLike,
+    langs: Sequence[str] | None = None,
+    check: PathLike | None = None,
+    encoding: str | None = None,
+    threads: int | None = None,
+) -> ExportResult:
+    """Write a model for ctranslate2, huggingface or argos, once it has given the same output there.
+
+    The arguments are the options of `dragoman export`.
+    """
+    if (name := str(to).strip().lower()) not in _TARGETS:
+        raise DragomanError(f"--to takes {', '.join(_TARGETS[:-1])} or {_TARGETS[-1]}, not {to!r}.")
+    if encoding and check is None:
+        raise DragomanError("--encoding is that of the file given to --check. Add one, or leave it out.")
+    _check_out(out := Path(out))
+    config, vocabulary = read_config(model), read_tokenizer(model)
+    config = replace(config, langs=parse_langs(langs) or config.langs)
+    check_characters(config.langs or ())
+    lines = None if check is None else list(read_lines(Path(check), encoding))
+    target = importlib.import_module(f"dragoman.interop.to_{name}")
+    target.refuse(config, vocabulary)
+    from dragoman.engines.loading import load_engine
+    from dragoman.interop.agreement import compare, made_up_lines, readable
+    from dragoman.interop.outgoing import prepare
+
+    engine = load_engine(model, config.model, read_weights(model), threads, "cpu")
+    outgoing = prepare(config, vocabulary, {key: tensor.numpy() for key, tensor in engine.model.state_dict().items()})
+    if not (inputs := readable(outgoing, made_up_lines(vocabulary) if lines is None else lines)):
+        raise DragomanError(
+            f"{check or 'The made-up text'} has no line to check: each is blank, or longer than the "
+            f"{config.model.max_positions:,} tokens that the model reads. Give --check a file of short inputs."
+        )
+    with _staged(out) as path:
+        notes = target.write(outgoing, path)
+        reader = target.read(outgoing, path)
+        agreement = compare(outgoing, engine, reader, inputs, real=lines is not None)
+        _judge(agreement, reader.engine)
+    if lines and len(inputs) < len(lines):
+        notes.append(f"Blank or too long to check: {len(lines) - len(inputs):,} of the lines of {check}.")
+    return ExportResult(out, reader.engine, agreement.lines, agreement.same, agreement.near_ties, tuple(notes))
+
+
+def _judge(agreement: "Agreement", engine: str) -> None:
+    if len(agreement.others) > _MOST_DIFFERENT * agreement.lines:
+        source, ours, theirs = agreement.others[0]
+        start = max(0, len(os.path.commonprefix([ours, theirs])) - 30)
+        raise DragomanError(
+            f"In {engine}, {len(agreement.others):,} of {agreement.lines:,} greedy outputs differ from Dragoman's, "
+            f"and rounding is not the cause, so nothing was saved. For {source!r:.100} it writes "
+            f"{theirs[start:]!r:.80} where Dragoman writes {ours[start:]!r:.80}. "
+            "Try another --to, or another release of that engine."
+        )
+
+
+def _check_out(out: Path) -> None:
+    if os.path.lexists(out):
+        raise DragomanError(f"{out} exists already, and export overwrites nothing. Choose another --out.")
+
+
+@contextmanager
+def _staged(out: Path) -> Iterator[Path]:
+    """A free path in a hidden folder. What is there when the block ends well becomes `out`; all else is removed."""
+    try:
+        nearest = next(folder for folder in out.absolute().parents if folder.exists())
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=nearest, ignore_cleanup_errors=True) as folder:
+            yield (path := Path(folder) / "model")
+            _check_out(out)
+            out.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(out)
+    except OSError as error:
+        raise DragomanError(
+            f"Cannot write {out}: {error.strerror or error}. Check the path, its permissions and the free space."
+        ) from None
