@@ -285,7 +285,7 @@ def test_a_wrong_export_is_caught_on_made_up_lines_and_leaves_nothing(tmp_path, 
         monkeypatch.setattr(module, "sinusoids", lambda length, d_model: torch.randn(length, d_model) * 30)
     with pytest.raises(DragomanError, match="greedy outputs differ"):
         dragoman.export(model, to=to, out=tmp_path / "new" / "wrong")
-    assert sorted(os.listdir(tmp_path)) == ["ours", "right"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["ours", "right"]
 
 
 def test_a_tie_that_falls_the_other_way_is_counted_apart(tmp_path, monkeypatch):
@@ -321,7 +321,12 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(tmp_path, monkeypat
     ]:
         with pytest.raises(DragomanError, match=message):
             dragoman.export(model, **{"to": "ctranslate2", "out": tmp_path / "out"} | options)
-    assert os.listdir(tmp_path) == ["ours"]
+    monkeypatch.setattr(
+        to_ctranslate2, "write_weights", lambda model, folder: (folder / "no model").mkdir(parents=True)
+    )
+    with pytest.raises(DragomanError, match="could not be run"):
+        dragoman.export(model, to="argos", out=tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [model]
 
 
 def test_the_command_reports_the_agreement_in_any_locale(tmp_path):

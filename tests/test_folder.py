@@ -101,7 +101,10 @@ DAMAGE = {
         "lacks the setting norm",
     ),
     "an unknown setting": (configure(depth=3), "unknown setting 'depth'"),
-    "a newer format": (configure(format_version=2), "format_version 2.*Upgrade"),
+    "a newer format": (configure(format_version=3), "format_version 3.*Upgrade"),
+    "a prefix that would do nothing": (configure(prefix="say: "), "prefix in config.json"),
+    "a ban on no token": (configure(search={"banned": [10**6]}), "names a token that the model lacks"),
+    "no beam": (configure(search={"beam": 0}), "beam must be a whole number"),
     "an unknown format": (configure(format_version="one"), "unknown format_version 'one'"),
     "an unknown architecture": (configure(architecture="ngram"), "architecture 'ngram'"),
     "an impossible size": (configure(d_model=10**12), "d_model must be a whole number"),
@@ -137,7 +140,7 @@ def test_a_damaged_folder_gets_one_clear_message(folder, damage, message):
 
 def test_a_value_of_the_wrong_kind_anywhere_in_the_config_is_refused_by_name(folder):
     original = (folder / CONFIG).read_text()
-    names = {*json.loads(original), *json.loads(original)["model"]} - {"tokenizer_sha256"}
+    names = {*json.loads(original), *json.loads(original)["model"]} - {"tokenizer_sha256", "prefix"}
     scalars = st.none() | st.booleans() | st.integers() | st.floats()
 
     @settings(max_examples=10)

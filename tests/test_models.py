@@ -18,6 +18,9 @@ SCORES = ["dot", "bilinear", "concat", "additive"]
 VARIANTS = [
     {"norm": "post"},
     {"norm": "pre", "tie_embeddings": False},
+    {"positions": "relative", "norm_type": "rms", "biases": False, "d_k": 5, "gated": True, "activation": "gelu_tanh"},
+    {"positions": "relative", "score": "additive"},
+    {"positions": "learned", "embedding_norm": True, "scale_embeddings": False, "activation": "swish"},
     *({"score": score} for score in SCORES),
     *({"architecture": "rnn", "score": score} for score in ["scaled_dot", *SCORES]),
     {"architecture": "rnn", "cell": "lstm", "tie_embeddings": False},

@@ -61,11 +61,11 @@ def assert_agree(compute, inputs, error):
 
 
 @quick
-@given(seeds, rows, widths, st.lists(widths, min_size=1, max_size=3))
-@example(0, 200, 700, [600])
-def test_projections_agree(path, seed, tokens, width, outputs):
+@given(seeds, rows, widths, st.lists(widths, min_size=1, max_size=3), st.booleans())
+@example(0, 200, 700, [600], True)
+def test_projections_agree(path, seed, tokens, width, outputs, biases):
     [x] = leaves(seed, (tokens, width))
-    layers = nn.ModuleList(nn.Linear(width, size) for size in outputs)
+    layers = nn.ModuleList(nn.Linear(width, size, biases) for size in outputs)
     error = PRODUCT_ERROR.get(path, EXACT)
     assert_agree(lambda backend: backend.project(x, list(layers)), [x, *layers.parameters()], error)
 
@@ -74,7 +74,7 @@ def test_projections_agree(path, seed, tokens, width, outputs):
 @given(seeds, rows, widths, st.lists(widths, min_size=1, max_size=3), st.booleans())
 def test_projections_add_to_standing_gradients(path, seed, tokens, width, outputs, x_learns):
     [x] = leaves(seed, (tokens, width))
-    layers = nn.ModuleList(nn.Linear(width, size) for size in outputs)
+    layers = nn.ModuleList(nn.Linear(width, size, bias=size % 3 > 0) for size in outputs)
     parameters, slopes = list(layers.parameters()), [torch.randn(tokens, size) for size in outputs]
     wanted = torch.autograd.grad(reference.project(x, list(layers)), parameters, slopes)
     for parameter, gradient in zip(parameters, wanted, strict=True):
@@ -149,6 +149,25 @@ def test_attention_agrees(path, seed, lengths, heads, d_k, causal):
     assert_agree(lambda backend: [backend.attention(q, k, v, queries, keys, heads, causal)], [q, k, v], EXACT)
 
 
+@quick
+@given(
+    seeds,
+    st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), max_size=8),
+    st.integers(1, 4),
+    st.integers(1, 20),
+    st.booleans(),
+    st.sampled_from([None, 1.0]),
+    st.integers(0, 3),
+)
+@example(0, [(1, 130), (70, 70), (0, 0), (9, 0)], 2, 8, False, 1.0, 0)
+def test_attention_with_a_bias_by_distance_agrees(path, seed, lengths, heads, d_k, causal, scale, spare):
+    queries, keys = (Layout(side) for side in zip((2, 3), *lengths, strict=True))
+    reach = max(queries.longest, keys.longest) - 1 + spare
+    shapes = [(layout.offsets[-1], heads * d_k) for layout in (queries, keys, keys)]
+    *qkv, bias = inputs = leaves(seed, *shapes, (heads, 2 * reach + 1))
+    assert_agree(lambda backend: [backend.attention(*qkv, queries, keys, heads, causal, scale, bias)], inputs, 1e-4)
+
+
 @pytest.mark.parametrize("backend", [reference, pytorch])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 def test_a_query_with_every_key_masked_gives_zeros_and_finite_gradients(backend, dtype):
@@ -159,12 +178,12 @@ def test_a_query_with_every_key_masked_gives_zeros_and_finite_gradients(backend,
 
 
 @quick
-@given(seeds, rows, widths.filter(lambda width: width > 2), st.booleans(), st.sampled_from([0, 1]))
-def test_add_norm_agrees(path, seed, tokens, width, has_update, first_output):
+@given(seeds, rows, widths.filter(lambda width: width > 2), st.booleans(), st.sampled_from([0, 1]), st.booleans())
+def test_add_norm_agrees(path, seed, tokens, width, has_update, first_output, rms):
     x, update = leaves(seed, (tokens, width), (tokens, width))
-    norm = nn.LayerNorm(width)
-    nn.init.normal_(norm.weight)
-    nn.init.normal_(norm.bias)
+    norm = nn.RMSNorm(width, 1e-6) if rms else nn.LayerNorm(width)
+    for parameter in norm.parameters():
+        nn.init.normal_(parameter)
     assert_agree(
         lambda backend: backend.add_norm(x, update if has_update else None, 0, norm)[first_output:],
         [x, *norm.parameters()] + [update] * has_update,
@@ -277,6 +296,8 @@ def test_kernels_refuse_what_they_cannot_safely_read(name, monkeypatch):
         ops.project(x, [nn.Linear(9, 3)])
     with pytest.raises(ValueError, match="offsets"):
         ops.attention(x, x, x, Layout([5]), Layout([4]), 2, False)
+    with pytest.raises(ValueError, match="every distance"):
+        ops.attention(x, x, x, Layout([4]), Layout([4]), 2, False, None, torch.zeros(2, 5))
     with pytest.raises(ValueError, match="label"):
         ops.projected_loss(x, x, x[:, 0], torch.tensor([0, 1, 2, 4]), x[:, 0], 0.1)
 

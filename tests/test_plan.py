@@ -1,6 +1,7 @@
 """The defaults follow from the corpus and the budget, and give way to the user's settings."""
 
 import dataclasses
+import itertools
 
 import pytest
 from hypothesis import given
@@ -80,3 +81,13 @@ def test_the_linear_schedule_rises_holds_and_ends_at_zero():
     settings = dataclasses.replace(TrainingSettings(), warmup_steps=10, decay_share=0.5)
     rates = [rate_at(settings, step, step / 100) for step in (5, 10, 50, 75, 100)]
     assert rates == pytest.approx([0.5, 1, 1, 0.5, 0])
+
+
+def test_for_another_task_a_word_list_is_read_nearly_letter_by_letter():
+    words = ["".join(letters) for letters in itertools.product("abcdefghij", repeat=4)]
+    sizes = {}
+    for name, sources in {"words": words, "phrases": [f"{word} {word}" for word in words]}.items():
+        for task in ("translation", "other"):
+            sizes[name, task] = make_plan(Corpus(sources, words), Budget(5, "epochs"), None, {}, task).model.vocab_size
+    assert sizes.pop(("words", "other")) == 260 + 10 + 5
+    assert min(sizes.values()) > 1000

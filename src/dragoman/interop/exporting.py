@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rapidfuzz.distance import Prefix
+
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, read_config, read_tokenizer, read_weights
 from dragoman.formats import parse_langs
-from dragoman.text.lines import read_lines
+from dragoman.text.lines import harmless, read_lines
 from dragoman.text.vocabulary import check_characters
 
 if TYPE_CHECKING:
@@ -74,8 +76,9 @@ def export(
         )
     with _staged(out) as path:
         notes = target.write(outgoing, path)
-        reader = target.read(outgoing, path)
-        agreement = compare(outgoing, engine, reader, inputs, real=lines is not None)
+        with _faults_of(name):
+            reader = target.read(outgoing, path)
+            agreement = compare(outgoing, engine, reader, inputs, real=lines is not None)
         _judge(agreement, reader.engine)
     if lines and len(inputs) < len(lines):
         notes.append(f"Blank or too long to check: {len(lines) - len(inputs):,} of the lines of {check}.")
@@ -85,13 +88,26 @@ def export(
 def _judge(agreement: "Agreement", engine: str) -> None:
     if len(agreement.others) > _MOST_DIFFERENT * agreement.lines:
         source, ours, theirs = agreement.others[0]
-        start = max(0, len(os.path.commonprefix([ours, theirs])) - 30)
+        start = max(0, Prefix.similarity(ours, theirs) - 30)
         raise DragomanError(
             f"In {engine}, {len(agreement.others):,} of {agreement.lines:,} greedy outputs differ from Dragoman's, "
             f"and rounding is not the cause, so nothing was saved. For {source!r:.100} it writes "
             f"{theirs[start:]!r:.80} where Dragoman writes {ours[start:]!r:.80}. "
             "Try another --to, or another release of that engine."
         )
+
+
+@contextmanager
+def _faults_of(target: str) -> Iterator[None]:
+    try:
+        yield
+    except DragomanError:
+        raise
+    except Exception as error:  # the other engines raise all kinds
+        raise DragomanError(
+            f"The export for {target} could not be run ({harmless(str(error)) or type(error).__name__}), so nothing "
+            "was saved. Check the free space and memory, or try another release of that engine."
+        ) from None
 
 
 def _check_out(out: Path) -> None:

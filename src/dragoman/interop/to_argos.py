@@ -55,7 +55,8 @@ def write(model: Outgoing, package: Path) -> list[str]:
     metadata = {"package_version": "1.0", "argos_version": "1.9.0", "type": "translate"}
     for side, code in (("from", source), ("to", target)):
         metadata |= {f"{side}_code": code, f"{side}_name": _NAMES.get(code) or Locale("en").languages.get(code, code)}
-    metadata |= {"target_prefix": model.names[token] for token in model.rules.opening}
+    if model.rules.opening:
+        metadata["target_prefix"] = model.names[model.rules.opening[0]]
     # Argos reads both files in the locale's encoding.
     (folder / "metadata.json").write_text(json.dumps(metadata, indent=2) + "\n")
     (folder / "README.md").write_bytes(describe(model).encode("ascii", "xmlcharrefreplace"))

@@ -180,7 +180,7 @@ def _generation(model: Outgoing, kind: str) -> dict[str, Any]:
     optional = {"no_repeat_ngram_size": rules.no_repeat, "suppress_tokens": sorted({*masked, *rules.banned})}
     # transformers refuses to save a beam's settings without a beam.
     beam = {"length_penalty": rules.length_penalty, "early_stopping": rules.stop_early} if rules.beam > 1 else {}
-    forced = {"forced_bos_token_id": token for token in rules.opening}
+    forced = {"forced_bos_token_id": rules.opening[0]} if rules.opening else {}
     return settings | {name: value for name, value in optional.items() if value} | beam | forced
 
 
@@ -205,7 +205,8 @@ def _write_tokenizer(model: Outgoing, folder: Path, pad: int) -> None:
     elif isinstance(vocabulary, PipelineVocabulary):
         (folder / "tokenizer.json").write_bytes(imported_pipeline(vocabulary, tidy=False).to_str().encode())
         config["clean_up_tokenization_spaces"] = vocabulary.record["tidy"]
-        config |= {"bos_token": name for name in vocabulary.pieces(vocabulary.opening[:1])}
+        if vocabulary.opening:
+            config["bos_token"] = vocabulary.pieces(vocabulary.opening)[0]
     else:
         (folder / "tokenizer.json").write_bytes(own_pipeline(model).to_str().encode())
         config["split_special_tokens"] = True  # the text </s> is text

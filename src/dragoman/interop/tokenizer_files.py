@@ -97,7 +97,7 @@ def _is_map(step: dict[str, Any]) -> bool:
 @cache
 def _nfc() -> bytes:
     """Rules that compose each character from its parts, when they come in Unicode's order. SentencePiece has none."""
-    changes = {}
+    changes: dict[str, str] = {}
     for character in map(chr, range(_LAST_COMPOSED + 1)):
         if (parts := unicodedata.normalize("NFD", character)) != character:
             partly = (unicodedata.normalize("NFC", parts[:cut]) + parts[cut:] for cut in range(len(parts)))

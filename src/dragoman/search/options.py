@@ -8,7 +8,6 @@ from dragoman.errors import DragomanError
 from dragoman.rules import MAX_BEAM, Rules
 from dragoman.search.request import Beam, Greedy, Method, Sampling
 
-
 _RANGES: dict[str, tuple[type, float, float]] = {
     "beam": (numbers.Integral, 1, MAX_BEAM),
     "n_best": (numbers.Integral, 1, MAX_BEAM),

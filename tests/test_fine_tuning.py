@@ -1,0 +1,128 @@
+"""`train --from`: what a model keeps, what it learns, and what is refused."""
+
+import json
+import shutil
+
+import pytest
+
+import dragoman
+from dragoman import DragomanError
+from dragoman.folder import read_config, read_tokenizer
+from dragoman.rules import Rules
+
+from .fakes import SENTENCES
+from .pretrained import KINDS, TARGETS, save_pretrained
+from .test_training import interrupted, no_pictures, records, train, weights, write_pairs  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
+NEW_LETTERS = {"ŋa": "ŋo", "ʒa": "ʒo ŋŋ", "go on": "weiter"}
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("base")
+    train(write_pairs(folder / "pairs.tsv", 600), folder / "model", {"dropout": 0.0}, steps=200, langs=["en", "de"])
+    return folder / "model"
+
+
+def write(path, pairs):
+    path.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
+    return path
+
+
+def tune(corpus, out, base, steps=20, **options):
+    return dragoman.train(corpus, out=out, from_model=base, steps=steps, threads=1, **options)
+
+
+def imported(kind, folder, generation=None, prefix=""):
+    save_pretrained(kind, folder / "theirs", generation)
+    return dragoman.import_model(folder / "theirs", out=folder / "imported", prefix=prefix).folder
+
+
+def test_our_model_learns_a_new_letter_and_keeps_what_it_knew(base, tmp_path):
+    corpus = write_pairs(tmp_path / "pairs.tsv", 200)
+    corpus.write_text(corpus.read_text(encoding="utf-8") + "ŋ\tŋŋ\n" * 30, encoding="utf-8")
+    dev = write(tmp_path / "dev.tsv", [("ŋ", "ŋŋ"), ("old owl", "alt Eule")])
+    before = weights(base)
+    result = tune(corpus, tmp_path / "tuned", base, 150, dev=dev)
+    assert dragoman.load(tmp_path / "tuned").translate(["ŋ", "big red cat"]) == ["ŋŋ", "groß rot Katze"]
+    assert result.dev_chrf_before < result.dev_chrf
+    assert weights(base) == before
+
+
+def test_the_score_before_is_the_base_models_on_the_same_pairs(base, tmp_path):
+    dev = write(tmp_path / "dev.tsv", [("old owl big red cat", "alt Eule groß blau Katze")] * 3)
+    result = tune(write_pairs(tmp_path / "pairs.tsv", 100), tmp_path / "tuned", base, dev=dev)
+    assert result.dev_bleu_before == pytest.approx(dragoman.evaluate(base, dev, beam=1).bleu.score, abs=0.01)
+    config = read_config(tmp_path / "tuned")
+    assert config.training["before"] == records(tmp_path / "tuned")[0]
+    assert (config.training["started_from"]["pairs"], config.langs) == (
+        read_config(base).training["pairs"],
+        ("en", "de"),
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_imported_model_learns_to_read_and_write_new_letters(kind, tmp_path):
+    base, corpus = imported(kind, tmp_path), write(tmp_path / "pairs.tsv", list(NEW_LETTERS.items()) * 4)
+    settings = {"learning_rate": 0.03, "dropout": 0.0, "validations": 1}
+    tune(corpus, tmp_path / "tuned", base, 200, dev=corpus, settings=settings)
+    assert dragoman.load(tmp_path / "tuned").translate(NEW_LETTERS) == list(NEW_LETTERS.values())
+    old, new = read_tokenizer(base), read_tokenizer(tmp_path / "tuned")
+    assert (old.encode(SENTENCES), old.encode_targets(TARGETS)) == (new.encode(SENTENCES), new.encode_targets(TARGETS))
+
+
+def test_the_prefix_stays_and_the_new_targets_set_the_lengths(tmp_path):
+    generation = {"min_length": 30, "max_length": 60, "num_beams": 2, "no_repeat_ngram_size": 2, "length_penalty": 2.0}
+    base = imported("t5", tmp_path, generation, "say: ")
+    for name, target, no_repeat in (("plain", "rot", 2), ("repeats", "rot rot rot", 0)):
+        tune(write(tmp_path / "pairs.tsv", [(s, target) for s in SENTENCES]), tmp_path / name, base, 1)
+        config = read_config(tmp_path / name)
+        assert (config.prefix, config.search) == ("say: ", Rules(beam=2, no_repeat=no_repeat))
+
+
+@pytest.mark.parametrize("kind", ["ours", "t5"])
+def test_a_stopped_run_resumes_exactly_and_without_the_base_model(kind, base, tmp_path, monkeypatch):
+    copy = shutil.copytree(base, tmp_path / "base") if kind == "ours" else imported(kind, tmp_path, prefix="say: ")
+    corpus = write_pairs(tmp_path / "pairs.tsv", 300)
+    monkeypatch.setattr(f"{train.__module__}.TINY", {"dropout": 0.1})
+    train(corpus, tmp_path / "whole", from_model=copy)
+    interrupted(corpus, tmp_path / "parts", 8, from_model=copy)
+    shutil.rmtree(copy)
+    train(corpus, tmp_path / "parts", from_model=copy, resume=True)
+    assert weights(tmp_path / "whole") == weights(tmp_path / "parts")
+    whole, parts = (read_config(tmp_path / name) for name in ("whole", "parts"))
+    assert (whole.search, whole.prefix, whole.length_ratio) == (parts.search, parts.prefix, parts.length_ratio)
+
+
+def test_a_header_in_the_other_order_is_read_in_the_models_direction(base, tmp_path):
+    pairs = [("de", "en"), ("rot", "red"), ("blau", "blue"), ("Hund", "dog")]
+    tune(write(tmp_path / "pairs.tsv", pairs), tmp_path / "tuned", base, 1)
+    assert read_config(tmp_path / "tuned").langs == ("en", "de")
+    assert dragoman.load(tmp_path / "tuned").translate("red") == "rot"
+
+
+def test_what_fine_tuning_cannot_do_is_refused(base, tmp_path):
+    corpus = write_pairs(tmp_path / "pairs.tsv", 50)
+    for options, message in (
+        ({"settings": {"d_model": 64}}, "has d_model 32, which fine-tuning cannot change"),
+        ({"preset": "rnn"}, "architecture"),
+        ({"task": "summary"}, "translation or other"),
+    ):
+        with pytest.raises(DragomanError, match=message):
+            tune(corpus, tmp_path / "tuned", base, **options)
+    with pytest.raises(DragomanError, match="no model folder"):
+        tune(corpus, tmp_path / "tuned", "google-t5/t5-small")
+    with pytest.raises(DragomanError, match="already holds"):
+        tune(corpus, base, base)
+    with pytest.raises(DragomanError, match="began without --from"):
+        tune(corpus, base, base, 500, resume=True)
+    assert not (tmp_path / "tuned").exists()
+
+
+def test_task_other_is_stored_and_inherited_and_takes_a_text_whole(tmp_path):
+    corpus = write(tmp_path / "pairs.tsv", [(f"story {n} " * 150, "yes") for n in range(12)])
+    assert train(corpus, tmp_path / "first", task="other", steps=30).dev_wer == 0
+    tune(corpus, tmp_path / "second", tmp_path / "first", 1)
+    assert json.loads((tmp_path / "second" / "config.json").read_text())["task"] == "other"
+    assert dragoman.load(tmp_path / "second").translate("story 1\nstory 2") == "yes"
