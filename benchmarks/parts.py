@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import eole, ours, pretrained, tasks
+from benchmarks import eole, exports, ours, pretrained, tasks
 from benchmarks.job import Job
 from benchmarks.pieces import lines_of
 from benchmarks.process import run
@@ -157,6 +157,7 @@ PARTS = {
     "profile": (profile, "."),
     "imports": (pretrained.imports, "newstest2014"),
     "trainer": (pretrained.against_trainer, "."),
+    "export": (exports.exports, "."),
     "g2p": (tasks.g2p, "g2p"),
     "babi": (tasks.babi, "babi"),
     "scitldr": (tasks.scitldr, "scitldr"),

@@ -25,7 +25,14 @@ def imports(job: Job) -> Iterator[Figure]:
     ):
         model = job.out / name.partition("/")[2]
         ours.import_model(model, name, "--prefix", prefix)
-        command = [sys.executable, "-m", "benchmarks.original", name, model, _write(model.with_suffix(".txt"), texts)]
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.original",
+            name,
+            model,
+            write_lines(model.with_suffix(".txt"), texts),
+        ]
         found = json.loads(run([*command, beam], model.with_suffix(".log")).stdout)
         yield Figure(f"{name}: outputs of {found['lines']} that equal transformers', beam {beam}", found["same"])
         yield Figure(f"{name}: largest relative error of the logits, in millionths", found["error"] * 1e6)
@@ -48,7 +55,7 @@ def against_trainer(job: Job) -> Iterator[Figure]:
 def _fine_tune(job: Job, name: str, prefix: str, train: list[str], dev: list[str]) -> Iterator[Figure]:
     """One pass by each, with as many pairs a step and the same rate. Dragoman then scores both models."""
     base, tuned, theirs, scored = (job.out / f"{name}-{part}" for part in ("base", "ours", "trainer", "trainers"))
-    pairs, dev_pairs = _write(job.out / f"{name}-train.tsv", train), _write(job.out / f"{name}-dev.tsv", dev)
+    pairs, dev_pairs = write_lines(job.out / f"{name}-train.tsv", train), write_lines(job.out / f"{name}-dev.tsv", dev)
     ours.import_model(base, T5, "--prefix", prefix)
     training = ours.train(tuned, pairs, "--dev", dev_pairs, "--from", base, "--epochs", 1, "--set=validations=1")
     _, first, *_, last = ours.curve(tuned)
@@ -84,6 +91,6 @@ def _draw(job: Job, pairs: Sequence[tuple[str, str]], count: int) -> list[str]:
     return ["\t".join(" ".join(side.split()) for side in pair) for pair in chosen]
 
 
-def _write(path: Path, lines: Sequence[str]) -> Path:
+def write_lines(path: Path, lines: Sequence[str]) -> Path:
     path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
     return path

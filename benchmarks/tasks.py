@@ -11,10 +11,8 @@ from benchmarks.process import run
 from benchmarks.report import Figure
 
 OTHER = ("--task", "other")
-G2P = ("--set=vocab_size=366", "--set=word_dropout=0", "--set=dropout=0.1")
-"""35 merges join the common phones to their spaces and leave words in letters, none of which can be spared."""
-BABI = ("--preset=rnn", "--set=d_model=64", "--set=dropout=0", "--set=word_dropout=0")
-"""An RNN ties a name to the place after it far sooner than a Transformer does. A hidden word can alter the answer."""
+BABI = ("--preset=rnn", "--set=d_model=64", "--set=dropout=0")
+"""An RNN ties a name to the place after it far sooner than a Transformer does."""
 ROUGE = {"ROUGE-1": "rouge1", "ROUGE-2": "rouge2", "ROUGE-L": "rougeL"}
 
 # Scored in a child, so that this process stays small.
@@ -29,7 +27,7 @@ print(json.dumps(rouge([sentences[0] for sentences in abstracts], summaries)._as
 
 def g2p(job: Job) -> Iterator[Figure]:
     data, model = _convert("g2p", job), job.out / "model"
-    training = ours.train(model, *_with_dev(data), *OTHER, *G2P, "--minutes", job.minutes(10))
+    training = ours.train(model, *_with_dev(data), *OTHER, "--minutes", job.minutes(10))
     test = ours.scores(model, data / "test.tsv")
     # A line is one word, and what `evaluate` takes for its words are its phones.
     yield Figure("Spelling to sounds: % of test words wrong", 100 - test["exact_match"])
