@@ -1,5 +1,6 @@
 """The model equals PyTorch's own Transformer, packed or padded, on every build of the kernels."""
 
+import contextlib
 import math
 
 import pytest
@@ -109,6 +110,21 @@ def test_a_shortlist_is_exact_when_the_tokens_left_out_are_alike():
     batch = Packed.of([range(10)])
     exact = model.loss(batch, batch, batch.values.flip(0), 0.2).item()
     assert model.loss(batch, batch, batch.values.flip(0), 0.2, samples=3).item() == pytest.approx(exact, rel=1e-3)
+
+
+@pytest.mark.parametrize("kernels", [ops.fused_training, contextlib.nullcontext])
+def test_rivals_make_a_shortlist_exact_when_a_few_tokens_stand_out(kernels, monkeypatch):
+    monkeypatch.setattr("dragoman.nn.generator._ROWS", 4)
+    model, batch = perturbed_model(), Packed.of([range(10)])
+    with torch.no_grad():
+        model.generator.weight[10:] = model.generator.weight[10].clone()
+        model.generator.bias[10:] = 2.0
+        model.generator.bias[[12, 15]] = 6.0
+    with kernels():
+        exact, sampled, with_rivals = (
+            model.loss(batch, batch, batch.values.flip(0), 0.2, *sizes).item() for sizes in ((0, 0), (3, 0), (1, 2))
+        )
+    assert with_rivals == pytest.approx(exact, rel=1e-3) != sampled
 
 
 def test_a_shortlist_holds_the_labels_and_draws_evenly_from_the_other_allowed_tokens():

@@ -128,6 +128,7 @@ class TrainingSettings(_Checked):
     word_dropout: float = _between(0.0, 0, 0.9)
     scheduled_sampling: float = _between(0.0, 0, 1)
     softmax_samples: int = _between(800, 0, 256_000)
+    softmax_rivals: int = _between(0, 0, 256_000)
     clip_norm: float = _between(1.0, 0, 1e9)
     average_share: float = _between(0.05, 0, 1)
     validations: int = _between(8, 1, 10_000)

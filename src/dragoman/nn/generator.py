@@ -1,6 +1,7 @@
 """§3.4 and §5.4. From the decoder's vectors to the next token, and the loss."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,8 @@ from dragoman import ops
 from dragoman.errors import DragomanError
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.shortlist import shortlist
+
+_ROWS = 1200  # whose logits are held at once
 
 
 class Generator(nn.Module):
@@ -36,12 +39,22 @@ class Generator(nn.Module):
     def extra_repr(self) -> str:
         return "{1}, {0}".format(*self.weight.shape)
 
-    def loss(self, x: Tensor, labels: Tensor, smoothing: float, samples: int) -> Tensor:
+    def loss(self, x: Tensor, labels: Tensor, smoothing: float, samples: int, rivals: int = 0) -> Tensor:
         """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`."""
-        tokens, counts, places = shortlist(self.allowed, labels, samples)
+        likely = self._nearness(x) if samples and rivals else None
+        tokens, counts, places = shortlist(self.allowed, labels, samples, likely, rivals)
         spread, boost = counts / counts.sum(), counts.log()
         weight, bias = ops.look_up(self.weight, tokens), self.bias.index_select(0, tokens) + boost
         return ops.projected_loss(x, weight, bias, places, spread, smoothing) + smoothing * spread @ boost
+
+    @torch.no_grad()
+    def _nearness(self, x: Tensor) -> Tensor:
+        """How near each token's logit comes to the highest, at the position where it comes nearest: [vocab_size]."""
+        nearest = []
+        for rows in x.split(_ROWS):
+            [logits] = ops.project(rows, [cast(nn.Linear, self)])
+            nearest.append(logits.sub_(logits.amax(1, keepdim=True)).amax(0))
+        return torch.stack(nearest).amax(0)
 
 
 class LabelSmoothing(nn.Module):

@@ -86,8 +86,10 @@ class RNN(Seq2Seq):
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         return self.generator(self.decode(source, inputs))
 
-    def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0) -> Tensor:
-        return self.generator.loss(self.decode(source, inputs), labels, smoothing, samples)
+    def loss(
+        self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0, rivals: int = 0
+    ) -> Tensor:
+        return self.generator.loss(self.decode(source, inputs), labels, smoothing, samples, rivals)
 
     def start(self, source: Packed) -> DecoderState:
         return _Steps(self, *self.encode(source))

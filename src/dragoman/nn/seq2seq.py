@@ -36,10 +36,13 @@ class Seq2Seq(nn.Module, ABC):
         """Teacher forcing: the logits that follow each input token, [tokens, vocab_size]."""
 
     @abstractmethod
-    def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0) -> Tensor:
+    def loss(
+        self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0, rivals: int = 0
+    ) -> Tensor:
         """Teacher forcing: the mean label-smoothed cross-entropy of `labels`, [tokens].
 
-        With `samples`, a quicker estimate of it, in which so many tokens stand for all that are not labels.
+        With `samples`, a quicker estimate of it, in which so many tokens stand for all that are not labels,
+        nor among the `rivals` that the model itself likes best.
         """
 
     @abstractmethod

@@ -207,8 +207,10 @@ class Transformer(Seq2Seq):
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         return self.generator(self.decode(self.encode(source), inputs))
 
-    def loss(self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0) -> Tensor:
-        return self.generator.loss(self.decode(self.encode(source), inputs), labels, smoothing, samples)
+    def loss(
+        self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0, rivals: int = 0
+    ) -> Tensor:
+        return self.generator.loss(self.decode(self.encode(source), inputs), labels, smoothing, samples, rivals)
 
     def start(self, source: Packed) -> DecoderState:
         memory = self.encode(source)

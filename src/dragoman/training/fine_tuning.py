@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from dragoman.formats.spoken import check_source_kind
 from dragoman.rules import Rules
 from dragoman.settings import ModelSettings, TrainingSettings, override
 from dragoman.text.imported import ImportedVocabulary
-from dragoman.text.vocabulary import Vocabulary
+from dragoman.text.tokenizer import FIXED, Tokenizer
+from dragoman.text.vocabulary import EOS, Vocabulary
 from dragoman.training import plan
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
@@ -58,6 +60,8 @@ def read_base(folder: Path, corpus: Corpus, seed: int) -> tuple[Base, list[str]]
     tokenizer, new = tokenizer.adapted(corpus.sources, corpus.targets)
     if new:
         weights = _with_rows(weights, tokenizer, new, np.random.default_rng(seed))
+    elif isinstance(tokenizer, Tokenizer):
+        weights = _with_fresh_bytes(weights, tokenizer, corpus, np.random.default_rng(seed))
     model = dataclasses.replace(config.model, vocab_size=len(tokenizer))
     return Base(folder, dataclasses.replace(config, model=model), tokenizer, weights), tokenizer.pieces(new)
 
@@ -74,6 +78,17 @@ def _with_rows(weights: Weights, tokenizer: Vocabulary, new: Sequence[int], rand
         if name != WRITABLE:
             rows[new] = random.normal(old[letters].mean(0), old[letters].std(0) / 2, (len(new), *old.shape[1:]))
     return grown
+
+
+def _with_fresh_bytes(weights: Weights, tokenizer: Tokenizer, corpus: Corpus, random: np.random.Generator) -> Weights:
+    """Our models spell a new letter in bytes. Those never written have faded to nothing, and so begin anew."""
+    used = {token for ids in tokenizer.encode(list(set(chain.from_iterable(corpus.targets)))) for token in ids}
+    new = sorted(token for token in used if EOS < token < FIXED and not weights[WRITABLE][token])
+    fresh = dict(weights)
+    for name in filter(weights.__contains__, _BY_TOKEN[:-1] if new else ()):
+        known, fresh[name] = weights[name][weights[WRITABLE]], weights[name].copy()
+        fresh[name][new] = random.normal(known.mean(0), known.std(0), (len(new), *known.shape[1:]))
+    return fresh
 
 
 def default_budget(corpus: Corpus, model: ModelSettings) -> Budget:
@@ -102,6 +117,7 @@ def make_plan(
     if isinstance(base.tokenizer, ImportedVocabulary):
         recipe |= {"optimizer": "adam", "learning_rate": _RELATIVE_RATE * _typical_weight(base.weights)}
         recipe |= {"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0}
+        recipe |= {"softmax_rivals": batch, "softmax_samples": 400}
     else:
         recipe |= {"learning_rate": _OWN_RATE * own.learning_rate, "muon_rate": _OWN_RATE * own.muon_rate}
         model = dataclasses.replace(model, dropout=max(model.dropout, plan.dropout_for(seen / size)))

@@ -63,8 +63,9 @@ class Learner:
             batch = self._augment(batch, np.random.default_rng([self._seed, number, 1]))
         inputs = mix_in_own_tokens(self.model, batch.source, batch.inputs, settings.scheduled_sampling * spent)
         source, inputs = (drop_words(side, settings.word_dropout) for side in (batch.source, inputs))
+        shortlist = settings.softmax_samples, settings.softmax_rivals
         with ops.fused_training():
-            loss = self.model.loss(source, inputs, batch.labels, settings.label_smoothing, settings.softmax_samples)
+            loss = self.model.loss(source, inputs, batch.labels, settings.label_smoothing, *shortlist)
         if not math.isfinite(value := loss.item()):
             return math.nan, len(batch.labels)
         loss.backward()
