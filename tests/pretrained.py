@@ -7,6 +7,7 @@ import sentencepiece
 import tokenizers
 import torch
 import transformers
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from .fakes import SENTENCES
 
@@ -53,8 +54,11 @@ def _unigram(texts):
 
 
 def _t5(kind, folder, settings):
-    pieces = [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *_unigram([*SENTENCES, *TARGETS, "say: ."])[1]]
-    tokenizer = transformers.T5Tokenizer(vocab=[*pieces, ("<extra_id_1>", 0.0), ("<extra_id_0>", 0.0)], extra_ids=2)
+    proto, learnt = _unigram([*SENTENCES, *TARGETS, "say: ."])
+    pieces = [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *learnt]
+    nfkc = ModelProto.FromString(proto).normalizer_spec.precompiled_charsmap
+    pieces += [("<extra_id_1>", 0.0), ("<extra_id_0>", 0.0)]
+    tokenizer = transformers.T5Tokenizer(vocab=pieces, extra_ids=2, _spm_precompiled_charsmap=nfkc)
     shape = {"d_model": 16, "d_kv": 6, "num_heads": 3, "d_ff": 24, "num_layers": 2, "decoder_start_token_id": 0}
     shape |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}
     if kind == "flan":

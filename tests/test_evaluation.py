@@ -1,9 +1,11 @@
+import dataclasses
 import math
 
 import pytest
 
 import dragoman
 from dragoman.evaluation import Comparison, Evaluation
+from dragoman.rules import Rules
 from dragoman.text.tokenizer import EOS
 
 from .fakes import logits, tokenizer, translator
@@ -109,3 +111,10 @@ def test_a_corpus_that_seems_turned_round_and_models_of_other_languages_get_a_no
     first, second = translator(langs=("en", "de")), translator(langs=("de", "en"))
     compared = dragoman.evaluate(first, write([("go on now", "go on")]), against=second)
     assert "different languages" in " ".join(compared.notes)
+
+
+def test_each_model_searches_with_its_own_beam_unless_one_is_given(write):
+    corpus, narrow = write(zip(LINES, LINES, strict=True)), translator()
+    narrow.config = dataclasses.replace(narrow.config, search=Rules(beam=2))
+    assert "own beam, 5 and 2" in dragoman.evaluate(translator(), corpus, against=narrow).notes[-1]
+    assert not any("beam" in note for note in dragoman.evaluate(translator(), corpus, against=narrow, beam=1).notes)

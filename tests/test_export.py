@@ -143,16 +143,24 @@ def test_an_imported_model_keeps_its_ids_and_imports_again(tmp_path, kind):
         batch = its_tokenizer(TEXTS[0], text_target=TARGETS[0], return_tensors="pt")
         torch.testing.assert_close(there["model"](**batch).logits, original(**batch).logits, atol=1e-4, rtol=1e-4)
     there["model"].save_pretrained(tmp_path / "saved")  # which checks the generation settings
-    dragoman.import_model(tmp_path / "huggingface", out=tmp_path / "again", prefix=prefix)
+    dragoman.import_model(tmp_path / "huggingface", out=tmp_path / "again")
     assert dragoman.load(tmp_path / "again").translate(TEXTS) == dragoman.load(model).translate(TEXTS)
     assert read_config(tmp_path / "again").search == read_config(model).search
 
 
-def test_our_default_model_imports_again_with_its_languages(tmp_path):
-    model = own(tmp_path / "ours")
+@pytest.mark.parametrize("task", ["translation", "other"])
+def test_our_default_model_imports_again_with_its_languages_and_its_task(tmp_path, task):
+    edit(model := own(tmp_path / "ours"), task=task)
     dragoman.import_model(export(model, "huggingface"), out=tmp_path / "again")
     assert dragoman.load(tmp_path / "again").translate(TEXTS) == dragoman.load(model).translate(TEXTS)
-    assert read_config(tmp_path / "again").langs == ("en", "de")
+    assert read_config(tmp_path / "again").task == task
+    assert task == "other" or read_config(tmp_path / "again").langs == ("en", "de")
+
+
+def test_a_language_tag_in_the_text_is_one_token_in_the_cards_code(tmp_path):
+    model, texts = imported("marian", tmp_path)[0], [*(f">>deu<< {text}" for text in TEXTS), *TEXTS]
+    there = as_the_readme_says(export(model, "ctranslate2", texts), texts)
+    assert there["outputs"] == dragoman.load(model).translate(texts)
 
 
 @pytest.mark.parametrize("to", ["ctranslate2", "huggingface"])
@@ -180,14 +188,14 @@ def test_a_banned_token_stays_banned(tmp_path, to):
 def test_new_letters_are_read_and_written(tmp_path, kind, to):
     model = imported(kind, tmp_path, langs=["en", "de"])[0]
     config, old = read_config(model), read_tokenizer(model)
-    vocabulary, new = old.adapted(["ŋ ɓ ɗ ƴ"], ["ŋ ɓ ɗ ƴ"])
+    vocabulary, new = old.adapted(["ŋ ɓ ʰ ƴ"], ["ŋ ɓ ʰ ƴ"])
     weights = reorder_tokens(read_weights(model), np.arange(len(vocabulary)) % len(old))
     weights[TABLES[0]][new] = np.random.default_rng(0).normal(0, weights[TABLES[0]].std(), (len(new), 16))
     weights[WRITABLE][:] = np.isin(np.arange(len(vocabulary)), [EOS, *new])
     config = dataclasses.replace(config, model=dataclasses.replace(config.model, vocab_size=len(vocabulary)))
     save_model(model, config, vocabulary, weights)
-    texts = ["ŋ", "the ɓ kite", "ɗƴ", "ƴ boat"]
-    assert set("".join(dragoman.load(model).translate(texts))) & set("ŋɓɗƴ")
+    texts = ["ŋ", "the ɓ kite", "ʰƴ", "ƴ boat"]
+    assert set("".join(dragoman.load(model).translate(texts))) & set("ŋɓʰƴ")
     folder = export(model, to, texts)
     if to == "huggingface":
         there = transformers.AutoTokenizer.from_pretrained(folder)

@@ -72,6 +72,15 @@ def test_an_imported_model_learns_to_read_and_write_new_letters(kind, tmp_path):
     assert (old.encode(SENTENCES), old.encode_targets(TARGETS)) == (new.encode(SENTENCES), new.encode_targets(TARGETS))
 
 
+@pytest.mark.parametrize("kind", ["t5", "marian"])
+def test_letters_that_the_original_normalised_away_are_written_as_the_targets_have_them(kind, tmp_path):
+    targets = ["tʰe 2 m²", "rot，blau…", "Boot\u200cs"]
+    old = read_tokenizer(imported(kind, tmp_path))
+    assert old.decode(old.encode_targets(["ｒot"])) == ["rot"]
+    new, _ = old.adapted(["red"], targets)
+    assert new.decode(new.encode_targets([*targets, "ｒot\u00a0rot"])) == [*targets, "rot rot"]
+
+
 def test_the_prefix_stays_and_the_new_targets_set_the_lengths(tmp_path):
     generation = {"min_length": 30, "max_length": 60, "num_beams": 2, "no_repeat_ngram_size": 2, "length_penalty": 2.0}
     base = imported("t5", tmp_path, generation, "say: ")
@@ -102,6 +111,12 @@ def test_a_header_in_the_other_order_is_read_in_the_models_direction(base, tmp_p
     assert dragoman.load(tmp_path / "tuned").translate("red") == "rot"
 
 
+def test_the_models_languages_are_picked_from_more_columns_unless_they_are_not_there(base, tmp_path):
+    for header, langs in (("fr\ten\tde", ("en", "de")), ("fr\ten\tes", ("fr", "en"))):
+        (tmp_path / "pairs.tsv").write_text(f"{header}\nrouge\tred\trot\nbleu\tblue\tblau\nchien\tdog\tHund\n")
+        assert read_config(tune(tmp_path / "pairs.tsv", tmp_path / langs[0], base, 1).folder).langs == langs
+
+
 def test_what_fine_tuning_cannot_do_is_refused(base, tmp_path):
     corpus = write_pairs(tmp_path / "pairs.tsv", 50)
     for options, message in (
@@ -118,6 +133,9 @@ def test_what_fine_tuning_cannot_do_is_refused(base, tmp_path):
     with pytest.raises(DragomanError, match="began without --from"):
         tune(corpus, base, base, 500, resume=True)
     assert not (tmp_path / "tuned").exists()
+    tune(corpus, tmp_path / "tuned", base, 1)
+    with pytest.raises(DragomanError, match="began from model"):
+        tune(corpus, tmp_path / "tuned", tmp_path / "another", 2, resume=True)
 
 
 def test_task_other_is_stored_and_inherited_and_takes_a_text_whole(tmp_path):
@@ -125,4 +143,9 @@ def test_task_other_is_stored_and_inherited_and_takes_a_text_whole(tmp_path):
     assert train(corpus, tmp_path / "first", task="other", steps=30).dev_wer == 0
     tune(corpus, tmp_path / "second", tmp_path / "first", 1)
     assert json.loads((tmp_path / "second" / "config.json").read_text())["task"] == "other"
-    assert dragoman.load(tmp_path / "second").translate("story 1\nstory 2") == "yes"
+    model = dragoman.load(tmp_path / "second")
+    assert model.translate("story 1\nstory 2") == "yes"
+    assert model.score(["story 1\r\nstory 2"], ["yes"]) == model.score(["story 1 story 2"], ["yes"])
+    scores = dragoman.evaluate(model, write(tmp_path / "test.tsv", [("story 1", "yes"), ("story 1 " * 2000, "yes")]))
+    assert scores.exact_match == 50
+    assert "Longer than 1024 tokens, and so answered with nothing: pair 2." in scores.notes

@@ -1,10 +1,12 @@
 """An imported model equals the original in transformers: in its tokens, its logits and its search."""
 
+import errno
 import json
 import pickle
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
 import safetensors.torch
 import torch
 from hypothesis import given
@@ -94,6 +96,7 @@ def test_a_prefix_is_stored_and_brings_its_task(tmp_path):
     say, summarise = read_config(tmp_path / "say"), read_config(tmp_path / "sum")
     assert (say.task, say.langs, say.search.beam) == ("translation", ("en", "de"), 5)
     assert (summarise.task, summarise.prefix, summarise.search.beam) == ("other", "sum: ", 2)
+    assert "such as 'sum: ', 'say: '" in dragoman.import_model(tmp_path / "t5", out=tmp_path / "bare").notes[-1]
     wanted = generate(model, tokenizer, [f"say: {text}" for text in SENTENCES], min_new_tokens=1)
     assert dragoman.load(tmp_path / "say").translate(SENTENCES, beam=1) == wanted
 
@@ -104,6 +107,20 @@ def test_marian_knows_its_languages_and_its_language_tags(tmp_path):
     ours = read_tokenizer(tmp_path / "ours")
     assert read_config(tmp_path / "ours").langs == ("en", "de")
     assert ours.pieces(ours.encode(["go on"])[0]) == tokenizer.tokenize(">>deu<< go on")
+    with pytest.raises(DragomanError, match=r"no language tag >>ger<<\. It has >>deu<<"):
+        dragoman.import_model(tmp_path / "theirs", out=tmp_path / "wrong", prefix=">>ger<< ")
+
+
+def test_an_import_that_cannot_be_saved_can_be_tried_again(tmp_path, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    save_pretrained("t5", tmp_path / "theirs")
+    with monkeypatch.context() as patch:
+        patch.setattr(safetensors.numpy, "save_file", full_disk)
+        with pytest.raises(DragomanError, match="No space left"):
+            dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
+    assert dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours").difference < 1e-4
 
 
 def test_a_line_is_split_to_fit_the_models_positions_unless_the_task_is_other(tmp_path):
@@ -179,6 +196,14 @@ def test_what_cannot_be_imported_is_named_and_nothing_is_run_or_written(tmp_path
         dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
     assert not (tmp_path / "ours").exists()
     assert not (tmp_path / "theirs" / "ran").exists()
+
+
+def test_a_tokenizer_of_another_kind_is_named(tmp_path):
+    save_pretrained("t5", tmp_path / "theirs")
+    (tmp_path / "theirs" / "tokenizer.json").unlink()
+    (tmp_path / "theirs" / "tokenizer_config.json").write_text('{"tokenizer_class": "ByT5Tokenizer"}')
+    with pytest.raises(DragomanError, match="has a ByT5Tokenizer"):
+        dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
 
 
 def test_import_overwrites_nothing_and_its_result_is_checked_when_opened(tmp_path):

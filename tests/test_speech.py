@@ -87,12 +87,18 @@ def test_a_stopped_run_resumes_exactly_and_a_speech_model_fine_tunes(corpus, tmp
     assert train(corpus, tmp_path / "tuned", from_model=tmp_path / "whole", steps=2).dev_chrf_before is not None
 
 
+def cut_short(path):
+    soundfile.write(path, tone("low", 3), 8000, format="FLAC")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
 FAULTS = {
     "is missing": lambda path: None,
     "is empty": lambda path: path.touch(),
     r"is empty\.": lambda path: soundfile.write(path, np.zeros(0), 8000),
     "is too long: 41.0 seconds": lambda path: soundfile.write(path, np.zeros(41 * 8000), 8000),
-    "is damaged, or is not audio": lambda path: path.write_text("words"),
+    "is damaged, or in an unknown format": lambda path: path.write_text("words"),
+    "is damaged": cut_short,
 }
 
 
@@ -121,6 +127,15 @@ def test_a_list_reads_the_same_however_it_was_saved(corpus, name, text):
     found, clean = read_corpus(corpus.parent / name, keep_empty=True), read_corpus(corpus)
     assert [recording.path for recording in found.recordings] == [r.path for r in clean.recordings[:2]]
     assert found.targets == clean.targets[:2]
+
+
+def test_rows_above_the_first_recording_are_accounted_for_and_no_audio_format_is_taken_for_text(corpus):
+    (corpus.parent / "odd.tsv").write_text("clip7\tseven\nclip8\teight\n" + corpus.read_text())
+    assert "Took lines 1, 2, above the first recording" in read_corpus(corpus.parent / "odd.tsv").summary()
+    (corpus.parent / "memo.M4A").write_bytes(b"\0\0\0\x18ftypM4A ")
+    (corpus.parent / "odd.tsv").write_text("memo.M4A\tlow\n")
+    with pytest.raises(DragomanError, match=r"unknown format\. Save it as WAV or FLAC"):
+        read_corpus(corpus.parent / "odd.tsv")
 
 
 def test_speech_and_text_are_never_mistaken_for_each_other(corpus, model, tmp_path):

@@ -16,6 +16,7 @@ from dragoman.metrics import Measure
 from dragoman.search.options import SearchOptions
 from dragoman.text.languages import language_of
 from dragoman.translator import Translator, load
+from dragoman.translator.pieces import read_source
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def evaluate(
     SearchOptions(beam=beam)
     models = [model] if against is None else [model, against]
     configs = [m.config if isinstance(m, Translator) else read_config(m) for m in models]
-    beam = beam or configs[0].search.beam
+    beams = [beam or config.search.beam for config in configs]
     read = read_corpus(
         Path(corpus),
         None if target is None else Path(target),
@@ -95,10 +96,10 @@ def evaluate(
     notes = read.summary().splitlines()
     notes += _note([n for n, s, t in kept if not (s.strip() and t.strip())], "Scored with a blank side")
     outputs, scores = [], []
-    for translator, whose in zip(translators, ["", " by the other model"], strict=False):
-        texts, split, capped = _translate(translator, numbers, sources, beam)
-        limit = translator.config.model.max_positions
-        notes += _note(split, f"Longer than {limit} tokens, and so translated in pieces{whose}")
+    for translator, width, whose in zip(translators, beams, ["", " by the other model"], strict=False):
+        texts, long, capped = _translate(translator, numbers, sources, width)
+        fate = "translated in pieces" if translator.config.task == "translation" else "answered with nothing"
+        notes += _note(long, f"Longer than {translator.config.model.max_positions} tokens, and so {fate}{whose}")
         notes += _note(capped, f"Translated up to the length cap{whose}")
         measures = metrics.measure(bleu, texts, references), metrics.measure(chrf, texts, references)
         outputs.append(texts)
@@ -111,6 +112,8 @@ def evaluate(
         )
     if len({tuple(map(language_of, config.langs)) for config in configs if config.langs}) > 1:
         notes.append("The two models were trained on different languages, or in different directions.")
+    if len(set(beams)) > 1:
+        notes.append(f"Each model searched with its own beam, {beams[0]} and {beams[1]}. --beam sets one for both.")
     if all(len(bleu.tokenizer(reference).split()) < 4 for reference in references):
         notes.append("No reference has four tokens, so even perfect output has a BLEU of 0. Go by chrF.")
     if (
@@ -125,7 +128,7 @@ def evaluate(
         bleu_p, chrf_p = (metrics.paired_test(metric, first, second, references) for metric in (bleu, chrf))
         differing = sum(map(str.__ne__, first, second))
         comparison = Comparison(*scores[1], bleu_p, chrf_p, differing, *_task_scores(second, references))
-    return Evaluation(len(kept), beam, *scores[0], comparison, tuple(notes), *_task_scores(outputs[0], references))
+    return Evaluation(len(kept), beams[0], *scores[0], comparison, tuple(notes), *_task_scores(outputs[0], references))
 
 
 def _task_scores(texts: Sequence[str], references: Sequence[str]) -> tuple[float, float, float, float, float]:
@@ -137,12 +140,16 @@ def _task_scores(texts: Sequence[str], references: Sequence[str]) -> tuple[float
 def _translate(
     model: Translator, numbers: Sequence[int], sources: Sequence[str], beam: int
 ) -> tuple[list[str], list[int], list[int]]:
-    """The translations, and the numbers of the pairs that were split and that were capped."""
+    """The translations, and the numbers of the pairs that were too long and that were capped."""
     quiet = Translator(model.engine, model.tokenizer, model.config)  # the notes take the place of warnings
-    results = dict(zip(numbers, quiet.stream(sources, beam=beam), strict=True))
+    whole = model.config.task == "other" and not model.config.model.sample_rate  # a list checks its recordings
+    inputs = dict(zip(numbers, sources, strict=True))
+    refused = {n for n, text in inputs.items() if whole and read_source(text, model.tokenizer, model.config) is None}
+    texts = ("" if number in refused else text for number, text in inputs.items())
+    results = dict(zip(numbers, quiet.stream(texts, beam=beam), strict=True))
     return (
         [result.text for result in results.values()],
-        [number for number, result in results.items() if result.split],
+        [number for number, result in results.items() if result.split or number in refused],
         [number for number, result in results.items() if result.hypotheses[0].capped],
     )
 

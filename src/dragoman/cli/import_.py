@@ -19,8 +19,8 @@ def import_(
     *,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to save the model in.")],
     prefix: Annotated[
-        str, Option(metavar="TEXT", help='Goes before each input, such as "translate English to German: ".')
-    ] = "",
+        str | None, Option(metavar="TEXT", help='Goes before each input, such as "translate English to German: ".')
+    ] = None,
     langs: Langs = None,
     task: Task = None,
 ) -> None:

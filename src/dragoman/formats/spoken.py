@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dragoman.errors import DragomanError
-from dragoman.formats.corpus import Corpus, counted
+from dragoman.formats.corpus import Corpus, counted, listed
 from dragoman.settings import ModelSettings
 from dragoman.speech.recordings import BadRecordingError, Recording, names_recording
 
@@ -36,10 +36,11 @@ def with_recordings(corpus: Corpus, path: Path, strict: bool) -> Corpus:
     """A row whose recording is missing, empty or too long is dropped and named or, if `strict`, refused."""
     start = next(index for index, name in enumerate(corpus.sources) if names_recording(name))
     recordings: list[str] = []
-    targets, faults, lost = [], [], []
+    targets, faults, lost, heading = [], [], [], []
     for index, (name, target, line) in enumerate(zip(corpus.sources, corpus.targets, corpus.lines, strict=True)):
         recording = Recording(name, path.parent, f"{path}, line {line}")
         if index < start and name.strip() and not recording.path.is_file():  # a header, whatever its words
+            heading.append(line)
             continue
         try:
             _ = name.strip() and recording.measures
@@ -55,7 +56,8 @@ def with_recordings(corpus: Corpus, path: Path, strict: bool) -> Corpus:
         raise DragomanError(
             f"{len(faults):,} of {counted(len(faults) + len(recordings), 'row')} are unfit. {faults[0]}"
         )
-    notes = (*corpus.notes, *(fault.fact for fault in faults[:_MOST_NAMED]))
+    skipped = [f"Took {listed(heading)}, above the first recording, for a header."] if heading else []
+    notes = (*corpus.notes, *skipped, *(fault.fact for fault in faults[:_MOST_NAMED]))
     dropped = {**corpus.dropped, **({"with an unfit recording": lost} if lost else {})}
     return dataclasses.replace(corpus, sources=recordings, targets=targets, dropped=dropped, notes=notes, lines=())
 

@@ -19,15 +19,20 @@ _IDLE = {
 _OLD_DEFAULT = 20  # of max_length, which older versions of transformers wrote into every config
 
 
+def declared_prefixes(pretrained: Pretrained) -> dict[str, str]:
+    """Each task that config.json lists, and its prefix."""
+    tasks = pretrained.record.get("task_specific_params")
+    listed = tasks.items() if isinstance(tasks, dict) else ()
+    return {name: str(settings.get("prefix") or "") for name, settings in listed if isinstance(settings, dict)}
+
+
 def declared_task(pretrained: Pretrained, prefix: str) -> tuple[str, dict[str, Any]]:
     """The name and the settings of the task that config.json lists for this prefix, if there is one."""
-    tasks = pretrained.record.get("task_specific_params")
-    tasks = tasks if isinstance(tasks, dict) else {}
-    for name, settings in tasks.items():
+    prefixes = declared_prefixes(pretrained)
+    for name, listed in prefixes.items():
         # BART's base models list summarisation tasks for which they were never trained, without a prefix.
-        fits = isinstance(settings, dict) and str(settings.get("prefix") or "").strip() == prefix.strip()
-        if fits and (prefix or len(tasks) == 1):
-            return name, settings
+        if listed.strip() == prefix.strip() and (prefix or len(prefixes) == 1):
+            return name, pretrained.record["task_specific_params"][name]
     return "", {}
 
 

@@ -63,8 +63,8 @@ def open_pretrained(name: str) -> Pretrained:
             )
     if missing := report["missing_keys"]:
         raise DragomanError(f"The weights of {name} lack {min(missing)}, so it is not a whole encoder-decoder.")
-    files = [*type(tokenizer).vocab_files_names.values(), "tokenizer.json"]
-    if not any((folder / file).exists() for file in files):  # transformers would make up an empty one
+    files = list(type(tokenizer).vocab_files_names.values())  # without which transformers makes up an empty one
+    if files and not any((folder / file).exists() for file in [*files, "tokenizer.json"]):
         raise DragomanError(f"{name} has no tokenizer. Save it there too, with tokenizer.save_pretrained(...).")
     return Pretrained(
         name, model_type, record, _read_json(generation) if generation.exists() else record, model.eval(), tokenizer

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ from dragoman.folder import FILES, ModelConfig, PathLike, Weights, save_model
 from dragoman.formats import parse_langs
 from dragoman.rules import Rules
 from dragoman.settings import MAX_TOKENS, ModelSettings, check_task
+from dragoman.text.imported import LANGUAGE_TAG, MarianVocabulary
+from dragoman.text.lines import harmless
 from dragoman.text.vocabulary import BOS, EOS, Vocabulary, check_characters
 
 if TYPE_CHECKING:
@@ -33,14 +36,19 @@ class ImportResult:
 
 
 def import_model(
-    name: PathLike, *, out: PathLike, prefix: str = "", langs: Sequence[str] | None = None, task: str | None = None
+    name: PathLike,
+    *,
+    out: PathLike,
+    prefix: str | None = None,
+    langs: Sequence[str] | None = None,
+    task: str | None = None,
 ) -> ImportResult:
     """Convert a Marian, T5, Flan-T5 or BART model, from the Hugging Face hub or a folder, and save it in `out`.
 
     The arguments are the options of `dragoman import`.
     """
-    languages, chosen_task, prefix = parse_langs(langs), None if task is None else check_task(task), prefix or ""
-    check_characters([prefix])
+    languages, chosen_task = parse_langs(langs), None if task is None else check_task(task)
+    check_characters([prefix or ""])
     _check_out(Path(out))
     from dragoman.interop import generation
     from dragoman.interop.architectures import convert
@@ -48,8 +56,14 @@ def import_model(
     from dragoman.interop.vocabularies import convert_vocabulary
 
     pretrained = open_pretrained(os.fspath(name))
+    prefixes = list(generation.declared_prefixes(pretrained).values())
+    if prefix is None:
+        prefix = prefixes[0] if len(prefixes) == 1 else ""
     prefix += " " * prefix.endswith(":")  # which a shell drops so easily, and without which no task is recognised
     vocabulary, rows = convert_vocabulary(pretrained, prefix)
+    tags = vocabulary.tags if isinstance(vocabulary, MarianVocabulary) else []
+    if pretrained.model_type == "marian" and (tag := LANGUAGE_TAG.match(prefix)) and tag[0] not in tags:
+        raise DragomanError(f"{name} has no language tag {tag[0]}. It has {harmless(' '.join(tags), 300) or 'none'}.")
     settings, weights = convert(pretrained, rows)
     if len(vocabulary.encode([""])[0]) > settings.max_positions // 2:
         raise DragomanError(f"The prefix takes over half of the {settings.max_positions:,} tokens that {name} reads.")
@@ -57,7 +71,7 @@ def import_model(
 
     declared, extra = generation.declared_task(pretrained, prefix)
     rules, left = generation.convert_rules(pretrained.name, pretrained.generation | extra, rows)
-    chosen_task = chosen_task or ("other" if declared == "summarization" else "translation")
+    chosen_task = chosen_task or ("other" if declared in ("summarization", "other") else "translation")
     ratio = float(MAX_TOKENS)
     if rules.max_tokens == Rules.max_tokens and chosen_task == "translation":
         ratio = _TRANSLATION_RATIO
@@ -66,8 +80,16 @@ def import_model(
     languages = languages or generation.declared_languages(pretrained, declared)
     origin = {"imported_from": Path(name).resolve().name if Path(name).exists() else pretrained.name}
     config = ModelConfig(settings, languages, ratio, origin, chosen_task, prefix, rules)
-    save_model(out, config, vocabulary, weights)
+    try:
+        save_model(out, config, vocabulary, weights)
+    except BaseException:
+        for file in FILES:  # none was there before, and any would bar the next try
+            with suppress(OSError):
+                Path(out, file).unlink()
+        raise
     notes = _describe(config, pretrained.model_type, sum(array.size for array in weights.values()) - len(vocabulary))
+    if not prefix and (offered := [*filter(None, prefixes), *tags]):
+        notes.append(f"It has no --prefix, and so each input needs one, such as {harmless(str(offered)[1:-1], 300)}.")
     if left:
         notes.append(f"These generation settings were left behind: {', '.join(left)}.")
     return ImportResult(Path(out), difference, tuple(notes))

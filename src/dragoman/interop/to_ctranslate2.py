@@ -44,6 +44,10 @@ _SENTENCEPIECE_USAGE = {
     "cut": "tokenizer.encode({}text, out_type=str)",
     "join": "tokenizer.decode(result.hypotheses[0])",
 }
+_TAGGED_USAGE = _SENTENCEPIECE_USAGE | {  # a tag such as >>deu<< is one token
+    "library": "re, sentencepiece",
+    "cut": r'[*re.findall("^>>.*?<<", text), *tokenizer.encode({}re.sub(r"^>>.*?<<\s*", "", text), out_type=str)]',
+}
 _PIPELINE_USAGE = {
     "library": "tokenizers",
     "load": 'tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")',
@@ -64,7 +68,8 @@ def write(model: Outgoing, folder: Path) -> list[str]:
         usage = _PIPELINE_USAGE
         (folder / _PIPELINE).write_bytes(imported_pipeline(vocabulary, vocabulary.record["tidy"]).to_str().encode())
     else:
-        usage = _SENTENCEPIECE_USAGE
+        tagged = isinstance(vocabulary, MarianVocabulary) and vocabulary.tags and not model.config.prefix
+        usage = _TAGGED_USAGE if tagged else _SENTENCEPIECE_USAGE
         (folder / SENTENCEPIECE).write_bytes(sentencepiece_model(model))
     (folder / _OPTIONS).write_text(json.dumps(search_options(model), indent=2) + "\n")
     prefix, opening = split_prefix(model.config, vocabulary)[1], [model.names[i] for i in model.rules.opening]
@@ -139,7 +144,7 @@ def split_prefix(config: ModelConfig, vocabulary: Vocabulary) -> tuple[str | Non
 
 def _split_tag(text: str, vocabulary: Vocabulary) -> tuple[str | None, str]:
     tag = _LANGUAGE_TAG.match(text)
-    if tag and isinstance(vocabulary, MarianVocabulary) and tag[1] in vocabulary.record["pieces"]:
+    if tag and isinstance(vocabulary, MarianVocabulary) and tag[1] in vocabulary.tags:
         return tag[1], text[tag.end() :]
     return None, text
 

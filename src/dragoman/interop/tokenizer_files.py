@@ -1,20 +1,15 @@
 """A model's tokenizer in the two formats that others read: SentencePiece's, and that of the tokenizers library."""
 
 import base64
-import io
 import json
-import tempfile
 import unicodedata
-from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
-
-from sentencepiece import SentencePieceTrainer
 
 from dragoman.errors import import_extra
 from dragoman.interop.outgoing import Outgoing
-from dragoman.text.imported import MarianVocabulary, PipelineVocabulary
+from dragoman.text.charsmap import compile_rules
+from dragoman.text.imported import MarianVocabulary, PipelineVocabulary, charsmap_steps
 from dragoman.text.vocabulary import EOS
 
 _SPACE_MARK = "\u2581"
@@ -79,19 +74,13 @@ def _unigram(messages: Any, model: Outgoing, record: dict[str, Any]) -> Any:
     for i, name in enumerate(model.names):
         kind = added.get(i, kinds.NORMAL if name in scores else kinds.CONTROL)
         proto.pieces.add(piece=name, score=scores.get(name, 0), type=kind)
-    normalizer = pipeline["normalizer"] or {}
-    maps = [step["precompiled_charsmap"] for step in normalizer.get("normalizers", [normalizer]) if _is_map(step)]
-    if maps:
-        proto.normalizer_spec.precompiled_charsmap = base64.b64decode(maps[0])
+    if steps := charsmap_steps(pipeline):
+        proto.normalizer_spec.precompiled_charsmap = base64.b64decode(steps[0]["precompiled_charsmap"])
     if record["tidy"]:
         after = proto.denormalizer_spec
-        after.precompiled_charsmap = _compile(_TIDY)
+        after.precompiled_charsmap = compile_rules(_TIDY)
         after.add_dummy_prefix = after.remove_extra_whitespaces = after.escape_whitespaces = False
     return proto
-
-
-def _is_map(step: dict[str, Any]) -> bool:
-    return step.get("type") == "Precompiled"
 
 
 @cache
@@ -103,21 +92,4 @@ def _nfc() -> bytes:
             partly = (unicodedata.normalize("NFC", parts[:cut]) + parts[cut:] for cut in range(len(parts)))
             whole = unicodedata.normalize("NFC", character)
             changes |= {text: whole for text in (character, *partly) if text != whole}
-    return _compile(changes)
-
-
-def _compile(changes: Mapping[str, str]) -> bytes:
-    """SentencePiece compiles replacements from a file of code points, and does it quietly only while it trains."""
-    messages, proto = import_extra("sentencepiece.sentencepiece_model_pb2", "interop"), io.BytesIO()
-    rows = ("\t".join(" ".join(f"{ord(c):X}" for c in text) for text in pair) for pair in changes.items())
-    with tempfile.TemporaryDirectory() as folder:
-        (rules := Path(folder) / "rules.tsv").write_text("\n".join(rows))
-        SentencePieceTrainer.train(
-            sentence_iterator=iter(["a"]),
-            model_writer=proto,
-            model_type="char",
-            normalization_rule_tsv=str(rules),
-            num_threads=1,
-            minloglevel=2,
-        )
-    return messages.ModelProto.FromString(proto.getvalue()).normalizer_spec.precompiled_charsmap
+    return compile_rules(changes)

@@ -14,7 +14,8 @@ from dragoman.errors import DragomanError, import_extra
 from dragoman.speech.features import Frames, log_mel
 from dragoman.text.lines import harmless
 
-SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus")
+SUFFIXES: tuple[str, ...] = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aif", ".aiff", ".caf", ".sph")
+SUFFIXES += (".m4a", ".aac", ".mp4", ".webm", ".wma", ".amr")  # unreadable, but no more to be learnt as text
 LONGEST_SECONDS = 40  # 1,000 tokens
 
 
@@ -51,8 +52,10 @@ class Recording(str):
 
     @cached_property
     def measures(self) -> tuple[float, int]:
-        """The seconds and the sample rate, from the file's header alone."""
+        """The seconds and the sample rate, from the file's header."""
         with self._open() as file:
+            if file.format == "FLAC":  # whose header still claims every frame when the file is cut short
+                file.seek(file.frames - 1)
             return file.frames / file.samplerate, file.samplerate
 
     def frames(self, rate: int) -> Frames:
@@ -85,4 +88,4 @@ class Recording(str):
         except OSError as error:
             raise BadRecordingError(self, f"cannot be read: {error.strerror}", "Check its permissions.") from None
         except soundfile.SoundFileError:
-            raise BadRecordingError(self, "is damaged, or is not audio", "Save it as WAV or FLAC.") from None
+            raise BadRecordingError(self, "is damaged, or in an unknown format", "Save it as WAV or FLAC.") from None

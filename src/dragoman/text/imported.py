@@ -5,18 +5,19 @@ import copy
 import json
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from sentencepiece import SentencePieceProcessor
 
 from dragoman.errors import DragomanError, import_extra
+from dragoman.text.charsmap import sparing
 from dragoman.text.vocabulary import EOS, Vocabulary, check_characters
 
-_LANGUAGE_TAG = re.compile(">>.*?<<")
+LANGUAGE_TAG = re.compile(">>.*?<<")
 _SPACE_BEFORE = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)| (') ")
 _NEW_SCORE = -30.0  # of an added letter: as unlikely as a piece can be, since nothing else spells it
-_CHUNK = 4096
 
 
 class ImportedVocabulary(Vocabulary):
@@ -96,7 +97,10 @@ class PipelineVocabulary(ImportedVocabulary):
         record["tidy"] = False  # the new targets say where spaces go
         model = record["pipeline"]["model"]
         if model["type"] == "Unigram":  # a byte-level BPE spells everything already
-            letters = set(self._letters([self.prefix, *sources, *targets])) - self._ids.keys()
+            for step in charsmap_steps(record["pipeline"]):
+                rules = sparing(base64.b64decode(step["precompiled_charsmap"]), _characters(targets))
+                step["precompiled_charsmap"] = base64.b64encode(rules).decode()
+            letters = set(PipelineVocabulary(record)._letters([self.prefix, *sources, *targets])) - self._ids.keys()
             taken = {token["id"] for token in record["pipeline"]["added_tokens"]} | set(record["specials"])
             for letter in sorted(letters):
                 while (row := len(model["vocab"])) in taken:
@@ -107,12 +111,12 @@ class PipelineVocabulary(ImportedVocabulary):
         adapted = PipelineVocabulary(record, self.prefix)
         return adapted, [adapted._ours[row] for row in added]
 
-    def _letters(self, texts: Sequence[str]) -> Iterator[str]:
+    def _letters(self, texts: Sequence[str]) -> str:
         """As the pieces meet them: normalised, and with the spaces marked."""
         normalizer, splitter = self._pipeline.normalizer, self._pipeline.pre_tokenizer
-        for text in _alphabets(texts):
-            text = normalizer.normalize_str(text) if normalizer else text
-            yield from "".join(word for word, _ in splitter.pre_tokenize_str(text)) if splitter else text
+        text = " ".join(_characters(texts))
+        text = normalizer.normalize_str(text) if normalizer else text
+        return "".join(word for word, _ in splitter.pre_tokenize_str(text)) if splitter else text
 
 
 class MarianVocabulary(ImportedVocabulary):
@@ -123,8 +127,12 @@ class MarianVocabulary(ImportedVocabulary):
         self._sides = [SentencePieceProcessor(model_proto=proto, num_threads=1) for proto in self.protos]
         super().__init__(record, dict(enumerate(record["pieces"])), prefix)
 
+    @property
+    def tags(self) -> list[str]:
+        return [name for name in self._names if LANGUAGE_TAG.fullmatch(name)]
+
     def _cut(self, text: str, target: bool) -> list[str]:
-        tag = None if target else _LANGUAGE_TAG.match(text)  # which tells a multilingual model what to write
+        tag = None if target else LANGUAGE_TAG.match(text)  # which tells a multilingual model what to write
         if tag and tag[0] in self._ids:
             return [tag[0], *self._sides[target].encode(text[tag.end() :], out_type=str)]
         return self._sides[target].encode(text, out_type=str)
@@ -140,9 +148,13 @@ class MarianVocabulary(ImportedVocabulary):
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Vocabulary, list[int]]:
         messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
         record, sides = dict(self.record), ([self.prefix + source for source in sources], targets)
-        for name, texts, side, proto in zip(("source", "target"), sides, self._sides, self.protos, strict=True):
-            model = messages.ModelProto.FromString(proto)
-            letters = set("".join(piece for text in _alphabets(texts) for piece in side.encode(text, out_type=str)))
+        for name, texts, proto in zip(("source", "target"), sides, self.protos, strict=True):
+            model, characters = messages.ModelProto.FromString(proto), _characters(texts)
+            if name == "target":
+                spec = model.normalizer_spec
+                spec.precompiled_charsmap = sparing(spec.precompiled_charsmap, characters)
+            side = SentencePieceProcessor(model_proto=model.SerializeToString())
+            letters = set("".join(side.encode(" ".join(characters), out_type=str)))
             for letter in sorted(letter for letter in letters if side.is_unknown(side.piece_to_id(letter))):
                 model.pieces.add(piece=letter, score=_NEW_SCORE)
             record[name] = base64.b64encode(model.SerializeToString()).decode()
@@ -153,10 +165,14 @@ class MarianVocabulary(ImportedVocabulary):
         return MarianVocabulary(record, self.prefix), list(range(len(self), record["size"]))
 
 
-def _alphabets(texts: Sequence[str]) -> Iterator[str]:
-    """The distinct characters of the texts, with spaces between, a few thousand texts at a time."""
-    for start in range(0, len(texts), _CHUNK):
-        yield " ".join(set("".join(texts[start : start + _CHUNK])))
+def _characters(texts: Sequence[str]) -> list[str]:
+    return sorted(set(chain.from_iterable(texts)))
+
+
+def charsmap_steps(pipeline: dict[str, Any]) -> list[dict[str, Any]]:
+    """The steps of a pipeline's normaliser that hold SentencePiece's rules."""
+    normalizer = pipeline["normalizer"] or {}
+    return [step for step in normalizer.get("normalizers", [normalizer]) if step.get("type") == "Precompiled"]
 
 
 def read_imported(proto: bytes, prefix: str) -> ImportedVocabulary:

@@ -4,7 +4,9 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -136,9 +138,13 @@ def read_corpora(
     else:
         pair_columns = None if target and len(dev_files) == 1 else columns
         second = Path(target) if target else None
-        pairs = read_corpus(Path(corpus), second, columns=pair_columns, encoding=encoding, langs=langs)
+        read = partial(read_corpus, Path(corpus), second, columns=pair_columns, encoding=encoding)
+        pairs = read(langs=langs)
         if known and not langs and _same(pairs.langs, known[::-1]):
-            pairs = read_corpus(Path(corpus), second, columns=pair_columns, encoding=encoding, langs=known)
+            pairs = read(langs=known)
+        elif known and pairs.langs and not (langs or target or columns or _same(pairs.langs, known)):
+            with suppress(DragomanError):  # without those columns, the model is to learn other languages
+                pairs = read(langs=known)
         elif known and not pairs.langs and not pairs.recordings:
             check_scripts(dataclasses.replace(pairs, langs=known))
         dev_pairs = None
@@ -172,6 +178,8 @@ def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
     """The saved run under the job's budget, unless the job contradicts it or leaves it nothing to do."""
     if job.base and not earlier.inherited:
         raise DragomanError(f"The run in {job.out} began without --from. To fine-tune, choose another --out.")
+    if job.base and earlier.inherited and job.base.resolve().name != (began := earlier.inherited.record["name"]):
+        raise DragomanError(f"The run in {job.out} began from {began}. Leave out --from, or choose another --out.")
     chosen = {"seed": earlier.seed, "task": earlier.task, **vars(earlier.plan.model), **vars(earlier.plan.training)}
     asked = {**job.overrides, **{k: v for k, v in (("seed", job.seed), ("task", job.task)) if v is not None}}
     if asked.get("vocab_size", 0) > chosen["vocab_size"]:  # only an upper bound

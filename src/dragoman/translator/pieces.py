@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
+from dragoman.formats.corpus import one_line
 from dragoman.search.request import Input
 from dragoman.settings import MAX_TOKENS
 from dragoman.speech.recordings import Recording
+from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import EOS, Vocabulary
 from dragoman.translator.results import Hypothesis
 
@@ -34,6 +36,8 @@ def read_source(text: str, tokenizer: Vocabulary, config: ModelConfig) -> Input 
     """What the encoder gets for this text, or for the recording that it names. None if that is too long."""
     limit = config.model.max_positions
     if not config.model.sample_rate:
+        if config.task == "other" and isinstance(tokenizer, Tokenizer):
+            text = one_line(text)  # as in its corpus: such a model has never read a line break
         return encode(text, tokenizer, limit)
     frames = (text if isinstance(text, Recording) else Recording(text)).frames(config.model.sample_rate)
     return frames if len(frames) <= limit else None

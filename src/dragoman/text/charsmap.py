@@ -1,0 +1,44 @@
+"""SentencePiece's compiled rules of normalisation, which T5's and Marian's tokenizers apply before all else."""
+
+import io
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from sentencepiece import SentencePieceNormalizer, SentencePieceTrainer
+
+from dragoman.errors import import_extra
+
+_NO_LETTERS = "\u2581\ufeff\ufffd"  # the mark of a space, and what bad decoding leaves
+
+
+def compile_rules(changes: Mapping[str, str]) -> bytes:
+    """SentencePiece compiles replacements from a file of code points, and does it quietly only while it trains."""
+    messages, proto = import_extra("sentencepiece.sentencepiece_model_pb2", "interop"), io.BytesIO()
+    rows = ("\t".join(" ".join(f"{ord(c):X}" for c in text) for text in pair) for pair in changes.items())
+    with tempfile.TemporaryDirectory() as folder:
+        (rules := Path(folder) / "rules.tsv").write_text("\n".join(rows))
+        SentencePieceTrainer.train(
+            sentence_iterator=iter(["a"]),
+            model_writer=proto,
+            model_type="char",
+            normalization_rule_tsv=str(rules),
+            num_threads=1,
+            minloglevel=2,
+        )
+    return messages.ModelProto.FromString(proto.getvalue()).normalizer_spec.precompiled_charsmap
+
+
+def sparing(charsmap: bytes, characters: Iterable[str]) -> bytes:
+    """The rules without those that change these characters, as NFKC makes tʰ into th. Spaces are still made one."""
+    if not charsmap:
+        return charsmap
+    messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
+    spec = messages.NormalizerSpec(precompiled_charsmap=charsmap, add_dummy_prefix=False)
+    normalizer = SentencePieceNormalizer(normalizer_spec=spec)
+    letters = (c for c in characters if not (c.isspace() or c in _NO_LETTERS or unicodedata.category(c) == "Cc"))
+    spared = {letter for letter in letters if normalizer.normalize(letter) != letter}
+    if not spared:
+        return charsmap
+    return compile_rules({old: new for old, new in normalizer.decompile() if spared.isdisjoint(old)})
