@@ -84,7 +84,7 @@ def test_a_stopped_run_resumes_exactly_and_a_speech_model_fine_tunes(corpus, tmp
     interrupted(corpus, tmp_path / "parts", 8)
     train(corpus, tmp_path / "parts", resume=True)
     assert weights(tmp_path / "whole") == weights(tmp_path / "parts")
-    assert train(corpus, tmp_path / "tuned", from_model=tmp_path / "whole", steps=2).dev_chrf_before is not None
+    assert train(corpus, tmp_path / "tuned", from_model=tmp_path / "whole", steps=2).dev_wer_before is not None
 
 
 def cut_short(path):

@@ -65,7 +65,7 @@ def train(
     budget, kind = Budget.of(minutes, steps, epochs), None if task is None else check_task(task)
     job = Job(out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base)
     result = run_job(job, lambda known: read_corpora(corpus, target, dev, langs, columns, encoding, known))
-    before = {"dev_bleu": result.dev_bleu_before, "dev_chrf": result.dev_chrf_before}
+    before = {"dev_bleu": result.dev_bleu_before, "dev_chrf": result.dev_chrf_before, "dev_wer": result.dev_wer_before}
     change = "" if result.dev_chrf_before is None else f"; before fine-tuning, {describe_scores(before)}"
     scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))}{change})"
     write_lines(

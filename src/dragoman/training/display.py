@@ -26,6 +26,8 @@ def clock(seconds: float) -> str:
 
 
 def describe_scores(record: Record) -> str:
+    if record.get("dev_wer") is not None and not record["dev_bleu"]:  # BLEU and chrF mislead on lines of a word or two
+        return f"dev word error {record['dev_wer']:.1f}%"
     errors = "" if record.get("dev_wer") is None else f", word error {record['dev_wer']:.1f}%"
     return f"dev BLEU {record['dev_bleu']:.1f}, chrF {record['dev_chrf']:.1f}{errors}"
 

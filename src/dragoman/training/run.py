@@ -41,6 +41,7 @@ class TrainingResult:
     dev_wer: float | None = None  # for a task other than translation
     dev_bleu_before: float | None = None  # of the model that was fine-tuned, on the same pairs
     dev_chrf_before: float | None = None
+    dev_wer_before: float | None = None
 
 
 def train(
@@ -107,7 +108,7 @@ def run_job(job: Job, read: Callable[[tuple[str, str] | None], tuple[Corpus, Cor
     best, before = progress.best or {}, next((record for record in progress.history if not record["step"]), {})
     if best.get("dev_loss", 0) > before.get("dev_loss", math.inf) and best["dev_chrf"] <= before["dev_chrf"]:
         display.say("Fine-tuning did not help on the dev set. Try more pairs, or --set schedule_factor=0.3.")
-    scores = [*map(best.get, ("dev_bleu", "dev_chrf", "dev_wer")), *map(before.get, ("dev_bleu", "dev_chrf"))]
+    scores = [record.get(name) for record in (best, before) for name in ("dev_bleu", "dev_chrf", "dev_wer")]
     return TrainingResult(job.out, progress.step, progress.seconds, *scores)
 
 
