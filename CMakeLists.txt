@@ -20,16 +20,14 @@ endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
-# One source, one module for each instruction set. Separate modules keep the linker from merging an inline
-# function compiled for a newer processor into the code for an older one.
-function(add_kernels name)
-  nanobind_add_module(${name} NOMINSIZE
-    csrc/adamw.cpp csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/orthogonalize.cpp
-    csrc/product.cpp csrc/project.cpp)
+function(add_module name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;OPTIONS;LIBRARIES" ${ARGN})
+  nanobind_add_module(${name} NOMINSIZE ${ARG_SOURCES})
   target_compile_options(${name} PRIVATE
-    -DDRAGOMAN_MODULE=${name} -fno-math-errno -fno-strict-aliasing -ffp-contract=fast -Wall -Wno-psabi ${ARGN})
-  target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
+    -DDRAGOMAN_MODULE=${name} -fno-math-errno -fno-strict-aliasing -ffp-contract=fast -Wall -Wno-psabi ${ARG_OPTIONS})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
   if(DRAGOMAN_SANITIZE)
     target_compile_options(${name} PRIVATE -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(${name} PRIVATE -fsanitize=address,undefined)
@@ -37,6 +35,23 @@ function(add_kernels name)
   install(TARGETS ${name} LIBRARY DESTINATION dragoman/native)
 endfunction()
 
+# One source, one module for each instruction set. Separate modules keep the linker from merging an inline
+# function compiled for a newer processor into the code for an older one.
+function(add_kernels name)
+  add_module(${name} OPTIONS ${ARGN} LIBRARIES OpenMP::OpenMP_CXX SOURCES
+    csrc/adamw.cpp csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/orthogonalize.cpp
+    csrc/product.cpp csrc/project.cpp)
+endfunction()
+
+function(add_engine name)
+  add_module(${name} OPTIONS ${ARGN} LIBRARIES Threads::Threads SOURCES
+    csrc/engine/attention.cpp csrc/engine/binding.cpp csrc/engine/engine.cpp csrc/engine/generator.cpp
+    csrc/engine/linear.cpp csrc/engine/model.cpp csrc/engine/network.cpp csrc/engine/search.cpp)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON)  # so that the headers are compiled once
+endfunction()
+
+add_module(_processor SOURCES csrc/processor.cpp)
+add_engine(_engine_portable -DDRAGOMAN_LANES=4 -ffp-contract=off)
 add_kernels(_portable -DDRAGOMAN_LANES=4)
 add_kernels(_emulated_bf16 -DDRAGOMAN_LANES=16 -DDRAGOMAN_BF16)
 
@@ -48,6 +63,8 @@ if(TARGET_IS_X86)
   set(AVX512 ${AVX2} -mavx512f -mavx512bw -mavx512dq -DDRAGOMAN_LANES=16)
   add_kernels(_avx2 ${AVX2} -DDRAGOMAN_LANES=8 -DDRAGOMAN_INT16)
   add_kernels(_avx512_vnni ${AVX512} -mavx512vnni -DDRAGOMAN_INT16)
+  add_engine(_engine_avx2 ${AVX2} -DDRAGOMAN_LANES=8)
+  add_engine(_engine_avx512_vnni ${AVX512} -mavx512vnni)
   check_cxx_compiler_flag(-mavx512bf16 COMPILER_HAS_BF16)
   if(COMPILER_HAS_BF16)
     add_kernels(_avx512_bf16 ${AVX512} -mavx512bf16 -DDRAGOMAN_BF16)

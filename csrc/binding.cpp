@@ -11,10 +11,6 @@
 #include "product.h"
 #include "tensor.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 namespace nb = nanobind;
 
 namespace dragoman {
@@ -145,23 +141,6 @@ void py_orthogonalize(Tensor stack_, Index count, Tensor steps) {
   orthogonalize(stack, count, matrix(steps, kAny, 3));
 }
 
-// The builds that this processor and its operating system can run, the fastest first.
-std::vector<const char*> supported() {
-  std::vector<const char*> names;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
-      unsigned a = 0, b, c, d;
-      if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 5 & 1) names.push_back("avx512-bf16");
-      if (__builtin_cpu_supports("avx512vnni")) names.push_back("avx512-vnni");
-    }
-    names.push_back("avx2");
-  }
-#endif
-  names.insert(names.end(), {"portable", "emulated-bf16"});
-  return names;
-}
-
 // None stands for an absent tensor.
 template <class Result, class... Arguments>
 void define(nb::module_& module, const char* name, Result (*function)(Arguments...)) {
@@ -178,7 +157,6 @@ void define_all(nb::module_& module) {
   define(module, "projected_loss", py_projected_loss);
   define(module, "adamw", py_adamw);
   define(module, "orthogonalize", py_orthogonalize);
-  module.def("supported", supported);
   module.def("product_seconds", [] { return std::pair(product_time().packing, product_time().multiplying); });
 }
 

@@ -13,6 +13,13 @@ struct Range {
   Index size() const { return end - begin; }
 };
 
+// Calls work(block) for consecutive blocks of at most `size`.
+template <class Work>
+void each_block(Range range, Index size, Work work) {
+  for (Index begin = range.begin; begin < range.end; begin += size)
+    work(Range{begin, std::min(begin + size, range.end)});
+}
+
 // Owns nothing. A vector is a matrix of one row; an absent argument has no data.
 struct Matrix {
   float* data = nullptr;

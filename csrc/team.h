@@ -6,22 +6,10 @@
 #include <atomic>
 #include <exception>
 
+#include "denormals.h"
 #include "matrix.h"
 
-#ifdef __SSE2__
-#include <xmmintrin.h>
-#endif
-
 namespace dragoman {
-
-// Tiny probabilities underflow, and x86 processors take up to a hundred times longer over such numbers.
-struct FlushDenormals {
-#ifdef __SSE2__
-  const unsigned saved = _mm_getcsr();
-  FlushDenormals() { _mm_setcsr(saved | 0x8040); }
-  ~FlushDenormals() { _mm_setcsr(saved); }
-#endif
-};
 
 inline int threads_for(Index count, Index least_each) {
   return std::clamp<Index>(count / least_each, 1, omp_get_max_threads());
@@ -47,13 +35,6 @@ void share_out(Index count, Index least_each, Work work) {
     }
   }
   if (failure) std::rethrow_exception(failure);
-}
-
-// Calls work(block) for consecutive blocks of at most `size`.
-template <class Work>
-void each_block(Range range, Index size, Work work) {
-  for (Index begin = range.begin; begin < range.end; begin += size)
-    work(Range{begin, std::min(begin + size, range.end)});
 }
 
 // Cores differ in speed, so a thread that has done its share takes blocks from the ends of the others'.

@@ -14,7 +14,8 @@ import pytest
 import dragoman
 from dragoman.cli import main
 from dragoman.cli.output import json_line
-from dragoman.folder import WRITABLE, read_weights, save_model
+from dragoman.folder import WRITABLE, save_model
+from dragoman.stored import read_weights
 
 from .fakes import SENTENCES, random_model, translator
 

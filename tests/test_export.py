@@ -25,9 +25,10 @@ from markdown_it import MarkdownIt
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.folder import CONFIG, WEIGHTS, WRITABLE, read_config, read_tokenizer, read_weights, save_model
+from dragoman.folder import CONFIG, WEIGHTS, WRITABLE, read_config, read_tokenizer, save_model
 from dragoman.interop import to_ctranslate2, to_huggingface
 from dragoman.interop.layouts import TABLES, reorder_tokens
+from dragoman.stored import read_weights
 from dragoman.text.vocabulary import BOS, EOS
 
 from .fakes import SENTENCES, random_model, tokenizer

@@ -21,10 +21,10 @@ from dragoman.folder import (
     WEIGHTS,
     ModelConfig,
     read_config,
-    read_weights,
     save_model,
     write_atomically,
 )
+from dragoman.stored import read_weights
 from dragoman.text.tokenizer import Tokenizer
 
 from .fakes import SENTENCES, random_model, tokenizer
@@ -117,7 +117,7 @@ DAMAGE = {
     "empty weights": (rewrite(WEIGHTS, lambda data: b""), "cut short"),
     "a wrong shape": (reweigh(lambda array: array.T), "where config.json calls for"),
     "a renamed array": (rewrite(WEIGHTS, lambda data: data.replace(b"allowed", b"allowez")), "is missing"),
-    "half precision": (reweigh(lambda array: array.half()), "is float16, not float32"),
+    "half precision": (reweigh(lambda array: array.half()), "F16 numbers, not float32"),
     "bfloat16": (reweigh(lambda array: array.bfloat16()), "BF16 numbers, not float32"),
     "truth values": (reweigh(lambda array: array.bool()), "is bool"),
     "infinite weights": (reweigh(lambda array: array / 0), "NaN or infinity"),

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from dragoman import DragomanError, load, nn
 from dragoman.cli.inspect import inspect as command
-from dragoman.folder import read_weights, save_model
+from dragoman.folder import save_model
 from dragoman.inspection import inspect, limits, sentence
 from dragoman.inspection.attention import attention_bytes
 from dragoman.inspection.beam import RecordingEngine, describe_steps
@@ -24,6 +24,7 @@ from dragoman.inspection.tokens import label
 from dragoman.rules import Rules
 from dragoman.search.request import Beam, Source
 from dragoman.settings import VARIANTS
+from dragoman.stored import read_weights
 from dragoman.text.imported import PipelineVocabulary
 from dragoman.text.tokenizer import BOS, EOS
 

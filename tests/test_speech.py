@@ -18,7 +18,8 @@ from dragoman.engines.torch_engine import pack
 from dragoman.folder import read_config
 from dragoman.formats import read_corpus
 from dragoman.ops.packed import Layout, Packed
-from dragoman.speech.features import BANDS, log_mel
+from dragoman.speech.features import log_mel
+from dragoman.speech.frames import BANDS
 from dragoman.speech.recordings import Recording
 from dragoman.text.vocabulary import BOS, EOS
 

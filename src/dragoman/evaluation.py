@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from sacrebleu import CHRF
@@ -67,6 +68,8 @@ def evaluate(
     encoding: str | None = None,
     threads: int | None = None,
     device: str = "cpu",
+    engine: str = "auto",
+    precision: str | None = None,
 ) -> Evaluation:
     """Translate a corpus and score the result. A model is a folder or a loaded Translator."""
     SearchOptions(beam=beam)
@@ -87,7 +90,8 @@ def evaluate(
         raise DragomanError(f"There are no references in {read.name}: every target is blank. Check the file.")
     tokenizer = tokenize or metrics.choose_tokenizer(read.targets, read.langs[1] if read.langs else None)
     bleu, chrf = metrics.bleu_metric(tokenizer), CHRF()
-    translators = [m if isinstance(m, Translator) else load(m, threads=threads, device=device) for m in models]
+    loaded = partial(load, threads=threads, device=device, engine=engine, precision=precision)
+    translators = [m if isinstance(m, Translator) else loaded(m) for m in models]
 
     # A blank row would count as an exact match.
     pairs = enumerate(zip(read.sources, read.targets, strict=True), 1)

@@ -11,11 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import numpy as np
-import safetensors.numpy
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from dragoman.errors import DragomanError
 from dragoman.rules import Rules
@@ -24,6 +20,9 @@ from dragoman.text.imported import ImportedVocabulary, read_imported
 from dragoman.text.lines import SURROGATE
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import EOS, Vocabulary
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -46,7 +45,7 @@ _SETTINGS_OF_FORMAT_1 = {
 _KEYS_OF_FORMAT_1 = {"tokenizer": TOKENIZER, "task": "translation", "prefix": "", "search": {}}
 
 PathLike = str | os.PathLike[str]
-Weights = dict[str, NDArray[Any]]
+Weights = dict[str, "NDArray[Any]"]
 
 _LARGEST_CONFIG = 10_000_000  # bytes
 _PICKLES = {".bin", ".ckpt", ".pickle", ".pkl", ".pt", ".pth"}
@@ -93,6 +92,9 @@ def write_atomically(path: PathLike, data: bytes) -> None:
 
 def write_arrays(path: Path, arrays: Weights, metadata: dict[str, str] | None = None) -> None:
     """As atomic as `write_atomically`, and with no copy of the arrays in memory."""
+    import numpy as np  # which translating does without, and so starts sooner
+    import safetensors.numpy
+
     # safetensors writes an array's memory as it lies, whatever its strides.
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     real = Path(os.path.realpath(path))
@@ -183,38 +185,13 @@ def read_config(folder: PathLike) -> ModelConfig:
 def read_tokenizer(folder: PathLike) -> Vocabulary:
     config, record = read_config(folder), _read_record(Path(folder))
     file, size = record["tokenizer"], config.model.vocab_size
-    proto = _read(Path(folder), file)
+    proto = read_part(Path(folder), file)
     if hashlib.sha256(proto).hexdigest() != record.get("tokenizer_sha256"):
         raise damaged(folder, f"{file} is not the tokenizer that this model was trained with")
     tokenizer = parse_tokenizer(file, proto, config.prefix)
     if len(tokenizer) != size:
         raise damaged(folder, f"{file} has {len(tokenizer)} pieces, but vocab_size in {CONFIG} is {size}")
     return tokenizer
-
-
-def read_weights(folder: PathLike) -> Weights:
-    """The arrays, all finite, and enough of them that building the model costs no more than reading them."""
-    model = read_config(folder).model
-    _read(Path(folder), WEIGHTS, 0)  # for its messages
-    try:
-        with safetensors.safe_open(Path(folder, WEIGHTS), "numpy") as file:
-            types = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
-            if lacking := {kind for kind in types.values() if kind.startswith(("BF", "F8", "F6", "F4"))}:  # in NumPy
-                raise damaged(folder, f"{WEIGHTS} holds {min(lacking)} numbers, not float32")
-            weights = {name: file.get_tensor(name) for name in types}
-    except (safetensors.SafetensorError, ValueError, OSError):
-        raise damaged(folder, f"{WEIGHTS} is cut short or is not a safetensors file") from None
-    for name, array in sorted(weights.items()):
-        if array.dtype not in (np.float32, np.bool_):
-            raise damaged(folder, f"{name!r} in {WEIGHTS} is {array.dtype}, not float32")
-        if not np.isfinite(array).all():
-            raise damaged(folder, f"{name!r} in {WEIGHTS} holds NaN or infinity")
-    layers = model.encoder_layers + model.decoder_layers
-    d_ff = model.d_ff if model.architecture == "transformer" else 0
-    fewest = model.d_model * (model.vocab_size + layers * (4 * model.attention_width + 2 * d_ff))
-    if sum(array.size for array in weights.values()) < fewest:
-        raise damaged(folder, f"{CONFIG} describes a larger model than {WEIGHTS} holds")
-    return weights
 
 
 def damaged(folder: PathLike, fault: str) -> DragomanError:
@@ -224,7 +201,7 @@ def damaged(folder: PathLike, fault: str) -> DragomanError:
 def _read_record(folder: Path) -> dict[str, Any]:
     """config.json, once it is known to be in a format that this release reads."""
     try:
-        record = json.loads(_read(folder, CONFIG, _LARGEST_CONFIG))
+        record = json.loads(read_part(folder, CONFIG, _LARGEST_CONFIG))
     except (ValueError, RecursionError) as error:
         raise damaged(folder, f"{CONFIG} is not JSON ({error})") from None
     if not isinstance(record, dict) or "format_version" not in record:
@@ -251,7 +228,7 @@ def _read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
-def _read(folder: Path, name: str, limit: int = -1) -> bytes:
+def read_part(folder: Path, name: str, limit: int = -1) -> bytes:
     try:
         if not (folder / name).is_file():
             raise _missing(folder, name)

@@ -21,6 +21,11 @@ class Rules:
     opening: tuple[int, ...] = ()  # the tokens that every output begins with
     banned: tuple[int, ...] = ()  # never written, though unlike the generator's mask they keep their probability
 
+    @property
+    def stated_end(self) -> int | None:
+        """The length at which these rules, and not just the most that any model writes, force the end."""
+        return self.max_tokens if self.max_tokens < Rules.max_tokens else None
+
     def __post_init__(self) -> None:
         for name, (low, high) in _WHOLE.items():
             if type(value := getattr(self, name)) is not int or not low <= value <= high:

@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import dragoman
-from dragoman.cli.options import Beam, Columns, CorpusFile, Device, Encoding, Langs, Model, TargetFile, Threads
+from dragoman.cli.options import (
+    Beam,
+    Columns,
+    CorpusFile,
+    Device,
+    Encoding,
+    Engine,
+    Langs,
+    Model,
+    Precision,
+    TargetFile,
+    Threads,
+)
 from dragoman.cli.output import busy, json_line, write_lines
 
 if TYPE_CHECKING:
@@ -34,6 +46,8 @@ def evaluate(
     encoding: Encoding = None,
     threads: Threads = None,
     device: Device = "cpu",
+    engine: Engine = "auto",
+    precision: Precision = None,
 ) -> None:
     """Measure BLEU, chrF, exact match, error rates and ROUGE on a test corpus."""
     with busy("Evaluating"):
@@ -49,6 +63,8 @@ def evaluate(
             encoding=encoding,
             threads=threads,
             device=device,
+            engine=engine,
+            precision=precision,
         )
     write_lines([json_line(dataclasses.asdict(result))] if json else _report(result))
     for note in result.notes:

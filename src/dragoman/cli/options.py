@@ -46,3 +46,10 @@ Threads = Annotated[
     Option("--threads", metavar="N", min=1, help="CPU threads to use. Default: one for each core."),
 ]
 Device = Annotated[str, Option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.")]
+Engine = Annotated[
+    str, Option("--engine", metavar="NAME", help="native, torch, or auto for the native engine wherever it can serve.")
+]
+Precision = Annotated[
+    str | None,
+    Option("--precision", metavar="NAME", help="int8, the native engine's default, or the slower and exact float32."),
+]

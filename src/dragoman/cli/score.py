@@ -7,7 +7,18 @@ from typing import Annotated
 from typer import Option
 
 import dragoman
-from dragoman.cli.options import Columns, CorpusFile, Device, Encoding, Langs, Model, TargetFile, Threads
+from dragoman.cli.options import (
+    Columns,
+    CorpusFile,
+    Device,
+    Encoding,
+    Engine,
+    Langs,
+    Model,
+    Precision,
+    TargetFile,
+    Threads,
+)
 from dragoman.cli.output import busy, json_line, write_lines
 
 
@@ -21,6 +32,8 @@ def score(
     encoding: Encoding = None,
     threads: Threads = None,
     device: Device = "cpu",
+    engine: Engine = "auto",
+    precision: Precision = None,
 ) -> None:
     """Write each pair's log-probability, one a line."""
     from dragoman.folder import read_config
@@ -33,7 +46,7 @@ def score(
         corpus, target, columns=columns, encoding=encoding, langs=langs or config.langs, keep_empty=True
     )
     check_source_kind(pairs, config.model)
-    translator = dragoman.load(model, threads=threads, device=device)
+    translator = dragoman.load(model, threads=threads, device=device, engine=engine, precision=precision)
     print(pairs.summary(), file=sys.stderr)
     with busy("Scoring"):
         scores = translator.score(pairs.sources, pairs.targets)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import dragoman
-from dragoman.cli.options import Beam, Device, Encoding, Model, Threads
+from dragoman.cli.options import Beam, Device, Encoding, Engine, Model, Precision, Threads
 from dragoman.cli.output import json_line, with_progress, write_lines
 from dragoman.errors import DragomanError
 from dragoman.search.options import SearchOptions
@@ -42,6 +42,8 @@ def translate(
     encoding: Encoding = None,
     threads: Threads = None,
     device: Device = "cpu",
+    engine: Engine = "auto",
+    precision: Precision = None,
 ) -> None:
     """Translate text, one line out for each line in."""
     from dragoman.folder import read_config
@@ -71,7 +73,7 @@ def translate(
     total = len(clips) or sum(1 for _ in read_lines(source if source and not live else io.BytesIO(), encoding))
 
     def lines() -> Iterator[str]:
-        translator = dragoman.load(model, threads=threads, device=device)
+        translator = dragoman.load(model, threads=threads, device=device, engine=engine, precision=precision)
         if source is None and os.isatty(_STDIN):
             print(f"Type {'a path' if hears else 'a sentence'} and press Enter. Ctrl-C ends.", file=sys.stderr)
         # Not sys.stdin: Python aborts if a thread is still waiting on that when the program ends.

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from dragoman.data.batches import Batch, teacher_forced
 from dragoman.ops.packed import Layout, Packed
-from dragoman.speech.features import BANDS, DECIBELS, FRAMES_A_SECOND, FRAMES_A_TOKEN
+from dragoman.speech.features import DECIBELS
+from dragoman.speech.frames import BANDS, FRAMES_A_SECOND, FRAMES_A_TOKEN
 
 Whole = NDArray[np.int64]
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.formats.corpus import Corpus
-from dragoman.speech.features import BANDS, FRAMES_A_TOKEN
+from dragoman.speech.frames import BANDS, FRAMES_A_TOKEN
 from dragoman.text.vocabulary import EOS, Vocabulary
 
 DEV_SHARE = 0.05

@@ -6,13 +6,15 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from dragoman.engines.engine import Trace
+from dragoman.nn.multi_head import watch
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.packed import Layout, Packed
 from dragoman.search.beam import beam_search
 from dragoman.search.greedy import greedy_search
 from dragoman.search.request import Beam, Greedy, Input, Method, Output, Source
 from dragoman.search.sampling import sample
-from dragoman.speech.features import Frames
+from dragoman.speech.frames import Frames
 from dragoman.text.tokenizer import BOS
 
 _ROWS = 512  # of logits in one step of a search
@@ -46,6 +48,20 @@ class TorchEngine:
                 log_probs = logits.float().log_softmax(-1).gather(1, labels.values[:, None])[:, 0]
                 results.update(zip(batch, map(sum, labels.layout.pad(log_probs).tolist()), strict=True))
         return [results[index] for index in range(len(sources))]
+
+    def trace(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[Trace]:
+        traces = []
+        with self._evaluating() as device:
+            for source, target in zip(sources, targets, strict=True):
+                with watch(self.model) as seen:
+                    logits = self.model(pack([source], device), Packed.of([[BOS, *target[:-1]]], device))
+                log_probs = logits.float().log_softmax(-1)[range(len(target)), list(target)]
+                layers = [
+                    uses[0].weights[0].mean(0).cpu().numpy() for name, uses in seen.items() if "self_" not in name
+                ]
+                attention = np.array(layers, np.float32).reshape(-1, len(target), len(source))
+                traces.append(Trace(log_probs.tolist(), attention))
+        return traces
 
     def _search(self, sources: list[Source], method: Method, device: torch.device) -> list[list[Output]]:
         state = self.model.start(pack([source.ids for source in sources], device))

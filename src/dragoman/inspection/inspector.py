@@ -4,9 +4,9 @@ import os
 from html import escape
 from pathlib import Path
 
-from dragoman.engines.loading import load_engine
+from dragoman.engines.loading import load_torch_engine
 from dragoman.errors import DragomanError
-from dragoman.folder import PathLike, read_config, read_tokenizer, read_weights, write_atomically
+from dragoman.folder import PathLike, read_config, read_tokenizer, write_atomically
 from dragoman.inspection.curves import read_curves
 from dragoman.inspection.destination import check_destination
 from dragoman.inspection.limits import WIDEST_BEAM, check_beam, check_source
@@ -47,7 +47,7 @@ def inspect(model: PathLike, text: PathLike | None = None, *, beam: int | None =
     config, tokenizer = read_config(model), read_tokenizer(model)
     width = min(config.search.beam, WIDEST_BEAM) if beam is None else check_beam(beam)
     sentence = None if text is None else check_source(text, tokenizer, config)
-    network = load_engine(model, config.model, read_weights(model), None, "cpu").model
+    network = load_torch_engine(model, config.model, None, "cpu").model
     folder = Path(model).resolve()
     data = {
         "model": describe_model(folder.name, config, network, tokenizer),

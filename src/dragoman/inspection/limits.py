@@ -5,7 +5,7 @@ from numbers import Integral
 
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
-from dragoman.speech.features import TOKENS_A_SECOND
+from dragoman.speech.frames import TOKENS_A_SECOND
 from dragoman.speech.recordings import BadRecordingError, Recording
 from dragoman.text.vocabulary import Vocabulary
 from dragoman.translator.pieces import encode

@@ -17,7 +17,7 @@ from dragoman.inspection.tokens import label, label_times
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.packed import Packed
 from dragoman.rules import Rules
-from dragoman.speech.features import BANDS, Frames
+from dragoman.speech.frames import BANDS, Frames
 from dragoman.speech.recordings import Recording
 from dragoman.text.languages import language_tag
 from dragoman.text.vocabulary import BOS, EOS, Vocabulary

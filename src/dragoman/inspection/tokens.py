@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from dragoman.speech.features import TOKENS_A_SECOND
+from dragoman.speech.frames import TOKENS_A_SECOND
 from dragoman.text.imported import ImportedVocabulary, PipelineVocabulary
 from dragoman.text.vocabulary import BOS, EOS, UNK, Vocabulary
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import Prefix
 
 from dragoman.errors import DragomanError
-from dragoman.folder import PathLike, read_config, read_tokenizer, read_weights
+from dragoman.folder import PathLike, read_config, read_tokenizer
 from dragoman.formats import parse_langs
 from dragoman.text.lines import harmless, read_lines
 from dragoman.text.vocabulary import check_characters
@@ -63,11 +63,11 @@ def export(
     lines = None if check is None else list(read_lines(Path(check), encoding))
     target = importlib.import_module(f"dragoman.interop.to_{name}")
     target.refuse(config, vocabulary)
-    from dragoman.engines.loading import load_engine
+    from dragoman.engines.loading import load_torch_engine
     from dragoman.interop.agreement import compare, made_up_lines, readable
     from dragoman.interop.outgoing import prepare
 
-    engine = load_engine(model, config.model, read_weights(model), threads, "cpu")
+    engine = load_torch_engine(model, config.model, threads, "cpu")
     outgoing = prepare(config, vocabulary, {key: tensor.numpy() for key, tensor in engine.model.state_dict().items()})
     if not (inputs := readable(outgoing, made_up_lines(vocabulary) if lines is None else lines)):
         raise DragomanError(

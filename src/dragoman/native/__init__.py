@@ -23,7 +23,7 @@ _CHOSEN = ContextVar("path", default="")
 def paths() -> tuple[str, ...]:
     """The ways to compute that work here, the default first."""
     try:
-        supported = _module("portable").supported()
+        supported = _module("processor").supported()
     except ImportError:  # not built, or built for another system
         supported = []
     return (*filter(_is_built, supported), PYTORCH)
@@ -50,6 +50,12 @@ def pytorch_alone() -> Iterator[None]:
 def kernels() -> ModuleType:
     """The functions of csrc/binding.cpp, unless `path()` is PYTORCH."""
     return _module(path())
+
+
+def engine() -> ModuleType:
+    """The functions of csrc/engine/binding.cpp, unless `path()` is PYTORCH. Its builds differ in integers alone."""
+    name = {"avx512-bf16": "avx512-vnni", "emulated-bf16": "portable"}.get(path(), path())
+    return _module(f"engine-{name if name in paths() else 'avx2'}")
 
 
 def describe() -> str:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from dragoman import ops
 from dragoman.ops.packed import Layout, Packed
-from dragoman.speech.features import BANDS
+from dragoman.speech.frames import BANDS
 
 
 class FrontEnd(nn.Module):

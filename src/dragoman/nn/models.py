@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from dragoman.folder import CONFIG, WEIGHTS, PathLike, Weights, damaged
+from dragoman.folder import PathLike, Weights
 from dragoman.nn.rnn import RNN
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.nn.transformer import Transformer
 from dragoman.settings import ModelSettings
+from dragoman.stored import Kind, check_arrays
 
 _FILLS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
 
@@ -29,15 +30,8 @@ def empty_model(settings: ModelSettings) -> Seq2Seq:
 def restore_model(folder: PathLike, settings: ModelSettings, weights: Weights) -> Seq2Seq:
     """The model whose weights are these arrays themselves, once their names, shapes and types are known to fit."""
     model = empty_model(settings)
-    wanted = {name: f"{t.numpy().dtype} {list(t.shape)}" for name, t in model.tensors().items()}
-    found = {name: f"{array.dtype} {list(array.shape)}" for name, array in weights.items()}
-    for name in [*wanted, *found]:
-        if wanted.get(name) != found.get(name):
-            raise damaged(
-                folder,
-                f"{name!r} in {WEIGHTS} is {found.get(name, 'missing')}, "
-                f"where {CONFIG} calls for {wanted.get(name, 'no such array')}",
-            )
+    wanted = {name: Kind(str(t.numpy().dtype), tuple(t.shape)) for name, t in model.tensors().items()}
+    check_arrays(folder, wanted, {name: Kind(str(array.dtype), array.shape) for name, array in weights.items()})
     for name, tensor in model.state_dict(keep_vars=True).items():
         if name in weights:
             tensor.data = torch.from_numpy(weights[name])

@@ -3,12 +3,10 @@
 import ctypes
 import platform
 
-import numpy as np
 import torch
 
 from dragoman.errors import DragomanError
-
-MAX_THREADS = 1024
+from dragoman.native.cores import thread_count
 
 
 def find_device(name: str) -> torch.device:
@@ -27,14 +25,9 @@ def find_device(name: str) -> torch.device:
 
 def use_threads(count: int | None) -> int:
     """Set the threads that PyTorch and the kernels share. The default is one for each core that may be used."""
-    if count is None:
-        import joblib  # unlike PyTorch, it knows a container's quota
-
-        count = min(torch.get_num_threads(), joblib.cpu_count())
-    if not (isinstance(count, int | np.integer) and 1 <= count <= MAX_THREADS):
-        raise DragomanError(f"The number of threads must be a whole number from 1 to {MAX_THREADS:,}, not {count!r}.")
+    count = min(torch.get_num_threads(), thread_count(None)) if count is None else thread_count(count)
     torch.set_num_threads(count)
-    return int(count)
+    return count
 
 
 def keep_freed_memory() -> None:

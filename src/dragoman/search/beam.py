@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import torch
 
 from dragoman.nn.seq2seq import DecoderState
-from dragoman.rules import Rules
 from dragoman.search.forbid import forbid
 from dragoman.search.request import Beam, Output, Source
 from dragoman.text.tokenizer import BOS, EOS
@@ -26,7 +25,6 @@ def beam_search(
     finished: list[list[tuple[float, Output]]] = [[] for _ in sources]  # each with its rank
     # What the rules force was no choice, and has no say in the ranking: the opening, and the end at a stated length.
     given = [0.0] * len(sources)
-    stated_end = rules.max_tokens if rules.max_tokens < Rules.max_tokens else None
     to_beat = [-math.inf] * len(sources)
     live = list(range(len(sources)))
     totals = torch.zeros(len(sources), 1, device=device)  # [live, beams]; -inf marks an empty place
@@ -52,7 +50,7 @@ def beam_search(
         for row, ids, total in ended:
             source = live[row // beams]
             outputs = finished[source]
-            chosen = (totals.flatten()[row].item() if length == stated_end else total) - given[source]
+            chosen = (totals.flatten()[row].item() if length == rules.stated_end else total) - given[source]
             outputs.append((chosen / (length + 1) ** rules.length_penalty, Output(tuple(ids), total)))
             outputs.sort(key=lambda output: -output[0])
             if len(outputs) >= method.width:
@@ -67,4 +65,4 @@ def beam_search(
         rows = (kept[:, None] * beams + places // vocab_size).flatten()
         state.select(rows)
         history = torch.cat([history[rows], (places % vocab_size).view(-1, 1)], dim=1)
-    return [[output for _, output in outputs] for outputs in finished]
+    return [[output for _, output in outputs[: 1 if method.only_best else None]] for outputs in finished]

@@ -1,36 +1,18 @@
 """Log-mel frames: how loud each band of pitch is, a hundred times a second. Stored models depend on these numbers."""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-BANDS = 40
-FRAMES_A_SECOND = 100
-FRAMES_A_TOKEN = 4
-TOKENS_A_SECOND = FRAMES_A_SECOND / FRAMES_A_TOKEN
+from dragoman.speech.frames import BANDS, FRAMES_A_SECOND, FRAMES_A_TOKEN, Frames
+
 DECIBELS = 30  # to one unit of a frame's values
 
 _WINDOW_SECONDS = 0.025
 _RANGE = 60  # decibels below the loudest band, where silence begins
 _FFT = 512
 _LOWEST = 60  # hertz
-
-
-@dataclass(frozen=True)
-class Frames:
-    """A recording as a source. It holds bytes so that, like a tuple of ids, it can be compared and hashed."""
-
-    data: bytes
-
-    @property
-    def values(self) -> NDArray[np.float16]:
-        """[tokens, FRAMES_A_TOKEN * BANDS]"""
-        return np.frombuffer(self.data, np.float16).reshape(-1, FRAMES_A_TOKEN * BANDS)
-
-    def __len__(self) -> int:
-        return len(self.values)
 
 
 def log_mel(samples: NDArray[np.float32], rate: int) -> Frames:

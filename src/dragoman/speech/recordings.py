@@ -8,10 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dragoman.errors import DragomanError, import_extra
-from dragoman.speech.features import Frames, log_mel
+from dragoman.speech.frames import Frames
 from dragoman.text.lines import harmless
 
 SUFFIXES: tuple[str, ...] = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aif", ".aiff", ".caf", ".sph")
@@ -60,6 +58,10 @@ class Recording(str):
 
     def frames(self, rate: int) -> Frames:
         """What a model of this sample rate hears: the mean of the channels, resampled."""
+        import numpy as np
+
+        from dragoman.speech.features import log_mel
+
         with self._open() as file:
             samples, own_rate = file.read(dtype="float32", always_2d=True).mean(1), file.samplerate
         if not len(samples) or not np.isfinite(samples).all():

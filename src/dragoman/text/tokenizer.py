@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
 
-import numpy as np
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from dragoman.errors import DragomanError
@@ -79,7 +78,8 @@ class Tokenizer(Vocabulary):
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         """The text of each sequence. Special tokens write nothing; bytes that spell nothing write U+FFFD."""
-        return [self._model.decode([int(token) for token in ids if token > EOS]) for ids in sequences]
+        lists = [[int(token) for token in ids if token > EOS] for ids in sequences]
+        return self._model.decode(lists) if len(lists) > 1 else list(map(self._model.decode, lists))
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self._model.id_to_piece(int(token)) for token in ids]
@@ -159,6 +159,8 @@ def _sample(texts: Sequence[str]) -> list[str]:
 
 def _alphabet(texts: Sequence[str]) -> str:
     """The characters, other than the space, that earn a piece: the commonest first."""
+    import numpy as np
+
     points = np.frombuffer("".join(texts).encode("utf-32-le", "ignore"), "<u4")
     characters, counts = np.unique(points, return_counts=True)
     order = np.argsort(-counts, kind="stable")

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from dragoman.errors import DragomanError
-from dragoman.folder import WRITABLE, ModelConfig, Weights, read_config, read_tokenizer, read_weights
+from dragoman.folder import WRITABLE, ModelConfig, Weights, read_config, read_tokenizer
 from dragoman.formats import Corpus
 from dragoman.formats.spoken import check_source_kind
 from dragoman.rules import Rules
 from dragoman.settings import ModelSettings, TrainingSettings, override
+from dragoman.stored import read_weights
 from dragoman.text.imported import ImportedVocabulary
 from dragoman.text.tokenizer import FIXED, Tokenizer
 from dragoman.text.vocabulary import EOS, Vocabulary

@@ -15,7 +15,7 @@ from dragoman.errors import DragomanError
 from dragoman.formats import Corpus
 from dragoman.schedule import paper_peak
 from dragoman.settings import MAX_TOKENS, ModelSettings, Task, TrainingSettings, override
-from dragoman.speech.features import TOKENS_A_SECOND
+from dragoman.speech.frames import TOKENS_A_SECOND
 from dragoman.text.tokenizer import FIXED, smallest_vocabulary
 from dragoman.training.budget import Budget
 

@@ -23,6 +23,29 @@ class Piece(NamedTuple):
     glue: str  # what stands between it and the piece before: a line ending, or a space within a split line
 
 
+Cut = tuple[str, list[Piece], bool]
+"""A text, its pieces, and whether a line had to be split."""
+
+
+def cut_all(
+    texts: Sequence[str], first: int, tokenizer: Vocabulary, config: ModelConfig
+) -> tuple[list[Cut], DragomanError | None]:
+    """`cut` for texts numbered from `first`, up to any that is refused. Short lines are tokenised together."""
+    limit = config.model.max_positions
+    plain = [] if config.model.sample_rate else [t for t in texts if len(t) < limit and t.isprintable() and t.strip()]
+    encoded = dict(zip(plain, tokenizer.encode(plain), strict=True))
+    cuts: list[Cut] = []
+    try:
+        for number, text in enumerate(texts, first):
+            if (ids := encoded.get(text)) is not None and len(ids) < limit:
+                cuts.append((text, [Piece((*ids, EOS), "")], False))
+            else:
+                cuts.append((text, *cut(text, number, tokenizer, config)))
+    except DragomanError as refusal:
+        return cuts, refusal
+    return cuts, None
+
+
 def encode(text: str, tokenizer: Vocabulary, limit: int = MAX_TOKENS, target: bool = False) -> tuple[int, ...] | None:
     """The ids and EOS, or None if they are more than the limit."""
     # Tokenising takes far more memory than the text, so the hopeless are turned away by length alone.

@@ -8,21 +8,20 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Unpack, overload
 
 from dragoman.engines.engine import Engine
+from dragoman.engines.loading import load_engine
 from dragoman.errors import DragomanError
-from dragoman.folder import WRITABLE, ModelConfig, PathLike, read_config, read_tokenizer, read_weights
+from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.search.options import SearchKeywords, SearchOptions
 from dragoman.search.request import Method, Output, Source
 from dragoman.text.vocabulary import Vocabulary
-from dragoman.translator.pieces import Piece, cut, encode, join, read_source
+from dragoman.translator.pieces import Cut, cut_all, encode, join, read_source
 from dragoman.translator.results import Hypothesis, PairScore, Translation
 from dragoman.translator.seeds import Seeds
 from dragoman.translator.windows import LINES, windows, with_pauses
 
 Texts = PathLike | Iterable[PathLike]
-Cut = tuple[str, list[Piece], bool]  # a text, its pieces, and whether a line had to be split
 
 _BLANK = Hypothesis("", 0.0, 0)
-_LINE_ENDINGS = str.maketrans("\r\n", "  ")
 _MOST_WARNINGS = 10
 
 
@@ -101,37 +100,28 @@ class Translator:
 
     def _stream(self, batches: Iterable[list[str]], options: SearchOptions, scored: bool) -> Iterator[Translation]:
         method, seeds = options.method(scored, self.config.search), Seeds(options.seed) if options.sample else None
-        results = (r for cuts in self._cut(batches) for r in self._translate(cuts, method, options.n_best, seeds))
-        warnings = 0
-        for number, result in enumerate(results, 1):
-            for trouble in _troubles(result, self._limit):
-                warnings += 1
-                if warnings <= _MOST_WARNINGS:
-                    self._warn(f"Line {number} {trouble}.")
-            yield result
+        done = warnings = 0
+        for texts in batches:
+            cuts, refusal = cut_all(texts, done + 1, self.tokenizer, self.config)
+            for result in self._translate(cuts, method, options.n_best, seeds):
+                done += 1
+                for trouble in _troubles(result, self._limit) if result.split or result.hypotheses[0].capped else ():
+                    warnings += 1
+                    if warnings <= _MOST_WARNINGS:
+                        self._warn(f"Line {done} {trouble}.")
+                yield result
+            if refusal:  # the texts before it are still translated
+                raise refusal
         if warnings > _MOST_WARNINGS:
             self._warn(f"{warnings - _MOST_WARNINGS} more warnings like these were left out.")
-
-    def _cut(self, batches: Iterable[list[str]]) -> Iterator[list[Cut]]:
-        """The texts that come before one that is refused are still translated."""
-        numbers = itertools.count(1)
-        for texts in batches:
-            cuts = []
-            for text in texts:
-                try:
-                    cuts.append((text, *cut(text, next(numbers), self.tokenizer, self.config)))
-                except DragomanError:
-                    yield cuts
-                    raise
-            yield cuts
 
     def _translate(self, cuts: list[Cut], method: Method, n_best: int, seeds: Seeds | None) -> Iterator[Translation]:
         draws = n_best if seeds else 1
         sources = (
-            Source(piece.ids, self._cap(len(piece.ids)), seeds.next(piece.ids) if seeds else 0)
+            Source(ids, self._cap(len(ids)), seeds.next(ids) if seeds else 0)
             for _, pieces, _ in cuts
-            for piece in pieces * draws
-            if piece.ids
+            for ids, _ in pieces * draws
+            if ids
         )
         found = self._search(sources, method, n_best)
         for text, pieces, split in cuts:
@@ -145,34 +135,45 @@ class Translator:
 
     def _search(self, sources: Iterator[Source], method: Method, n_best: int) -> Iterator[list[Hypothesis]]:
         while request := list(itertools.islice(sources, LINES)):
-            distinct = list(dict.fromkeys(request))
-            outputs = dict(zip(distinct, self.engine.search(distinct, method), strict=True))
-            yield from (self._best(outputs[source], source.cap, n_best) for source in request)
-
-    def _best(self, outputs: Sequence[Output], cap: int, n_best: int) -> list[Hypothesis]:
-        """The first few that differ as text. Two segmentations of one word are one hypothesis."""
-        best: dict[str, Hypothesis] = {}
-        for output in outputs:
-            text = self.tokenizer.decode([output.ids])[0].translate(_LINE_ENDINGS)
-            best.setdefault(text, Hypothesis(text, output.log_probability, len(output.ids) + 1, len(output.ids) >= cap))
-            if len(best) == n_best:
-                break
-        # A search finds nothing only if the model's numbers are all NaN, as they can be in training.
-        return list(best.values()) or [Hypothesis("", -math.inf, 0)]
+            numbers: dict[Source, int] = {}  # of the distinct sources
+            places = [numbers.setdefault(source, len(numbers)) for source in request]
+            found = self.engine.search(list(numbers), method)
+            texts = iter(self.tokenizer.decode([output.ids for outputs in found for output in outputs]))
+            best = [_best(outputs, texts, source.cap, n_best) for source, outputs in zip(numbers, found, strict=True)]
+            yield from map(best.__getitem__, places)
 
     def _cap(self, source_tokens: int) -> int:
         by_ratio = math.ceil(max(self.config.length_ratio, 1.5) * source_tokens) + 10
         return min(by_ratio, self.config.search.max_tokens, self._limit - 1)
 
 
-def load(folder: PathLike, *, threads: int | None = None, device: str = "cpu") -> Translator:
-    """Open a model folder. Warnings go to the logger called "dragoman"."""
-    config, tokenizer, weights = read_config(folder), read_tokenizer(folder), read_weights(folder)
-    from dragoman.engines.loading import load_engine  # PyTorch is slow to import, so the checks come first
+def load(
+    folder: PathLike,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    engine: str = "auto",
+    precision: str | None = None,
+) -> Translator:
+    """Open a model folder. Warnings go to the logger called "dragoman".
 
-    engine = load_engine(folder, config.model, weights, threads, device)
-    writable = set(weights[WRITABLE].nonzero()[0].tolist())
-    return Translator(engine, tokenizer, config, logging.getLogger("dragoman").warning, writable)
+    The `engine` is "native", "torch", or "auto" for the native one wherever it can serve. Its `precision` is
+    "int8" unless "float32" is asked for.
+    """
+    config, tokenizer = read_config(folder), read_tokenizer(folder)
+    loaded, writable = load_engine(folder, config.model, threads, device, engine, precision)
+    return Translator(loaded, tokenizer, config, logging.getLogger("dragoman").warning, writable)
+
+
+def _best(outputs: Sequence[Output], texts: Iterator[str], cap: int, n_best: int) -> list[Hypothesis]:
+    """The first few that differ as text. Two segmentations of one word are one hypothesis."""
+    best: dict[str, Hypothesis] = {}
+    for ids, log_probability in outputs:
+        text = next(texts).replace("\r", " ").replace("\n", " ")
+        if len(best) < n_best and text not in best:
+            best[text] = Hypothesis(text, log_probability, len(ids) + 1, len(ids) >= cap)
+    # A search finds nothing only if the model's numbers are all NaN, as they can be in training.
+    return list(best.values()) or [Hypothesis("", -math.inf, 0)]
 
 
 def _strings(texts: Texts, paths: bool = False) -> Iterator[str]:

@@ -1,0 +1,111 @@
+#include "generator.h"
+
+#include <cmath>
+
+namespace dragoman::engine {
+
+Generator::Generator(const Model& model, const Method& method, Team& team)
+    : model_(model),
+      method_(method),
+      team_(team),
+      wanted_(method.kind == Method::kGreedy || method.kind == Method::kBeam ? method.width : 0),
+      banned_(model.tokens.size()),
+      best_(team.size()) {
+  for (const int token : method.rules.banned)
+    if (model.columns[token] >= 0) banned_[model.columns[token]] = true;
+}
+
+std::vector<Prediction>& Generator::rows(Index count) {
+  if (Index(rows_.size()) < count) {
+    rows_.resize(count);
+    for (auto& best : best_) best.resize(count);
+  }
+  return rows_;
+}
+
+bool Generator::allows(const Prediction& row, int column) const {
+  if (column >= Index(banned_.size()) || banned_[column]) return false;
+  const int token = model_.tokens[column];
+  return token != kEnd && std::find(row.repeats.begin(), row.repeats.end(), token) == row.repeats.end();
+}
+
+void Generator::predict(const Inputs& inputs) {
+  const Linear& layer = model_.generator;
+  const Index rows = inputs.rows();
+  tops_ = top_memory_.matrix(rows, layer.blocks()), sums_ = sum_memory_.matrix(rows, layer.blocks());
+  if (method_.kind == Method::kSampling) logits_ = logit_memory_.matrix(rows, layer.outputs());
+  for (Index row = 0; row < rows; ++row) {
+    rows_[row].end_logit = rows_[row].forced_logit = -kInfinity;
+    for (auto& best : best_) best[row].clear();
+  }
+  team_.run(layer.blocks(), [&](Index block, int thread) {
+    alignas(64) float logits[kTileRows][Linear::kWidestBlock];
+    each_block({0, rows}, kTileRows, [&](Range strip) {
+      layer.multiply(inputs, strip, layer.block(block), logits[0], Linear::kWidestBlock, false);
+      for (Index row = strip.begin; row < strip.end; ++row) reduce(row, block, logits[row - strip.begin], best_[thread][row]);
+    });
+  });
+  for (Index row = 0; row < rows; ++row) conclude(row);
+}
+
+void Generator::reduce(Index row, Index block, const float* logits, std::vector<Candidate>& best) {
+  Prediction& prediction = rows_[row];
+  const Range columns = model_.generator.block(block);
+  const Index width = columns.size();
+  const auto pick = [&](int token, float& logit) {
+    if (const Index at = model_.columns[token] - columns.begin; at >= 0 && at < width) logit = logits[at];
+  };
+  pick(kEnd, prediction.end_logit);
+  if (prediction.forced >= 0) pick(prediction.forced, prediction.forced_logit);
+  if (logits_) std::copy_n(logits, width, logits_[row] + columns.begin);
+
+  Floats tops = splat(-kInfinity);
+  for (const float* at = logits; at < logits + width; at += kPadding) {
+    const Floats first = at_least(load(at), load(at + kLanes)), second = at_least(load(at + 2 * kLanes), load(at + 3 * kLanes));
+    tops = at_least(tops, at_least(first, second));
+  }
+  const float top = tops_[row][block] = largest(tops);
+  if (method_.scored) {
+    Floats total = {};
+    for (Index i = 0; i < width; i += kLanes) total += exp(load(logits + i) - top);
+    sums_[row][block] = sum(total);
+  }
+
+  float bar = best.size() < wanted_ ? -kInfinity : wanted_ ? best.back().logit : kInfinity;
+  for (Index i = 0; top > bar && i < width; i += kLanes) {
+    for (unsigned above = lanes_above(load(logits + i), bar); above; above &= above - 1) {
+      const Index at = i + __builtin_ctz(above);
+      const Candidate candidate{logits[at], int(columns.begin + at)};
+      if (candidate.logit <= bar || !allows(prediction, candidate.column)) continue;
+      if (best.size() < wanted_) best.push_back(candidate);
+      auto place = best.end() - 1;
+      for (; place != best.begin() && candidate.logit > place[-1].logit; --place) *place = place[-1];
+      *place = candidate;
+      if (best.size() == wanted_) bar = best.back().logit;
+    }
+  }
+}
+
+void Generator::conclude(Index row) {
+  Prediction& prediction = rows_[row];
+  std::vector<Candidate>& best = prediction.best;
+  best.swap(best_[0][row]);
+  if (best_.size() > 1) {
+    for (std::size_t thread = 1; thread < best_.size(); ++thread)
+      best.insert(best.end(), best_[thread][row].begin(), best_[thread][row].end());
+    std::sort(best.begin(), best.end());
+    best.resize(std::min(best.size(), wanted_));
+  }
+  prediction.logits = logits_ ? logits_[row] : nullptr;
+  prediction.top = prediction.log_sum = NAN;
+  if (!method_.scored) return;
+  Floats tops = splat(-kInfinity), total = {};
+  each_vector(tops_.columns, [&](Index i, auto lanes) { tops = at_least(tops, lanes.load(tops_[row] + i, -kInfinity)); });
+  prediction.top = largest(tops);
+  each_vector(tops_.columns, [&](Index i, auto lanes) {
+    total = fused(lanes.load(sums_[row] + i), exp(lanes.load(tops_[row] + i, -kInfinity) - prediction.top), total);
+  });
+  prediction.log_sum = std::log(sum(total));
+}
+
+}  // namespace dragoman::engine

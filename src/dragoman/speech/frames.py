@@ -1,0 +1,30 @@
+"""A recording as a model hears it. Text models meet this type too, so it imports NumPy only when it is used."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+BANDS = 40
+FRAMES_A_SECOND = 100
+FRAMES_A_TOKEN = 4
+TOKENS_A_SECOND = FRAMES_A_SECOND / FRAMES_A_TOKEN
+
+
+@dataclass(frozen=True)
+class Frames:
+    """It holds bytes so that, like a tuple of ids, it can be compared and hashed."""
+
+    data: bytes
+
+    @property
+    def values(self) -> "NDArray[np.float16]":
+        """[tokens, FRAMES_A_TOKEN * BANDS]"""
+        import numpy as np
+
+        return np.frombuffer(self.data, np.float16).reshape(-1, FRAMES_A_TOKEN * BANDS)
+
+    def __len__(self) -> int:
+        return len(self.values)

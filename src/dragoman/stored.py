@@ -1,0 +1,92 @@
+"""A model's weights file, checked: as arrays for PyTorch, or as places in the file for the native engine."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import safetensors
+
+from dragoman.folder import CONFIG, WEIGHTS, PathLike, Weights, damaged, read_config, read_part
+from dragoman.settings import ModelSettings
+
+_TYPES = {"F32": "float32", "BOOL": "bool"}
+
+
+class Kind(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {list(self.shape)}"
+
+
+class StoredArrays:
+    """The file's header: eight bytes of length, then JSON. safetensors checks it, but does not tell the offsets."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.fileno = file, file.fileno
+        length = int.from_bytes(file.read(8), "little")
+        header = {name: entry for name, entry in json.loads(file.read(length)).items() if name != "__metadata__"}
+        self.kinds = {name: Kind(_TYPES.get(e["dtype"], e["dtype"]), tuple(e["shape"])) for name, e in header.items()}
+        self.offsets = {name: 8 + length + entry["data_offsets"][0] for name, entry in header.items()}
+
+    def read(self, name: str) -> bytes:
+        """An array of truth values."""
+        self._file.seek(self.offsets[name])
+        return self._file.read(prod(self.kinds[name].shape))
+
+
+@contextmanager
+def open_arrays(folder: PathLike, model: ModelSettings) -> Iterator[StoredArrays]:
+    """Arrays of the right types, and enough of them that building the model costs no more than reading them.
+
+    Within the block, a FloatingPointError names an array that is not finite.
+    """
+    path = Path(folder, WEIGHTS)
+    read_part(Path(folder), WEIGHTS, 0)  # for its messages
+    try:
+        with path.open("rb") as file:
+            with safetensors.safe_open(path, "numpy"):
+                stored = StoredArrays(file)
+            _check_sizes(folder, model, stored.kinds)
+            yield stored
+    except (safetensors.SafetensorError, json.JSONDecodeError, OSError, EOFError):
+        raise damaged(folder, f"{WEIGHTS} is cut short or is not a safetensors file") from None
+    except FloatingPointError as error:
+        raise damaged(folder, f"{str(error)!r} in {WEIGHTS} holds NaN or infinity") from None
+
+
+def _check_sizes(folder: PathLike, model: ModelSettings, kinds: Mapping[str, Kind]) -> None:
+    for name, kind in sorted(kinds.items()):
+        if kind.dtype not in _TYPES.values():
+            raise damaged(folder, f"{name!r} in {WEIGHTS} holds {kind.dtype} numbers, not float32")
+    layers = model.encoder_layers + model.decoder_layers
+    d_ff = model.d_ff if model.architecture == "transformer" else 0
+    fewest = model.d_model * (model.vocab_size + layers * (4 * model.attention_width + 2 * d_ff))
+    if sum(prod(kind.shape) for kind in kinds.values()) < fewest:
+        raise damaged(folder, f"{CONFIG} describes a larger model than {WEIGHTS} holds")
+
+
+def read_weights(folder: PathLike) -> Weights:
+    """The arrays, all finite."""
+    import numpy as np
+
+    with open_arrays(folder, read_config(folder).model), safetensors.safe_open(Path(folder, WEIGHTS), "numpy") as file:
+        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        for name, array in sorted(weights.items()):
+            if not np.isfinite(array).all():
+                raise FloatingPointError(name)
+    return weights
+
+
+def check_arrays(folder: PathLike, wanted: Mapping[str, Kind], found: Mapping[str, Kind]) -> None:
+    for name in [*wanted, *found]:
+        if wanted.get(name) != found.get(name):
+            raise damaged(
+                folder,
+                f"{name!r} in {WEIGHTS} is {found.get(name, 'missing')}, "
+                f"where {CONFIG} calls for {wanted.get(name, 'no such array')}",
+            )
