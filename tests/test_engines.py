@@ -205,7 +205,10 @@ def test_a_file_that_is_cut_while_it_is_read_is_named(build, tmp_path, monkeypat
 def test_relative_buckets_are_the_models_own(count, beyond, both_ways):
     for buckets, distance in ((count, count // 2 + beyond), (32, 128)):
         described = ModelSettings(positions="relative", relative_buckets=buckets, relative_distance=distance)
-        assert relative_buckets(described, both_ways) == RelativePositions(1, buckets, distance, both_ways).buckets.tolist()
+        assert (
+            relative_buckets(described, both_ways)
+            == RelativePositions(1, buckets, distance, both_ways).buckets.tolist()
+        )
 
 
 @pytest.fixture(params=["torch", *(["int8", "float32"] if BUILDS else [])])

@@ -225,7 +225,7 @@ def test_the_tokens_of_a_byte_level_vocabulary_are_readable():
     specials = ["<unk>", "<pad>", "</s>", "<s>"]
     bpe.train_from_iterator(["a café", "“ ‘ …"], 300, 1, show_progress=False, special_tokens=specials)
     record = {"size": bpe.get_vocab_size(), "specials": [0, 1, 2], "start_is_new": False, "opening": [3]}
-    vocabulary = PipelineVocabulary(record | {"pipeline": json.loads(bpe.to_str())})
+    vocabulary = PipelineVocabulary(record | {"pipeline": bpe.to_str()})
     opening, *tokens = label(vocabulary.encode(["a café ”\n\xad"])[0], vocabulary)
     assert (opening["text"], opening["code"]) == ("<s>", True)
     assert [(token["text"], token["part"]) for token in tokens] == [

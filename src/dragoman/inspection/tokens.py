@@ -63,7 +63,7 @@ def _spelling(token: int, piece: str, tokenizer: Vocabulary) -> Token | bytes:
 
 
 def _is_byte_level(tokenizer: Vocabulary) -> bool:
-    decoder = isinstance(tokenizer, PipelineVocabulary) and tokenizer.record["pipeline"].get("decoder")
+    decoder = isinstance(tokenizer, PipelineVocabulary) and tokenizer.description.get("decoder")
     return bool(decoder and decoder["type"] == "ByteLevel")
 
 

@@ -34,7 +34,7 @@ def refuse(config: ModelConfig, vocabulary: Vocabulary) -> None:
             to_ctranslate2.split_prefix(config, vocabulary)[1]
         ),
         "this tokenizer: it reads SentencePiece models, and this one is of another kind": (
-            isinstance(vocabulary, PipelineVocabulary) and vocabulary.record["pipeline"]["model"]["type"] != "Unigram"
+            isinstance(vocabulary, PipelineVocabulary) and vocabulary.description["model"]["type"] != "Unigram"
         ),
         "search.opening of several tokens: it can force only one": len(config.search.opening) > 1,
     }

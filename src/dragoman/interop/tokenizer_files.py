@@ -38,7 +38,7 @@ def own_pipeline(model: Outgoing) -> Any:
 def imported_pipeline(vocabulary: PipelineVocabulary, tidy: bool) -> Any:
     """With `tidy`, its own decoder takes out the spaces that transformers would."""
     library = import_extra("tokenizers", "interop")
-    record = vocabulary.record["pipeline"] | {"truncation": None, "padding": None}
+    record = vocabulary.description | {"truncation": None, "padding": None}
     if tidy and record["decoder"]:
         steps = [{"type": "Replace", "pattern": {"String": old}, "content": new} for old, new in _TIDY.items()]
         record["decoder"] = {"type": "Sequence", "decoders": [record["decoder"], {"type": "Fuse"}, *steps]}
@@ -65,7 +65,7 @@ def sentencepiece_model(model: Outgoing) -> bytes:
 
 
 def _unigram(messages: Any, model: Outgoing, record: dict[str, Any]) -> Any:
-    proto, pipeline, kinds = messages.ModelProto(), record["pipeline"], messages.ModelProto.SentencePiece
+    proto, pipeline, kinds = messages.ModelProto(), json.loads(record["pipeline"]), messages.ModelProto.SentencePiece
     scores = dict(pipeline["model"]["vocab"])
     added = {
         token["id"]: kinds.CONTROL if token["special"] else kinds.USER_DEFINED for token in pipeline["added_tokens"]

@@ -53,7 +53,7 @@ def _pipeline(pretrained: Pretrained, start: int, size: int, prefix: str) -> tup
         "start_is_new": new,
         "opening": opening,
         "tidy": bool(tokenizer.clean_up_tokenization_spaces) and pipeline["model"]["type"] != "BPE",
-        "pipeline": pipeline,
+        "pipeline": json.dumps(pipeline, ensure_ascii=False),
     }
     vocabulary = PipelineVocabulary(record, prefix)
     order = np.array(vocabulary.order)

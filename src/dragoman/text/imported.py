@@ -1,11 +1,11 @@
 """The tokenizers of pretrained models, under Dragoman's numbering: UNK, BOS and EOS first, then the rest in order."""
 
 import base64
-import copy
 import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -26,18 +26,32 @@ class ImportedVocabulary(Vocabulary):
     Every kind has `size`, and `specials`: the ids of UNK, BOS and EOS. `prefix` goes before each source.
     """
 
-    def __init__(self, record: dict[str, Any], names: dict[int, str], prefix: str) -> None:
+    def __init__(self, record: dict[str, Any], prefix: str) -> None:
         self.record, self.prefix = record, prefix
-        self.proto = json.dumps(record, ensure_ascii=False, separators=(",", ":")).encode()
         specials = record["specials"]
         self.order: list[int] = [*specials, *(i for i in range(record["size"]) if i not in specials)]
         if len(specials) != EOS + 1 or len(self.order) != record["size"]:
             raise ValueError("the special tokens must be three rows of the table")
         self._ours = {theirs: ours for ours, theirs in enumerate(self.order)}
-        self._names = [names.get(theirs, f"<row{theirs}>") for theirs in self.order]
-        # The decoder's start and the end are no text, so text that looks like them is spelt out.
-        self._ids = {name: ours for ours, name in enumerate(self._names) if ours > EOS}
-        self.longest_piece = max(map(len, self._names))
+
+    # What follows is made on first use, since a command that translates one line may need none of it.
+    @cached_property
+    def proto(self) -> bytes:  # type: ignore[override]
+        return json.dumps(self.record, ensure_ascii=False, separators=(",", ":")).encode()
+
+    @cached_property
+    def longest_piece(self) -> int:  # type: ignore[override]
+        return max(map(len, self._names))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        names = self._their_names()
+        return [names.get(theirs, f"<row{theirs}>") for theirs in self.order]
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        """The decoder's start and the end are no text, so text that looks like them is spelt out."""
+        return {name: ours for ours, name in enumerate(self._names) if ours > EOS}
 
     def __len__(self) -> int:
         return len(self.order)
@@ -54,11 +68,14 @@ class ImportedVocabulary(Vocabulary):
         return [self._names[token] for token in ids]
 
     @abstractmethod
+    def _their_names(self) -> dict[int, str]: ...
+
+    @abstractmethod
     def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]: ...
 
 
 class PipelineVocabulary(ImportedVocabulary):
-    """T5's or BART's: a `pipeline` of the tokenizers library, and the `opening` tokens that it puts before a text.
+    """T5's or BART's: the JSON text of a tokenizers `pipeline`, and the `opening` tokens that it puts before a text.
 
     With `tidy`, the space before a full stop and the like is taken out of the output, as the original does.
     """
@@ -66,16 +83,22 @@ class PipelineVocabulary(ImportedVocabulary):
     def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
         tokenizers = import_extra("tokenizers", "interop")
         try:
-            self._pipeline = tokenizers.Tokenizer.from_str(json.dumps(record["pipeline"]))
+            self._pipeline = tokenizers.Tokenizer.from_str(record["pipeline"])
         except Exception as error:  # the library raises nothing narrower
             raise ValueError(error) from None
         self._pipeline.no_truncation()
         self._pipeline.no_padding()
-        names = {theirs: name for name, theirs in self._pipeline.get_vocab().items()}
-        if record["start_is_new"]:
-            names[record["specials"][1]] = "<start>"
-        super().__init__(record, names, prefix)
+        super().__init__(record, prefix)
         self.opening = [self._ours[theirs] for theirs in record["opening"]]
+        self._start = {record["specials"][1]: "<start>"} if record["start_is_new"] else {}
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """A fresh copy of the pipeline's settings and pieces."""
+        return json.loads(self.record["pipeline"])
+
+    def _their_names(self) -> dict[int, str]:
+        return {theirs: name for name, theirs in self._pipeline.get_vocab().items()} | self._start
 
     def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]:
         # One text at a time, since a batch would start the library's own threads.
@@ -93,21 +116,23 @@ class PipelineVocabulary(ImportedVocabulary):
         return [_SPACE_BEFORE.sub(r"\1\2", text) for text in texts] if self.record["tidy"] else texts
 
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Vocabulary, list[int]]:
-        record, added = copy.deepcopy(self.record), []
+        record, pipeline, added = dict(self.record), self.description, []
         record["tidy"] = False  # the new targets say where spaces go
-        model = record["pipeline"]["model"]
+        model = pipeline["model"]
         if model["type"] == "Unigram":  # a byte-level BPE spells everything already
-            for step in charsmap_steps(record["pipeline"]):
+            for step in charsmap_steps(pipeline):
                 rules = sparing(base64.b64decode(step["precompiled_charsmap"]), _characters(targets))
                 step["precompiled_charsmap"] = base64.b64encode(rules).decode()
+            record["pipeline"] = json.dumps(pipeline, ensure_ascii=False)
             letters = set(PipelineVocabulary(record)._letters([self.prefix, *sources, *targets])) - self._ids.keys()
-            taken = {token["id"] for token in record["pipeline"]["added_tokens"]} | set(record["specials"])
+            taken = {token["id"] for token in pipeline["added_tokens"]} | set(record["specials"])
             for letter in sorted(letters):
                 while (row := len(model["vocab"])) in taken:
                     model["vocab"].append([self._pipeline.id_to_token(row) or f"<row{row}>", _NEW_SCORE])
                 added.append(row)
                 model["vocab"].append([letter, _NEW_SCORE])
             record["size"] = max([record["size"], *(row + 1 for row in added)])
+            record["pipeline"] = json.dumps(pipeline, ensure_ascii=False)
         adapted = PipelineVocabulary(record, self.prefix)
         return adapted, [adapted._ours[row] for row in added]
 
@@ -125,7 +150,11 @@ class MarianVocabulary(ImportedVocabulary):
     def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
         self.protos = [base64.b64decode(record[side]) for side in ("source", "target")]
         self._sides = [SentencePieceProcessor(model_proto=proto, num_threads=1) for proto in self.protos]
-        super().__init__(record, dict(enumerate(record["pieces"])), prefix)
+        self._listed = dict(enumerate(record["pieces"]))
+        super().__init__(record, prefix)
+
+    def _their_names(self) -> dict[int, str]:
+        return self._listed
 
     @property
     def tags(self) -> list[str]:
