@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import json
 import os
 import signal
@@ -7,14 +8,19 @@ import sys
 import tomllib
 from pathlib import Path
 from subprocess import PIPE
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 import dragoman
-from dragoman.cli import main
+from dragoman.cli import main, shortcut, translating
+from dragoman.cli.app import app
 from dragoman.cli.output import json_line
 from dragoman.folder import WRITABLE, save_model
+from dragoman.search.options import SearchOptions
 from dragoman.stored import read_weights
 
 from .fakes import SENTENCES, random_model, translator
@@ -249,3 +255,26 @@ def test_a_natural_mistake_gets_the_advice_that_mends_it(run, command, advice):
     status, _, errors = run(command)
     assert status
     assert advice in errors
+
+
+WORDS = ["model", "in.txt", "-", "--", "", "0", "3", "²", "-1", "torch", "-o", "-h", "--output", "--json", "--beam"]
+WORDS += ["--beam=2", "--n-best", "--threads", "--engine", "--precision", "--encoding", "--sample", "--be"]
+PHRASES = [["--beam", "3"], ["-o", "out"], ["--n-best", "02"], ["--threads", "1"], ["--engine", "torch"], ["model"]]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(PHRASES) | st.sampled_from(WORDS).map(lambda word: [word]), max_size=4))
+@example([["model"], ["in.txt"], ["--json"], ["--precision", "int8"], ["--encoding", "cp1252"], *PHRASES])
+def test_the_shortcut_reads_a_command_as_typer_does(phrases):
+    words = ["translate", *(word for phrase in phrases for word in phrase)]
+    if not (quick := shortcut.parse(words)):
+        assert phrases[:1] != [["model"]] or not all(phrase in PHRASES for phrase in phrases)
+        return
+    bind = inspect.signature(translating.run).bind
+    with mock.patch.object(translating, "run") as run:
+        app(words, standalone_mode=False)
+    calls = bind(**quick), bind(*run.call_args.args, **run.call_args.kwargs)
+    for call in calls:
+        call.apply_defaults()
+        call.arguments["search"] = SearchOptions(**call.arguments["search"])
+    assert calls[0].arguments == calls[1].arguments

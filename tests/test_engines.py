@@ -265,12 +265,12 @@ def test_auto_picks_the_native_engine_where_it_serves_and_a_choice_is_never_repl
 
 
 @needs_native
-def test_the_command_translates_without_pytorch_or_numpy(tmp_path):
+def test_the_command_translates_without_the_slow_imports(tmp_path):
     random_model(tmp_path / "model")
     command = [sys.executable, "-X", "importtime", "-m", "dragoman", "translate", tmp_path / "model"]
     done = subprocess.run(command, input="go on\n", capture_output=True, encoding="utf-8", check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert imported & {"sentencepiece", "torch", "numpy"} == {"sentencepiece"}
+    assert imported & {"sentencepiece", "torch", "numpy", "typer"} == {"sentencepiece"}
     assert done.stdout == dragoman.load(tmp_path / "model").translate("go on") + "\n"
 
 

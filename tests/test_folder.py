@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import json
 import math
@@ -129,13 +130,29 @@ DAMAGE = {
 }
 
 
+@pytest.mark.parametrize("engine", ["auto", "torch"])
 @pytest.mark.parametrize(("damage", "message"), DAMAGE.values(), ids=DAMAGE)
-def test_a_damaged_folder_gets_one_clear_message(folder, damage, message):
+def test_a_damaged_folder_gets_one_clear_message(folder, damage, message, engine):
     damage(folder)
     with pytest.raises(DragomanError, match=message) as caught:
-        dragoman.load(folder, threads=1)
+        dragoman.load(folder, threads=1, engine=engine)
     assert str(folder) in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+def test_a_header_is_refused_if_safetensors_would_refuse_it(folder):
+    whole = (folder / WEIGHTS).read_bytes()
+    end = 8 + int.from_bytes(whole[:8], "little")
+
+    @settings(max_examples=300)
+    @given(st.integers(0, end), st.sampled_from(b'019-.,"[]{}eF\xff'))
+    def check(place, byte):
+        (folder / WEIGHTS).write_bytes(changed := whole[:place] + bytes([byte]) + whole[place + 1 :])
+        with contextlib.suppress(DragomanError):
+            dragoman.load(folder, threads=1).translate("go on")
+            assert safetensors.deserialize(changed)
+
+    check()
 
 
 def test_a_value_of_the_wrong_kind_anywhere_in_the_config_is_refused_by_name(folder):

@@ -192,20 +192,14 @@ void Table::look_up(Index row, float scale, float* out) const {
 }
 
 double peak_products() {
-  constexpr Index kSums = kTileRows * kTileVectors, kTurns = 1 << 20;
-  Integers sums[kSums] = {};
+  constexpr Index kTurns = 1 << 22;
   const Words bytes = Words{} + 0x01020304;
-  for (Index i = 0; i < kSums; ++i) sums[i] += int(i);  // or the compiler would compute one for all
+  Integers a{1}, b{2}, c{3}, d{4}, e{5}, f{6}, g{7}, h{8};  // enough to hide the instruction's latency
   const auto start = std::chrono::steady_clock::now();
-  for (Index turn = 0; turn < kTurns; ++turn) {
-#pragma GCC unroll 24
-    for (Integers& sum : sums) multiply_bytes(sum, bytes, bytes);
-  }
-  [[maybe_unused]] volatile int kept;
-#pragma GCC unroll 24
-  for (const Integers& sum : sums) kept = sum[0];
+  for (Index turn = 0; turn < kTurns; ++turn) [&](auto&... sums) { (multiply_bytes(sums, bytes, bytes), ...); }(a, b, c, d, e, f, g, h);
+  [[maybe_unused]] const volatile int kept = (a ^ b ^ c ^ d ^ e ^ f ^ g ^ h)[0];
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  return kTurns * kSums * kPadding / seconds.count();
+  return kTurns * 8 * kPadding / seconds.count();
 }
 
 }  // namespace dragoman::engine

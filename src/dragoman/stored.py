@@ -1,6 +1,7 @@
 """A model's weights file, checked: as arrays for PyTorch, or as places in the file for the native engine."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
@@ -13,6 +14,8 @@ from dragoman.folder import CONFIG, WEIGHTS, PathLike, Weights, damaged, read_co
 from dragoman.settings import ModelSettings
 
 _TYPES = {"F32": "float32", "BOOL": "bool"}
+_BYTES = {"float32": 4, "bool": 1}
+_LARGEST_HEADER = 100_000_000  # as in the library
 
 
 class Kind(NamedTuple):
@@ -24,14 +27,29 @@ class Kind(NamedTuple):
 
 
 class StoredArrays:
-    """The file's header: eight bytes of length, then JSON. safetensors checks it, but does not tell the offsets."""
+    """The header of a safetensors file: eight bytes of length, then JSON that lists the arrays, which lie end to end.
+
+    The library does not tell where an array lies, and imports NumPy or PyTorch to open a file.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.fileno = file, file.fileno
         length = int.from_bytes(file.read(8), "little")
-        header = {name: entry for name, entry in json.loads(file.read(length)).items() if name != "__metadata__"}
-        self.kinds = {name: Kind(_TYPES.get(e["dtype"], e["dtype"]), tuple(e["shape"])) for name, e in header.items()}
-        self.offsets = {name: 8 + length + entry["data_offsets"][0] for name, entry in header.items()}
+        try:
+            header = json.loads(file.read(min(length, _LARGEST_HEADER)))
+            arrays = [(name, entry) for name, entry in header.items() if name != "__metadata__"]
+            self.kinds = {name: Kind(_TYPES.get(e["dtype"], e["dtype"]), tuple(e["shape"])) for name, e in arrays}
+            self.offsets, end = {}, 0
+            for name, entry in sorted(arrays, key=lambda array: array[1]["data_offsets"]):
+                (first, last), (dtype, shape) = entry["data_offsets"], self.kinds[name]
+                whole = all(type(number) is int and number >= 0 for number in (first, last, *shape))
+                if not whole or first != end or (dtype in _BYTES and last - first != _BYTES[dtype] * prod(shape)):
+                    raise EOFError
+                self.offsets[name], end = 8 + length + first, last
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise EOFError from None
+        if 8 + length + end != os.fstat(file.fileno()).st_size:
+            raise EOFError
 
     def read(self, name: str) -> bytes:
         """An array of truth values."""
@@ -49,11 +67,10 @@ def open_arrays(folder: PathLike, model: ModelSettings) -> Iterator[StoredArrays
     read_part(Path(folder), WEIGHTS, 0)  # for its messages
     try:
         with path.open("rb") as file:
-            with safetensors.safe_open(path, "numpy"):
-                stored = StoredArrays(file)
+            stored = StoredArrays(file)
             _check_sizes(folder, model, stored.kinds)
             yield stored
-    except (safetensors.SafetensorError, json.JSONDecodeError, OSError, EOFError):
+    except (safetensors.SafetensorError, OSError, EOFError):
         raise damaged(folder, f"{WEIGHTS} is cut short or is not a safetensors file") from None
     except FloatingPointError as error:
         raise damaged(folder, f"{str(error)!r} in {WEIGHTS} holds NaN or infinity") from None
@@ -61,7 +78,7 @@ def open_arrays(folder: PathLike, model: ModelSettings) -> Iterator[StoredArrays
 
 def _check_sizes(folder: PathLike, model: ModelSettings, kinds: Mapping[str, Kind]) -> None:
     for name, kind in sorted(kinds.items()):
-        if kind.dtype not in _TYPES.values():
+        if kind.dtype not in _BYTES:
             raise damaged(folder, f"{name!r} in {WEIGHTS} holds {kind.dtype} numbers, not float32")
     layers = model.encoder_layers + model.decoder_layers
     d_ff = model.d_ff if model.architecture == "transformer" else 0

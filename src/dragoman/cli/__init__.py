@@ -4,59 +4,24 @@ import gc
 import io
 import signal
 import sys
-from typing import Annotated
 
-import typer
-
-from dragoman import DragomanError, __version__
-from dragoman.cli.demo import demo
-from dragoman.cli.evaluate import evaluate
-from dragoman.cli.export import export
-from dragoman.cli.import_ import import_
-from dragoman.cli.inspect import inspect
-from dragoman.cli.lab import lab
-from dragoman.cli.score import score
-from dragoman.cli.train import train
-from dragoman.cli.translate import translate
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for command in (demo, train, translate, evaluate, score, inspect, lab, import_, export):
-    app.command(command.__name__.rstrip("_"))(command)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from dragoman import native
-
-        print(f"dragoman {__version__}, {native.describe()}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and the kernels."),
-    ] = False,
-) -> None:
-    """Train a Transformer translator on a CPU, and translate with it."""
+from dragoman import DragomanError
 
 
 def main() -> None:
-    """Run a command. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    """Run a command. It ends quietly on Ctrl-C and on a closed pipe."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(100_000)  # importing PyTorch makes many lasting objects, which the default keeps rescanning
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
     try:
-        app(prog_name="dragoman")
+        from dragoman.cli.shortcut import take_shortcut
+
+        if not take_shortcut(sys.argv[1:]):
+            from dragoman.cli.app import app
+
+            app(prog_name="dragoman")
     except DragomanError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -110,11 +110,6 @@ def gather(
     return corpus
 
 
-def one_line(text: str) -> str:
-    """A model reads and writes lines, so a line break inside a cell or a string becomes a space."""
-    return text.replace("\r\n", " ").replace("\n", " ") if "\n" in text else text
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -9,9 +9,9 @@ from itertools import chain, islice
 
 from dragoman.errors import DragomanError
 from dragoman.formats.columns import choose
-from dragoman.formats.corpus import Corpus, Entry, Request, gather, one_line
+from dragoman.formats.corpus import Corpus, Entry, Request, gather
 from dragoman.formats.table import SAMPLE
-from dragoman.text.lines import SURROGATE
+from dragoman.text.lines import SURROGATE, one_line
 
 MAX_FIELDS = 1000
 

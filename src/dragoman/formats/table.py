@@ -6,7 +6,8 @@ from itertools import chain, islice
 
 from dragoman.errors import DragomanError
 from dragoman.formats.columns import choose, is_header
-from dragoman.formats.corpus import Corpus, Entry, Request, counted, gather, listed, one_line
+from dragoman.formats.corpus import Corpus, Entry, Request, counted, gather, listed
+from dragoman.text.lines import one_line
 
 Row = tuple[int, list[str]]
 """The number of the line on which a row begins, and its cells."""

@@ -51,6 +51,11 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
         raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
+def one_line(text: str) -> str:
+    """A model reads and writes lines, so a line break inside a cell or a string becomes a space."""
+    return text.replace("\r\n", " ").replace("\n", " ") if "\n" in text else text
+
+
 def harmless(text: str, longest: int = 200) -> str:
     """Text from a corpus or a model, short and without the characters that steer a terminal."""
     return _CONTROLS.sub(" ", text if len(text) <= longest else text[: longest - 1] + "…")

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
-from dragoman.formats.corpus import one_line
 from dragoman.search.request import Input
 from dragoman.settings import MAX_TOKENS
 from dragoman.speech.recordings import Recording
+from dragoman.text.lines import one_line
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import EOS, Vocabulary
 from dragoman.translator.results import Hypothesis

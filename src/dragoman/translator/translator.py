@@ -17,7 +17,7 @@ from dragoman.text.vocabulary import Vocabulary
 from dragoman.translator.pieces import Cut, cut_all, encode, join, read_source
 from dragoman.translator.results import Hypothesis, PairScore, Translation
 from dragoman.translator.seeds import Seeds
-from dragoman.translator.windows import LINES, windows, with_pauses
+from dragoman.translator.windows import LINES, live_windows, windows
 
 Texts = PathLike | Iterable[PathLike]
 
@@ -64,10 +64,10 @@ class Translator:
     ) -> Iterator[Translation]:
         """Like `hypotheses`, but lazy: in order and in bounded memory, however many texts there are.
 
-        With `live`, a thread reads `texts`, and whatever has arrived is answered as soon as they pause.
+        With `live`, a thread reads `texts`, and whatever has arrived is answered without waiting for more.
         """
-        lines = with_pauses(self._sources(texts)) if live else self._sources(texts)
-        return self._stream(windows(lines), SearchOptions(n_best=n_best, **search), scored=True)
+        batches = (live_windows if live else windows)(self._sources(texts))
+        return self._stream(batches, SearchOptions(n_best=n_best, **search), scored=True)
 
     def score(self, sources: Texts, targets: Iterable[str]) -> list[PairScore]:
         """How likely the model finds each target, given its source."""

@@ -1,25 +1,21 @@
 """Cutting a stream of lines into windows: large enough to batch well, small enough to bound memory."""
 
-import queue
 import threading
 from collections.abc import Iterable, Iterator
 
 LINES = 2000
 CHARACTERS = 500_000
 
-_PAUSE = 0.02  # seconds of silence after which a live source is taken to be waiting for its answer
 
-
-def windows(lines: Iterable[str | None]) -> Iterator[list[str]]:
-    """A None closes the window early. If reading fails, the lines before the fault still come out."""
+def windows(lines: Iterable[str]) -> Iterator[list[str]]:
+    """If reading fails, the lines before the fault still come out."""
     window: list[str] = []
     characters = 0
     try:
         for line in lines:
-            if line is not None:
-                window.append(line)
-                characters += len(line)
-            if window and (line is None or len(window) >= LINES or characters >= CHARACTERS):
+            window.append(line)
+            characters += len(line)
+            if _is_full(window, characters):
                 yield window
                 window, characters = [], 0
     except Exception:
@@ -29,35 +25,48 @@ def windows(lines: Iterable[str | None]) -> Iterator[list[str]]:
         yield window
 
 
-def with_pauses(lines: Iterable[str]) -> Iterator[str | None]:
-    """The lines, and a None wherever the next is slow to come. A thread reads a few lines ahead."""
-    arrived: queue.Queue[str | BaseException] = queue.Queue(maxsize=16)
-    abandoned = threading.Event()
+def live_windows(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Whatever has arrived, without waiting for more. A thread reads up to one window ahead."""
+    changed, waiting = threading.Condition(), list[str]()
+    ending: BaseException | None = None
+    characters = 0
 
     def read() -> None:
+        nonlocal ending, characters
         try:
             for line in lines:
-                arrived.put(line)
-                if abandoned.is_set():
-                    return
-            arrived.put(StopIteration())
+                with changed:
+                    waiting.append(line)
+                    characters += len(line)
+                    changed.notify()
+                    while _is_full(waiting, characters) and not ending:
+                        changed.wait()
+                    if ending:
+                        return
+            raise StopIteration
         except BaseException as error:
-            arrived.put(error)
+            with changed:
+                ending = error
+                changed.notify()
 
     threading.Thread(target=read, daemon=True).start()
     try:
         while True:
-            try:
-                item = arrived.get(timeout=_PAUSE)
-            except queue.Empty:
-                yield None
-                continue
-            if isinstance(item, StopIteration):
+            with changed:
+                changed.wait_for(lambda: waiting or ending)
+                window, waiting[:], characters = waiting.copy(), [], 0
+                changed.notify()
+            if window:
+                yield window
+            elif ending and not isinstance(ending, StopIteration):
+                raise ending
+            else:
                 return
-            if isinstance(item, BaseException):
-                raise item
-            yield item
     finally:
-        abandoned.set()
-        while not arrived.empty():  # makes room, so that the reader wakes and sees that it may stop
-            arrived.get()
+        with changed:
+            ending = StopIteration()
+            changed.notify()
+
+
+def _is_full(window: list[str], characters: int) -> bool:
+    return len(window) >= LINES or characters >= CHARACTERS

@@ -1,0 +1,50 @@
+"""The usual forms of `dragoman translate`, without Typer, which takes longer to start than a model takes to load.
+
+Any other form, and every mistake, is left to Typer.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+_NUMBERS = ("--beam", "--n-best", "--threads")
+_TEXTS = {"-o": Path, "--output": Path, "--engine": str, "--precision": str, "--encoding": str}
+
+
+def parse(words: Sequence[str]) -> dict[str, Any] | None:
+    if not words or words[0] != "translate":
+        return None
+    paths: list[Path] = []
+    found: dict[str, Any] = {}
+    for word in (rest := iter(words[1:])):
+        name = "output" if word == "-o" else word[2:].replace("-", "_")
+        value = next(rest, "") if word in _NUMBERS or word in _TEXTS else ""
+        if word in _NUMBERS and value.isascii() and value.isdecimal() and len(value) < 9 and int(value):
+            found[name] = int(value)
+        elif word in _TEXTS and value and not value.startswith("-"):
+            found[name] = _TEXTS[word](value)
+        elif word == "--json":
+            found[name] = True
+        elif word and not word.startswith("-"):
+            paths.append(Path(word))
+        else:
+            return None
+    return found | {"model": paths[0], "inputs": paths[1:] or None} if paths else None
+
+
+def take_shortcut(words: Sequence[str]) -> bool:
+    """Whether the command was run here."""
+    if not (arguments := parse(words)):
+        return False
+    try:
+        from dragoman.cli.translating import run
+
+        run(**arguments)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush into it again
+        sys.exit(1)
+    return True

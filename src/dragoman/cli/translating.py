@@ -1,0 +1,102 @@
+"""What `dragoman translate` does, once its words are parsed."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dragoman
+from dragoman.cli.output import json_line, with_progress, write_lines
+from dragoman.errors import DragomanError
+from dragoman.folder import FILES, read_config
+from dragoman.search.options import SearchOptions
+from dragoman.speech.recordings import Recording, names_recording
+from dragoman.text.lines import read_lines
+
+if TYPE_CHECKING:
+    from dragoman.translator import Translation
+
+_STDIN, _STDOUT = 0, 1
+
+
+def run(
+    model: Path,
+    inputs: list[Path] | None = None,
+    output: Path | None = None,
+    json: bool = False,
+    encoding: str | None = None,
+    threads: int | None = None,
+    device: str = "cpu",
+    engine: str = "auto",
+    precision: str | None = None,
+    **search: Any,
+) -> None:
+    options = SearchOptions(**search)
+    hears = bool(read_config(model).model.sample_rate)
+    clips = [Recording(str(path)) for path in inputs or [] if names_recording(str(path))]
+    if clips and not hears:
+        raise DragomanError(f"{clips[0]} is a recording, but the model in {model} reads text. Name a speech model.")
+    if len(inputs or []) > max(1, len(clips)):
+        advice = "Name recordings alone, or one list." if hears else "To translate text, pipe it in: echo TEXT | ..."
+        raise DragomanError(f"translate takes one INPUT, not {len(inputs or [])}. {advice}")
+    source = inputs[0] if inputs and str(inputs[0]) != "-" else None
+    if source and not (_mode(source) or source.suffix):
+        raise DragomanError(
+            f"There is no file {source}. To translate text, pipe it in: echo TEXT | dragoman translate ..."
+        )
+    if source is None and sys.stdin is None:
+        raise DragomanError("Standard input is closed. Name a file to translate.")
+    if output is not None and (str(output) == "-" or _same(output, _STDOUT)):
+        output = None
+    for protected in inputs if inputs and clips else [source]:
+        _protect(output, protected, model)
+    live = stat.S_IFMT(_mode(source or _STDIN)) in (stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK)
+    # A file is read through first, so that a fault shows before the work. A pipe can be read only once.
+    total = len(clips) or sum(1 for _ in read_lines(source if source and not live else io.BytesIO(), encoding))
+
+    def lines() -> Iterator[str]:
+        translator = dragoman.load(model, threads=threads, device=device, engine=engine, precision=precision)
+        if source is None and os.isatty(_STDIN):
+            print(f"Type {'a path' if hears else 'a sentence'} and press Enter. Ctrl-C ends.", file=sys.stderr)
+        # Not sys.stdin: Python aborts if a thread is still waiting on that when the program ends.
+        texts: Iterable[str] = clips or read_lines(source or open(_STDIN, "rb", closefd=False), encoding)  # noqa: SIM115
+        if hears and not clips:
+            folder, name = source.parent if source and not live else Path(), source or "standard input"
+            texts = (Recording(text, folder, f"{name}, line {number}") for number, text in enumerate(texts, 1))
+        for result in translator.stream(texts, live=live, **vars(options)):
+            yield _as_json(result) if json or options.n_best > 1 else result.text
+
+    bar = total and sys.stderr.isatty() and (output or not sys.stdout.isatty())
+    write_lines(with_progress(lines(), total, "Translating") if bar else lines(), output)
+
+
+def _as_json(result: "Translation") -> str:
+    hypotheses = [{"text": h.text, "score": h.score, **vars(h)} for h in result.hypotheses]
+    return json_line({"source": result.source, "text": result.text, "split": result.split, "hypotheses": hypotheses})
+
+
+def _protect(output: Path | None, source: Path | None, model: Path) -> None:
+    written = output or _STDOUT
+    if not stat.S_ISREG(_mode(written)):
+        return
+    name = output or "Standard output"
+    if _same(written, source or _STDIN):
+        raise DragomanError(f"{name} is the input too, which would be lost. Write to another file.")
+    if any(_same(written, model / part) for part in FILES):
+        raise DragomanError(f"{name} is a part of the model, which would be lost. Write to another file.")
+
+
+def _mode(file: Path | int) -> int:
+    with suppress(OSError):
+        return os.stat(file).st_mode  # noqa: PTH116
+    return 0
+
+
+def _same(first: Path | int, second: Path | int) -> bool:
+    with suppress(OSError):
+        return os.path.samefile(first, second)  # noqa: PTH121
+    return False
