@@ -20,7 +20,7 @@ LOGIT_LINES = 20
 
 @torch.no_grad()
 def main(name: str, imported: str, texts: str, beam: str) -> None:
-    ours, lines = dragoman.load(imported), lines_of(Path(texts))
+    ours, lines = dragoman.load(imported, engine="torch"), lines_of(Path(texts))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32).eval()
     sources = [ours.config.prefix + line for line in lines]
@@ -32,7 +32,8 @@ def main(name: str, imported: str, texts: str, beam: str) -> None:
     for start in range(0, len(sources), 20):
         batch = tokenizer(sources[start : start + 20], padding=True, return_tensors="pt")
         wanted += tokenizer.batch_decode(model.generate(**batch, **search), skip_special_tokens=True)
-    same = sum(map(str.__eq__, ours.translate(lines, beam=int(beam)), wanted))
+    engines = ours, dragoman.load(imported, precision="float32")
+    same = min(sum(map(str.__eq__, engine.translate(lines, beam=int(beam)), wanted)) for engine in engines)
 
     order, writable, error = torch.tensor(ours.tokenizer.order), ours.engine.model.generator.allowed, 0.0
     for line, source, target in zip(lines[:LOGIT_LINES], sources, wanted, strict=False):

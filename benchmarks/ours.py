@@ -9,6 +9,8 @@ from typing import Any
 from benchmarks.process import THREADS, Finished, run
 
 DRAGOMAN = (sys.executable, "-m", "dragoman")
+EXACT = ("--precision", "float32", "--threads", THREADS)
+"""Scores of training are free of int8's rounding."""
 
 
 def train(model: Path, *arguments: object, stop_when: Callable[[float], bool] = lambda seconds: False) -> Finished:
@@ -24,7 +26,7 @@ def evaluate(model: Path, corpus: Path, *arguments: object) -> tuple[float, floa
 
 def scores(model: Path, corpus: Path, *arguments: object) -> dict[str, Any]:
     """All that `evaluate --json` reports, with beam 5."""
-    command = [*DRAGOMAN, "evaluate", model, corpus, *arguments, "--beam", 5, "--threads", THREADS, "--json"]
+    command = [*DRAGOMAN, "evaluate", model, corpus, *arguments, "--beam", 5, *EXACT, "--json"]
     return json.loads(run(command, model.with_suffix(f".{corpus.stem}.log")).stdout)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import eole, exports, ours, pretrained, tasks
+from benchmarks import eole, exports, inference, ours, pretrained, tasks
 from benchmarks.job import Job
 from benchmarks.pieces import lines_of
 from benchmarks.process import run
@@ -155,6 +155,7 @@ PARTS = {
     "chinese": (chinese, "tatoeba-cmn-eng"),
     "raw": (raw, "multi30k/raw"),
     "profile": (profile, "."),
+    "engine": (inference.against_ctranslate2, "."),
     "imports": (pretrained.imports, "newstest2014"),
     "trainer": (pretrained.against_trainer, "."),
     "export": (exports.exports, "."),

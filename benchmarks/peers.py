@@ -1,6 +1,6 @@
 """A translator from text to text in each engine, as its users would write it. Each imports only its own libraries.
 
-python -m benchmarks.peers ctranslate2 FOLDER PREFIX BEAM FILE translates a file, as a command.
+python -m benchmarks.peers FOLDER PREFIX BEAM FILE INTER INTRA BATCH is `dragoman translate` in CTranslate2.
 """
 
 import json
@@ -39,10 +39,14 @@ def ctranslate2(folder: Path, prefix: str, inter: int, intra: int, batch: int) -
             sources = [pieces.encode(prefix + texts[0], out_type=str)]
         else:
             sources = pieces.encode([prefix + text for text in texts], out_type=str)
-        # It has no cap that follows the source, and a loop would otherwise run for 1,023 tokens.
-        cap = {"max_decoding_length": min(2 * max(map(len, sources)) + 10, options["max_decoding_length"])}
-        results = translator.translate_batch(sources, max_batch_size=batch, **options | cap | {"beam_size": beam})
-        return [pieces.decode(result.hypotheses[0]) for result in results]
+        # It has no cap that follows the source, so each batch of like lengths gets one, or a loop would hold it up.
+        order, results = sorted(range(len(texts)), key=lambda i: -len(sources[i])), {}
+        for start in range(0, len(order), batch):
+            some = order[start : start + batch]
+            cap = min(3 * len(sources[some[0]]) // 2 + 10, options["max_decoding_length"])
+            search = options | {"beam_size": beam, "max_decoding_length": cap, "asynchronous": True}
+            results.update(zip(some, translator.translate_batch([sources[i] for i in some], **search), strict=True))
+        return [pieces.decode(results[i].result().hypotheses[0]) for i in range(len(texts))]
 
     return translate
 
@@ -68,6 +72,6 @@ def transformers(folder: Path, prefix: str, threads: int, batch: int) -> Transla
 
 
 if __name__ == "__main__":
-    _, _, model_folder, model_prefix, width, file, *sizes = sys.argv
+    _, model_folder, model_prefix, width, file, *sizes = sys.argv
     lines = Path(file).read_text(encoding="utf-8").splitlines()
     print(*ctranslate2(Path(model_folder), model_prefix, *map(int, sizes))(lines, int(width)), sep="\n")

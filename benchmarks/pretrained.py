@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import eole, ours, task_data
 from benchmarks.job import Job
 from benchmarks.pieces import lines_of
-from benchmarks.process import THREADS, run
+from benchmarks.process import run
 from benchmarks.report import Figure
 
 T5, GERMAN, SUMMARY = "google-t5/t5-small", "translate English to German: ", "summarize: "
@@ -74,13 +74,20 @@ def _fine_tune(job: Job, name: str, prefix: str, train: list[str], dev: list[str
     settings = json.loads((scored / "config.json").read_text(encoding="utf-8"))
     same_search = {key: config[key] for key in ("search", "length_ratio")}
     (scored / "config.json").write_text(json.dumps(settings | same_search), encoding="utf-8")
+    yield Figure(f"{name}: dev loss for each token", *(_loss(model, dev_pairs) for model in (tuned, scored)))
     scores = [_greedy_scores(model, dev_pairs) for model in (tuned, scored)]
     for measure in ("BLEU", "chrF") if prefix == GERMAN else ("ROUGE-1", "ROUGE-L"):
         yield Figure(f"{name}: dev {measure}", scores[0][measure], scores[1][measure])
 
 
+def _loss(model: Path, corpus: Path) -> float:
+    command = [*ours.DRAGOMAN, "score", model, corpus, *ours.EXACT, "--json"]
+    pairs = list(map(json.loads, run(command, model.with_suffix(".loss.log")).stdout.splitlines()))
+    return -sum(pair["log_probability"] for pair in pairs) / sum(pair["tokens"] for pair in pairs)
+
+
 def _greedy_scores(model: Path, corpus: Path) -> dict[str, float]:
-    command = [*ours.DRAGOMAN, "evaluate", model, corpus, "--beam", 1, "--threads", THREADS, "--json"]
+    command = [*ours.DRAGOMAN, "evaluate", model, corpus, "--beam", 1, *ours.EXACT, "--json"]
     found = json.loads(run(command, model.with_suffix(".dev.log")).stdout)
     by_name = {"BLEU": found["bleu"]["score"], "chrF": found["chrf"]["score"]}
     return by_name | {"ROUGE-1": found["rouge1"], "ROUGE-L": found["rougeL"]}

@@ -2,10 +2,11 @@
 
 import math
 import random
-from functools import cache
+from functools import cache, partial
 
 import torch
 
+import dragoman
 from dragoman.engines.torch_engine import TorchEngine
 from dragoman.folder import ModelConfig, save_model
 from dragoman.nn.models import build_model
@@ -16,6 +17,9 @@ from dragoman.translator import Translator
 
 VOCABULARY = 23
 SENTENCES = ["the red kite", "a blue boat", "the stone is red", "a kite is no boat", "go on", "no, no, no"]
+
+load = partial(dragoman.load, precision="float32")
+"""For comparisons: a random model is full of near ties, which 8 bits would tip."""
 
 
 class RuleModel(Seq2Seq):
@@ -31,7 +35,7 @@ class RuleModel(Seq2Seq):
         pairs = zip(unpack(source), unpack(inputs), strict=True)
         return torch.stack([self.rule(s, fed[1 : n + 1]) for s, fed in pairs for n in range(len(fed))])
 
-    def loss(self, source, inputs, labels, smoothing=0.0, samples=0):
+    def loss(self, source, inputs, labels, smoothing=0.0, samples=0, rivals=0):
         return torch.nn.functional.cross_entropy(self(source, inputs), labels, label_smoothing=smoothing)
 
     def start(self, source):

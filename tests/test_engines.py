@@ -251,6 +251,7 @@ def test_auto_picks_the_native_engine_where_it_serves_and_a_choice_is_never_repl
     exact, reference = (dragoman.load(tmp_path / "plain", **c) for c in ({"precision": "float32"}, {"engine": "torch"}))
     assert isinstance(reference.engine, TorchEngine)
     assert exact.translate(SENTENCES) == reference.translate(SENTENCES)
+    assert len(exact.hypotheses("go on", n_best=np.int64(2), beam=np.int64(9))[0].hypotheses) == 2
     for message, choice in {
         "takes auto, native or torch": {"engine": "fast"},
         "takes int8 or float32": {"precision": 8},

@@ -18,7 +18,7 @@ from dragoman.folder import CONFIG, IMPORTED_TOKENIZER, read_config, read_tokeni
 from dragoman.ops.packed import Packed
 from dragoman.text.vocabulary import BOS, EOS
 
-from .fakes import SENTENCES
+from .fakes import SENTENCES, load
 from .pretrained import KINDS, TARGETS, save_pretrained
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
@@ -30,7 +30,7 @@ def imported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     model, tokenizer = save_pretrained(request.param, folder / "theirs", {"max_length": 30})
     dragoman.import_model(folder / "theirs", out=folder / "ours")
-    return dragoman.load(folder / "ours"), model, tokenizer
+    return dragoman.load(folder / "ours", engine="torch"), model, tokenizer, folder / "ours"
 
 
 def generate(model, tokenizer, texts, **search):
@@ -43,7 +43,7 @@ def edit(path, **changes):
 
 
 def test_the_logits_are_those_of_transformers(imported):
-    ours, model, tokenizer = imported
+    ours, model, tokenizer, _ = imported
     source, target = TEXTS[-2], " ".join(TARGETS)
     with torch.no_grad():
         wanted = model(**tokenizer(source, text_target=target, return_tensors="pt")).logits[0]
@@ -55,7 +55,7 @@ def test_the_logits_are_those_of_transformers(imported):
 
 
 def test_scores_are_those_of_transformers(imported):
-    ours, model, tokenizer = imported
+    ours, model, tokenizer, _ = imported
     for source, target, score in zip(SENTENCES, TARGETS, ours.score(SENTENCES, TARGETS), strict=True):
         batch = tokenizer(source, text_target=target, return_tensors="pt")
         log_p = model(**batch).logits[0].log_softmax(-1).gather(1, batch.labels.T)
@@ -63,8 +63,12 @@ def test_scores_are_those_of_transformers(imported):
 
 
 def test_greedy_output_is_that_of_transformers(imported):
-    ours, model, tokenizer = imported
-    assert ours.translate(TEXTS, beam=1) == generate(model, tokenizer, TEXTS, min_new_tokens=1)
+    ours, model, tokenizer, folder = imported
+    assert (
+        load(folder).translate(TEXTS, beam=1)
+        == ours.translate(TEXTS, beam=1)
+        == generate(model, tokenizer, TEXTS, min_new_tokens=1)
+    )
 
 
 @given(st.text("ab <>/spadmk", max_size=8), st.sampled_from(["</s>", "<pad>", "<s>", "<mask>", ">>deu<<"]))
@@ -84,7 +88,7 @@ def test_generation_settings_come_along(tmp_path, beam, penalty):
     model.final_logits_bias[0, tokenizer.eos_token_id] += 1.5  # so that some outputs end before the cap
     model.save_pretrained(tmp_path / "theirs")
     dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
-    results = dragoman.load(tmp_path / "ours").hypotheses(TEXTS, beam=None if beam == 3 else 1)
+    results = load(tmp_path / "ours").hypotheses(TEXTS, beam=None if beam == 3 else 1)
     assert [result.text for result in results] == generate(model, tokenizer, TEXTS, num_beams=beam)
 
 
@@ -98,7 +102,7 @@ def test_a_prefix_is_stored_and_brings_its_task(tmp_path):
     assert (summarise.task, summarise.prefix, summarise.search.beam) == ("other", "sum: ", 2)
     assert "such as 'sum: ', 'say: '" in dragoman.import_model(tmp_path / "t5", out=tmp_path / "bare").notes[-1]
     wanted = generate(model, tokenizer, [f"say: {text}" for text in SENTENCES], min_new_tokens=1)
-    assert dragoman.load(tmp_path / "say").translate(SENTENCES, beam=1) == wanted
+    assert load(tmp_path / "say").translate(SENTENCES, beam=1) == wanted
 
 
 def test_marian_knows_its_languages_and_its_language_tags(tmp_path):
@@ -127,8 +131,8 @@ def test_a_line_is_split_to_fit_the_models_positions_unless_the_task_is_other(tm
     save_pretrained("bart", tmp_path / "theirs", {"max_length": 4}, max_position_embeddings=20)
     for task in ("translation", "other"):
         dragoman.import_model(tmp_path / "theirs", out=tmp_path / task, task=task)
-    assert dragoman.load(tmp_path / "translation").hypotheses(["xyzzy " * 30])[0].split
-    answers = dragoman.load(tmp_path / "other").stream(["go\non", "xyzzy " * 30])
+    assert load(tmp_path / "translation").hypotheses(["xyzzy " * 30])[0].split
+    answers = load(tmp_path / "other").stream(["go\non", "xyzzy " * 30])
     assert "\n" not in next(answers).text
     with pytest.raises(DragomanError, match=r"Line 2 is longer than the 20 tokens.*never split"):
         next(answers)
@@ -211,10 +215,10 @@ def test_import_overwrites_nothing_and_its_result_is_checked_when_opened(tmp_pat
     with pytest.raises(DragomanError, match="already holds"):
         dragoman.import_model(tmp_path / "theirs", out=tmp_path / "theirs")
     with pytest.raises(DragomanError, match="dragoman import"):
-        dragoman.load(tmp_path / "theirs")
+        load(tmp_path / "theirs")
     with pytest.raises(DragomanError, match="no folder"):
         dragoman.import_model(tmp_path / "absent", out=tmp_path / "ours")
     dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
     (tmp_path / "ours" / IMPORTED_TOKENIZER).write_text("{}")
     with pytest.raises(DragomanError, match="not the tokenizer"):
-        dragoman.load(tmp_path / "ours")
+        load(tmp_path / "ours")

@@ -13,7 +13,7 @@ import torch
 import typer
 from typer.testing import CliRunner
 
-from dragoman import DragomanError, load, nn
+from dragoman import DragomanError, nn
 from dragoman.cli.inspect import inspect as command
 from dragoman.folder import save_model
 from dragoman.inspection import inspect, limits, sentence
@@ -28,7 +28,7 @@ from dragoman.stored import read_weights
 from dragoman.text.imported import PipelineVocabulary
 from dragoman.text.tokenizer import BOS, EOS
 
-from .fakes import RuleModel, logits, random_model, tokenizer
+from .fakes import RuleModel, load, logits, random_model, tokenizer
 
 TEXT = "the red kite is no boat"
 MARKUP = "</script><script>alert(1)</script><!-- \"' \u2028 $data &amp;"

@@ -26,7 +26,7 @@ def run(*command, **options):
 
 
 @pytest.mark.skipif(sys.platform != "linux" or not KERNELS or not shutil.which("g++"), reason="needs GCC on Linux")
-def test_the_kernels_pass_their_tests_under_the_sanitizers(tmp_path):
+def test_the_kernels_and_the_engine_pass_their_tests_under_the_sanitizers(tmp_path):
     package, build = tmp_path / "dragoman", tmp_path / "build"
     shutil.copytree(ROOT / "src/dragoman", package, ignore=shutil.ignore_patterns("*.so"))
     options = {
@@ -38,7 +38,8 @@ def test_the_kernels_pass_their_tests_under_the_sanitizers(tmp_path):
         "nanobind_DIR": nanobind.cmake_dir(),
     }
     run("cmake", "-G", "Ninja", "-S", ROOT, "-B", build, *(f"-D{name}={value}" for name, value in options.items()))
-    run("cmake", "--build", build, "--target", *(f"_{path.replace('-', '_')}" for path in KERNELS))
+    modules = ["processor", *KERNELS, *(f"engine-{path}" for path in KERNELS if "bf16" not in path)]
+    run("cmake", "--build", build, "--target", *(f"_{name.replace('-', '_')}" for name in modules))
 
     variables = os.environ | {
         "LD_PRELOAD": " ".join(run("g++", f"-print-file-name={name}") for name in ("libasan.so", "libstdc++.so")),
@@ -48,11 +49,14 @@ def test_the_kernels_pass_their_tests_under_the_sanitizers(tmp_path):
     python = (sys.executable, "-S")  # without the hook of an editable install, which would find the usual build
     where = run(*python, "-c", "from dragoman import native; print(native.kernels().__file__)", env=variables)
     assert Path(where).is_relative_to(package)
-    run(*python, "-m", "pytest", "-q", "-s", "-k", "not pytorch", "tests/test_ops.py", env=variables, cwd=ROOT)
+    tests = "-k", "not pytorch and not torch-", "tests/test_ops.py", "tests/test_engines.py"
+    run(*python, "-m", "pytest", "-q", "-s", *tests, env=variables, cwd=ROOT)
 
 
 @pytest.mark.skipif(not ARM_COMPILER, reason="needs a cross-compiler for ARM")
-@pytest.mark.parametrize("source", sorted((ROOT / "csrc").glob("*.cpp")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "source", sorted((ROOT / "csrc").rglob("*.cpp")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
 def test_the_portable_kernels_compile_for_arm(source, tmp_path):
     includes = [f"-I{folder}" for folder in (nanobind.include_dir(), sysconfig.get_path("include"))]
     defines = ["-DDRAGOMAN_LANES=4", "-DDRAGOMAN_MODULE=_portable"]

@@ -105,10 +105,12 @@ void Heads::write_entry(const float* key_and_value, Word* entry) const {
   }
 }
 
-void attend(const Heads& heads, Matrix queries, Keys keys, Relative relative, Matrix out, float* weights, Buffer& memory) {
+void attend(const Heads& heads, Matrix queries, Keys keys, Relative relative, Matrix out, float* weights,
+            Buffer& memory) {
   Floats* scores = memory.take<Floats>(queries.rows * round_up(keys.count, kKeysAtOnce));
   for (Index group = 0; group < heads.groups; ++group)
-    (heads.exact ? attend_group<true> : attend_group<false>)(heads, group, queries, keys, relative, out, weights, scores);
+    (heads.exact ? attend_group<true> : attend_group<false>)(heads, group, queries, keys, relative, out, weights,
+                                                             scores);
 }
 
 }  // namespace dragoman::engine

@@ -15,8 +15,13 @@ struct Heads {
   bool exact;  // if not, keys and values are kept in bf16, two vectors to a vector of words
 
   Heads(Index count, Index size, float scale, bool exact)
-      : count(count), size(size), together(std::gcd(count, kLanes)), groups(count / together),
-        vectors(padded(size * together) / kLanes), scale(scale), exact(exact) {}
+      : count(count),
+        size(size),
+        together(std::gcd(count, kLanes)),
+        groups(count / together),
+        vectors(padded(size * together) / kLanes),
+        scale(scale),
+        exact(exact) {}
 
   Index width() const { return groups * vectors * kLanes; }
   Index entry_words() const { return exact ? 2 * width() : width(); }
@@ -45,6 +50,7 @@ struct Relative {
 constexpr Index kMostQueries = 8;  // at a time
 
 // If there are `weights`, they get the first query's weight of each key, as a mean over the heads.
-void attend(const Heads& heads, Matrix queries, Keys keys, Relative relative, Matrix out, float* weights, Buffer& memory);
+void attend(const Heads& heads, Matrix queries, Keys keys, Relative relative, Matrix out, float* weights,
+            Buffer& memory);
 
 }  // namespace dragoman::engine

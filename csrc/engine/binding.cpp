@@ -97,10 +97,12 @@ nb::capsule load_engine(nb::handle settings, bool exact, int threads, int file, 
   within(threads, 1, 1024, "threads");
   for (const auto& [name, offset] : stored.offsets) within<Index>(offset, 0, Index(1) << 60, name.c_str());
   require_below(stored.writable, s.vocab_size, "a writable token");
-  require(std::adjacent_find(stored.writable.begin(), stored.writable.end(), std::greater_equal()) == stored.writable.end(),
-          "the writable tokens must rise");
+  require(
+      std::adjacent_find(stored.writable.begin(), stored.writable.end(), std::greater_equal()) == stored.writable.end(),
+      "the writable tokens must rise");
   for (const std::vector<int>& some : stored.buckets) {
-    require(s.positions != Settings::kRelative || Index(some.size()) == 2 * s.max_positions - 1, "each distance needs a bucket");
+    require(s.positions != Settings::kRelative || Index(some.size()) == 2 * s.max_positions - 1,
+            "each distance needs a bucket");
     require_below(some, s.relative_buckets, "a bucket");
   }
   std::unique_ptr<Engine> engine;

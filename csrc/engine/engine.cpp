@@ -1,5 +1,7 @@
 #include "engine.h"
 
+#include <unistd.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -11,28 +13,39 @@ namespace dragoman::engine {
 namespace {
 
 // A step takes enough rows to hide the fetching of the weights. More would only push the keys out of the cache.
-const Index kStepRows = getenv("ROWS") ? atoi(getenv("ROWS")) : 60;
-constexpr Index kStepSourceTokens = 4096;  // which bounds the memory for long sources
-const Index kEncodedAtOnce = getenv("ENC") ? atoi(getenv("ENC")) : 128;  // tokens, at least
+constexpr Index kStepRows = 60, kStepSentences = 30;
+// Of keys and values for one call, were every sentence in hand to reach its cap. One sentence may need more alone.
+constexpr Index kCacheBytes = Index(1) << 30;
+constexpr Index kEncodedAtOnce = 192;  // tokens, at least
 // A smaller model's layers take less time than threads need to meet.
 constexpr Index kWeightsForATeam = 3'000'000;
 constexpr Index kRowsForATeam = 12;  // for each thread; with more, each does better alone
+constexpr Index kLargestTeam = 8;    // since a layer has only a few blocks
 constexpr auto kPollEvery = std::chrono::milliseconds(50);
 
 struct Request {
   const Model& model;
   const Method& method;
   std::vector<Job*> jobs;  // the longest first, so that the last to finish are short
-  Index share;  // the most sentences that a worker holds, so that a small request is spread too
+  Index share = 0;         // the most sentences that a worker holds, so that a small request is spread too
+  Index room = 0;          // a worker's part of kCacheBytes
   std::atomic<std::size_t> next{0};
   std::atomic<Index> encoded{0}, decoded{0};
   Failure failure;
+
+  Index most_bytes(const Job& job) const {
+    const Index entries = job.source.size() + job.target.size() + method.width * (job.cap + 1);
+    return entries * model.settings.decoder_layers * model.heads.entry_words() * sizeof(Word);
+  }
 };
 
 class Worker {
  public:
   Worker(Request& request, int threads)
-      : request_(request), team_(threads), network_(request.model, team_), search_(request.model, request.method, team_) {}
+      : request_(request),
+        team_(threads),
+        network_(request.model, team_),
+        search_(request.model, request.method, team_) {}
 
   // One token for each sentence in hand. Returns false when none is left.
   bool step() {
@@ -43,7 +56,7 @@ class Worker {
     search_.advance(active_, rows);
     for (auto& sentence : active_) {
       if (!sentence->beams.empty()) continue;
-      source_tokens_ -= sentence->memory.size();
+      bytes_ -= request_.most_bytes(*sentence->job);
       network_.forget(*sentence);
       sentence.reset();
     }
@@ -53,11 +66,12 @@ class Worker {
 
  private:
   void refill() {
-    const Index most = std::clamp<Index>(kStepRows / request_.method.width, 1, request_.share);
-    while (Index(active_.size()) < most && source_tokens_ < kStepSourceTokens) {
+    const Index most =
+        std::clamp<Index>(kStepRows / request_.method.width, 1, std::min(request_.share, kStepSentences));
+    while (Index(active_.size()) < most && bytes_ < request_.room) {
       if (ready_.empty()) encode_more();
       if (ready_.empty()) return;
-      source_tokens_ += ready_.back()->memory.size();
+      bytes_ += request_.most_bytes(*ready_.back()->job);
       active_.push_back(std::move(ready_.back()));
       ready_.pop_back();
     }
@@ -83,7 +97,7 @@ class Worker {
   Network network_;
   Search search_;
   Sentences active_, ready_;  // being decoded; encoded, and waiting for a place
-  Index source_tokens_ = 0;  // of the active ones
+  Index bytes_ = 0;           // that the active ones may need
 };
 
 // Takes a place for the calling thread, whether or not one is idle, and up to `wanted` in all.
@@ -103,20 +117,27 @@ class Places {
 
 }  // namespace
 
-Engine::Engine(const Settings& settings, const Stored& stored, int threads) : idle_(threads) {
-  Team team(std::min(threads, 8));
+Engine::Engine(const Settings& settings, const Stored& stored, int threads)
+    : threads_(threads), idle_(threads), process_(getpid()) {
+  Team team(std::min<Index>(threads, kLargestTeam));
   model_ = std::make_unique<Model>(settings, stored, team);
 }
 
 void Engine::run(std::vector<Job>& jobs, const Method& method, const std::function<void()>& poll) {
   const Index count = jobs.size();
   if (count == 0) return;
-  const bool large = model_->step_weights >= kWeightsForATeam;
-  const Places places(idle_, large ? std::max<Index>(count, 8) : count);
-  const bool together = large && (count < places.count || count * method.width <= kRowsForATeam * places.count);
-  const int workers = together ? 1 : places.count;
+  if (process_.exchange(getpid()) != getpid()) idle_ = threads_;  // a fork left the calls that held them behind
 
-  Request request{*model_, method, {}, (count + workers - 1) / workers};
+  Request request{*model_, method};
+  Index largest = 1;
+  for (const Job& job : jobs) largest = std::max(largest, request.most_bytes(job));
+  const Index apart = std::clamp<Index>(kCacheBytes / largest, 1, std::min<Index>(count, threads_));
+  const Index team = std::min<Index>(threads_, kLargestTeam);
+  const bool few = count <= kStepSentences && count * method.width <= std::min(kStepRows, kRowsForATeam * team);
+  const bool together = model_->step_weights >= kWeightsForATeam && (few || apart == 1);
+  const Places places(idle_, together ? team : apart);
+  const int workers = together ? 1 : places.count;
+  request.share = (count + workers - 1) / workers, request.room = kCacheBytes / workers;
   for (Job& job : jobs) request.jobs.push_back(&job);
   std::stable_sort(request.jobs.begin(), request.jobs.end(),
                    [](const Job* a, const Job* b) { return a->source.size() > b->source.size(); });

@@ -22,7 +22,8 @@ class Engine {
 
  private:
   std::unique_ptr<const Model> model_;
-  std::atomic<int> idle_;
+  const int threads_;
+  std::atomic<int> idle_, process_;
 };
 
 }  // namespace dragoman::engine

@@ -3,6 +3,39 @@
 #include <cmath>
 
 namespace dragoman::engine {
+namespace {
+
+// Σ e^(logit - top). Beside 8-bit products, half a percent on the smaller terms is nothing, and it halves the work:
+// the integer 2²³ (y + 127), read as a float, is 2^y drawn in straight lines, which a parabola then bends.
+float sum_of_exps(const float* logits, Index width, float top, bool exact) {
+  Floats totals[4] = {};
+  for (const float* at = logits; at < logits + width; at += kPadding) {
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) {
+      const Floats x = load(at + v * kLanes) - top;
+      if (exact) {
+        totals[v] += exp(x);
+        continue;
+      }
+      const Floats y = fused(x, splat(1.44269504f * (1 << 23)), splat(127 << 23));
+      const Integers bits = __builtin_convertvector(y > 0 ? y : Floats{}, Integers);
+      const Floats m = Floats((bits & 0x7FFFFF) | 0x3F800000);
+      totals[v] =
+          fused(Floats(bits), fused(fused(m, splat(0.234375f), splat(-0.703125f)), m, splat(1.46875f)), totals[v]);
+    }
+  }
+  return sum(totals[0] + totals[1] + (totals[2] + totals[3]));
+}
+
+// A logit that at least `count` of the lanes' own highest are above, or -∞. No best candidate is at or below it.
+float bar_from(Floats tops, int count) {
+  float bar = -kInfinity;
+  for (int lane = 0; count < kLanes && lane < kLanes; ++lane)
+    bar = std::max(bar, __builtin_popcount(lanes_above(tops, tops[lane])) >= count ? tops[lane] : -kInfinity);
+  return bar;
+}
+
+}  // namespace
 
 Generator::Generator(const Model& model, const Method& method, Team& team)
     : model_(model),
@@ -42,7 +75,8 @@ void Generator::predict(const Inputs& inputs) {
     alignas(64) float logits[kTileRows][Linear::kWidestBlock];
     each_block({0, rows}, kTileRows, [&](Range strip) {
       layer.multiply(inputs, strip, layer.block(block), logits[0], Linear::kWidestBlock, false);
-      for (Index row = strip.begin; row < strip.end; ++row) reduce(row, block, logits[row - strip.begin], best_[thread][row]);
+      for (Index row = strip.begin; row < strip.end; ++row)
+        reduce(row, block, logits[row - strip.begin], best_[thread][row]);
     });
   });
   for (Index row = 0; row < rows; ++row) conclude(row);
@@ -61,17 +95,16 @@ void Generator::reduce(Index row, Index block, const float* logits, std::vector<
 
   Floats tops = splat(-kInfinity);
   for (const float* at = logits; at < logits + width; at += kPadding) {
-    const Floats first = at_least(load(at), load(at + kLanes)), second = at_least(load(at + 2 * kLanes), load(at + 3 * kLanes));
+    const Floats first = at_least(load(at), load(at + kLanes)),
+                 second = at_least(load(at + 2 * kLanes), load(at + 3 * kLanes));
     tops = at_least(tops, at_least(first, second));
   }
   const float top = tops_[row][block] = largest(tops);
-  if (method_.scored) {
-    Floats total = {};
-    for (Index i = 0; i < width; i += kLanes) total += exp(load(logits + i) - top);
-    sums_[row][block] = sum(total);
-  }
+  if (method_.scored) sums_[row][block] = sum_of_exps(logits, width, top, model_.settings.exact);
+  if (!wanted_) return;
 
-  float bar = best.size() < wanted_ ? -kInfinity : wanted_ ? best.back().logit : kInfinity;
+  const int forbidden = 1 + method_.rules.banned.size() + prediction.repeats.size();  // at most
+  float bar = best.size() == wanted_ ? best.back().logit : bar_from(tops, wanted_ + forbidden);
   for (Index i = 0; top > bar && i < width; i += kLanes) {
     for (unsigned above = lanes_above(load(logits + i), bar); above; above &= above - 1) {
       const Index at = i + __builtin_ctz(above);
@@ -100,7 +133,8 @@ void Generator::conclude(Index row) {
   prediction.top = prediction.log_sum = NAN;
   if (!method_.scored) return;
   Floats tops = splat(-kInfinity), total = {};
-  each_vector(tops_.columns, [&](Index i, auto lanes) { tops = at_least(tops, lanes.load(tops_[row] + i, -kInfinity)); });
+  each_vector(tops_.columns,
+              [&](Index i, auto lanes) { tops = at_least(tops, lanes.load(tops_[row] + i, -kInfinity)); });
   prediction.top = largest(tops);
   each_vector(tops_.columns, [&](Index i, auto lanes) {
     total = fused(lanes.load(sums_[row] + i), exp(lanes.load(tops_[row] + i, -kInfinity) - prediction.top), total);

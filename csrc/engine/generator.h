@@ -16,13 +16,13 @@ struct Candidate {
 
 // One row's question, and its answer.
 struct Prediction {
-  int forced = -1;  // a token whose logit is wanted
+  int forced = -1;           // a token whose logit is wanted
   std::vector<int> repeats;  // tokens that it may not write just now
 
   std::vector<Candidate> best;  // of the tokens that it may write, other than the end
   float end_logit, forced_logit;
   float top, log_sum;  // of the softmax
-  float* logits;  // all of them, for sampling alone
+  float* logits;       // all of them, for sampling alone
 
   float log_probability(float logit) const { return logit - top - log_sum; }
 };

@@ -23,7 +23,8 @@ template <class Visit>
 float unit_of(const float* weights, Index width, bool pairs) {
   Floats top = splat(kTiny);
   each_group(weights, width, [&](Index, const Floats(&x)[4]) {
-    const Floats first = at_least(magnitude(x[0]), magnitude(x[1])), second = at_least(magnitude(x[2]), magnitude(x[3]));
+    const Floats first = at_least(magnitude(x[0]), magnitude(x[1])),
+                 second = at_least(magnitude(x[2]), magnitude(x[3]));
     top = at_least(top, at_least(first, second));
     if (pairs) top = at_least(top, at_least(magnitude(x[0] + x[1]), magnitude(x[2] + x[3])));
   });
@@ -196,7 +197,8 @@ double peak_products() {
   const Words bytes = Words{} + 0x01020304;
   Integers a{1}, b{2}, c{3}, d{4}, e{5}, f{6}, g{7}, h{8};  // enough to hide the instruction's latency
   const auto start = std::chrono::steady_clock::now();
-  for (Index turn = 0; turn < kTurns; ++turn) [&](auto&... sums) { (multiply_bytes(sums, bytes, bytes), ...); }(a, b, c, d, e, f, g, h);
+  for (Index turn = 0; turn < kTurns; ++turn)
+    [&](auto&... sums) { (multiply_bytes(sums, bytes, bytes), ...); }(a, b, c, d, e, f, g, h);
   [[maybe_unused]] const volatile int kept = (a ^ b ^ c ^ d ^ e ^ f ^ g ^ h)[0];
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
   return kTurns * 8 * kPadding / seconds.count();

@@ -25,7 +25,7 @@ struct Settings {
 struct Stored {
   int file;
   std::map<std::string, Index> offsets;
-  std::vector<int> writable;  // the tokens that the model may write
+  std::vector<int> writable;    // the tokens that the model may write
   std::vector<int> buckets[2];  // the encoder's and the decoder's, for distances from 1 - max_positions on
 };
 
@@ -46,10 +46,10 @@ struct Sublayer {
 };
 
 struct Layer {
-  Sublayer self_attention;  // whose inner layer makes the query, the key and the value
+  Sublayer self_attention;   // whose inner layer makes the query, the key and the value
   Sublayer cross_attention;  // the query alone
-  Linear memory;  // the key and the value of a source token
-  Sublayer feed_forward;  // with the gate after the hidden values
+  Linear memory;             // the key and the value of a source token
+  Sublayer feed_forward;     // with the gate after the hidden values
 };
 
 struct Stack {
@@ -68,9 +68,9 @@ struct Model {
   const Heads heads;
   Arena arena;
   Stack encoder, decoder;
-  Linear generator;  // with a column for each token that may be written, and for no other
+  Linear generator;                  // with a column for each token that may be written, and for no other
   std::vector<int> tokens, columns;  // from one to the other; -1 for a token without a column
-  Index step_weights = 0;  // that each written token meets
+  Index step_weights = 0;            // that each written token meets
 };
 
 }  // namespace dragoman::engine

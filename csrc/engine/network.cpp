@@ -15,7 +15,8 @@ inline Floats sigmoid(Floats x) {
 // Φ(x), by Abramowitz and Stegun's formula 7.1.26, which is within 10⁻⁷.
 inline Floats normal_distribution(Floats x) {
   const Floats z = magnitude(x) * 0.707106781f, t = 1 / (1 + 0.3275911f * z);
-  const Floats series = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+  const Floats series =
+      0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
   const Floats tail = 0.5f * t * series * exp(-z * z);
   return x > 0 ? 1 - tail : tail;
 }
@@ -28,7 +29,8 @@ void activate(const Settings& s, float* hidden, Index width) {
   switch (s.activation) {
     case Settings::kRelu: return apply([](Floats x) { return at_least(Floats{}, x); });
     case Settings::kGelu: return apply([](Floats x) { return x * normal_distribution(x); });
-    case Settings::kGeluTanh: return apply([](Floats x) { return x * sigmoid(x * (1.595769122f + 0.0713548163f * x * x)); });
+    case Settings::kGeluTanh:
+      return apply([](Floats x) { return x * sigmoid(x * (1.595769122f + 0.0713548163f * x * x)); });
     case Settings::kSwish: return apply([](Floats x) { return x * sigmoid(x); });
   }
 }
@@ -143,7 +145,8 @@ void Network::normalise(Norm norm, const float* x, float* out) const {
   });
   const float scale = 1 / std::sqrt(sum(squares) / s_.d_model + s_.norm_epsilon);
   for (Index i = 0; i < width; i += kLanes)
-    store(out + i, fused((load(x + i) - mean) * scale, load(norm.gain + i), norm.bias ? load(norm.bias + i) : Floats{}));
+    store(out + i,
+          fused((load(x + i) - mean) * scale, load(norm.gain + i), norm.bias ? load(norm.bias + i) : Floats{}));
 }
 
 // The residual stream, normalised, becomes the next layer's input. With post-norm it also stays normalised.
@@ -165,13 +168,15 @@ Matrix Network::project(const Linear& layer) {
 void Network::self_attention(const Stack& stack, const Sublayer& sublayer, Index offset) {
   read_through(sublayer.norm);
   const Matrix projected = project(sublayer.inner);
-  each_row([&](Index row, int) { model_.heads.write_entry(projected[row] + model_.heads.width(), entries_[row] + offset); });
+  each_row(
+      [&](Index row, int) { model_.heads.write_entry(projected[row] + model_.heads.width(), entries_[row] + offset); });
   attention(projected, within_, offset, stack.relative_biases ? &stack : nullptr, 0);
   sublayer.output.multiply(team_, inputs_, x_, true);
 }
 
 // The result becomes the next layer's input.
-void Network::attention(Matrix queries, const std::vector<Glance>& glances, Index offset, const Stack* stack, Index layer) {
+void Network::attention(Matrix queries, const std::vector<Glance>& glances, Index offset, const Stack* stack,
+                        Index layer) {
   inputs_.resize(x_.rows, model_.heads.width());
   team_.run(glances.size(), [&](Index number, int thread) {
     const Glance& glance = glances[number];

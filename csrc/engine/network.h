@@ -21,7 +21,7 @@ class Network {
   struct Glance {
     Range rows;
     Word* const* entries;
-    Index keys, position;  // of its first row
+    Index keys, position;      // of its first row
     float* weights = nullptr;  // to record, for the first layer
     Index weights_stride = 0;  // to the next layer's
   };
@@ -48,7 +48,7 @@ class Network {
   Matrix x_;  // the residual stream
   Buffer x_memory_, projected_memory_, entry_memory_;
   std::vector<Scratch> scratch_;  // for each thread
-  std::vector<Word*> entries_;  // where each row's own key and value go
+  std::vector<Word*> entries_;    // where each row's own key and value go
   std::vector<Glance> within_, across_;
 };
 

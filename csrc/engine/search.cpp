@@ -7,7 +7,8 @@ namespace dragoman::engine {
 void Search::advance(const Sentences& sentences, const Inputs& inputs) {
   std::vector<Prediction>& rows = generator_.rows(inputs.rows());
   for (const auto& sentence : sentences)
-    for (std::size_t i = 0; i < sentence->beams.size(); ++i) ask(*sentence, sentence->beams[i], rows[sentence->first_row + i]);
+    for (std::size_t i = 0; i < sentence->beams.size(); ++i)
+      ask(*sentence, sentence->beams[i], rows[sentence->first_row + i]);
   generator_.predict(inputs);
   for (const auto& sentence : sentences) {
     if (method_.kind == Method::kBeam)
@@ -84,7 +85,8 @@ Search::Choice Search::draw(Prediction& row, bool may_end, float uniform) {
     cumulative_.push_back(mass += weights[first[i].column]);
   }
   const float point = std::max(uniform * cumulative_.back(), std::numeric_limits<float>::min());
-  const Candidate chosen = first[std::lower_bound(cumulative_.begin(), cumulative_.end() - 1, point) - cumulative_.begin()];
+  const Candidate chosen =
+      first[std::lower_bound(cumulative_.begin(), cumulative_.end() - 1, point) - cumulative_.begin()];
   return {model_.tokens[chosen.column], chosen.logit};
 }
 
@@ -95,7 +97,8 @@ void Search::widen(Sentence& sentence, const Prediction* rows) {
   for (int i = 0; i < int(beams.size()); ++i) {
     const auto extend = [&](int token, float logit) {
       const float total = rows[i].log_probability(logit) + float(beams[i].total);
-      if (!(total > -kInfinity) || (Index(extensions_.size()) == width && total <= extensions_.back().total)) return false;
+      if (!(total > -kInfinity) || (Index(extensions_.size()) == width && total <= extensions_.back().total))
+        return false;
       if (Index(extensions_.size()) == width) extensions_.pop_back();
       const auto worse = [total](const Extension& other) { return other.total < total; };
       extensions_.insert(std::find_if(extensions_.begin(), extensions_.end(), worse), {total, i, token});
@@ -143,7 +146,8 @@ void Search::finish(Sentence& sentence, const Hypothesis& beam, float ending) co
   const double rank = chosen / std::pow(length + 1, rules_.length_penalty);
   const auto worse = [rank](const Output& other) { return other.rank < rank; };
   outputs.insert(std::find_if(outputs.begin(), outputs.end(), worse), {beam.ids, ending, rank});
-  if (Index(outputs.size()) >= method_.width) sentence.to_beat = rules_.stop_early ? kInfinity : outputs[method_.width - 1].rank;
+  if (Index(outputs.size()) >= method_.width)
+    sentence.to_beat = rules_.stop_early ? kInfinity : outputs[method_.width - 1].rank;
 }
 
 }  // namespace dragoman::engine

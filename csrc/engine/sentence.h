@@ -34,7 +34,7 @@ struct Job {
   std::vector<int> source;
   Index cap = 0;
   std::vector<float> draws;  // for sampling: a number from [0, 1] for each step
-  std::vector<int> target;  // for a forced pass, with its end
+  std::vector<int> target;   // for a forced pass, with its end
 
   std::vector<Output> outputs;
   std::vector<float> log_probabilities, attention;  // of a forced pass: [target], and [layer][target][source]

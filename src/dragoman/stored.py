@@ -92,7 +92,10 @@ def read_weights(folder: PathLike) -> Weights:
     import numpy as np
 
     with open_arrays(folder, read_config(folder).model), safetensors.safe_open(Path(folder, WEIGHTS), "numpy") as file:
-        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        try:
+            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except ValueError:  # a shape that NumPy cannot hold
+            raise EOFError from None
         for name, array in sorted(weights.items()):
             if not np.isfinite(array).all():
                 raise FloatingPointError(name)

@@ -56,7 +56,7 @@ class SearchOptions:
         if self.sample:
             return Sampling(self.temperature or 1.0, self.top_k, self.top_p or 1.0, rules=rules)
         width = self.beam or max(rules.beam, self.n_best)
-        return Beam(width, self.n_best == 1, rules=rules) if width > 1 else Greedy(scored, rules=rules)
+        return Beam(width, bool(self.n_best == 1), rules=rules) if width > 1 else Greedy(scored, rules=rules)
 
 
 def _check(name: str, value: Any) -> None:

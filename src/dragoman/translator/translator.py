@@ -138,9 +138,20 @@ class Translator:
             numbers: dict[Source, int] = {}  # of the distinct sources
             places = [numbers.setdefault(source, len(numbers)) for source in request]
             found = self.engine.search(list(numbers), method)
-            texts = iter(self.tokenizer.decode([output.ids for outputs in found for output in outputs]))
-            best = [_best(outputs, texts, source.cap, n_best) for source, outputs in zip(numbers, found, strict=True)]
+            firsts = self.tokenizer.decode([outputs[0].ids if outputs else () for outputs in found])
+            best = [self._best(*row, n_best) for row in zip(found, firsts, numbers, strict=True)]
             yield from map(best.__getitem__, places)
+
+    def _best(self, outputs: Sequence[Output], first: str, source: Source, n_best: int) -> list[Hypothesis]:
+        """The first few that differ as text. Two segmentations of one word are one hypothesis."""
+        best: dict[str, Hypothesis] = {}
+        for ids, log_probability in outputs:
+            text = (self.tokenizer.decode([ids])[0] if best else first).replace("\r", " ").replace("\n", " ")
+            best.setdefault(text, Hypothesis(text, log_probability, len(ids) + 1, len(ids) >= source.cap))
+            if len(best) == n_best:
+                break
+        # A search finds nothing only if the model's numbers are all NaN, as they can be in training.
+        return list(best.values()) or [Hypothesis("", -math.inf, 0)]
 
     def _cap(self, source_tokens: int) -> int:
         by_ratio = math.ceil(max(self.config.length_ratio, 1.5) * source_tokens) + 10
@@ -163,17 +174,6 @@ def load(
     config, tokenizer = read_config(folder), read_tokenizer(folder)
     loaded, writable = load_engine(folder, config.model, threads, device, engine, precision)
     return Translator(loaded, tokenizer, config, logging.getLogger("dragoman").warning, writable)
-
-
-def _best(outputs: Sequence[Output], texts: Iterator[str], cap: int, n_best: int) -> list[Hypothesis]:
-    """The first few that differ as text. Two segmentations of one word are one hypothesis."""
-    best: dict[str, Hypothesis] = {}
-    for ids, log_probability in outputs:
-        text = next(texts).replace("\r", " ").replace("\n", " ")
-        if len(best) < n_best and text not in best:
-            best[text] = Hypothesis(text, log_probability, len(ids) + 1, len(ids) >= cap)
-    # A search finds nothing only if the model's numbers are all NaN, as they can be in training.
-    return list(best.values()) or [Hypothesis("", -math.inf, 0)]
 
 
 def _strings(texts: Texts, paths: bool = False) -> Iterator[str]:

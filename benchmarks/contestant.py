@@ -1,0 +1,70 @@
+"""One engine in a process of its own, which translates on request and says how long it took.
+
+Apart, the engines cannot share threads or settings; and since all stay loaded, they can take turns.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks import peers
+from benchmarks.process import THREADS, CommandError
+
+
+class Contestant:
+    def __init__(self, name: str, folder: Path, environment: Mapping[str, str] | None = None, **options: Any) -> None:
+        """`name` is a function of peers.py, and `options` are its arguments."""
+        command = [sys.executable, "-m", "benchmarks.contestant", name, str(folder), json.dumps(options)]
+        with folder.with_suffix(f".{name}.log").open("ab") as log:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            self._process = subprocess.Popen(command, env=os.environ | dict(environment or {}), text=True, **pipes)
+
+    def __enter__(self) -> "Contestant":
+        self.run([["A dog runs."]], 1)
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._process.communicate()
+
+    def run(self, requests: list[list[str]], beam: int) -> dict[str, Any]:
+        """The `seconds` of each request, and all `outputs`. From our engine also the tokens `read`, and its `peak`."""
+        print(json.dumps([requests, beam]), file=self._process.stdin, flush=True)
+        if not (answer := self._process.stdout.readline()):
+            raise CommandError(f"{self._process.args} ended. See the log beside its model.")
+        time.sleep(0.1)  # for its threads to stop spinning
+        return json.loads(answer)
+
+
+def serve(name: str, folder: str, options: str) -> None:
+    translate = getattr(peers, name)(Path(folder), **json.loads(options))
+    engine = getattr(translate, "engine", None)
+    for line in sys.stdin:
+        requests, beam = json.loads(line)
+        answer: dict[str, Any] = {"seconds": [], "outputs": []}
+        before = engine and engine.tokens_read()
+        for texts in requests:
+            start = time.perf_counter()
+            answer["outputs"] += translate(texts, beam)
+            answer["seconds"].append(time.perf_counter() - start)
+        if engine:
+            answer["read"] = [now - then for now, then in zip(engine.tokens_read(), before, strict=True)]
+            answer |= {"peak": _peak(), "writable": len(engine.writable)}
+        print(json.dumps(answer), flush=True)
+
+
+def _peak() -> float:
+    """The products a second of all the threads at once."""
+    from dragoman import native
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return sum(pool.map(lambda _: max(native.engine().peak_products() for _ in range(5)), range(THREADS)))
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])
