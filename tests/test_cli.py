@@ -32,7 +32,8 @@ DRAGOMAN = [sys.executable, "-m", "dragoman"]
 def model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("in.txt").write_text("\n".join(SENTENCES) + "\n")
-    return random_model(tmp_path / "model")
+    random_model(tmp_path / "model")
+    return dragoman.load(tmp_path / "model")
 
 
 @pytest.fixture

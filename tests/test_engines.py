@@ -303,9 +303,11 @@ def test_python_runs_during_a_search_which_keeps_to_its_threads_and_stops_on_ctr
         signal.raise_signal(signal.SIGINT)
 
     before, timer = len(os.listdir("/proc/self/task")), threading.Timer(1, interrupt)  # noqa: PTH208
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         engine.search(*ENDLESS)
+    signal.signal(signal.SIGINT, earlier)
     timer.join()
     assert counts == [before + threads]  # the timer's own stands for the caller's
     assert engine.search(sources(3), Greedy())[0]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ from dragoman import DragomanError
 from dragoman.folder import read_config, read_tokenizer
 from dragoman.rules import Rules
 
-from .fakes import SENTENCES
+from .fakes import SENTENCES, load
 from .pretrained import KINDS, TARGETS, save_pretrained
 from .test_training import interrupted, no_pictures, records, train, weights, write_pairs  # noqa: F401
 
@@ -149,3 +150,13 @@ def test_task_other_is_stored_and_inherited_and_takes_a_text_whole(tmp_path):
     scores = dragoman.evaluate(model, write(tmp_path / "test.tsv", [("story 1", "yes"), ("story 1 " * 2000, "yes")]))
     assert scores.exact_match == 50
     assert "Longer than 1024 tokens, and so answered with nothing: pair 2." in scores.notes
+
+
+@pytest.mark.parametrize(("kind", "score"), [("t5", -8.704), ("marian", -30.124)])
+def test_a_run_in_format_2_translates_and_goes_on_from_where_it_was(kind, score, tmp_path):
+    """Users hold runs like these. If this fails, mend the reader and leave the folders as they are."""
+    out = shutil.copytree(Path(__file__).parent / "data" / f"run-v2-{kind}", tmp_path / "run")
+    assert load(out).score("go on", "nein!")[0].log_probability == pytest.approx(score, abs=0.01)
+    corpus = write(tmp_path / "pairs.tsv", list(zip(SENTENCES, TARGETS, strict=True)) * 4)
+    assert dragoman.train(corpus, dev=corpus, out=out, steps=151, resume=True, threads=1).steps == 151
+    assert dragoman.load(out).translate(SENTENCES) == TARGETS

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -63,6 +64,14 @@ def test_a_model_hears_any_rate_channels_and_format_and_words_in_a_row(model, tm
         best.log_probability, abs=1e-4
     )
     assert (read_config(model).task, read_config(model).model.sample_rate) == ("other", 8000)
+
+
+def test_a_speech_model_in_format_2_still_hears_what_it_heard(tmp_path):
+    """Users hold folders like this one. If this fails, mend the reader and leave the folder as it is."""
+    soundfile.write(clip := tmp_path / "a.wav", tone("low"), 8000)
+    model = dragoman.load(Path(__file__).parent / "data" / "model-v2-speech")
+    assert model.translate(clip) == "low"
+    assert model.score([clip], ["high"])[0].log_probability == pytest.approx(-3.767, abs=0.01)
 
 
 def test_the_commands_take_clips_and_lists(model, corpus, tmp_path):

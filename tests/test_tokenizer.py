@@ -123,3 +123,11 @@ def test_a_piece_that_is_not_allowed_is_spelt_from_two_that_are(tokenizer):
     [[green]] = tokenizer.encode(["green"])
     parts = tokenizer.pieces(tokenizer.respell([green, EOS], set(range(len(tokenizer))) - {green}))
     assert (len(parts), "".join(parts)) == (3, "▁green</s>")
+
+
+@given(st.text(st.characters(codec="utf-8"), max_size=12))
+def test_new_letters_get_pieces_and_the_old_ones_keep_their_ids(tokenizer, text):
+    wider, new = tokenizer.adapted(["ŋ"], [text])
+    assert wider.encode(["ŋ"])[0][-1] in new
+    assert wider.pieces(range(len(tokenizer))) == tokenizer.pieces(range(len(tokenizer)))
+    assert wider.decode(wider.encode([text])) == tokenizer.decode(tokenizer.encode([text]))

@@ -18,10 +18,10 @@ def main() -> None:
     try:
         from dragoman.cli.shortcut import take_shortcut
 
-        if not take_shortcut(sys.argv[1:]):
-            from dragoman.cli.app import app
+        take_shortcut(sys.argv[1:])
+        from dragoman.cli.app import app
 
-            app(prog_name="dragoman")
+        app(prog_name="dragoman")
     except DragomanError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -34,10 +34,10 @@ def parse(words: Sequence[str]) -> dict[str, Any] | None:
     return found | {"model": paths[0], "inputs": paths[1:] or None} if paths else None
 
 
-def take_shortcut(words: Sequence[str]) -> bool:
-    """Whether the command was run here."""
+def take_shortcut(words: Sequence[str]) -> None:
+    """Run the command and exit, as Typer would; or else return at once."""
     if not (arguments := parse(words)):
-        return False
+        return
     try:
         from dragoman.cli.translating import run
 
@@ -47,4 +47,4 @@ def take_shortcut(words: Sequence[str]) -> bool:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush into it again
         sys.exit(1)
-    return True
+    sys.exit(0)

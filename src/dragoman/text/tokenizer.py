@@ -87,6 +87,13 @@ class Tokenizer(Vocabulary):
     def respell(self, ids: Sequence[int], allowed: Container[int]) -> list[int]:
         return [part for token in ids for part in ([token] if token in allowed else self._parts(token, allowed))]
 
+    def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Vocabulary, list[int]]:
+        """Bytes could spell a new letter, but a model learns one piece far sooner."""
+        new = [letter for letter in _alphabet(_sample([*sources, *targets])) if self._model.piece_to_id(letter) == UNK]
+        # To append to a protocol buffer's list is to append its bytes. Both the list and a piece's text are field 1.
+        pieces = (bytes([10, len(text) + 2, 10, len(text)]) + text for text in map(str.encode, new))
+        return Tokenizer(self.proto + b"".join(pieces)), list(range(len(self), len(self) + len(new)))
+
     def _parts(self, token: int, allowed: Container[int]) -> list[int]:
         """The fewest allowed tokens that spell this one, or else itself."""
         piece = "" if token < FIXED - 1 else self._model.id_to_piece(token)

@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,7 @@ from dragoman.rules import Rules
 from dragoman.settings import ModelSettings, TrainingSettings, override
 from dragoman.stored import read_weights
 from dragoman.text.imported import ImportedVocabulary
-from dragoman.text.tokenizer import FIXED, Tokenizer
-from dragoman.text.vocabulary import EOS, Vocabulary
+from dragoman.text.vocabulary import Vocabulary
 from dragoman.training import plan
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
@@ -61,8 +59,6 @@ def read_base(folder: Path, corpus: Corpus, seed: int) -> tuple[Base, list[str]]
     tokenizer, new = tokenizer.adapted(corpus.sources, corpus.targets)
     if new:
         weights = _with_rows(weights, tokenizer, new, np.random.default_rng(seed))
-    elif isinstance(tokenizer, Tokenizer):
-        weights = _with_fresh_bytes(weights, tokenizer, corpus, np.random.default_rng(seed))
     model = dataclasses.replace(config.model, vocab_size=len(tokenizer))
     return Base(folder, dataclasses.replace(config, model=model), tokenizer, weights), tokenizer.pieces(new)
 
@@ -70,7 +66,7 @@ def read_base(folder: Path, corpus: Corpus, seed: int) -> tuple[Base, list[str]]
 def _with_rows(weights: Weights, tokenizer: Vocabulary, new: Sequence[int], random: np.random.Generator) -> Weights:
     """A new piece starts as the mean of the known letters, with half of their spread to tell it from the others."""
     names = tokenizer.pieces(range(len(tokenizer)))
-    known = sorted(set(range(len(names))) - set(new))
+    known = sorted(set(np.flatnonzero(weights[WRITABLE]).tolist()) - set(new))  # the others may never have been trained
     letters = [token for token in known if len(names[token]) == 1 and names[token].isalpha()] or known
     grown = dict(weights)
     for name in filter(weights.__contains__, _BY_TOKEN):
@@ -79,17 +75,6 @@ def _with_rows(weights: Weights, tokenizer: Vocabulary, new: Sequence[int], rand
         if name != WRITABLE:
             rows[new] = random.normal(old[letters].mean(0), old[letters].std(0) / 2, (len(new), *old.shape[1:]))
     return grown
-
-
-def _with_fresh_bytes(weights: Weights, tokenizer: Tokenizer, corpus: Corpus, random: np.random.Generator) -> Weights:
-    """Our models spell a new letter in bytes. Those never written have faded to nothing, and so begin anew."""
-    used = {token for ids in tokenizer.encode(list(set(chain.from_iterable(corpus.targets)))) for token in ids}
-    new = sorted(token for token in used if EOS < token < FIXED and not weights[WRITABLE][token])
-    fresh = dict(weights)
-    for name in filter(weights.__contains__, _BY_TOKEN[:-1] if new else ()):
-        known, fresh[name] = weights[name][weights[WRITABLE]], weights[name].copy()
-        fresh[name][new] = random.normal(known.mean(0), known.std(0), (len(new), *known.shape[1:]))
-    return fresh
 
 
 def default_budget(corpus: Corpus, model: ModelSettings) -> Budget:

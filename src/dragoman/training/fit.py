@@ -97,7 +97,7 @@ def _begin(
     base, new = fine_tuning.read_base(job.base, corpus, seed) if job.base else (None, [])
     if new:
         shown = harmless(" ".join(new), 100)
-        display.say(f"Added {counted(len(new), 'piece')} for what the model could not spell: {shown}")
+        display.say(f"Added {counted(len(new), 'piece')} for new letters: {shown}")
     budget = job.budget or (fine_tuning.default_budget(corpus, base.config.model) if base else default_budget(corpus))
     if not job.budget:
         display.say(f"No budget was given, so training takes up to {budget}. Change that with --minutes.")
