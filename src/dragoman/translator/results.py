@@ -19,12 +19,27 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
+class Segment:
+    """One sentence, and what the model made of it. Its words stand in its text in their order."""
+
+    source: str
+    text: str
+    confidence: float  # from 0 to 1
+    source_words: tuple[str, ...]
+    words: tuple[str, ...]
+    word_confidences: tuple[float, ...]
+    alignment: tuple[tuple[int, int], ...]  # the number of a source word and of a word, each from 0
+    warnings: tuple[str, ...]  # of "number_changed", "loop_stopped" and "length_cap"
+
+
+@dataclass(frozen=True)
 class Translation:
     """A text and its hypotheses: the best first or, when sampling, in the order drawn."""
 
     source: str
     hypotheses: tuple[Hypothesis, ...]
     split: bool = False  # too long for the model, and so translated in pieces
+    segments: tuple[Segment, ...] = ()  # of the first hypothesis, if details were asked for
 
     @property
     def text(self) -> str:

@@ -1,0 +1,27 @@
+"""What every format offers: its passages out, their translations back in, and all else untouched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from dragoman.text.passage import Passage
+
+
+@dataclass(frozen=True)
+class File:
+    """A file, and what is known about it."""
+
+    data: bytes
+    name: str  # what messages call it
+    encoding: str | None = None  # for a file that does not announce its own
+    langs: tuple[str, str] | None = None  # the model's
+
+
+class Document(Protocol):
+    """Made from a `File`, which it refuses with a DragomanError if it cannot be read."""
+
+    @property
+    def passages(self) -> Sequence[Passage]: ...
+
+    def render(self, translations: Sequence[Passage]) -> bytes:
+        """The file with each passage replaced. It is called once."""

@@ -1,0 +1,29 @@
+"""Running text with its markup: what a document hands to a translator, and what it gets back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """A piece of markup. Two codes are the same only if they are one object."""
+
+    kind: Literal["open", "close", "word", "point"]
+    """An `open` and a `close` surround words, as bold does. A `word` stands for one, as an image or a variable does.
+    A `point` lies between words, as a bookmark does."""
+    value: Any = None  # the document's own
+    text: str = ""  # what a reader sees of a `word`, if anything
+
+
+Passage = Sequence[str | Code]
+"""A paragraph, a cell or a cue: plain text, with nothing escaped, among codes whose opens and closes nest."""
+
+TranslatePassages = Callable[[Sequence[Passage]], Sequence[Passage]]
+"""A translation holds each code of its passage once, within the same opens and closes, though siblings may change
+places. Points with one parent keep their order. The space at either end stays, and so do line breaks, which end a
+sentence: a format turns those that only wrap a line into spaces first."""
+
+
+def plain(passage: Passage) -> str:
+    return "".join(part if isinstance(part, str) else part.text for part in passage)
