@@ -1,0 +1,79 @@
+"""ZIP archives, as Office files are, checked before anything is unpacked."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dragoman.errors import DragomanError
+from dragoman.text.lines import harmless
+
+MAX_UNPACKED = 500_000_000
+MAX_MEMBERS = 20_000
+
+# Office keeps a file with a password in the container of its old binary formats.
+_COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
+_ENCRYPTED = 0x1
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, OverflowError, ValueError)
+
+
+def open_archive(source: Path | bytes, name: str, max_unpacked: int = MAX_UNPACKED) -> zipfile.ZipFile:
+    """The caller closes it. The sizes that it declares can be trusted, since zipfile yields no byte past them."""
+    if _start(source, name) == _COMPOUND_FILE:
+        raise DragomanError(
+            f"{name} has a password, or is in a format of Office 2003. Save it in today's format, without a password."
+        )
+    with _undamaged(name):
+        archive = zipfile.ZipFile(source if isinstance(source, Path) else io.BytesIO(source))
+    if fault := _fault(archive.infolist(), max_unpacked):
+        archive.close()
+        raise DragomanError(f"{name} {fault}")
+    return archive
+
+
+def read_member(archive: zipfile.ZipFile, member: str | zipfile.ZipInfo, name: str) -> bytes:
+    """One file of the archive that messages call `name`."""
+    try:
+        info = archive.getinfo(member) if isinstance(member, str) else member
+    except KeyError:
+        raise DragomanError(
+            f"{name} lacks its part {harmless(str(member))}. Check what kind of file it is, or save it again."
+        ) from None
+    with _undamaged(name), archive.open(info) as stream:
+        return stream.read(info.file_size + 1)  # without a size, zipfile inflates first and cuts afterwards
+
+
+def _start(source: Path | bytes, name: str) -> bytes:
+    if not isinstance(source, Path):
+        return source[: len(_COMPOUND_FILE)]
+    try:
+        with source.open("rb") as stream:
+            return stream.read(len(_COMPOUND_FILE))
+    except OSError as error:
+        raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
+
+
+def _fault(members: list[zipfile.ZipInfo], max_unpacked: int) -> str | None:
+    if len(members) > MAX_MEMBERS:
+        return f"is an archive of more than {MAX_MEMBERS:,} files. Split it into smaller ones."
+    if sum(member.file_size for member in members) > max_unpacked:
+        return f"unpacks to more than {max_unpacked // 10**6:,} MB. Split it into smaller files."
+    if any(member.flag_bits & _ENCRYPTED for member in members):
+        return "is encrypted. Save it without a password."
+    # zipfile cannot bound what one read of bzip2 or LZMA unpacks, and Office writes neither.
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        return "is compressed in a way that Office does not use. Save it again from the program that made it."
+    return None
+
+
+@contextmanager
+def _undamaged(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise DragomanError(
+            f"{name} is damaged, or is not the kind of file that its name says ({harmless(str(error) or 'cut short')}). "
+            "Fetch it or save it again."
+        ) from None

@@ -1,0 +1,105 @@
+"""A gettext catalogue (PO), from its bytes to polib's entries."""
+
+import codecs
+import json
+import re
+from dataclasses import dataclass
+
+import polib
+
+from dragoman.errors import DragomanError
+
+_CHARSET = re.compile(
+    rb'^[ \t]*(?:msgstr[ \t]*)?"[^\n]{0,2000}?Content-Type:[^\n]{0,80}?charset= ?([\w.:-]+)', re.I | re.M
+)
+_STRING = re.compile(r'(msgctxt|msgid|msgid_plural|msgstr(?:\[\d\])?|)\s*("(?:[^"\\]++|\\.)*+")')
+_COMMENT = re.compile(r"#(?:[:,.|]|~\|?)?")
+
+
+def read_catalogue(data: bytes, name: str, encoding: str | None = None) -> polib.POFile:
+    """The entries, each with the number of its first line. The result's `encoding` is the one that was read."""
+    text, encoding = decode_catalogue(data, name, encoding)
+    lines = [_tidy(line.strip(), name, number) for number, line in enumerate(text.split("\n"), 1)]
+    try:
+        catalogue = polib.pofile(_Lines(lines), encoding=encoding)
+    except OSError as error:
+        number = re.search(r"line (\d+)", str(error))
+        raise _syntax_error(name, int(number[1]) if number else 1) from None
+    if catalogue and not catalogue[0].linenum:  # polib gives the very first entry no line
+        catalogue[0].linenum = next(number for number, line in enumerate(lines, 1) if line)
+    return catalogue
+
+
+def decode_catalogue(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
+    """The text, without a byte order mark, and its encoding."""
+    encoding = _encoding(data, encoding)
+    try:
+        return data.decode(encoding), encoding
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise DragomanError(
+            f"{name}, line {line}, is not {encoding.removesuffix('-sig').upper()} text. Save the file as UTF-8, "
+            "or name its encoding in the header's charset or with --encoding (such as cp1252 or gb18030)."
+        ) from None
+    except (LookupError, ValueError):
+        raise DragomanError(
+            f"Cannot read {name}: there is no text encoding called {encoding!r}. "
+            "--encoding takes a name such as utf-8, cp1252, gb18030 or shift_jis."
+        ) from None
+
+
+def _encoding(data: bytes, given: str | None) -> str:
+    if (marked := json.detect_encoding(data)) != "utf-8":
+        return marked
+    charset = _CHARSET.search(data)
+    declared = charset[1].decode() if charset else "CHARSET"  # the word that a template has
+    if _is_utf8(data):
+        # An editor that converts a catalogue leaves its header as it was, and no other encoding passes for UTF-8.
+        return declared if data.isascii() and _is_legacy(declared) else "utf-8"
+    return declared if _is_legacy(declared) else given or "utf-8"
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _is_legacy(charset: str) -> bool:
+    try:
+        return not codecs.lookup(charset).name.startswith(("utf", "ascii"))
+    except LookupError:
+        return False
+
+
+def _tidy(line: str, name: str, number: int) -> str:
+    """A line as polib needs it. It cuts an unclosed string short, and refuses spacing that gettext allows."""
+    if comment := _COMMENT.match(line):
+        mark, rest = comment[0], line[comment.end() :]
+        if mark == "#~|" or (mark != "#" and not rest):
+            return ""  # polib keeps neither, and loses the last entry of a file that ends in one
+        return line if not rest or rest[0].isspace() or line.startswith("##") else f"{mark} {rest}"
+    if string := _STRING.fullmatch(line):
+        return f"{string[1]} {string[2]}"
+    if line:
+        raise _syntax_error(name, number)
+    return line
+
+
+def _syntax_error(name: str, number: int) -> DragomanError:
+    return DragomanError(
+        f'{name}, line {number}, is not valid in a PO file. An entry is msgid "text" and then msgstr "translation", '
+        'with each string closed on its line and \\" for a quote inside it.'
+    )
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Given a string, polib would open the file that it happens to name, and end lines at U+2028."""
+
+    lines: list[str]
+
+    def splitlines(self) -> list[str]:
+        return self.lines
