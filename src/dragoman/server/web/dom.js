@@ -1,0 +1,31 @@
+// Finding and building elements. A string is only ever added as a text node, so no text can become markup.
+
+export const byId = (id) => document.getElementById(id);
+
+/** el("p.note", { lang: "de" }, "Hallo"). The attributes may be left out, and so are children that are false. */
+export function el(selector, ...content) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  const attributes = content[0]?.constructor === Object ? content.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return fill(element, content);
+}
+
+export function fill(element, ...children) {
+  const fragment = new DocumentFragment();
+  for (const child of children.flat(Infinity)) if (child) fragment.append(child);
+  element.replaceChildren(fragment);
+  return element;
+}
+
+/** Leaves an element alone that says this already, or a screen reader would say it again. */
+export function say(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** For screen readers only. */
+export const announce = (text) => say(byId("announcement"), text);
+
+export const number = (value) => value.toLocaleString("en");
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,0 +1,61 @@
+// The text to translate. A text area cannot mark words, so a mirror behind it does, and gives it its height.
+
+import { byId, fill, number } from "./dom.js";
+import { writtenIn } from "./languages.js";
+import { marked } from "./words.js";
+
+const LONG = 280; // characters, from which both texts are set smaller
+
+const [area, mirror, count, clear] = ["text", "mirror", "count", "clear"].map(byId);
+let limit = Infinity;
+
+export const typed = () => area.value.normalize();
+
+/** In code points, as the server counts. */
+export const excess = () => Math.max(0, [...typed()].length - limit);
+
+export function setLimit(characters) {
+  limit = characters > 0 ? characters : Infinity;
+  draw();
+}
+
+export function setText(text) {
+  area.value = text;
+  draw();
+}
+
+export function setLanguage(code) {
+  for (const element of [area, mirror]) Object.assign(element, writtenIn(code));
+}
+
+export function markSource(words) {
+  // A last line break would take no room without something after it.
+  fill(mirror, marked(typed(), words), "\u200b");
+}
+
+/** `onEdit` learns whether an input method is still composing, and `onEnter` that the writer will not wait. */
+export function watchEditor({ onEdit, onEnter }) {
+  area.addEventListener("input", (event) => {
+    draw();
+    onEdit(event.isComposing);
+  });
+  area.addEventListener("compositionend", () => onEdit(false));
+  area.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.isComposing) onEnter();
+  });
+  clear.addEventListener("click", () => {
+    setText("");
+    area.focus();
+    onEdit(false);
+  });
+}
+
+function draw() {
+  const length = [...typed()].length;
+  markSource([]);
+  count.textContent = limit < Infinity ? `${number(length)} / ${number(limit)}` : number(length);
+  count.classList.toggle("over", length > limit);
+  area.setAttribute("aria-invalid", length > limit);
+  clear.hidden = length === 0;
+  document.body.classList.toggle("long", length > LONG);
+}
