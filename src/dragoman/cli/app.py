@@ -12,6 +12,7 @@ from dragoman.cli.import_ import import_
 from dragoman.cli.inspect import inspect
 from dragoman.cli.lab import lab
 from dragoman.cli.score import score
+from dragoman.cli.serve import serve
 from dragoman.cli.train import train
 from dragoman.cli.translate import translate
 
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo, train, translate, evaluate, score, inspect, lab, import_, export):
+for command in (demo, train, translate, evaluate, score, inspect, lab, import_, export, serve):
     app.command(command.__name__.rstrip("_"))(command)
 
 

@@ -1,0 +1,58 @@
+"""/translate_file and /download_file"""
+
+from pathlib import PurePosixPath
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from dragoman.documents import EXTENSIONS, File, format_of
+from dragoman.errors import DragomanError
+from dragoman.server.detection import sample_of_files
+from dragoman.server.downloads import Download
+from dragoman.server.fields import Fields, Upload
+from dragoman.server.leaving import unless_gone
+from dragoman.server.limits import MB, RefusalError
+from dragoman.server.service import Service
+from dragoman.server.text_routes import languages_of, source_of, terms_of
+from dragoman.server.translating import Task
+
+_LONGEST_STEM = 150
+
+
+async def translate_file(service: Service, request: Request, fields: Fields) -> Response:
+    upload = fields.values.get("file")
+    if not (isinstance(upload, Upload) and upload.name):
+        raise DragomanError("The request has no file. Send one, with its name, in the field file of a multipart form.")
+    name = _own_name(upload.name)
+    if (format := format_of(name.name)) is None:
+        raise DragomanError(f"{name} is not a kind of file that is translated here. These are: {' '.join(EXTENSIONS)}")
+    if len(upload.data) > (most := service.limits.file_bytes):
+        raise RefusalError(413, f"{name} is larger than the limit of {most / MB:g} MB. Translate it in parts.")
+    source, target = languages_of(service, fields)
+    service.downloads.check_room(len(upload.data))
+    if source is None:
+        unknown = File(upload.data, name.name)
+        sampling = service.turns.submit(lambda _: sample_of_files([unknown], format), (), file=True)
+        source = (await source_of(service, request, await unless_gone(request, sampling), target)).language
+    route, file = service.models.route(source, target), File(upload.data, name.name, langs=(source, target))
+    terms = await terms_of(fields, route)
+    work = service.turns.submit(lambda polite: Task(polite, terms).file(file, format), route, file=True)
+    token = service.downloads.keep(Download(f"{name.stem}_{target}{name.suffix}", await unless_gone(request, work)))
+    return JSONResponse({"translatedFileUrl": f"{request.base_url}download_file/{token}"})
+
+
+async def download_file(service: Service, request: Request) -> Response:
+    """Never as a page: a user's HTML must not run with this server's origin."""
+    download = service.downloads.get(request.path_params["name"])
+    headers = {
+        "Content-Disposition": download.disposition,
+        "Content-Security-Policy": "default-src 'none'; sandbox",
+        "Cache-Control": "no-store",
+    }
+    return Response(download.data, headers=headers, media_type="application/octet-stream")
+
+
+def _own_name(name: str) -> PurePosixPath:
+    """Without the folders that some clients send, and without controls, which can disguise an extension."""
+    last = PurePosixPath("".join(filter(str.isprintable, name.replace("\\", "/").rpartition("/")[2])).strip())
+    return PurePosixPath(last.stem[:_LONGEST_STEM] + last.suffix[:20])

@@ -1,0 +1,78 @@
+"""Texts, HTML and files on their way along a route. All of this runs beside the event loop."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dragoman.documents import File, open_document, translate_document
+from dragoman.server.glossaries import Terms
+from dragoman.server.models import Route
+from dragoman.text.passage import Passage
+from dragoman.translator import Translator
+from dragoman.translator.results import Segment
+
+
+class Result(NamedTuple):
+    text: str
+    alternatives: Sequence[str] = ()
+    segments: Sequence[Segment] = ()
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a request asks for, but its texts."""
+
+    route: Route
+    terms: Terms | None = None
+    html: bool = False
+    alternatives: int = 0
+    details: bool = False
+
+    def __call__(self, texts: list[str]) -> list[Result]:
+        if not self.route:
+            return list(map(Result, texts))
+        return list(map(Result, self._html(texts))) if self.html else self._texts(texts)
+
+    def file(self, file: File, format: str) -> bytes:
+        if not self.route:
+            open_document(file, format)  # to refuse what any other pair would
+            return file.data
+        return translate_document(file, format, self._passages)
+
+    def _steps(self) -> Iterator[tuple[Translator, object]]:
+        for number, model in enumerate(self.route):
+            yield model.translator, {"glossary": self.terms.later if number else self.terms.first} if self.terms else {}
+
+    def _texts(self, texts: list[str]) -> list[Result]:
+        *pivots, (last, glossary) = self._steps()
+        for translator, terms in pivots:
+            texts = translator.translate(texts, **terms)
+        if self.details and not pivots:
+            found = last.hypotheses(texts, details=True, **glossary)
+            results = [Result(translation.text, (), translation.segments) for translation in found]
+        else:
+            results = list(map(Result, last.translate(texts, **glossary)))
+        if self.alternatives:
+            # A search of their own: it may need a wider beam, which must not change the main text.
+            for number, more in enumerate(last.hypotheses(texts, n_best=self.alternatives + 1, **glossary)):
+                others = dict.fromkeys(h.text for h in more.hypotheses if h.text and h.text != results[number].text)
+                results[number] = results[number]._replace(alternatives=list(others)[: self.alternatives])
+        return results
+
+    def _html(self, texts: list[str]) -> list[str]:
+        documents = [
+            open_document(html_file(text, (self.route[0].source, self.route[-1].target)), "html") for text in texts
+        ]
+        translations = iter(self._passages([passage for document in documents for passage in document.passages]))
+        return [d.render([next(translations) for _ in d.passages]).decode("utf-8-sig") for d in documents]
+
+    def _passages(self, passages: Sequence[Passage]) -> Sequence[Passage]:
+        for translator, glossary in self._steps():
+            passages = translator.translate_passages(passages, **glossary)
+        return passages
+
+
+def html_file(text: str, langs: tuple[str, str] | None = None) -> File:
+    """The text is decoded already. A byte order mark outranks any charset that it still declares."""
+    return File(codecs.BOM_UTF8 + text.removeprefix("\ufeff").encode(), "q", langs=langs)
