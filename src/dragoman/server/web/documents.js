@@ -52,18 +52,26 @@ function submit(file) {
     show(el("span.working", `Translating into ${nameOf(pair.target)}…`));
     queue = queue
       .then(() => postForm("translate_file", fields))
-      .then(({ translatedFileUrl }) => show(link(translatedFileUrl, pair.target)))
+      .then(({ translatedFileUrl }) => show(link(translatedFileUrl, pair.target, fail)))
       .catch((error) => fail(error.message));
   }
   job.scrollIntoView({ block: "nearest" });
 }
 
 /** Behind a proxy the server may not know its own address, so only the end of the URL is used. */
-function link(url, target) {
+function link(url, target, fail) {
   const href = `download_file/${url.split("/download_file/").at(-1)}`;
-  return el("a", { href, download: "" }, `Download in ${nameOf(target)}`);
+  const anchor = el("a", { href, download: "" }, `Download in ${nameOf(target)}`);
+  // The browser would say only that the download failed.
+  anchor.addEventListener("click", async () => {
+    const response = await fetch(href, { method: "HEAD" }).catch(() => null);
+    if (response?.status === 404) fail("The link has expired. Translate the file again.");
+  });
+  return anchor;
 }
 
+/** With a header and quotes, so that no term can be taken for either. */
 function asTsv(pairs) {
-  return pairs.map((pair) => pair.map((term) => term.replaceAll("\t", " ")).join("\t")).join("\n");
+  const quoted = (cell) => `"${cell.replaceAll('"', '""')}"`;
+  return [["source", "target"], ...pairs].map((row) => row.map(quoted).join("\t")).join("\n");
 }

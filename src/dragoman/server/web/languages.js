@@ -9,6 +9,7 @@ const RIGHT_TO_LEFT = ["Adlm", "Arab", "Hebr", "Mand", "Nkoo", "Rohg", "Syrc", "
 const [sources, targets, swapper] = ["source", "target", "swap"].map(byId);
 let languages = [];
 let detected = null;
+let lastSource = null;
 
 export const nameOf = (code) => languages.find((language) => language.code === code)?.name ?? code;
 
@@ -35,6 +36,7 @@ export function showDetected(code) {
   if (option) option.text = code ? `${nameOf(code)} (detected)` : "Detect language";
   const { source, target } = likelyPair();
   swapper.disabled = !leads(target, source);
+  lastSource = source;
 }
 
 export function watchLanguages({ onChange, onSwap }) {
@@ -43,14 +45,12 @@ export function watchLanguages({ onChange, onSwap }) {
     keep("languages", chosenPair());
     then();
   };
-  let before; // picking the target as the source turns the pair round
   sources.addEventListener("change", () => {
     const { source, target } = chosenPair();
     detected = null;
-    change({ source, target: source === target ? before : target }, onChange);
-    before = source;
+    // Picking the target as the source turns the pair round.
+    change({ source, target: source === target ? lastSource : target }, onChange);
   });
-  sources.addEventListener("focus", () => (before = likelyPair().source));
   targets.addEventListener("change", () => change(chosenPair(), onChange));
   swapper.addEventListener("click", () => {
     const { source, target } = likelyPair();

@@ -10,9 +10,10 @@ import { markStale, showAnswer, showNothing, showProblem, translated, watchResul
 
 const ALTERNATIVES = 3;
 const LONGEST_WITH_ALTERNATIVES = 280; // characters; nobody compares four versions of a page
+const LONGEST_LIVE = 5000; // characters; each pause in a longer text would cost the server seconds
 const RETRY_SECONDS = [1, 2, 4, 8];
 const PAUSE_MS = 300;
-const COMPOSING_PAUSE_MS = 1200;
+const LONG_PAUSE_MS = 1200;
 
 let settings = null; // null until the server has answered, and again once it was away
 let attempt = new AbortController();
@@ -89,9 +90,9 @@ function languagesChanged(detected = null) {
 }
 
 function edited(composing) {
-  if (!composing) return refresh(PAUSE_MS);
+  if (!composing) return refresh(typed().length > LONGEST_LIVE ? LONG_PAUSE_MS : PAUSE_MS);
   // Half a Japanese word is not worth translating, but the keyboards of phones compose every word until a space.
-  if (matchMedia("(pointer: coarse)").matches) return refresh(COMPOSING_PAUSE_MS);
+  if (matchMedia("(pointer: coarse)").matches) return refresh(LONG_PAUSE_MS);
   cancel();
   markStale();
 }
@@ -111,6 +112,6 @@ watchEditor({ onEdit: edited, onEnter: () => refresh() });
 watchGlossary(() => refresh(PAUSE_MS));
 watchDocuments();
 watchResult();
-byId("key").addEventListener("input", () => refresh(COMPOSING_PAUSE_MS));
+byId("key").addEventListener("input", () => refresh(LONG_PAUSE_MS));
 byId("key").addEventListener("change", () => refresh());
 run();

@@ -10,6 +10,7 @@ import { showNotes } from "./notes.js";
 import { locate, marked } from "./words.js";
 
 const COPIED_MS = 1500;
+const LONGEST_READ_OUT = 500; // characters
 
 const [pane, translation, problem, inspect, copy] = ["result", "translation", "problem", "inspect", "copy"].map(byId);
 let inspected = null; // the languages and the segments of what is shown
@@ -39,7 +40,8 @@ export function showAnswer(q, { translatedText, alternatives = [], segments = []
   Object.assign(translation, writtenIn(pair.target));
   showAlternatives(texts, writtenIn(pair.target), pick);
   const notes = pick(0);
-  announce(`Translation: ${translatedText}${notes > 0 ? " Some of it is worth checking." : ""}`);
+  const news = translatedText.length > LONGEST_READ_OUT ? "The translation is ready." : `Translation: ${translatedText}`;
+  announce(notes > 0 ? `${news} Some of it is worth checking.` : news);
 }
 
 export function watchResult() {
