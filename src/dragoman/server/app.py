@@ -6,6 +6,7 @@ from functools import partial
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from dragoman.server import about_routes, file_routes, page_routes, text_routes
 from dragoman.server.middleware import Middleware, unrouted
@@ -25,7 +26,6 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.add_middleware(Middleware, service.metrics)
     app.add_exception_handler(HTTPException, unrouted)
     for path, handler, most_bytes in (
         ("/translate", text_routes.translate, service.limits.text_body),
@@ -45,4 +45,5 @@ def create_app(service: Service) -> FastAPI:
         ("/static/{name}", page_routes.page, ["GET"]),
     ):
         app.add_route(path, partial(endpoint, service), methods)
+    app.add_middleware(Middleware, service.metrics, [route for route in app.routes if isinstance(route, Route)])
     return app

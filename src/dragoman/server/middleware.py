@@ -5,10 +5,12 @@ import json
 import logging
 import time
 import traceback
+from collections.abc import Iterable
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dragoman.errors import DragomanError
@@ -30,8 +32,9 @@ _log = logging.getLogger("dragoman.server")
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics, routes: Iterable[Route]) -> None:
         self._app, self._metrics = app, metrics
+        self._paths: dict[object, str] = {route.endpoint: route.path for route in routes}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -50,7 +53,7 @@ class Middleware:
             response = _response_to(error)
             if not status:
                 await response(scope, receive, send_with_headers)
-        route = getattr(scope.get("route"), "path", "other")
+        route = self._paths.get(scope.get("endpoint"), "other")
         self._metrics.requests.labels(route, status).inc()
         self._metrics.seconds.labels(route).observe(time.perf_counter() - start)
 
