@@ -257,7 +257,7 @@ def test_the_text_of_another_task_is_taken_whole():
     edit_config(task="other")
     text = "the red kite\n\nis no boat\n"
     shown = data_of(inspect("model", text))["sentence"]
-    assert ids(shown["source"]) == [*tokenizer().encode([text])[0], EOS]
+    assert ids(shown["source"]) == [*tokenizer().encode(["the red kite  is no boat "])[0], EOS]
     assert shown["target"]["text"] == load("model").translate(text)
 
 

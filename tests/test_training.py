@@ -219,7 +219,7 @@ def test_the_best_model_is_kept_and_not_the_last(corpus, out, monkeypatch):
 
     monkeypatch.setattr(Validator, "measure", measure)
     assert train(corpus, out, {"validations": 4}).dev_chrf == 50
-    assert torch.equal(dragoman.load(out).engine.model.generator.bias, seen[1])
+    assert torch.equal(dragoman.load(out, engine="torch").engine.model.generator.bias, seen[1])
 
 
 def test_lines_of_under_four_words_still_get_a_score_to_choose_by(tmp_path, out):
