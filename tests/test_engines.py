@@ -170,6 +170,20 @@ def test_bytes_at_their_limits_never_saturate(build, tmp_path):
     assert open_native(False).score(*batch) == pytest.approx(reference.score(*batch), rel=0.03)
 
 
+def test_a_few_huge_inputs_of_the_output_layer_cost_no_precision(build, tmp_path):
+    """As in T5. The model computes the same as before the change."""
+
+    def lopsided(model):
+        for numbers in (model.decoder.norm.weight, model.decoder.norm.bias):
+            numbers.data[:2] *= 100
+        model.generator.weight.data[:, :2] /= 100
+        model.generator.weight.data[:, 2] += 50
+
+    reference, open_native = make(tmp_path, change=lopsided, norm="pre", tie_embeddings=False)
+    batch = pairs(reference, sources(20))
+    assert open_native(False).score(*batch) == pytest.approx(reference.score(*batch), rel=0.03)
+
+
 def test_long_sequences_and_numbers_that_overflow_are_survived(build, tmp_path):
     shape = {"positions": "relative", "encoder_layers": 1, "decoder_layers": 1}
     reference, open_native = make(tmp_path, **shape)

@@ -43,42 +43,44 @@ inline unsigned lanes_above(Floats x, float limit) {
 inline Floats magnitude(Floats x) { return Floats(Words(x) & 0x7FFFFFFF); }
 inline Floats at_most(Floats ceiling, Floats x) { return ceiling < x ? ceiling : x; }
 
-// multiply_bytes adds to each sum the four products of an input's unsigned bytes and the weights' signed ones.
-// Without VNNI two products meet in 16 bits first. Packing keeps each such pair of weights within ±128 together,
-// so that 255 times them always fits, and nothing saturates.
+// multiply_bytes adds to each sum the products of the inputs' unsigned bytes and the weights' signed ones, for kDepth
+// words of four. Without VNNI, four products meet in 16 bits first: a half of one word, and that half of the next.
+// Packing keeps any sum of four such weights within ±128, so that 255 times it always fits, and nothing saturates.
 #if defined(__AVX512VNNI__)
 
-constexpr bool kPairsMeetIn16Bits = false;
-constexpr int kTileRows = 6, kTileVectors = 4;
+constexpr int kDepth = 1, kTileRows = 6, kTileVectors = 4;
 
 // In assembly because the tile needs nearly every register: given intrinsics, compilers reorder and spill.
-inline void multiply_bytes(Integers& sums, Words input, Words weights) {
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+inline void multiply_bytes(Integers& sums, const Words (&inputs)[kDepth], const Words (&weights)[kDepth]) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs[0]), "v"(weights[0]));
 }
 
 #elif defined(__AVX2__)
 
-constexpr bool kPairsMeetIn16Bits = true;
-constexpr int kTileRows = 5, kTileVectors = 2;
+constexpr int kDepth = 2, kTileRows = 4, kTileVectors = 2;
 
-inline void multiply_bytes(Integers& sums, Words input, Words weights) {
-  Integers pairs;
-  asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
-      : "+x"(sums), "=&x"(pairs)
-      : "x"(input), "x"(weights), "x"(Words{} + 0x00010001));
+// The multipliers are the limit, and widening takes one. So widening half as often is a third faster.
+inline void multiply_bytes(Integers& sums, const Words (&inputs)[kDepth], const Words (&weights)[kDepth]) {
+  static constexpr Words kOnes = Words{} + 0x00010001;
+  Integers first, second;
+  asm("vpmaddubsw %4, %3, %1\n\tvpmaddubsw %6, %5, %2\n\tvpaddw %2, %1, %1\n\tvpmaddwd %7, %1, %1\n\tvpaddd %1, %0, %0"
+      : "+x"(sums), "=&x"(first), "=&x"(second)
+      : "x"(inputs[0]), "x"(weights[0]), "x"(inputs[1]), "x"(weights[1]), "m"(kOnes));
 }
 
 #else
 
-constexpr bool kPairsMeetIn16Bits = true;
-constexpr int kTileRows = 4, kTileVectors = 2;
+constexpr int kDepth = 2, kTileRows = 4, kTileVectors = 2;
 
-inline void multiply_bytes(Integers& sums, Words input, Words weights) {
+inline void multiply_bytes(Integers& sums, const Words (&inputs)[kDepth], const Words (&weights)[kDepth]) {
   using Halves = VectorOf<std::uint16_t, 2 * kLanes>::type;
   using SignedHalves = VectorOf<std::int16_t, 2 * kLanes>::type;
-  const Halves a = Halves(input), b = Halves(weights);
-  const Words pairs = Words((a & 0xFF) * Halves(SignedHalves(b << 8) >> 8) + (a >> 8) * Halves(SignedHalves(b) >> 8));
-  sums += (Integers(pairs << 16) >> 16) + (Integers(pairs) >> 16);
+  Halves fours = {};
+  for (int i = 0; i < kDepth; ++i) {
+    const Halves a = Halves(inputs[i]), b = Halves(weights[i]);
+    fours += (a & 0xFF) * Halves(SignedHalves(b << 8) >> 8) + (a >> 8) * Halves(SignedHalves(b) >> 8);
+  }
+  sums += (Integers(Words(fours) << 16) >> 16) + (Integers(fours) >> 16);
 }
 
 #endif

@@ -19,16 +19,20 @@ template <class Visit>
   }
 }
 
-// What 1 stands for, if no weight is to pass 127, nor any pair before it is rounded.
-float unit_of(const float* weights, Index width, bool pairs) {
+// The furthest from 0 that a sum of some of the four weights can lie: those of a and b in two neighbouring lanes.
+inline Floats reach(Floats a, Floats b) {
+  const auto with_neighbour = [](Floats x) { return x + __builtin_shuffle(x, lane_numbers() ^ 1); };
+  return 0.5f * (with_neighbour(magnitude(a) + magnitude(b)) + magnitude(with_neighbour(a + b)));
+}
+
+// What 1 stands for, if no weight is to pass 127; nor, with `fours`, a sum of four to pass 128 once each is rounded.
+float unit_of(const float* weights, Index width, bool fours) {
   Floats top = splat(kTiny);
   each_group(weights, width, [&](Index, const Floats(&x)[4]) {
-    const Floats first = at_least(magnitude(x[0]), magnitude(x[1])),
-                 second = at_least(magnitude(x[2]), magnitude(x[3]));
-    top = at_least(top, at_least(first, second));
-    if (pairs) top = at_least(top, at_least(magnitude(x[0] + x[1]), magnitude(x[2] + x[3])));
+    for (int i = 0; i < 4; i += 2)
+      top = at_least(top, fours ? reach(x[i], x[i + 1]) : at_least(magnitude(x[i]), magnitude(x[i + 1])));
   });
-  return largest(top) / 127;
+  return largest(top) / (fours ? 126 : 127);
 }
 
 struct Tile {
@@ -48,18 +52,21 @@ void multiply_tile(const Tile& tile) {
   const Word *a = tile.rows, *b = tile.panel;
   const char* ahead = tile.ahead;
   const Index stride = tile.row_stride;
-  for (const Word* end = a + tile.words; a < end; ++a, b += Linear::kPanel, ahead += sizeof(Words)) {
+  constexpr int kWords = kExact ? 1 : kDepth;  // at a turn
+  for (const Word* end = a + tile.words; a < end; a += kWords, b += kWords * Linear::kPanel) {
     __builtin_prefetch(ahead, 0, 2);
-    Words columns[kTileVectors];
+    ahead += kWords * sizeof(Words);
+    Words columns[kTileVectors][kWords], repeated[kWords];
 #pragma GCC unroll 4
-    for (int v = 0; v < kTileVectors; ++v) columns[v] = load<Words>(b + v * kLanes);
+    for (int v = 0; v < kTileVectors; ++v)
+      for (int i = 0; i < kWords; ++i) columns[v][i] = load<Words>(b + i * Linear::kPanel + v * kLanes);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      const Words repeated = Words{} + a[row * stride];
+      for (int i = 0; i < kWords; ++i) repeated[i] = Words{} + a[row * stride + i];
 #pragma GCC unroll 4
       for (int v = 0; v < kTileVectors; ++v) {
         if constexpr (kExact)
-          sums[row][v] = fused(Floats(repeated), Floats(columns[v]), sums[row][v]);
+          sums[row][v] = fused(Floats(repeated[0]), Floats(columns[v][0]), sums[row][v]);
         else
           multiply_bytes(sums[row][v], repeated, columns[v]);
       }
@@ -134,7 +141,7 @@ void Linear::set_weights(Index output, const float* weights) {
     for (Index i = 0; i < inputs_; i += kLanes) put(i, load<Words>(weights + i));
     return;
   }
-  const float unit = units_[output] = unit_of(weights, inputs_, kPairsMeetIn16Bits);
+  const float unit = units_[output] = unit_of(weights, inputs_, kDepth > 1);
   Floats total = {};
   each_group(weights, inputs_, [&, scale = splat(1 / unit)](Index word, const Floats(&x)[4]) {
     const Words bytes = to_bytes(x, scale);
@@ -194,14 +201,14 @@ void Table::look_up(Index row, float scale, float* out) const {
 
 double peak_products() {
   constexpr Index kTurns = 1 << 22;
-  const Words bytes = Words{} + 0x01020304;
+  const Words bytes[kDepth] = {Words{} + 0x01020304};
   Integers a{1}, b{2}, c{3}, d{4}, e{5}, f{6}, g{7}, h{8};  // enough to hide the instruction's latency
   const auto start = std::chrono::steady_clock::now();
   for (Index turn = 0; turn < kTurns; ++turn)
     [&](auto&... sums) { (multiply_bytes(sums, bytes, bytes), ...); }(a, b, c, d, e, f, g, h);
   [[maybe_unused]] const volatile int kept = (a ^ b ^ c ^ d ^ e ^ f ^ g ^ h)[0];
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  return kTurns * 8 * kPadding / seconds.count();
+  return kTurns * 8 * kDepth * kPadding / seconds.count();
 }
 
 }  // namespace dragoman::engine

@@ -9,7 +9,7 @@
 namespace dragoman::engine {
 namespace {
 
-constexpr Index kRowsAtOnce = 64;
+constexpr Index kRowsAtOnce = 64, kSampledRows = 1024;
 
 // Reads a few rows at a time, so that the float32 weights are never all in memory.
 class Loader {
@@ -23,11 +23,7 @@ class Loader {
     model_.decoder.embedding = tied ? model_.encoder.embedding : table("target_embedding.weight");
     stack(model_.encoder, "encoder", "positions", false);
     stack(model_.decoder, "decoder", "target_positions", true);
-
-    const Index count = model_.tokens.size();
-    Linear& generator = model_.generator = linear(s_.d_model, std::max<Index>(count, 1), true);
-    fill(generator, "generator", s_.vocab_size, s_.d_model, [&](Index token) { return model_.columns[token]; });
-    for (Index column = count; column < generator.outputs(); ++column) generator.set_bias(column, -kInfinity);
+    generator();
   }
 
  private:
@@ -101,6 +97,48 @@ class Loader {
         layer.set_bias(place, biases[row]);
       }
     });
+  }
+
+  // Most of what 8 bits lose, they lose here: a few inputs are far larger than the rest, and their weights far smaller.
+  // So each input's weights are brought to a mean of 0, which no softmax notices, and to a spread of 1, which the
+  // last norm makes up for.
+  void generator() {
+    const Index count = model_.tokens.size(), width = s_.d_model;
+    std::vector<float> means(width), shares(width, 1), biases(s_.vocab_size);
+    if (!s_.exact && count > 1) {
+      const std::vector<double> spreads = sample_generator(means);
+      const double least = 1e-3 * std::accumulate(spreads.begin(), spreads.end(), 1e-20) / width;
+      for (Index i = 0; i < width; ++i) {
+        shares[i] = 1 / std::max(spreads[i], least);
+        for (float* numbers : {model_.decoder.last_norm.gain, model_.decoder.last_norm.bias})
+          if (numbers) numbers[i] /= shares[i];
+      }
+    }
+    Linear& layer = model_.generator = linear(width, std::max<Index>(count, 1), true);
+    if (s_.biases) read("generator.bias", 0, s_.vocab_size, biases.data());
+    each_row("generator.weight", s_.vocab_size, width, layer.inputs(), {}, [&](Index token, float* weights) {
+      if (model_.columns[token] < 0) return;
+      for (Index i = 0; i < width; ++i) weights[i] = (weights[i] - means[i]) * shares[i];
+      layer.set_weights(model_.columns[token], weights);
+      layer.set_bias(model_.columns[token], biases[token]);
+    });
+    for (Index column = count; column < layer.outputs(); ++column) layer.set_bias(column, -kInfinity);
+  }
+
+  // The standard deviation of each input's weights, and their mean.
+  std::vector<double> sample_generator(std::vector<float>& means) const {
+    const Index width = s_.d_model, count = std::min<Index>(model_.tokens.size(), kSampledRows);
+    std::vector<double> sums(width), squares(width);
+    std::vector<float> row(width);
+    for (Index n = 0; n < count; ++n) {
+      read("generator.weight", model_.tokens[n * model_.tokens.size() / count] * width, width, row.data());
+      for (Index i = 0; i < width; ++i) sums[i] += row[i], squares[i] += double(row[i]) * row[i];
+    }
+    for (Index i = 0; i < width; ++i) {
+      const double mean = means[i] = sums[i] / count;
+      squares[i] = std::sqrt(std::max(squares[i] / count - mean * mean, 0.0));
+    }
+    return squares;
   }
 
   Linear into_heads(const std::string& name, std::vector<const char*> parts, bool in_each_step) {

@@ -35,7 +35,7 @@ struct Damaged : std::runtime_error {
 };
 
 struct Norm {
-  const float *gain = nullptr, *bias = nullptr;
+  float *gain = nullptr, *bias = nullptr;
   explicit operator bool() const { return gain; }
 };
 
