@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dragoman import formats
 from dragoman.errors import DragomanError
 from dragoman.formats import Corpus, read_corpus
 
@@ -370,7 +369,7 @@ def test_bad_input_is_refused_with_its_cause(save, name, content, options, messa
 
 @pytest.mark.parametrize("limit", ["MAX_LINES", "MAX_CHARACTERS"])
 def test_a_corpus_too_large_for_memory_is_refused(save, monkeypatch, limit):
-    monkeypatch.setattr(formats, limit, 3)
+    monkeypatch.setattr(f"dragoman.formats.corpus.{limit}", 3)
     with pytest.raises(DragomanError, match="Use a part of it"):
         read_corpus(save("a.tsv", tsv(PAIRS)))
 
@@ -405,7 +404,7 @@ def test_a_column_of_one_value_is_not_taken_for_the_source(save):
         read_corpus(save("a.csv", sheet([("Datei", "Ausgangstext", "Zieltext"), *rows])))
 
 
-@pytest.mark.parametrize(("name", "advice"), [("a.XLSX", "CSV UTF-8"), ("a.tmx.gz", "does not read .tmx")])
+@pytest.mark.parametrize(("name", "advice"), [("a.XLS", "CSV UTF-8"), ("a.srt.gz", "does not learn from .srt")])
 def test_a_format_that_is_not_read_is_named(tmp_path, name, advice):
     (tmp_path / name).write_bytes(b"PK\3\4\0")
     with pytest.raises(DragomanError, match=advice):

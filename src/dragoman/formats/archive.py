@@ -19,6 +19,14 @@ _ENCRYPTED = 0x1
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, OverflowError, ValueError)
 
 
+class _Archive(zipfile.ZipFile):
+    def read(self, name: str | zipfile.ZipInfo, pwd: bytes | None = None) -> bytes:
+        """Never more than the declared size: zipfile's own inflates first and cuts afterwards."""
+        info = self.getinfo(name) if isinstance(name, str) else name
+        with self.open(info, pwd=pwd) as stream:
+            return stream.read(info.file_size + 1)
+
+
 def open_archive(source: Path | bytes, name: str, max_unpacked: int = MAX_UNPACKED) -> zipfile.ZipFile:
     """The caller closes it. The sizes that it declares can be trusted, since zipfile yields no byte past them."""
     if _start(source, name) == _COMPOUND_FILE:
@@ -26,7 +34,7 @@ def open_archive(source: Path | bytes, name: str, max_unpacked: int = MAX_UNPACK
             f"{name} has a password, or is in a format of Office 2003. Save it in today's format, without a password."
         )
     with _undamaged(name):
-        archive = zipfile.ZipFile(source if isinstance(source, Path) else io.BytesIO(source))
+        archive = _Archive(source if isinstance(source, Path) else io.BytesIO(source))
     if fault := _fault(archive.infolist(), max_unpacked):
         archive.close()
         raise DragomanError(f"{name} {fault}")
@@ -41,8 +49,15 @@ def read_member(archive: zipfile.ZipFile, member: str | zipfile.ZipInfo, name: s
         raise DragomanError(
             f"{name} lacks its part {harmless(str(member))}. Check what kind of file it is, or save it again."
         ) from None
-    with _undamaged(name), archive.open(info) as stream:
-        return stream.read(info.file_size + 1)  # without a size, zipfile inflates first and cuts afterwards
+    with _undamaged(name):
+        return archive.read(info)
+
+
+def damaged(name: str, error: Exception) -> DragomanError:
+    return DragomanError(
+        f"{name} is damaged, or is not the kind of file that its name says ({harmless(str(error) or 'cut short')}). "
+        "Fetch it or save it again."
+    )
 
 
 def _start(source: Path | bytes, name: str) -> bytes:
@@ -73,7 +88,4 @@ def _undamaged(name: str) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        raise DragomanError(
-            f"{name} is damaged, or is not the kind of file that its name says ({harmless(str(error) or 'cut short')}). "
-            "Fetch it or save it again."
-        ) from None
+        raise damaged(name, error) from None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dragoman.errors import DragomanError
-from dragoman.formats.corpus import Request
+from dragoman.formats.corpus import NoPairsError, Request
 from dragoman.text.languages import WIDELY_USED, language_of, language_tag
 
 _SOURCE, _TARGET, _TEXT, _ASIDE = "<source>", "<target>", "<text>", "<aside>"
@@ -26,6 +26,7 @@ class Choice:
     target: int
     langs: tuple[str, str] | None
     notes: tuple[str, ...]
+    named: tuple[str, str]  # each column's language, if the header gives it
 
 
 def is_header(cells: Sequence[str], request: Request) -> bool:
@@ -64,10 +65,11 @@ def choose(names: Sequence[str], sample: Sequence[Sequence[str]], name: str, req
     else:
         source, target = _default(names, meanings, sample, name, request)
     first, second = meanings[source], meanings[target]
-    named = (first, second) if first and second and _is_language(first) and _is_language(second) else None
-    request.check_direction(named, f"the chosen columns of {name}", "Turn --columns round")
+    named = (first if first and _is_language(first) else "", second if second and _is_language(second) else "")
+    both = named if all(named) else None
+    request.check_direction(both, f"the chosen columns of {name}", "Turn --columns round")
     note = f"The source is {_describe(source, names)} and the target {_describe(target, names)}."
-    return Choice(source, target, request.langs or named, (note,) if width > 2 or any(names) else ())
+    return Choice(source, target, request.langs or both, (note,) if width > 2 or any(names) else (), named)
 
 
 def _holds_numbers(sample: Sequence[Sequence[str]], column: int) -> bool:
@@ -109,9 +111,10 @@ def _default(
             )
         languages = [meaning for meaning in meanings if meaning and _is_language(meaning)]
         if None in found and len(languages) > 1:
-            raise DragomanError(
+            raise NoPairsError(
                 f"{name} has no column in {request.langs[found.index(None)]}, only in "
-                f"{', '.join(languages)}. Change --langs, or pick the columns with --columns."
+                f"{', '.join(languages)}. Change --langs, or pick the columns with --columns.",
+                languages,
             )
     if source == target:
         target = None

@@ -13,6 +13,18 @@ from dragoman.text.lines import harmless
 
 EMPTY_SIDE = "with an empty side"
 
+MAX_LINES = 20_000_000
+MAX_CHARACTERS = 1_000_000_000
+
+
+class NoPairsError(DragomanError):
+    """A sound file or sheet that holds nothing to learn from. Among others, it is passed over."""
+
+    def __init__(self, message: str, tags: Iterable[str] = (), assumed: bool = False) -> None:
+        super().__init__(message)
+        self.tags = sorted(tags)  # the languages that it has
+        self.assumed = assumed  # whether one of them is only gettext's convention
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -25,6 +37,9 @@ class Corpus:
     langs: tuple[str, str] | None = None
     notes: tuple[str, ...] = ()
     lines: Sequence[int] = field(default=(), repr=False, compare=False)  # of each pair, in the file
+    named: tuple[str, str] = field(default=("", ""), repr=False, compare=False)  # what the file calls each language
+    noun: str = field(default="row", repr=False, compare=False)  # for one of the dropped
+    places: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # of those, in several files
 
     def __post_init__(self) -> None:
         if len(self.sources) != len(self.targets):
@@ -54,7 +69,8 @@ class Corpus:
         if self.sources:  # the quickest way to see a wrong column, direction or encoding
             lines.append(f"The first pair: {harmless(self.sources[0], 50)}  →  {harmless(self.targets[0], 50)}")
         for reason, numbers in self.dropped.items():
-            lines.append(f"Dropped {counted(len(numbers), 'row')} {reason}: {listed(numbers)}.")
+            place = self.places.get(reason) or listed(numbers)
+            lines.append(f"Dropped {counted(len(numbers), self.noun)} {reason}: {place}.")
         return "\n".join(lines)
 
 
@@ -65,6 +81,8 @@ class Request:
     columns: tuple[int | str, int | str] | None = None
     langs: tuple[str, str] | None = None
     keep_empty: bool = False
+    encoding: str | None = None
+    msgid: str = "en"  # the language of the msgids in a PO file that does not say
 
     def check_direction(self, named: tuple[str, str] | None, where: str, advice: str) -> None:
         """Refuse a corpus whose own labels name the same two languages the other way round."""
@@ -87,6 +105,7 @@ def gather(
     keep_empty: bool,
     langs: tuple[str, str] | None,
     notes: tuple[str, ...] = (),
+    named: tuple[str, str] = ("", ""),
 ) -> Corpus:
     """Keep the whole pairs and account for the rest. Every format ends here."""
     sources, targets, lines = [], [], array("i")
@@ -103,11 +122,23 @@ def gather(
             lines.append(number)
         else:
             dropped[EMPTY_SIDE].append(number)
-    corpus = Corpus(sources, targets, name, dict(dropped), langs, notes, lines)
+    corpus = Corpus(sources, targets, name, dict(dropped), langs, notes, lines, named)
     if not sources:
-        account = corpus.summary().splitlines()[1:]
-        raise DragomanError(" ".join([f"There are no pairs in {name}.", *account, "Check the path and the content."]))
+        raise NoPairsError(without_pairs(corpus))
     return corpus
+
+
+def without_pairs(corpus: Corpus) -> str:
+    account = corpus.summary().splitlines()[1:]
+    return " ".join([f"There are no pairs in {corpus.name}.", *account, "Check the path and the content."])
+
+
+def check_size(pairs: int, characters: int, name: str) -> None:
+    if pairs > MAX_LINES or characters > MAX_CHARACTERS:
+        raise DragomanError(
+            f"{name} has more than {MAX_LINES:,} lines or {MAX_CHARACTERS:,} characters of text, "
+            "and a corpus is held in memory. Use a part of it."
+        )
 
 
 def counted(count: int, noun: str) -> str:
@@ -117,3 +148,8 @@ def counted(count: int, noun: str) -> str:
 def listed(numbers: Sequence[int], most: int = 8) -> str:
     more = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
     return f"line{'' if len(numbers) == 1 else 's'} {', '.join(map(str, numbers[:most]))}{more}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(harmless(name, 80) for name in names[:most]) + more

@@ -15,14 +15,29 @@ _DECLARED = re.compile(r'"?sep=(\t|[^\w\s"])"?[\s,;]*', re.IGNORECASE)
 
 
 def read_delimited(lines: list[str], name: str, extension: str, request: Request) -> Corpus:
+    rows = delimited_rows(lines, name, extension, request)
+    if rows is None:
+        raise DragomanError(
+            f"{name} does not hold pairs: its lines do not have two texts with a tab between them. "
+            "If it has one sentence on each line, name the file of translations after it (for a dev set, give "
+            "--dev twice). "
+            "If it has another separator, say which in a new first line, such as sep=;"
+        )
+    return read_table(rows, name, request)
+
+
+def delimited_rows(lines: list[str], name: str, extension: str, request: Request) -> Iterator[Row] | None:
+    """None if nothing separates the lines into cells."""
     lines = [line.rstrip("\r") for line in lines]  # on Windows, Python's csv module may end rows in CR CR LF
     if declared := _DECLARED.fullmatch(lines[0]):
         lines[0] = ""  # Excel's way to name the separator
     separator = declared[1] if declared else _separator(lines, name, extension, request)
-    return read_table(tsv_rows(lines, name) if separator == "\t" else csv_rows(lines, name, separator), name, request)
+    if separator is None:
+        return None
+    return tsv_rows(lines, name) if separator == "\t" else csv_rows(lines, name, separator)
 
 
-def _separator(lines: list[str], name: str, extension: str, request: Request) -> str:
+def _separator(lines: list[str], name: str, extension: str, request: Request) -> str | None:
     """A tab if most rows have one; else the mark that reveals a header, or gives the most rows one width."""
     sample = list(islice(dropwhile(lambda line: not line.strip(), lines), SAMPLE))
     texts = list(filter(str.strip, sample))
@@ -40,12 +55,7 @@ def _separator(lines: list[str], name: str, extension: str, request: Request) ->
         if headed or (regular and expected) or (regular >= 0.9 and (tight >= 0.9 or separator == "|")):
             merits[separator] = (headed, min(regular, tight) >= 0.5, regular, tight)
     if not merits:
-        raise DragomanError(
-            f"{name} does not hold pairs: its lines do not have two texts with a tab between them. "
-            "If it has one sentence on each line, name the file of translations after it (for a dev set, give "
-            "--dev twice). "
-            "If it has another separator, say which in a new first line, such as sep=;"
-        )
+        return None
     best = [separator for separator, merit in merits.items() if merit == max(merits.values())]
     if len(best) > 1:
         raise DragomanError(

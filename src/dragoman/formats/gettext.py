@@ -9,6 +9,9 @@ import polib
 
 from dragoman.errors import DragomanError
 
+MAX_ENTRY_LINES = 10_000
+"""polib copies an entry's text for each line that it adds."""
+
 _CHARSET = re.compile(
     rb'^[ \t]*(?:msgstr[ \t]*)?"[^\n]{0,2000}?Content-Type:[^\n]{0,80}?charset= ?([\w.:-]+)', re.I | re.M
 )
@@ -20,6 +23,7 @@ def read_catalogue(data: bytes, name: str, encoding: str | None = None) -> polib
     """The entries, each with the number of its first line. The result's `encoding` is the one that was read."""
     text, encoding = decode_catalogue(data, name, encoding)
     lines = [_tidy(line.strip(), name, number) for number, line in enumerate(text.split("\n"), 1)]
+    _check_lengths(lines, name)
     try:
         catalogue = polib.pofile(_Lines(lines), encoding=encoding)
     except OSError as error:
@@ -86,6 +90,14 @@ def _tidy(line: str, name: str, number: int) -> str:
     if line:
         raise _syntax_error(name, number)
     return line
+
+
+def _check_lengths(lines: list[str], name: str) -> None:
+    length = 0
+    for number, line in enumerate(lines, 1):
+        length = 0 if line.startswith(("msg", "#~ msg")) else length + (line[:2] not in ("", "#:"))
+        if length > MAX_ENTRY_LINES:
+            raise DragomanError(f"{name}, line {number}, is in an entry of over {MAX_ENTRY_LINES:,} lines. Split it.")
 
 
 def _syntax_error(name: str, number: int) -> DragomanError:

@@ -41,7 +41,7 @@ def read_jsonl(lines: list[str], name: str, request: Request) -> Corpus:
     texts = [[text if isinstance(text := record.get(field), str) else "" for field in fields] for _, record in sample]
     choice = choose(names, texts, name, request)
     entries = _entries(chain(sample, records), fields[choice.source], fields[choice.target], name)
-    return gather(entries, name, request.keep_empty, choice.langs, choice.notes)
+    return gather(entries, name, request.keep_empty, choice.langs, choice.notes, choice.named)
 
 
 def _parse(line: str, name: str, number: int) -> dict[str, object]:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from dragoman.errors import DragomanError
 from dragoman.formats.columns import choose, is_header
-from dragoman.formats.corpus import Corpus, Entry, Request, counted, gather, listed
+from dragoman.formats.corpus import Corpus, Entry, NoPairsError, Request, counted, gather, listed
 from dragoman.text.lines import one_line
 
 Row = tuple[int, list[str]]
@@ -32,7 +32,7 @@ def read_table(rows: Iterable[Row], name: str, request: Request) -> Corpus:
     width = usual_width(sample, len(names))
     regular = [cells[:width] for _, cells in sample if fits(cells, width)]
     if not sample:
-        raise DragomanError(f"There are no pairs in {name}: it has no rows of text. Check the path.")
+        raise NoPairsError(f"There are no pairs in {name}: it has no rows of text. Check the path.")
     if not regular or len(sample) > max(2 * len(regular), len(regular) + 3):
         ragged = [number for number, cells in sample if not fits(cells, width)]
         raise DragomanError(
@@ -41,11 +41,17 @@ def read_table(rows: Iterable[Row], name: str, request: Request) -> Corpus:
         )
     choice = choose(names, regular, name, request)
     entries = _entries(chain(sample, rows), names, width, choice.source, choice.target)
-    return gather(entries, name, request.keep_empty, choice.langs, (*notes, *choice.notes))
+    return gather(entries, name, request.keep_empty, choice.langs, (*notes, *choice.notes), choice.named)
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if any(map(str.strip, row[1])))
+
+
+def padded(rows: Sequence[Row]) -> Iterator[Row]:
+    """Each as wide as the widest, for a format in which cells cannot shift."""
+    width = max(len(cells) for _, cells in rows)
+    return ((number, cells + [""] * (width - len(cells))) for number, cells in rows)
 
 
 def find_header(rows: Sequence[Row], request: Request) -> int | None:

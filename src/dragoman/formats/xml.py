@@ -1,6 +1,5 @@
 """The one place where XML is parsed. Nothing is fetched, and libxml2's own limits on size stay on."""
 
-import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,12 +20,15 @@ LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 # An entity that the file itself spells out is expanded, until the text outgrows the file several times over.
 _SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True, "huge_tree": False}
+_STALE_DECLARATION = re.compile(rb"<\?xml[^>]{1,80}encoding *= *.utf-?16", re.IGNORECASE)
+_BLOCK = 1 << 16
 
 
 def parse_xml(data: bytes, name: str) -> etree._ElementTree:
     """The whole tree, with its comments, CDATA sections and DOCTYPE, so that it can be written back."""
     with _explained(name):
-        return etree.fromstring(data, etree.XMLParser(strip_cdata=False, **_SAFE)).getroottree()
+        parser = etree.XMLParser(strip_cdata=False, encoding=_true_encoding(data), **_SAFE)
+        return etree.fromstring(data, parser).getroottree()
 
 
 def stream_xml(stream: IO[bytes], name: str, tags: Sequence[str]) -> Iterator[Element]:
@@ -34,24 +36,18 @@ def stream_xml(stream: IO[bytes], name: str, tags: Sequence[str]) -> Iterator[El
 
     Its ancestors and their attributes are there too. It and all before it are freed when the next is asked for.
     """
-    wanted = [f"{{*}}{tag}" for tag in tags]
-    with _explained(name):
-        for _, element in etree.iterparse(
-            _Nameless(stream), tag=wanted, remove_comments=True, remove_pis=True, **_SAFE
-        ):
-            yield element
-            element.clear()
-            while (parent := element.getparent()) is not None:
-                while element.getprevious() is not None:
-                    del parent[0]
-                element = parent
+    for element in _events(stream, name, "end", [f"{{*}}{tag}" for tag in tags]):
+        yield element
+        element.clear()
+        while (parent := element.getparent()) is not None:
+            while element.getprevious() is not None:
+                del parent[0]
+            element = parent
 
 
 def root_name(stream: IO[bytes], name: str) -> str:
     """What the outermost element is called. Only the start of the file is read."""
-    with _explained(name):
-        _, root = next(iter(etree.iterparse(_Nameless(stream), events=["start"], **_SAFE)))
-        return local_name(root)
+    return local_name(next(_events(stream, name, "start", None)))
 
 
 def local_name(element: Element) -> str:
@@ -59,14 +55,25 @@ def local_name(element: Element) -> str:
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
-class _Nameless(io.RawIOBase):
-    """Hides a file's path from lxml, which cannot encode every path."""
+def _events(stream: IO[bytes], name: str, event: str, tags: list[str] | None) -> Iterator[Element]:
+    block = stream.read(_BLOCK)
+    encoding = _true_encoding(block)
+    parser = etree.XMLPullParser([event], tag=tags, encoding=encoding, remove_comments=True, remove_pis=True, **_SAFE)
+    with _explained(name):
+        while block:
+            parser.feed(block)
+            # lxml passes over an unknown entity here, and would take the next block for a new document.
+            if errors := parser.feed_error_log.filter_from_errors():
+                raise etree.XMLSyntaxError(errors[0].message, errors[0].type, errors[0].line, errors[0].column)
+            yield from (element for _, element in parser.read_events())
+            block = stream.read(_BLOCK)
+        parser.close()
+        yield from (element for _, element in parser.read_events())
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
 
-    def read(self, size: int = -1) -> bytes:
-        return self._stream.read(size)
+def _true_encoding(start: bytes) -> str | None:
+    """A declaration of UTF-16 that can be read as ASCII is false: an editor has converted the file."""
+    return "utf-8" if _STALE_DECLARATION.match(start) else None
 
 
 @contextmanager

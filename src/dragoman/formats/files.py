@@ -1,0 +1,148 @@
+"""Which reader a file goes to. lxml, polib and openpyxl are imported only for a file that needs them."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from dragoman.errors import DragomanError
+from dragoman.formats.aligned import read_aligned
+from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_size
+from dragoman.formats.delimited import read_delimited
+from dragoman.formats.jsonl import read_jsonl
+from dragoman.formats.memory import read_units
+from dragoman.speech.recordings import names_recording
+from dragoman.text.lines import harmless, read_lines
+
+MAX_WHOLE = 200_000_000
+"""The most bytes of a format that cannot be streamed."""
+
+WORKBOOKS = (".xlsx", ".xlsm")
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+_XML = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml")
+_CATALOGUES = (".po", ".pot")
+PAIRED = (".tsv", ".csv", ".jsonl", ".ndjson", *WORKBOOKS, *_XML, *_CATALOGUES)
+"""The extensions that promise pairs. A .txt file may hold anything."""
+
+_UNREAD = (".srt", ".vtt", ".html", ".docx", ".pdf", ".parquet", ".zip", ".mo", ".tbx", ".sdltm")
+_READ = "Use TSV, CSV, XLSX, JSON Lines, TMX, XLIFF or PO."
+_JSON = re.compile(r'\s*(\{\s*".*"\s*:|\[\s*".*"\s*,\s*".*"\s*\]\s*$)')
+
+
+def extension_of(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def is_memory(path: Path) -> bool:
+    return extension_of(path.name) in (*_XML, *_CATALOGUES)
+
+
+def read_file(path: Path, request: Request) -> Corpus:
+    _refuse_recording(path)
+    extension = extension_of(path.name)
+    if extension in _XML:
+        return _read_xml(path, request)
+    if extension in _CATALOGUES:
+        from dragoman.formats.po import read_po
+
+        return read_po(read_whole(path), path, request)
+    if extension in WORKBOOKS:
+        from dragoman.formats.xlsx import read_workbook
+
+        return read_workbook(read_whole(path), str(path), request)
+    if extension in OTHER_WORKBOOKS:
+        raise DragomanError(
+            f'Dragoman does not read {extension} workbooks such as {path}. Save it as XLSX or "CSV UTF-8".'
+        )
+    if extension in _UNREAD:
+        raise DragomanError(f"Dragoman does not learn from {extension} files such as {path}. {_READ}")
+    lines = _load(path, request.encoding)
+    first = next((line for line in lines if line.strip()), None)
+    if first is None:
+        raise NoPairsError(f"There are no pairs in {path}: it is empty. Check the path.")
+    if extension in (".jsonl", ".ndjson", ".json") or (
+        extension not in (".tsv", ".csv") and "\t" not in first and _JSON.match(first[:1000])
+    ):
+        return read_jsonl(lines, str(path), request)
+    return read_delimited(lines, str(path), extension, request)
+
+
+def read_two_files(source: Path, target: Path, request: Request) -> Corpus:
+    _refuse_recording(source)
+    if request.columns:
+        raise DragomanError("--columns picks from one file of pairs. With two files, name the source first instead.")
+    # Beside train.en, train.po or train.xml may well be lines of text.
+    if all(is_memory(path) or extension_of(path.name) in WORKBOOKS for path in (source, target)) and not (
+        extension_of(source.name) == extension_of(target.name) == ".xml"
+    ):
+        raise DragomanError(
+            f"{source} and {target} would be read as a source and its translation, line by line. "
+            "To learn from the pairs in both, put them in a folder and name that."
+        )
+    return read_aligned(_load(source, request.encoding), _load(target, request.encoding), source, target, request)
+
+
+def read_whole(path: Path) -> bytes:
+    with _opened(path) as stream:
+        data = stream.read(MAX_WHOLE + 1)
+    if len(data) > MAX_WHOLE:
+        raise DragomanError(f"{path} is larger than {MAX_WHOLE // 10**6} MB. Split it into smaller files.")
+    return data
+
+
+def _read_xml(path: Path, request: Request) -> Corpus:
+    """TMX or XLIFF, by what the file holds."""
+    from dragoman.formats.tmx import tmx_units
+    from dragoman.formats.xliff import xliff_units
+    from dragoman.formats.xml import root_name
+
+    name = str(path)
+    with _opened(path) as stream:
+        if not stream.read(1):
+            raise NoPairsError(f"There are no pairs in {path}: it is empty. Check the path.")
+    with _opened(path) as stream:
+        root = root_name(stream, name)
+    if root not in ("tmx", "xliff"):
+        raise NoPairsError(f"{path} is XML, but neither TMX nor XLIFF: it begins with <{harmless(root, 40)}>. {_READ}")
+    with _opened(path) as stream:
+        return read_units((tmx_units if root == "tmx" else xliff_units)(stream, name), name, request)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rb") as stream:
+            yield stream
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DragomanError(
+            f"{path} is not a whole gzip file. Fetch it again or, if it is not compressed, take .gz off its name."
+        ) from None
+    except OSError as error:
+        raise DragomanError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _refuse_recording(path: Path) -> None:
+    if names_recording(path.name):
+        raise DragomanError(f"{path} is one recording, but a corpus is a list: a path, a tab and its text on each row.")
+
+
+def _load(path: Path, encoding: str | None) -> list[str]:
+    lines, characters, name = [], 0, str(path)
+    for line in read_lines(path, encoding):
+        lines.append(line)
+        characters += len(line)
+        check_size(len(lines), characters, name)
+    check_line_ends(lines, name)
+    return lines
+
+
+def check_line_ends(lines: list[str], name: str) -> None:
+    if len(lines) == 1 and lines[0].count("\r") > 1:
+        raise DragomanError(
+            f"The lines of {name} end in a carriage return alone, as on old Macs. "
+            "Save it with Unix (LF) or Windows (CRLF) line endings."
+        )

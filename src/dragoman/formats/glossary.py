@@ -1,0 +1,159 @@
+"""Glossary files in, source and target terms out."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from dragoman.errors import DragomanError
+from dragoman.formats import parse_langs
+from dragoman.formats.columns import choose
+from dragoman.formats.corpus import NoPairsError, Request, counted, some
+from dragoman.formats.delimited import delimited_rows
+from dragoman.formats.files import MAX_WHOLE, OTHER_WORKBOOKS, WORKBOOKS, check_line_ends, extension_of, read_whole
+from dragoman.formats.memory import tidy
+from dragoman.formats.table import SAMPLE, Row, filled, find_header, fits, padded, usual_width
+from dragoman.formats.tsv import tsv_rows
+from dragoman.formats.varieties import distance, second_choice
+from dragoman.text.lines import read_lines
+
+MAX_TERMS = 500_000
+MAX_COLUMNS = 1000
+
+Terms = Iterator[tuple[str, str]]
+
+_OMEGAT = (".txt", ".tab", ".utf8")
+_UNREAD = (*OTHER_WORKBOOKS, ".tmx", ".xlf", ".xliff", ".po", ".json", ".jsonl", ".docx", ".pdf", ".zip", ".sdltb")
+_FORM = "Write a source term, a tab and its target term on each line."
+
+
+def read_glossary(
+    path: str | Path, langs: Sequence[str] | None = None, encoding: str | None = None
+) -> list[tuple[str, str]]:
+    return parse_glossary(read_whole(Path(path)), str(path), langs, encoding)
+
+
+def parse_glossary(
+    data: bytes, name: str, langs: Sequence[str] | None = None, encoding: str | None = None
+) -> list[tuple[str, str]]:
+    """The terms of a CSV, TSV, XLSX or TBX file. A source term that comes again keeps its first target."""
+    if len(data) > MAX_WHOLE:
+        raise DragomanError(f"{name} is larger than {MAX_WHOLE // 10**6} MB. Keep only the terms that you need.")
+    request = Request(langs=parse_langs(langs), encoding=encoding)
+    try:
+        return _collect(data, name, request)
+    except NoPairsError as error:
+        if second := second_choice(request, error):
+            return _collect(data, name, second)
+        raise
+
+
+def _collect(data: bytes, name: str, request: Request) -> list[tuple[str, str]]:
+    terms: dict[str, str] = {}
+    try:
+        for source, target in _terms(data, name, request):
+            terms.setdefault(source, target)
+            if len(terms) > MAX_TERMS:
+                raise DragomanError(f"{name} has more than {MAX_TERMS:,} terms. Keep only those that you need.")
+    except NoPairsError as error:
+        if not (error.tags and request.langs):
+            raise
+        raise NoPairsError(
+            f"{name} has no terms from {' to '.join(request.langs)}. It has {some(error.tags, 30)}. "
+            "Check its languages, or use another glossary.",
+            error.tags,
+        ) from None
+    if not terms:
+        raise DragomanError(f"There are no terms in {name}. It needs a source term and its target term in each entry.")
+    return list(terms.items())
+
+
+def _terms(data: bytes, name: str, request: Request) -> Terms:
+    extension = extension_of(name)
+    if extension in _UNREAD:
+        raise DragomanError(f"A glossary cannot be a {extension} file such as {name}. Use CSV, TSV, XLSX or TBX.")
+    if extension in (".tbx", ".xml"):
+        from dragoman.formats.tbx import tbx_terms
+
+        return tbx_terms(data, name, request.langs)
+    if extension in WORKBOOKS:
+        return _workbook_terms(data, name, request)
+    return _text_terms(data, name, extension, request)
+
+
+def _workbook_terms(data: bytes, name: str, request: Request) -> Terms:
+    from dragoman.formats.xlsx import read_sheets
+
+    sheets, _ = read_sheets(data, name, request)
+    tags, found = set(), set()
+    for title, rows in sheets.items():
+        try:
+            terms, named = _table_terms(list(padded(rows)), f"{name}, sheet {title!r}", request)
+        except NoPairsError as error:
+            tags.update(error.tags)
+            continue
+        found.add(named)
+        if request.langs is None and len(found - {("", "")}) > 1:
+            raise DragomanError(f"The sheets of {name} differ in their languages. Save the one that you need alone.")
+        yield from terms
+    if not found:
+        raise NoPairsError(f"There are no terms in {name}. Check the file.", tags)
+
+
+def _text_terms(data: bytes, name: str, extension: str, request: Request) -> Terms:
+    lines = []
+    for line in read_lines(io.BytesIO(data), request.encoding, name=name):
+        # In any file but OmegaT's, a term such as #hashtag may begin a row.
+        comment = line.startswith("#") and (extension in _OMEGAT or not any(mark in line for mark in _marks(extension)))
+        lines.append("" if comment else line)
+        if len(lines) > 2 * MAX_TERMS:
+            raise DragomanError(f"{name} has more than {2 * MAX_TERMS:,} lines. Keep only the terms that you need.")
+    check_line_ends(lines, name)
+    texts = list(filter(str.strip, lines))
+    if not texts:
+        return iter(())
+    tabbed = 2 * sum("\t" in line for line in texts) > len(texts)
+    rows = tsv_rows(lines, name) if tabbed else delimited_rows(lines, name, extension, request)
+    if rows is None:
+        raise DragomanError(f"The lines of {name} do not have two terms each. {_FORM}")
+    return _table_terms(list(filled(rows)), name, request, ragged=tabbed)[0]
+
+
+def _marks(extension: str) -> str:
+    return "\t" if extension == ".tsv" else "\t,;|"
+
+
+def _table_terms(rows: list[Row], name: str, request: Request, ragged: bool = False) -> tuple[Terms, tuple[str, str]]:
+    """The terms, and what the header calls their languages. With `ragged`, any row may add a comment."""
+    header = find_header(rows[:SAMPLE], request)
+    names, rows = ([], rows) if header is None else (rows[header][1], rows[header + 1 :])
+    if not rows:
+        return iter(()), ("", "")
+    width = len(names) or usual_width(rows[:SAMPLE])
+    if width > MAX_COLUMNS:
+        raise DragomanError(f"{name} has more than {MAX_COLUMNS:,} columns. Keep only those that you need.")
+    for number, cells in rows:
+        if len(cells) < 2:
+            raise DragomanError(f"{name}, line {number}, has one cell. Separate the source term from its target term.")
+        # An unquoted comma in a term would shift the cells after it.
+        if not ragged and len(cells) > width and not fits(cells, width):
+            raise DragomanError(
+                f"{name}, line {number}, has more than the usual {counted(width, 'column')}. "
+                "Quote any term that holds the separator, or give each row the same columns."
+            )
+    try:
+        choice = choose(names, [(cells + [""] * width)[:width] for _, cells in rows[:SAMPLE]], name, request)
+    except NoPairsError:
+        raise
+    except DragomanError:
+        raise DragomanError(
+            f"It is not clear which columns of {name} hold the terms. Head them source and target, or en and de."
+        ) from None
+    if any(tag and distance(lang, tag) is None for lang, tag in zip(request.langs or (), choice.named, strict=False)):
+        raise NoPairsError(f"{name} is in other languages.", filter(None, choice.named))
+    return _cells((cells for _, cells in rows if cells != names), choice.source, choice.target), choice.named
+
+
+def _cells(rows: Iterable[list[str]], source: int, target: int) -> Terms:
+    """A row that lacks either term is a heading, or is not translated yet."""
+    terms = ((tidy(cells[source]), tidy(cells[target])) for cells in rows if len(cells) > max(source, target))
+    return filter(all, terms)

@@ -1,0 +1,79 @@
+"""XLIFF 1 (<trans-unit>) and 2 (<unit>), with a pair for each segment."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from dragoman.formats.inline import text_of
+from dragoman.formats.memory import FUZZY, UNREVIEWED, UNTRANSLATABLE, UNTRANSLATED, Unit
+from dragoman.formats.varieties import Tags, tag_of
+from dragoman.formats.xml import LANG, Element, local_name, stream_xml
+
+_ACCEPTED = ("translated", "signed-off", "final")
+_SUGGESTED = ("fuzzy-match", "mt-suggestion", "leveraged-mt")
+_TRADOS_UNCONFIRMED = ("Draft", "RejectedTranslation", "RejectedSignOff")
+
+
+def xliff_units(stream: IO[bytes], name: str) -> Iterator[Unit]:
+    for unit in stream_xml(stream, name, ["trans-unit", "unit"]):
+        yield from _version_2(unit) if local_name(unit) == "unit" else _version_1(unit)
+
+
+def _version_1(unit: Element) -> Iterator[Unit]:
+    source, target = _child(unit, "source"), _child(unit, "target")
+    tags = _tags(unit, ("source-language", source), ("target-language", target))
+    unfit = _untranslatable(unit) or _state_1(unit, target)
+    sources, targets = _segments(_child(unit, "seg-source")), _segments(target)
+    if not sources or not targets:
+        yield Unit(unit.sourceline or 0, tags, (text_of(source), text_of(target)), unfit)
+        return
+    drafts = {seg.get("id") for seg in unit.iterfind("{*}seg-defs/{*}seg") if seg.get("conf") in _TRADOS_UNCONFIRMED}
+    for mid, segment in sources.items():
+        texts = text_of(segment), text_of(targets.get(mid))
+        yield Unit(segment.sourceline or 0, tags, texts, unfit or (UNREVIEWED if mid in drafts else None))
+
+
+def _state_1(unit: Element, target: Element | None) -> str | None:
+    state = "new" if target is None else target.get("state", "").lower()
+    if target is None or state in ("new", "needs-translation"):
+        return UNTRANSLATED
+    if state.startswith("needs-"):
+        return UNREVIEWED
+    # The qualifier says where a translation came from, and stays after a translator has accepted it.
+    accepted = state in _ACCEPTED or unit.get("approved") == "yes"
+    return FUZZY if target.get("state-qualifier") in _SUGGESTED and not accepted else None
+
+
+def _segments(parent: Element | None) -> dict[str, Element]:
+    marks = () if parent is None else parent.iter("{*}mrk")
+    return {mark.get("mid", f"#{i}"): mark for i, mark in enumerate(m for m in marks if m.get("mtype") == "seg")}
+
+
+def _version_2(unit: Element) -> Iterator[Unit]:
+    untranslatable = _untranslatable(unit)
+    for segment in unit.iterchildren("{*}segment"):
+        source, target = _child(segment, "source"), _child(segment, "target")
+        texts = text_of(source), text_of(target)
+        # A state of "initial" is also the default, and many tools never write one: only a stated one counts.
+        doubted = segment.get("state") == "initial" or "needs-" in segment.get("subState", "")
+        unfit = untranslatable or (UNREVIEWED if doubted and texts[1] else None)
+        yield Unit(segment.sourceline or 0, _tags(unit, ("srcLang", source), ("trgLang", target)), texts, unfit)
+
+
+def _untranslatable(unit: Element) -> str | None:
+    header = unit.get("restype") == "x-gettext-domain-header"
+    return UNTRANSLATABLE if header or _inherited(unit, "translate") == "no" else None
+
+
+def _tags(unit: Element, *sides: tuple[str, Element | None]) -> Tags:
+    """Each side's language as the file declares it, or else as the text itself does."""
+    return tuple(tag_of(_inherited(unit, key) or (None if text is None else text.get(LANG))) for key, text in sides)
+
+
+def _inherited(element: Element | None, attribute: str) -> str | None:
+    while element is not None and attribute not in element.attrib:
+        element = element.getparent()
+    return None if element is None else element.get(attribute)
+
+
+def _child(parent: Element, tag: str) -> Element | None:
+    return next(parent.iterchildren(f"{{*}}{tag}"), None)
