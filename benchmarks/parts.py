@@ -39,7 +39,7 @@ def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
     batch_tokens = round((peer.speed.source_batch + peer.speed.target_batch) / 2)
     for name, more in (("Equal shape", {}), ("Equal shape, full softmax", {"softmax_samples": 0})):
         model = job.out / ("full-softmax" if more else "equal-shape")
-        settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, **more}
+        settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, "stand_ins": 0, **more}
         options = [f"--set={name}={value}" for name, value in settings.items()]
         training = ours.train(model, *_with_dev(job.data), "--steps", job.steps(SPEED_STEPS), *options)
         first, *_, last = ours.curve(model)

@@ -24,6 +24,7 @@ _BASE: dict[str, Any] = {
     "weight_decay": 0.0,
     "clip_norm": 0.0,
     "word_dropout": 0.0,
+    "stand_ins": 0.0,
     "softmax_samples": 0,
 }
 

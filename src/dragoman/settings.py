@@ -126,6 +126,7 @@ class TrainingSettings(_Checked):
     decay_share: float = _between(0.7, 0, 1)
     label_smoothing: float = _between(0.1, 0, 0.9)
     word_dropout: float = _between(0.0, 0, 0.9)
+    stand_ins: float = _between(0.0, 0, 1)
     scheduled_sampling: float = _between(0.0, 0, 1)
     softmax_samples: int = _between(800, 0, 256_000)
     softmax_rivals: int = _between(0, 0, 256_000)

@@ -27,8 +27,8 @@ class Batch:
 
 
 def make_batch(examples: Examples, indices: Indices, device: torch.device) -> Batch:
-    sources, source_layout = _gather(examples.sources, indices, device)
-    labels, layout = _gather(examples.targets, indices, device)
+    sources, source_layout = gather(examples.sources, indices, device)
+    labels, layout = gather(examples.targets, indices, device)
     return teacher_forced(Packed(torch.from_numpy(sources).to(device), source_layout), labels, layout)
 
 
@@ -48,7 +48,7 @@ def drop_words(sentences: Packed, rate: float) -> Packed:
     return Packed(ids.masked_fill(hidden, UNK), sentences.layout)
 
 
-def _gather(sequences: Sequences, indices: Indices, device: torch.device) -> tuple[NDArray[Any], Layout]:
+def gather(sequences: Sequences, indices: Indices, device: torch.device) -> tuple[NDArray[Any], Layout]:
     starts = sequences.offsets[indices]
     layout = Layout(sequences.offsets[indices + 1] - starts, device)
     places = np.arange(layout.offsets[-1]) + (starts - layout.offsets[:-1]).repeat(layout.lengths)

@@ -11,12 +11,15 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from dragoman.errors import DragomanError
 from dragoman.text.vocabulary import BOS, EOS, UNK, Vocabulary, check_characters
 
-__all__ = ["BOS", "EOS", "FIXED", "LONGEST_PIECE", "UNK", "Tokenizer", "smallest_vocabulary"]
+__all__ = ["BOS", "EOS", "FIXED", "LONGEST_PIECE", "STAND_INS", "UNK", "Tokenizer", "smallest_vocabulary"]
 
 LONGEST_PIECE = 16
 """The most characters that one token stands for."""
 
 FIXED = 3 + 256 + 1  # the special tokens, the bytes and the space
+STAND_INS = tuple("\x10\x11\x12\x13\x14\x15")
+"""Control characters, so each is a token in every vocabulary, and no text needs them. See data/stand_ins.py."""
+
 _SPACE_MARK = "\u2581"  # how SentencePiece writes a space
 # The trainer gives the first five a meaning of its own, and line endings belong in no piece.
 _ALWAYS_BYTES = f"\0\t\u2047\u2585{_SPACE_MARK}\r\n"

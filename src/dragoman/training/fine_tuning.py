@@ -106,6 +106,7 @@ def make_plan(
         recipe |= {"softmax_rivals": batch, "softmax_samples": 400}
     else:
         recipe |= {"learning_rate": _OWN_RATE * own.learning_rate, "muon_rate": _OWN_RATE * own.muon_rate}
+        recipe |= {"stand_ins": plan.STAND_IN_SHARE}
         model = dataclasses.replace(model, dropout=max(model.dropout, plan.dropout_for(seen / size)))
     training = override(own, recipe | dict(overrides))
     dev_tokens = max(plan.dev_tokens(seen, training), round(_DEV_PAIRS * size / len(corpus)))

@@ -10,6 +10,7 @@ import torch
 
 from dragoman import native
 from dragoman.data.examples import Examples, encode_corpus, hold_out
+from dragoman.data.stand_ins import StandIns
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
 from dragoman.formats import Corpus
@@ -54,7 +55,8 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
         run, build = (earlier, empty_model) if earlier else _begin(corpus, dev, job, seed, device, threads, display)
         run = dataclasses.replace(run, langs=corpus.langs or run.langs)
         examples, dev = _encode(corpus, dev, run, display)
-        learner = Learner(run.plan, examples, seed, device, build, run.inherited.writable if run.inherited else None)
+        writable = run.inherited.writable if run.inherited else None
+        learner = Learner(run.plan, examples, seed, device, build, writable, _stand_ins(run, examples))
         del build  # and with it the base model's arrays
         if earlier and not learner.restore(earlier.arrays):
             raise damaged_checkpoint(job.out)
@@ -119,6 +121,14 @@ def _begin(
     tokenizer = Tokenizer.learn(written(prepare.random_part(corpus, plan.pairs, seed)), plan.model.vocab_size)
     plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
     return run(plan, langs=corpus.langs, tokenizer=tokenizer), build_model
+
+
+def _stand_ins(run: Checkpoint, examples: Examples) -> StandIns | None:
+    """An imported model needs no teaching: it copies a name as it is."""
+    share, model = run.plan.training.stand_ins, run.plan.model
+    if not share or model.sample_rate or not isinstance(run.tokenizer, Tokenizer):
+        return None
+    return StandIns(examples, run.tokenizer, share, model.max_positions)
 
 
 def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:

@@ -11,6 +11,7 @@ from dragoman import ops
 from dragoman.data.augment import Augmentation
 from dragoman.data.batches import Indices, drop_words, make_batch
 from dragoman.data.examples import Examples
+from dragoman.data.stand_ins import StandIns
 from dragoman.folder import Weights
 from dragoman.nn.models import build_model
 from dragoman.nn.seq2seq import Seq2Seq
@@ -32,14 +33,17 @@ class Learner:
         device: torch.device,
         build: Callable[[ModelSettings], Seq2Seq] = build_model,
         writable: NDArray[np.bool_] | None = None,
+        stand_ins: StandIns | None = None,
     ) -> None:
         """`writable` is given for a model that is trained already: what it could write so far."""
         self._examples, self._seed, self._device = examples, seed, device
-        self._settings = plan.training
+        self._settings, self._stand_ins = plan.training, stand_ins
         self._reseed(0)
         self.model = build(plan.model)
         # The model may write what the targets contain, and starts out knowing how common each token is.
         counts = torch.from_numpy(np.bincount(examples.targets.ids, minlength=plan.model.vocab_size))
+        if stand_ins:
+            counts[stand_ins.tokens] += math.ceil(plan.training.stand_ins * len(examples) / len(stand_ins.tokens))
         self.model.generator.allowed.copy_(counts > 0)
         if writable is not None:
             self.model.generator.allowed |= torch.from_numpy(writable)
@@ -58,9 +62,13 @@ class Learner:
         Returns the loss, NaN if the step had to be skipped, and the target tokens.
         """
         self._reseed(number)
-        batch, settings = make_batch(self._examples, indices, self._device), self._settings
+        settings, random = self._settings, np.random.default_rng([self._seed, number, 1])
+        if self._stand_ins:
+            batch = self._stand_ins.batch(indices, self._device, random)
+        else:
+            batch = make_batch(self._examples, indices, self._device)
         if self._augment:
-            batch = self._augment(batch, np.random.default_rng([self._seed, number, 1]))
+            batch = self._augment(batch, random)
         inputs = mix_in_own_tokens(self.model, batch.source, batch.inputs, settings.scheduled_sampling * spent)
         source, inputs = (drop_words(side, settings.word_dropout) for side in (batch.source, inputs))
         shortlist = settings.softmax_samples, settings.softmax_rivals

@@ -38,7 +38,8 @@ _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _AUGMENTED = 10
 _LONGEST_WORD = 20  # characters, on average
 
-FOR_OTHER_TASKS = {"max_length": MAX_TOKENS, "word_dropout": 0.0}
+STAND_IN_SHARE = 0.1
+FOR_OTHER_TASKS = {"max_length": MAX_TOKENS, "word_dropout": 0.0, "stand_ins": 0.0}
 """A story or an article may be long, and its answer may hang on any one token."""
 
 
@@ -202,6 +203,7 @@ def _recipe(model: ModelSettings, seen: float, size: float, overrides: Mapping[s
     recipe: dict[str, Any] = {
         "batch_tokens": batch,
         "word_dropout": min(0.1, dropout_for(seen / size)),
+        "stand_ins": STAND_IN_SHARE,
         "warmup_steps": within(round(steps / 30), 5, 1000),
         "validations": within(round(math.sqrt(seen / 100_000)), 2, 30),
     }

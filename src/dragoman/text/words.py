@@ -1,0 +1,41 @@
+"""Words in any script: what is aligned, looked up in a glossary, and wrapped in markup."""
+
+import unicodedata
+from typing import NamedTuple
+
+import regex
+
+UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+"""The scripts that put no space between words, as part of a character class. Each of their letters counts as one."""
+
+NUMBER = r"\d+(?:[.,'’]\d+|[ \u00a0\u202f]\d{3}(?!\d))*"
+
+_WORD = regex.compile(
+    rf"(\s*+)([\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}]]*|{NUMBER}|\S\p{{M}}*)", regex.V1
+)
+_UNSPACED = regex.compile(rf"[{UNSPACED}\uff01-\uff60--\u00b7]", regex.V1)
+
+
+class Word(NamedTuple):
+    space: str  # before it
+    text: str
+
+
+def split_words(text: str) -> list[Word]:
+    """Runs of letters, numbers, and single other characters. Only the space at the end is left out."""
+    return list(map(Word._make, _WORD.findall(text.rstrip())))
+
+
+def is_unspaced(character: str) -> bool:
+    return not character.isascii() and bool(_UNSPACED.match(character))
+
+
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def key_of(word: str) -> str:
+    """What two spellings of a word share: no case and, for a number, its digits alone."""
+    if word[0].isdecimal():
+        return "".join(str(unicodedata.decimal(digit)) for digit in word if digit.isdecimal())
+    return "'" if word == "’" else word.casefold()
