@@ -1,0 +1,51 @@
+"""HTML pages and fragments of them."""
+
+import re
+
+import webencodings
+
+from dragoman.documents.document import File
+from dragoman.documents.html_reader import MARKUP, Attribute, HtmlReader, attributes_of, quoted
+from dragoman.documents.splicing import Slot, Spliced
+from dragoman.text.languages import TAG, language_tag
+
+_CHARSET = re.compile(r"""(?:charset|encoding)\s*=\s*["']?([\w:.-]+)""", re.IGNORECASE)
+_HEAD = 65536  # bytes in which to look for the charset
+
+
+class Html(Spliced):
+    def __init__(self, file: File) -> None:
+        super().__init__(file, _declared_encoding(file.data))
+        reader = HtmlReader(self.text)
+        reader.read(0, len(self.text))
+        reader.finish()
+        self.slots = sorted(reader.slots, key=lambda slot: slot.start)
+        if file.langs and reader.root:
+            self.slots += _language_slots(reader.root, file.langs[1])
+
+    def encode(self, text: str) -> bytes:
+        return self.mark + text.encode(self.encoding, "xmlcharrefreplace")
+
+
+def _language_slots(root: re.Match[str], label: str) -> list[Slot]:
+    tag = language_tag(label) or (label.replace("_", "-") if TAG.fullmatch(label) else "")
+
+    def slot(old: Attribute) -> Slot:
+        return Slot(old.start, old.end, [], lambda translations, copy: quoted(tag, root.string[old.start]))
+
+    return [slot(old) for name, old in attributes_of(root).items() if tag and name in ("lang", "xml:lang")]
+
+
+def _declared_encoding(data: bytes) -> str | None:
+    for tag in MARKUP.finditer(data[:_HEAD].decode("latin-1")):
+        label = ""
+        if tag[0].startswith("<?xml") and (match := _CHARSET.search(tag[0])):
+            label = match[1]
+        elif (tag["name"] or "").lower() == "meta":
+            values = {name: attribute.value for name, attribute in attributes_of(tag).items()}
+            match = _CHARSET.search(values.get("content", "")) if "http-equiv" in values else None
+            label = values.get("charset", match[1] if match else "")
+        # Browsers have their own table, in which latin-1 is cp1252. A tag that we could read as ASCII is not in UTF-16.
+        if (found := webencodings.lookup(label)) and not found.name.startswith(("utf-16", "replacement", "x-user")):
+            return found.codec_info.name
+    return None

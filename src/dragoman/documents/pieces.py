@@ -1,0 +1,122 @@
+"""Gather the text and the tags of a file into passages, however badly the tags nest."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal
+
+from dragoman.documents.splicing import joined
+from dragoman.text.passage import Code, Passage
+
+MAX_DEPTH = 32
+"""Tags that nest deeper than this within a passage keep their order, but no longer follow their words."""
+
+UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uff9f\U00020000-\U0003ffff"
+"""Chinese and Japanese, whose lines break where there is no space. For use in a character class."""
+
+BLANK = " \t\n\r\f"
+_BLANKS = re.compile(f"[{BLANK}]+")
+_UNSPACED_WRAP = re.compile(rf"(?<=[{UNSPACED}])[ \t]*+[\r\n][{BLANK}]*+(?=[{UNSPACED}])")
+_CONTROLS = frozenset({"a", "button", "label", "link"})
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A stretch of a file. A `break` ends a passage; the other kinds of markup are those of `Code`."""
+
+    kind: Literal["text", "open", "close", "word", "point", "break"]
+    start: int
+    end: int
+    text: str = ""  # what a reader sees
+    name: str = ""  # what an open has in common with its close
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A passage and its place. The value of each code is its piece."""
+
+    start: int
+    end: int
+    passage: Passage
+
+
+def unwrap(text: str) -> str:
+    """On one line, as a browser shows it."""
+    return _BLANKS.sub(" ", _UNSPACED_WRAP.sub("", text))
+
+
+def stretches(source: str, pieces: Sequence[Piece]) -> Iterator[Stretch]:
+    """The passages that have a letter to translate, without the space and the markup around them."""
+    for is_break, group in groupby(_nested(pieces), lambda piece: piece.kind == "break"):
+        if not is_break:
+            yield from _stretches(source, list(group))
+
+
+def _nested(pieces: Sequence[Piece]) -> list[Piece]:
+    """Tags that have no partner, or cross others, become points, and so do the pairs around them.
+
+    That leaves all of them with one parent, under which points keep their order.
+    """
+    found: list[Piece] = []
+    opens: list[tuple[int, Piece]] = []
+    for piece in pieces:
+        if piece.kind == "close" and opens and opens[-1][1].name == piece.name:
+            index, opening = opens.pop()
+            if index == len(found) - 1:  # an icon or an anchor
+                found[index] = Piece("point", opening.start, piece.end)
+            else:
+                found[index] = opening
+                found.append(piece)
+            continue
+        if piece.kind in ("close", "break") or len(opens) > MAX_DEPTH:
+            opens.clear()
+        if piece.kind == "open":
+            opens.append((len(found), piece))
+        if piece.kind in ("open", "close"):
+            # One link must not move into another.
+            piece = replace(piece, kind="break" if piece.name in _CONTROLS else "point")
+        found.append(piece)
+    return found
+
+
+def _stretches(source: str, pieces: list[Piece]) -> Iterator[Stretch]:
+    if not any(map(_has_letters, pieces)):
+        return
+    children = list(_children(pieces))
+    shown = [i for i, [first, *_] in enumerate(children) if first.kind in ("open", "word") or first.text.strip()]
+    children = children[shown[0] : shown[-1] + 1]
+    worded = [child for child in children if any(map(_has_letters, child))]
+    # A pair around everything needs no placing, and a row of links is a menu and no sentence.
+    if all(first.kind == "open" and (len(children) == 1 or first.name in _CONTROLS) for first, *_ in worded):
+        for child in worded:
+            yield from _stretches(source, child[1:-1])
+        return
+    pieces = [piece for child in children for piece in child]
+    pieces[0] = _trimmed(source, pieces[0], left=True)
+    pieces[-1] = _trimmed(source, pieces[-1], left=False)
+    parts = joined(p.text if p.kind in ("text", "break") else Code(p.kind, p, p.text) for p in pieces)
+    yield Stretch(pieces[0].start, pieces[-1].end, [unwrap(p) if isinstance(p, str) else p for p in parts])
+
+
+def _children(pieces: Sequence[Piece]) -> Iterator[list[Piece]]:
+    """Each piece by itself, but a pair together with what it holds."""
+    child, depth = [], 0
+    for piece in pieces:
+        child.append(piece)
+        depth += (piece.kind == "open") - (piece.kind == "close")
+        if not depth:
+            yield child
+            child = []
+
+
+def _trimmed(source: str, piece: Piece, *, left: bool) -> Piece:
+    strip = str.lstrip if left else str.rstrip
+    spelt = source[piece.start : piece.end]
+    if piece.kind != "text" or not (cut := len(spelt) - len(strip(spelt, BLANK))):
+        return piece
+    return Piece("text", piece.start + cut * left, piece.end - cut * (not left), strip(piece.text, BLANK))
+
+
+def _has_letters(piece: Piece) -> bool:
+    return piece.kind == "text" and any(map(str.isalpha, piece.text))

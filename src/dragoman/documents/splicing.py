@@ -1,0 +1,110 @@
+"""Text files in which each translation takes the place of its source, and every other character stays."""
+
+import bisect
+import codecs
+import json
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
+
+from dragoman.documents.document import File
+from dragoman.errors import DragomanError
+from dragoman.text.passage import Code, Passage
+
+# The mark of UTF-32-LE begins with that of UTF-16-LE, so it comes first.
+_MARKS = {"\ufeff".encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
+
+Copy = Callable[[int, int], str]
+"""The file's text from one position to another, with the slots in it filled."""
+
+_Edit = tuple[int, int, str]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A stretch of the file that is written anew, unless its passages come back unchanged. Slots may nest."""
+
+    start: int
+    end: int
+    passages: Sequence[Passage]
+    write: Callable[[Sequence[Passage], Copy], str]
+    """Takes a translation for each passage, which is empty where the source is to stay."""
+
+
+class Spliced:
+    """A document of text and slots. Each format fills `slots` from `text`."""
+
+    def __init__(self, file: File, declared: str | None = None) -> None:
+        self.mark = next((mark for mark in _MARKS if file.data.startswith(mark)), b"")
+        self.encoding = _MARKS.get(self.mark) or file.encoding or declared or json.detect_encoding(file.data)
+        self.text = _decode(file.data[len(self.mark) :], self.encoding, file.name)
+        if "".encode(self.encoding):  # one that would add a mark, such as utf-8-sig, to a file that has none
+            self.encoding = json.detect_encoding(file.data)
+        self.slots: list[Slot] = []
+
+    @property
+    def passages(self) -> Sequence[Passage]:
+        return [passage for slot in self.slots for passage in slot.passages]
+
+    def render(self, translations: Sequence[Passage]) -> bytes:
+        changes = iter([_change(old, new) for old, new in zip(self.passages, translations, strict=True)])
+        filled = [(slot, list(islice(changes, len(slot.passages)))) for slot in self.slots]
+        edits: list[_Edit] = []  # from the end of the file backwards, so that a slot comes after those inside it
+        for slot, new in sorted(filled, key=lambda pair: (-pair[0].start, pair[0].end)):
+            if any(new) or not slot.passages:
+                inner = []
+                while edits and edits[-1][0] < slot.end:
+                    inner.append(edits.pop())
+                edits.append((slot.start, slot.end, slot.write(new, partial(self._copy, inner))))
+        return self.encode(self._copy(edits[::-1], 0, len(self.text)))
+
+    def encode(self, text: str) -> bytes:
+        """In the file's encoding or, if that lacks a letter, in UTF-8 with a mark that says so."""
+        data = text.encode(self.encoding, "replace")
+        return self.mark + data if data.decode(self.encoding) == text else codecs.BOM_UTF8 + text.encode()
+
+    def _copy(self, edits: Sequence[_Edit], start: int, end: int) -> str:
+        parts = []
+        for left, right, new in edits[bisect.bisect(edits, (start,)) : bisect.bisect(edits, (end,))]:
+            parts += [self.text[start:left], new]
+            start = right
+        return "".join([*parts, self.text[start:end]])
+
+
+def joined(passage: Iterable[str | Code]) -> list[str | Code]:
+    """With one string, in NFC, between one code and the next."""
+    parts: list[str | Code] = []
+    for is_text, group in groupby(filter(None, passage), lambda part: isinstance(part, str)):
+        run = list(group)
+        parts += [unicodedata.normalize("NFC", "".join(map(str, run)))] if is_text else run
+    return parts
+
+
+def _change(old: Passage, new: Passage) -> Passage:
+    """A translation with no text is no change: it would lose the source, and end a cue or a list."""
+    parts = joined(new)
+    return parts if parts != joined(old) and any(isinstance(part, str) and part.strip() for part in parts) else ()
+
+
+def _decode(data: bytes, encoding: str, name: str) -> str:
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise DragomanError(
+            f"{name}, line {line}, is not {encoding.upper()} text. "
+            "Save the file as UTF-8, or name its encoding with --encoding (such as cp1252 or gb18030)."
+        ) from None
+    except (LookupError, ValueError):
+        raise DragomanError(
+            f"There is no text encoding called {encoding!r}. "
+            "--encoding takes a name such as utf-8, cp1252, gb18030 or shift_jis."
+        ) from None
+    if "\0" in text[:1000]:
+        raise DragomanError(
+            f"{name} holds NUL bytes, so this is not a text file. "
+            "Save it as UTF-8 text, or name its format with --format."
+        )
+    return text
