@@ -241,7 +241,8 @@ def test_unfit_units_of_xliff_1_are_counted_by_reason(save):
         f'<group translate="no"><group><trans-unit>{sides("a", "b")}</trans-unit></group></group>',
         f"<trans-unit>{sides('<x/>', 'b')}</trans-unit>",
         f"<trans-unit>{sides('a', ' ')}</trans-unit>",
-        '<trans-unit><source>owl</source><target state="final" state-qualifier="fuzzy-match">Eule</target></trans-unit>',
+        "<trans-unit><source>owl</source>"
+        '<target state="final" state-qualifier="fuzzy-match">Eule</target></trans-unit>',
     ]
     corpus = read_corpus(save("a.xlf", xliff1("\n".join(units))), keep_empty=True)
     assert pairs(corpus) == [("cat", "Katze"), ("owl", "Eule")]
@@ -278,14 +279,15 @@ def test_xliff_2_gives_each_fit_segment(save):
     body = f"""<group translate="no"><unit><segment>{sides("a", "b")}</segment></unit>
         <unit translate="yes"><segment>{sides("Go.", "Geh.")}</segment><ignorable>{sides("-", "-")}</ignorable>
         <segment state="initial">{sides("a", "b")}</segment>
+        <segment state="translated" subState="dragoman:mt-suggestion">{sides("a", "b")}</segment>
         <segment><source>a</source></segment>
-        <segment state="final">{sides("Sit.", "Sitz.")}</segment></unit></group>"""
+        <segment state="final" subState="dragoman:mt-suggestion">{sides("Sit.", "Sitz.")}</segment></unit></group>"""
     corpus = read_corpus(save("a.xlf", xliff2(body)))
     assert pairs(corpus) == [("Go.", "Geh."), ("Sit.", "Sitz.")]
     assert dropped(corpus) == {
         "marked not to be translated": [2],
-        "marked for review": [4],
-        "without a translation": [5],
+        "marked for review": [4, 5],
+        "without a translation": [6],
     }
 
 

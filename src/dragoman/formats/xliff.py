@@ -53,10 +53,15 @@ def _version_2(unit: Element) -> Iterator[Unit]:
     for segment in unit.iterchildren("{*}segment"):
         source, target = _child(segment, "source"), _child(segment, "target")
         texts = text_of(source), text_of(target)
-        # A state of "initial" is also the default, and many tools never write one: only a stated one counts.
-        doubted = segment.get("state") == "initial" or "needs-" in segment.get("subState", "")
-        unfit = untranslatable or (UNREVIEWED if doubted and texts[1] else None)
+        unfit = untranslatable or (_state_2(segment) if texts[1] else None)
         yield Unit(segment.sourceline or 0, _tags(unit, ("srcLang", source), ("trgLang", target)), texts, unfit)
+
+
+def _state_2(segment: Element) -> str | None:
+    """Though "initial" is the default, it counts only where it is written: many tools never write a state."""
+    state, detail = segment.get("state"), segment.get("subState", "").partition(":")[2]
+    doubted = detail.startswith("needs-") or detail in _SUGGESTED
+    return UNREVIEWED if state == "initial" or (doubted and state not in ("reviewed", "final")) else None
 
 
 def _untranslatable(unit: Element) -> str | None:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 from lxml import etree
 
 from dragoman.errors import DragomanError
 from dragoman.text.lines import harmless
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 
 MAX_DEPTH = 256
 MAX_TEXT = 10_000_000
