@@ -1,0 +1,119 @@
+"""A Word document. The parts that hold text are edited, and every other member of the archive is copied."""
+
+import io
+import itertools
+import posixpath
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from lxml import etree
+
+from dragoman.documents.bilingual import model_language
+from dragoman.documents.document import File
+from dragoman.documents.docx_markup import read_paragraph
+from dragoman.documents.docx_runs import proofing_language
+from dragoman.documents.docx_stretch import Stretch, stretches
+from dragoman.documents.xml_output import qualified as w
+from dragoman.documents.xml_output import serialise
+from dragoman.errors import DragomanError
+from dragoman.formats.archive import open_archive, read_member
+from dragoman.formats.xml import Element, local_name, parse_xml
+from dragoman.text.lines import harmless
+from dragoman.text.passage import Passage
+
+MAX_XML = 100_000_000
+"""The bytes of all the parts that hold text. Their trees take about ten times as much memory."""
+
+_STORIES = ("header", "footer", "footnotes", "endnotes", "comments")
+
+
+@dataclass(frozen=True)
+class _Part:
+    member: zipfile.ZipInfo
+    tree: etree._ElementTree
+    stretches: list[Stretch]
+
+
+class Word:
+    def __init__(self, file: File) -> None:
+        self._file = file
+        with open_archive(file.data, file.name) as archive:
+            self._parts = [self._read(member, tree) for member, tree in _Package(archive, file.name).stories()]
+        self.passages = [stretch.passage for part in self._parts for stretch in part.stretches]
+
+    def render(self, translations: Sequence[Passage]) -> bytes:
+        language = proofing_language(model_language(self._file, "target"))
+        places = [(part, stretch) for part in self._parts for stretch in part.stretches]
+        changed = {
+            part.member.filename: part.tree
+            for (part, stretch), translation in zip(places, translations, strict=True)
+            if stretch.write(translation, language)
+        }
+        if not changed:
+            return self._file.data
+        _renumber([part.tree.getroot() for part in self._parts], (tree.getroot() for tree in changed.values()))
+        result = io.BytesIO()
+        with open_archive(self._file.data, self._file.name) as archive, zipfile.ZipFile(result, "w") as output:
+            for member in {member.filename: member for member in archive.infolist()}.values():
+                data = read_member(archive, member, self._file.name)
+                data = serialise(changed[member.filename], data) if member.filename in changed else data
+                output.writestr(zipfile.ZipInfo(member.filename, member.date_time), data, member.compress_type)
+        return result.getvalue()
+
+    def _read(self, member: zipfile.ZipInfo, tree: etree._ElementTree) -> _Part:
+        paragraphs = list(tree.iter(w(tree.getroot(), "p")))  # with those in tables, text boxes and content controls
+        tokens = (read_paragraph(paragraph, self._file.name) for paragraph in paragraphs)
+        return _Part(member, tree, [stretch for each in tokens for stretch in stretches(each)])
+
+
+class _Package:
+    """An archive whose parts are found through their relationships, since their names are free."""
+
+    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
+        self._archive, self._name, self._room = archive, name, MAX_XML
+        self._members = {_folded(member.filename): member for member in archive.infolist()}
+
+    def stories(self) -> Iterator[tuple[zipfile.ZipInfo, etree._ElementTree]]:
+        """The parts that hold text, the body first."""
+        body = next(self._related("", ["officeDocument"]), None)
+        if body is None or local_name((tree := self._parse(body)).getroot()) != "document":
+            raise DragomanError(f"{self._name} is an archive, but not a Word document. Save it from Word as a .docx.")
+        yield body, tree
+        for member in dict.fromkeys(self._related(_folded(body.filename), _STORIES)):
+            if member is not body:
+                yield member, self._parse(member)
+
+    def _parse(self, member: zipfile.ZipInfo) -> etree._ElementTree:
+        self._room -= member.file_size
+        if self._room < 0:
+            raise DragomanError(
+                f"The text of {self._name} unpacks to more than {MAX_XML // 10**6} MB. Translate it in parts."
+            )
+        data = read_member(self._archive, member, self._name)
+        return parse_xml(data, f"{self._name}, part {harmless(member.filename, 60)}")
+
+    def _related(self, part: str, kinds: Sequence[str]) -> Iterator[zipfile.ZipInfo]:
+        folder, name = posixpath.split(part)
+        listing = self._members.get(posixpath.join(folder, "_rels", f"{name}.rels"))
+        for relation in self._parse(listing).iter("{*}Relationship") if listing else ():
+            path = _folded(posixpath.join(folder, relation.get("Target", "")))
+            if relation.get("Type", "").rpartition("/")[2] in kinds and path in self._members:
+                yield self._members[path]
+
+
+def _folded(path: str) -> str:
+    return posixpath.normpath(unquote(path).replace("\\", "/")).lstrip("/").lower()
+
+
+def _renumber(parts: list[Element], changed: Iterable[Element]) -> None:
+    """A tracked change of formatting has a number of its own, also where one run has become several."""
+    used = {element.get(w(root, "id")) for root in parts for element in root.iterfind(f".//*[@{w(root, 'id')}]")}
+    unused = (number for number in map(str, itertools.count()) if number not in used)
+    for root in changed:
+        seen = set()
+        for change in root.iter(w(root, "rPrChange")):
+            if change.get(w(root, "id")) in seen:
+                change.set(w(root, "id"), next(unused))
+            seen.add(change.get(w(root, "id")))

@@ -1,0 +1,183 @@
+"""The tokens between two walls of a Word paragraph as a passage, and its translation put in their place."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from dragoman.documents.docx_markup import Token
+from dragoman.documents.docx_runs import Language, Look, is_right_to_left, make_run, set_direction
+from dragoman.documents.ranges import Edge, nesting
+from dragoman.documents.splicing import joined
+from dragoman.documents.xml_output import qualified as w
+from dragoman.formats.xml import Element, local_name
+from dragoman.text.passage import Code, Passage, plain
+
+_RANGES = {
+    *("bookmark", "commentRange", "perm", "moveFromRange", "moveToRange"),
+    *(f"customXml{change}Range" for change in ("Ins", "Del", "MoveFrom", "MoveTo")),
+}
+_ENDS = tuple(f"{{*}}{name}{side}" for name in _RANGES for side in ("Start", "End"))
+
+
+@dataclass(frozen=True)
+class _Markup:
+    """The value of a code: its elements, if it is more than formatting, and the look of the text that it opens."""
+
+    token: Token | None = None
+    look: Look | None = None
+
+
+def stretches(tokens: list[Token]) -> Iterator["Stretch"]:
+    for is_wall, group in itertools.groupby(tokens, lambda token: token.kind == "wall"):
+        between = list(group)
+        if not is_wall and any(map(str.isalpha, "".join(token.text for token in between if token.kind == "text"))):
+            yield Stretch(_trimmed(_with_ranges(between)))
+
+
+class Stretch:
+    def __init__(self, tokens: list[Token]) -> None:
+        self._tokens = tokens
+        looks = _looks([token for token in tokens if token.kind == "text"])
+        levels: dict[Token | None, list[Token]] = defaultdict(list)  # the text directly within each open
+        for token, parent in _with_parents(tokens):
+            if token.kind == "text":
+                levels[parent].append(token)
+        bases = {parent: _commonest(texts, looks) for parent, texts in levels.items()}
+        self._base = bases.get(None) or _commonest(list(looks), looks)
+        firsts, lasts = set(), set()
+        for parent, texts in levels.items():
+            for look, alike in itertools.groupby(texts, looks.get):
+                if look != bases[parent]:
+                    span = list(alike)
+                    firsts.add(span[0])
+                    lasts.add(span[-1])
+        parts: list[str | Code] = []
+        for token in tokens:
+            if token.kind == "text":
+                parts.append(Code("open", _Markup(look=looks[token])) if token in firsts else "")
+                parts += token.text, Code("close", _Markup()) if token in lasts else ""
+            elif token.kind in ("open", "close", "word", "point"):
+                parts.append(Code(token.kind, _Markup(token, bases.get(token)), token.text))
+        self.passage = joined(parts)
+
+    def write(self, translation: Passage, language: Language | None) -> bool:
+        """Whether it had to. Text that comes back the same keeps its runs."""
+        if (translation := joined(translation)) == self.passage:
+            return False
+        first = self._tokens[0].elements[0]
+        paragraph = next(first.iterancestors("{*}p"))
+        first.addprevious(place := paragraph.makeelement(paragraph.tag))
+        for token in self._tokens:
+            if token.kind in ("text", "noise"):
+                next(token.elements[0].iterancestors()).remove(token.elements[0])
+        right_to_left = is_right_to_left(plain(translation))
+        self._build(place, translation, language, right_to_left)
+        _starts_first(place)
+        for element in list(place):
+            place.addprevious(element)
+        next(place.iterancestors()).remove(place)
+        if right_to_left != is_right_to_left(plain(self.passage)):
+            set_direction(paragraph, right_to_left)
+        return True
+
+    def _build(self, place: Element, parts: Passage, language: Language | None, right_to_left: bool) -> None:
+        within = [(place, self._base)]
+        for part in parts:
+            parent, look = within[-1]
+            if isinstance(part, str):
+                parent.append(make_run(parent, part, look, language, right_to_left))
+                continue
+            token = part.value.token
+            parent.extend(token.elements if token else ())
+            if part.kind == "open":
+                inside = token.inside if token else None
+                within.append((parent if inside is None else inside, part.value.look or look))
+            elif part.kind == "close":
+                within.pop()
+
+
+def _starts_first(place: Element) -> None:
+    """The two ends of a range may lie in different links or fields, which have changed places."""
+    early: dict[Hashable, Element] = {}
+    for element in list(place.iter(_ENDS)):
+        edge = _edge(element)
+        if edge and edge.side == "close":
+            early[edge.name] = element
+        elif edge and (end := early.pop(edge.name, None)) is not None:
+            end.addprevious(spot := place.makeelement(place.tag))
+            element.addprevious(end)
+            next(spot.iterancestors()).replace(spot, element)
+
+
+def _with_ranges(tokens: list[Token]) -> list[Token]:
+    """A bookmark or a comment that nests among the rest, and has text in it, follows its words."""
+    tokens = list(_with_references(tokens))
+    edges = [
+        _edge(token.elements[0], parent) if token.kind == "point" else None for token, parent in _with_parents(tokens)
+    ]
+    texts = list(itertools.accumulate(token.kind == "text" for token in tokens))
+    for start, end in nesting(edges).items():
+        if texts[start] < texts[end]:
+            tokens[start].kind, tokens[end].kind = "open", "close"
+    return tokens
+
+
+def _with_references(tokens: list[Token]) -> Iterator[Token]:
+    """The mark of a comment goes wherever the end of its range does."""
+    end = None
+    for token in tokens:
+        point = token.elements[0] if token.kind == "point" else None
+        if end and point is not None and point.find("{*}commentReference") is not None:
+            end.elements.append(point)
+        else:
+            yield token
+        end = token if point is not None and local_name(point) == "commentRangeEnd" else None
+
+
+def _edge(element: Element, parent: Token | None = None) -> Edge | None:
+    name = local_name(element)
+    if (kind := name.removesuffix("Start").removesuffix("End")) not in _RANGES:
+        return None
+    return Edge("open" if name.endswith("Start") else "close", (kind, element.get(w(element, "id")), parent))
+
+
+def _trimmed(tokens: list[Token]) -> list[Token]:
+    """Without what lies before, after or around all the text, and so has no reason to move."""
+    closes = {parent: token for token, parent in _with_parents(tokens) if token.kind == "close"}
+    first, last = 0, len(tokens) - 1
+    while True:
+        if tokens[first].kind == "point":
+            first += 1
+        elif tokens[last].kind == "point":
+            last -= 1
+        elif closes.get(tokens[first]) is tokens[last]:
+            first, last = first + 1, last - 1
+        else:
+            return tokens[first : last + 1]
+
+
+def _with_parents(tokens: list[Token]) -> Iterator[tuple[Token, Token | None]]:
+    """Each token with the open that it lies in, or closes."""
+    opens: list[Token | None] = [None]
+    for token in tokens:
+        yield token, opens.pop() if token.kind == "close" else opens[-1]
+        if token.kind == "open":
+            opens.append(token)
+
+
+def _looks(texts: list[Token]) -> dict[Token, Look]:
+    """A space whose formatting cannot be seen takes that of the word before it, so that two bold words are one span."""
+    looks = {token: Look.of(token.elements[0]) for token in texts}
+    for before, token, after in zip(texts, texts[1:], texts[2:], strict=False):
+        same = looks[before] == looks[after]
+        if token.text.isspace() and same and not (looks[token].shows_on_space or looks[before].shows_on_space):
+            looks[token] = looks[before]
+    return looks
+
+
+def _commonest(texts: list[Token], looks: dict[Token, Look]) -> Look:
+    counts: Counter[Look] = Counter()
+    for token in texts:
+        counts[looks[token]] += len(token.text.strip())
+    return counts.most_common(1)[0][0]

@@ -1,0 +1,49 @@
+"""How many plural forms a catalogue has, and which of them is the singular."""
+
+import gettext
+import re
+from dataclasses import dataclass
+
+from babel import UnknownLocaleError
+from babel.messages.plurals import get_plural
+
+from dragoman.errors import DragomanError
+
+MAX_FORMS = 10
+DEFAULT_RULE = "nplurals=2; plural=(n != 1);"  # what gettext assumes
+
+
+@dataclass(frozen=True)
+class Plurals:
+    count: int
+    one: int = 0  # the form that n = 1 selects
+    shared: bool = False  # whether larger numbers select it too, as 21 does in Russian
+
+    def sources(self, singular: str, plural: str) -> list[str]:
+        """The text to translate for each form. "One file" cannot stand for 21 files."""
+        lacks_number = len(re.findall("[%{]", singular)) < len(re.findall("[%{]", plural))
+        usable = self.count > 1 and not (self.shared and lacks_number)
+        return [singular if usable and form == self.one else plural for form in range(self.count)]
+
+
+def rule_for(language: str | None) -> str:
+    try:
+        return get_plural(language.replace("-", "_")).plural_forms if language else DEFAULT_RULE
+    except (UnknownLocaleError, ValueError):
+        return rule_for(language.rpartition("-")[0] if language else None)
+
+
+def read_rule(rule: str, name: str) -> Plurals:
+    """From the value of a Plural-Forms header."""
+    count, formula = re.search(r"nplurals\s*=\s*(\d+)", rule), re.search(r"\bplural\s*=([^;]+)", rule)
+    try:
+        if count and formula and int(count[1]) <= MAX_FORMS:
+            select = gettext.c2py(formula[1].strip())  # it takes only arithmetic on n, of bounded length
+            if 0 <= select(1) < int(count[1]):
+                return Plurals(int(count[1]), int(select(1)), any(select(n) == select(1) for n in range(2, 200)))
+    except (ValueError, ArithmeticError, SyntaxError):
+        pass
+    raise DragomanError(
+        f"The Plural-Forms in the header of {name} is not a rule of at most {MAX_FORMS} forms, such as "
+        f'"{DEFAULT_RULE}". Correct it, or delete it to get the usual rule of the language.'
+    )

@@ -1,0 +1,157 @@
+"""The text and the inline elements of an XLIFF source as a passage, and a passage as the content of a target."""
+
+import copy
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from lxml import etree
+
+from dragoman.documents.ranges import Edge, nesting
+from dragoman.documents.splicing import joined
+from dragoman.documents.xml_output import SPACE, UNWRITABLE, qualified, writable
+from dragoman.formats.xml import Element, local_name
+from dragoman.text.passage import Code, Passage
+
+_CONTAINERS = {"g", "mrk", "pc"}
+_PLACEHOLDERS = {"x", "ph"}
+_STARTS = {"bx": "ex", "bpt": "ept", "sc": "ec", "sm": "em"}
+_LINE_BREAKS = {"lb", "x-br", "xlf:lb"}
+
+# Many tools mean their line breaks and do not say xml:space, so only one before an indentation is taken for wrapping.
+_WRAPPING = re.compile(r"(?<![ \t])[ \t]*+\n[ \t]\s*")
+
+
+@dataclass(frozen=True)
+class _Tag:
+    """The start or the end of an element with text in it. Any other code is a whole element, or text that stays."""
+
+    element: Element
+    starts: bool
+
+
+class Reader:
+    """For the sources of one unit, in their order, since a span that is not to be translated can cross segments."""
+
+    def __init__(self, translate: bool) -> None:
+        self._translate = {"": translate}  # what the unit says, and then each open <sm>
+
+    def read(self, source: Element) -> Passage:
+        spacing = next(filter(None, (element.get(SPACE) for element in (source, *source.iterancestors()))), None)
+        parts = joined(self._content(source, None))
+        if spacing == "preserve":
+            return parts
+        return [_WRAPPING.sub(" ", part) if isinstance(part, str) else part for part in parts]
+
+    def _content(self, parent: Element, translate: bool | None) -> Iterator[str | Code]:
+        children = list(parent)
+        pairs = nesting([_edge(child) for child in children])
+        ends = set(pairs.values())
+        yield self._text(parent.text, translate)
+        for position, child in enumerate(children):
+            name, own = local_name(child), _own_choice(child)
+            if name == "sm" and own is not None:
+                self._translate[f"#{child.get('id')}"] = own
+            elif name == "em":
+                self._translate.pop(f"#{child.get('startRef')}", None)
+            if name in _PLACEHOLDERS and not _is_break(child):
+                yield Code("word", child)
+            elif name not in _CONTAINERS:
+                yield Code("open" if position in pairs else "close" if position in ends else "point", child)
+            elif own is False and not any(map(_own_choice, child.iter())):
+                yield Code("word", child, text_of(child))
+            else:
+                yield Code("open", _Tag(child, starts=True))
+                yield from self._content(child, translate if own is None else own)
+                yield Code("close", _Tag(child, starts=False))
+            yield self._text(child.tail, translate)
+
+    def _text(self, text: str | None, translate: bool | None) -> str | Code:
+        if translate is None:
+            translate = next(reversed(self._translate.values()))
+        return Code("word", text, text) if text and text.strip() and not translate else text or ""
+
+
+def write(target: Element, source: Element, passage: Passage, translation: Passage, code_points: bool) -> None:
+    """Replace the target's content. With `code_points`, a character that XML cannot hold becomes a <cp>."""
+    if joined(translation) == joined(passage):
+        copy_content(target, source)
+        return
+    target.text, target[:] = None, []
+    parts = _in_order(translation, passage)
+    parent, last = target, None
+    for part in joined(
+        part.value if isinstance(part, Code) and isinstance(part.value, str) else part for part in parts
+    ):
+        if isinstance(part, str):
+            last = _add_text(parent, last, part, code_points)
+        elif not isinstance(part.value, _Tag):
+            parent.append(last := copy.deepcopy(part.value))
+            last.tail = None
+        elif part.value.starts:
+            element = part.value.element
+            parent, last = etree.SubElement(parent, element.tag, element.attrib, element.nsmap), None
+        else:
+            parent, last = next(parent.iterancestors()), parent
+
+
+def copy_content(target: Element, source: Element) -> None:
+    target.text, target[:] = source.text, [copy.deepcopy(child) for child in source]
+
+
+def _add_text(parent: Element, last: Element | None, text: str, code_points: bool) -> Element | None:
+    first, *rest = UNWRITABLE.split(text) if code_points else [writable(text)]
+    if last is None:
+        parent.text = first
+    else:
+        last.tail = first
+    for character, tail in zip(rest[::2], rest[1::2], strict=True):
+        last = etree.SubElement(parent, qualified(parent, "cp"), hex=f"{ord(character):04X}")
+        last.tail = tail
+    return last
+
+
+def _in_order(translation: Passage, passage: Passage) -> Passage:
+    """The translation or, if it moved codes that must keep their order, its text among the codes as they were."""
+    places = {part: place for place, part in enumerate(translation) if isinstance(part, Code)}
+    if all(places[first] <= places[second] for chain in _chains(passage) for first, second in pairwise(chain)):
+        return translation
+    codes = (part for part in passage if isinstance(part, Code))
+    return [part if isinstance(part, str) else next(codes) for part in translation]
+
+
+def _chains(passage: Passage) -> list[list[Code]]:
+    """The codes that must keep their order: each start and its end, and all of them if any cannot be reordered."""
+    codes = [part for part in passage if isinstance(part, Code) and not isinstance(part.value, str)]
+    chains: dict[object, list[Code]] = {}
+    for code in codes:
+        elements = [code.value.element] if isinstance(code.value, _Tag) else list(code.value.iter())
+        if any(element.get("canReorder") == "no" for element in elements):
+            return [codes]
+        for edge in filter(None, map(_edge, elements)):
+            chains.setdefault(edge.name, []).append(code)
+    return list(chains.values())
+
+
+def _edge(element: Element) -> Edge | None:
+    name = local_name(element)
+    if name not in _STARTS and name not in _STARTS.values():
+        return None
+    link = element.get("startRef") or element.get("rid") or element.get("id")
+    return Edge("open", (_STARTS[name], link)) if name in _STARTS else Edge("close", (name, link))
+
+
+def _own_choice(element: Element) -> bool | None:
+    """Whether a marker says that its text is to be translated, if it says either."""
+    return (
+        False if element.get("mtype") == "protected" else {"yes": True, "no": False}.get(element.get("translate", ""))
+    )
+
+
+def _is_break(element: Element) -> bool:
+    return element.get("ctype", element.get("subType")) in _LINE_BREAKS
+
+
+def text_of(element: Element) -> str:
+    return "".join(element.itertext())
