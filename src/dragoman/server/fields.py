@@ -29,7 +29,7 @@ class Fields:
     def text(self, name: str, default: str | None = None) -> str:
         """A field that is null or empty counts as missing."""
         value = self.values.get(name)
-        if value is not None and value != "":
+        if value not in (None, "", []):
             return checked_text(value, name)
         if default is None:
             raise DragomanError(f"The request has no {name}. Add that field.")

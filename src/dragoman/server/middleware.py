@@ -51,6 +51,7 @@ class Middleware:
             await (Response() if scope["method"] == "OPTIONS" else self._app)(scope, receive, send_with_headers)
         except (Exception, asyncio.CancelledError) as error:
             response = _response_to(error)
+            traceback.clear_frames(error.__traceback__)  # they form a cycle, which would keep a refused file
             if not status:
                 await response(scope, receive, send_with_headers)
         route = self._paths.get(scope.get("endpoint"), "other")

@@ -1,7 +1,8 @@
-"""Uvicorn's fastest HTTP, with a bound on what comes before the body and with errors in JSON."""
+"""Uvicorn's HTTP on httptools, with bounded headers, errors in JSON, and the body of a request that offers HTTP/2."""
 
 import json
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _LONGEST_ADDRESS = 65_535  # that httptools can parse
@@ -9,28 +10,50 @@ _LONGEST_HEAD = 1_000_000  # bytes; more than one read brings
 
 
 class Protocol(HttpToolsProtocol):
-    _head: int | None = 0  # the bytes read since the last request ended; None within a body
     url = b""
+    _head = 0  # the bytes read since the last part of a body, or the end of a request
 
     def data_received(self, data: bytes) -> None:
-        if self._head is not None:
-            self._head += len(data)
-            if self._head > _LONGEST_HEAD:
-                return self.send_400_response("The request's headers are too long.")
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._head += len(data)
+        if self._head > _LONGEST_HEAD:
+            return self._refuse("The request's headers are too long.")
+        rest = memoryview(data)
+        try:
+            while rest:
+                try:
+                    return self.parser.feed_data(rest)
+                except httptools.HttpParserUpgrade as upgrade:
+                    rest = rest[upgrade.args[0] :]
+                    self._decline_upgrade()
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            if len(self.url) > _LONGEST_ADDRESS:
+                self._refuse(f"The address is longer than {_LONGEST_ADDRESS:,} bytes. Send the text in the body.")
+            else:
+                self._refuse("The request is not valid HTTP. Use http://, and escape the address's spaces and letters.")
 
     def on_headers_complete(self) -> None:
-        self._head = None
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._head = 0
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
-    def send_400_response(self, msg: str) -> None:
-        if len(self.url) > _LONGEST_ADDRESS:
-            msg = f"The address is longer than {_LONGEST_ADDRESS:,} bytes. Send the text in the body, or in parts."
-        body = json.dumps({"error": msg}).encode()
+    def _decline_upgrade(self) -> None:
+        """Java's HttpClient offers HTTP/2, at which httptools skips the body. So it reads the head again, without."""
+        first = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        headers = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.feed_data(b"\r\n".join([first, *headers, b"", b""]))
+
+    def _refuse(self, message: str) -> None:
+        body = json.dumps({"error": message}).encode()
         head = b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: %d"
         self.transport.write(head % len(body) + b"\r\n\r\n" + body)
         self.transport.close()

@@ -23,7 +23,9 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        return socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
+        listener = socket.create_server(address, family=family, dualstack_ipv6=address[0] == "::")
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # an answer is written in two parts
+        return listener
     except (socket.gaierror, ValueError):
         raise DragomanError(f"--host {host!r} is no address. Give 127.0.0.1, or 0.0.0.0 for every network.") from None
     except OSError as error:

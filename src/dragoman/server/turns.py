@@ -40,7 +40,10 @@ class Turns:
             translator = copy.copy(model.translator)
             translator.engine = _TakingTurns(translator.engine, self._engine, self._tokens, ended)
             polite.append(dataclasses.replace(model, translator=translator))
-        answer = asyncio.get_running_loop().run_in_executor(self._files if file else self._texts, work, tuple(polite))
+        # A pool holds on to a cancelled call until its turn comes, and the work may hold a whole file.
+        held, pool = [work], self._files if file else self._texts
+        answer = asyncio.get_running_loop().run_in_executor(pool, lambda: held.pop()(tuple(polite)))
+        answer.add_done_callback(lambda _: held.clear())
         answer.add_done_callback(lambda _: ended.set())
         return answer
 
