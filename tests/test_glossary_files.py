@@ -58,9 +58,10 @@ def tbx(concepts, style="tig"):
         ("a.txt", "# Glossary -*- coding: utf-8 -*-\nbrake pad\tBremsbelag\tnot: Klotz, Backe\n#a\tb\ndoor\tTür\n"),
         ("glossary", "brake pad\tBremsbelag\ndoor\tTür\n".encode("utf-16")),
         ("a.xlsx", xlsx(TERMS)),
+        ("a.xlsx", xlsx([("De De", "En Us"), *REVERSED])),
         ("a.xlsx", xlsx([("en", "fr"), ("a", "b")], [("de", "en"), REVERSED[0]], [("en", "de"), TERMS[1]])),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_table_as_it_is_really_saved_gives_its_terms(name, text):
     assert parse(name, text) == TERMS
@@ -131,7 +132,11 @@ def test_any_variety_of_the_source_counts_but_the_target_must_be_clear():
         ("a.csv", "", "no terms in a.csv"),
         ("a.csv", "source,target\n", "no terms in a.csv"),
         ("a.txt", "door\nwheel\n", "do not have two terms each"),
-        ("a.tsv", "door\tTür\nwheel Rad\nhorn\tHupe\n", "line 2, has one cell"),
+        ("a.tsv", "door\tTür\nwheel Rad\nhorn\tHupe\n", "line 2, has only 1 cell"),
+        ("a.csv", "id,en,de\n1,door,Tür\nwheel,Rad\n3,horn,Hupe\n", "line 3, has only 2 cells"),
+        ("a.txt", "door\tTür\nwheel\t\tRad\n", "line 2, has two tabs"),
+        ("a.tsv", "en\tde\nnut\tsmall\tMutter\n", "line 2, has more than the usual 2 columns"),
+        ("a.txt", "door\tTür\rwheel\tRad", "carriage return alone"),
         ("a.csv", "door,Tür\nnut, small,Mutter\nhorn,Hupe\n", "line 2, has more than the usual 2 columns"),
         ("a.csv", "1,door,Tür\n2,horn,Hupe\n", "Head them source and target"),
         ("a.csv", "door,Tür\n".encode("cp1252"), "line 1, is not UTF-8"),
@@ -141,7 +146,7 @@ def test_any_variety_of_the_source_counts_but_the_target_must_be_clear():
         ("a.tbx", "<html/>", "not TBX"),
         ("a.xls", "", "Use CSV, TSV, XLSX or TBX"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_an_unfit_glossary_says_why(name, text, message):
     with pytest.raises(DragomanError, match=message):

@@ -197,9 +197,10 @@ def test_a_catalogue_is_read_in_its_real_encoding(declared, real, given):
         (b'msgid "a"\nmsgstr "open', "line 2, is not valid"),
         (b'msgid "a "b" c"\nmsgstr ""', "line 1, is not valid"),
         (b'\n\nmsgstr "alone"', "line 3, is not valid"),
+        (b'# note\rmsgid "a"\rmsgstr "b"\r', "carriage return alone"),
         (b'msgid ""\n' + b'"a"\n' * (MAX_ENTRY_LINES + 1), "entry of over 10,000 lines"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_fault_in_a_catalogue_is_placed(data, message):
     with pytest.raises(DragomanError, match=message):

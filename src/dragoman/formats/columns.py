@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from babel import localedata
+
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import NoPairsError, Request
 from dragoman.text.languages import WIDELY_USED, language_of, language_tag
@@ -154,6 +156,8 @@ def _meaning(label: str, request: Request) -> str | None:
         return None
     if whole := _word(label, request):
         return whole
+    if re.fullmatch("[A-Za-z]{2} [A-Za-z]{2}", label) and localedata.exists(locale := label.replace(" ", "_")):
+        return language_tag(locale)
     if label.endswith(")") and _is_language(qualified := _word(label.partition("(")[0].strip(), request)):
         return qualified
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", label)

@@ -141,6 +141,15 @@ def check_size(pairs: int, characters: int, name: str) -> None:
         )
 
 
+def check_line_ends(lines: list[str], name: str, allowed: int = 1) -> None:
+    """Refuse a file that is one line with more carriage returns in it than text would have."""
+    if len(lines) == 1 and lines[0].count("\r") > allowed:
+        raise DragomanError(
+            f"The lines of {name} end in a carriage return alone, as on old Macs. "
+            "Save it with Unix (LF) or Windows (CRLF) line endings."
+        )
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

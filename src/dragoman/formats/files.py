@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from dragoman.errors import DragomanError
 from dragoman.formats.aligned import read_aligned
-from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_size
+from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_line_ends, check_size
 from dragoman.formats.delimited import read_delimited
 from dragoman.formats.jsonl import read_jsonl
 from dragoman.formats.memory import read_units
@@ -138,11 +138,3 @@ def _load(path: Path, encoding: str | None) -> list[str]:
         check_size(len(lines), characters, name)
     check_line_ends(lines, name)
     return lines
-
-
-def check_line_ends(lines: list[str], name: str) -> None:
-    if len(lines) == 1 and lines[0].count("\r") > 1:
-        raise DragomanError(
-            f"The lines of {name} end in a carriage return alone, as on old Macs. "
-            "Save it with Unix (LF) or Windows (CRLF) line endings."
-        )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import polib
 
 from dragoman.errors import DragomanError
+from dragoman.formats.corpus import check_line_ends
 
 MAX_ENTRY_LINES = 10_000
 """polib copies an entry's text for each line that it adds."""
@@ -22,7 +23,9 @@ _COMMENT = re.compile(r"#(?:[:,.|]|~\|?)?")
 def read_catalogue(data: bytes, name: str, encoding: str | None = None) -> polib.POFile:
     """The entries, each with the number of its first line. The result's `encoding` is the one that was read."""
     text, encoding = decode_catalogue(data, name, encoding)
-    lines = [_tidy(line.strip(), name, number) for number, line in enumerate(text.split("\n"), 1)]
+    lines = text.split("\n")
+    check_line_ends(lines, name)
+    lines = [_tidy(line.strip(), name, number) for number, line in enumerate(lines, 1)]
     _check_lengths(lines, name)
     try:
         catalogue = polib.pofile(_Lines(lines), encoding=encoding)

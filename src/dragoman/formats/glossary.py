@@ -1,15 +1,16 @@
 """Glossary files in, source and target terms out."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from dragoman.errors import DragomanError
 from dragoman.formats import parse_langs
-from dragoman.formats.columns import choose
-from dragoman.formats.corpus import NoPairsError, Request, counted, some
+from dragoman.formats.columns import Choice, choose
+from dragoman.formats.corpus import NoPairsError, Request, check_line_ends, counted, some
 from dragoman.formats.delimited import delimited_rows
-from dragoman.formats.files import MAX_WHOLE, OTHER_WORKBOOKS, WORKBOOKS, check_line_ends, extension_of, read_whole
+from dragoman.formats.files import MAX_WHOLE, OTHER_WORKBOOKS, WORKBOOKS, extension_of, read_whole
 from dragoman.formats.memory import tidy
 from dragoman.formats.table import SAMPLE, Row, filled, find_header, fits, padded, usual_width
 from dragoman.formats.tsv import tsv_rows
@@ -100,14 +101,12 @@ def _workbook_terms(data: bytes, name: str, request: Request) -> Terms:
 
 
 def _text_terms(data: bytes, name: str, extension: str, request: Request) -> Terms:
-    lines = []
-    for line in read_lines(io.BytesIO(data), request.encoding, name=name):
-        # In any file but OmegaT's, a term such as #hashtag may begin a row.
-        comment = line.startswith("#") and (extension in _OMEGAT or not any(mark in line for mark in _marks(extension)))
-        lines.append("" if comment else line)
-        if len(lines) > 2 * MAX_TERMS:
-            raise DragomanError(f"{name} has more than {2 * MAX_TERMS:,} lines. Keep only the terms that you need.")
-    check_line_ends(lines, name)
+    read = read_lines(io.BytesIO(data), request.encoding, name=name)
+    lines = [line.rstrip("\r") for line in islice(read, 2 * MAX_TERMS + 1)]
+    if len(lines) > 2 * MAX_TERMS:
+        raise DragomanError(f"{name} has more than {2 * MAX_TERMS:,} lines. Keep only the terms that you need.")
+    check_line_ends(lines, name, allowed=0)
+    lines = ["" if _is_comment(line, extension) else line for line in lines]
     texts = list(filter(str.strip, lines))
     if not texts:
         return iter(())
@@ -115,15 +114,17 @@ def _text_terms(data: bytes, name: str, extension: str, request: Request) -> Ter
     rows = tsv_rows(lines, name) if tabbed else delimited_rows(lines, name, extension, request)
     if rows is None:
         raise DragomanError(f"The lines of {name} do not have two terms each. {_FORM}")
-    return _table_terms(list(filled(rows)), name, request, ragged=tabbed)[0]
+    return _table_terms(list(filled(rows)), name, request, tabbed)[0]
 
 
-def _marks(extension: str) -> str:
-    return "\t" if extension == ".tsv" else "\t,;|"
+def _is_comment(line: str, extension: str) -> bool:
+    """In any file but OmegaT's, a term such as #travel may begin a row."""
+    separators = "\t" if extension == ".tsv" else "\t,;|"
+    return line.startswith("#") and (extension in _OMEGAT or not any(mark in line for mark in separators))
 
 
-def _table_terms(rows: list[Row], name: str, request: Request, ragged: bool = False) -> tuple[Terms, tuple[str, str]]:
-    """The terms, and what the header calls their languages. With `ragged`, any row may add a comment."""
+def _table_terms(rows: list[Row], name: str, request: Request, tabbed: bool = False) -> tuple[Terms, tuple[str, str]]:
+    """The terms, and what the header calls their languages."""
     header = find_header(rows[:SAMPLE], request)
     names, rows = ([], rows) if header is None else (rows[header][1], rows[header + 1 :])
     if not rows:
@@ -131,29 +132,40 @@ def _table_terms(rows: list[Row], name: str, request: Request, ragged: bool = Fa
     width = len(names) or usual_width(rows[:SAMPLE])
     if width > MAX_COLUMNS:
         raise DragomanError(f"{name} has more than {MAX_COLUMNS:,} columns. Keep only those that you need.")
+    choice = _choose(names, [(cells + [""] * width)[:width] for _, cells in rows[:SAMPLE]], name, request)
+    terms = []
     for number, cells in rows:
-        if len(cells) < 2:
-            raise DragomanError(f"{name}, line {number}, has one cell. Separate the source term from its target term.")
-        # An unquoted comma in a term would shift the cells after it.
-        if not ragged and len(cells) > width and not fits(cells, width):
-            raise DragomanError(
-                f"{name}, line {number}, has more than the usual {counted(width, 'column')}. "
-                "Quote any term that holds the separator, or give each row the same columns."
-            )
+        if fault := _fault(cells, width, choice, commented=tabbed and not names):
+            raise DragomanError(f"{name}, line {number}, {fault}")
+        if cells != names:
+            terms.append((tidy(cells[choice.source]), tidy(cells[choice.target])))
+    # A row that lacks either term is a heading, or is not translated yet.
+    return filter(all, terms), choice.named
+
+
+def _choose(names: list[str], sample: list[list[str]], name: str, request: Request) -> Choice:
     try:
-        choice = choose(names, [(cells + [""] * width)[:width] for _, cells in rows[:SAMPLE]], name, request)
+        choice = choose(names, sample, name, request)
     except NoPairsError:
         raise
-    except DragomanError:
+    except DragomanError:  # its advice is about --columns, which a glossary does not have
         raise DragomanError(
             f"It is not clear which columns of {name} hold the terms. Head them source and target, or en and de."
         ) from None
     if any(tag and distance(lang, tag) is None for lang, tag in zip(request.langs or (), choice.named, strict=False)):
         raise NoPairsError(f"{name} is in other languages.", filter(None, choice.named))
-    return _cells((cells for _, cells in rows if cells != names), choice.source, choice.target), choice.named
+    return choice
 
 
-def _cells(rows: Iterable[list[str]], source: int, target: int) -> Terms:
-    """A row that lacks either term is a heading, or is not translated yet."""
-    terms = ((tidy(cells[source]), tidy(cells[target])) for cells in rows if len(cells) > max(source, target))
-    return filter(all, terms)
+def _fault(cells: list[str], width: int, choice: Choice, commented: bool) -> str | None:
+    """Why a row's cells may have shifted. With `commented`, any row may end in a comment."""
+    if len(cells) <= max(choice.source, choice.target):
+        return f"has only {counted(len(cells), 'cell')}. Separate the source term from its target term."
+    if commented and not cells[choice.target].strip() and any(map(str.strip, cells[choice.target :])):
+        return "has two tabs after its term. Leave one before a target term, or take the line out if it has none."
+    if not commented and len(cells) > width and not fits(cells, width):
+        return (
+            f"has more than the usual {counted(width, 'column')}. "
+            "Quote any term that holds the separator, or give each row the same columns."
+        )
+    return None
