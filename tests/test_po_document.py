@@ -224,6 +224,7 @@ def test_msgfmt_accepts_the_result(language, tmp_path):
     ("text", "langs", "message"),
     [
         (CATALOGUE, ("en", "fr"), "Language of shop.po is de_DE, but the model translates into fr"),
+        (CATALOGUE.replace('"Language', '"X-Source-Language'), ("en", "fr"), "the model translates from en"),
         (TEMPLATE.replace("INTEGER", "2").replace("EXPRESSION", "n +"), None, "Plural-Forms in the header of shop.po"),
         (TEMPLATE.replace("INTEGER", "999").replace("EXPRESSION", "0"), None, "at most 10 forms"),
         ('msgid "open\nmsgstr ""\n', None, "shop.po, line 1"),

@@ -69,7 +69,12 @@ def test_a_target_is_added_after_its_source_and_all_else_stays():
 
 @pytest.mark.parametrize(
     "target",
-    ["<target/>", "<target> </target>", *(f'<target state="{s}">tea</target>' for s in ("new", "needs-translation"))],
+    [
+        "<target/>",
+        "<target> </target>",
+        "<target><!-- to do --></target>",
+        *(f'<target state="{s}">tea</target>' for s in ("new", "needs-translation")),
+    ],
 )
 def test_an_empty_target_or_a_copy_that_awaits_translation_is_filled(target):
     assert translated(first(unit("tea", target))) == first(unit("tea", f"<target {MARKED}>TEA</target>"))

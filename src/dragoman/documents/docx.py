@@ -23,8 +23,8 @@ from dragoman.formats.xml import Element, local_name, parse_xml
 from dragoman.text.lines import harmless
 from dragoman.text.passage import Passage
 
-MAX_XML = 100_000_000
-"""The bytes of all the parts that hold text. Their trees take about ten times as much memory."""
+MAX_XML = 50_000_000
+"""The bytes of all the parts that hold text. They can take 40 times as much memory."""
 
 _STORIES = ("header", "footer", "footnotes", "endnotes", "comments")
 

@@ -15,7 +15,7 @@ MAX_FIELD_DEPTH = 64
 Kind = Literal["text", "open", "close", "word", "point", "wall", "noise", "field"]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Token:
     """The kinds are those of a passage, and three more. Nothing moves across a `wall`, such as a tab. `noise` is
     about the old text, as a spelling mark is. A `field` token is a piece of a field that has yet to be put together."""
@@ -79,8 +79,8 @@ def _container(element: Element) -> Iterator[Token]:
 def _split(run: Element) -> list[Element]:
     """Runs that hold either text or one other thing."""
     groups: list[list[Element]] = []
-    for is_text, group in itertools.groupby(_content(run), lambda child: _text(child) is not None):
-        children = list(group)
+    for is_text, alike in itertools.groupby(_content(run), lambda child: _text(child) is not None):
+        children = list(alike)
         groups += [children] if is_text else [[child] for child in children]
     runs, properties = [run], run.find(w(run, "rPr"))
     for group in groups[1:]:

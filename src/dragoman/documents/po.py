@@ -58,6 +58,7 @@ class Catalogue:
         field = "X-Language" if self._lines.field("X-Language") and not self._lines.field("Language") else "Language"
         label = self._lines.field(field)
         check_language(self._file, "target", label or "", field)
+        check_language(self._file, "source", self._lines.field("X-Source-Language") or "", "X-Source-Language")
         ours = model_language(self._file, "target")
         if ours and label == "":
             self._fields["Language"] = ours.replace("-", "_")

@@ -114,7 +114,7 @@ def _gaps_in_trans_unit(unit: Element) -> Iterator[_Gap]:
 
 
 def _lacking(target: Element | None, source: Element, state: str | None) -> bool:
-    if target is None or not (len(target) or text_of(target).strip()):
+    if target is None or (target.find("*") is None and not text_of(target).strip()):
         return True
     return state in _UNTRANSLATED and text_of(target).split() in ([], text_of(source).split())
 

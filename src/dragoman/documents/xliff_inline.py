@@ -154,4 +154,4 @@ def _is_break(element: Element) -> bool:
 
 
 def text_of(element: Element) -> str:
-    return "".join(element.itertext())
+    return str(element.xpath("string()"))
