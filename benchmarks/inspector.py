@@ -71,7 +71,7 @@ def main(tokens: int = 60) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, path = Path(scratch) / "base", Path(scratch) / "page.html"
         text = make_model(folder, tokens)
-        [translation] = dragoman.load(folder).hypotheses([text])
+        [translation] = dragoman.load(folder).hypotheses([text], verbatim=True)
         start = time.perf_counter()
         dragoman.inspect(folder, text).save(path)
         making = time.perf_counter() - start

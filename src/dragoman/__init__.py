@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dragoman.interop.exporting import ExportResult, export
     from dragoman.interop.importing import ImportResult, import_model
     from dragoman.training.run import TrainingResult, train
-    from dragoman.translator import Hypothesis, PairScore, Translation, Translator, load
+    from dragoman.translator import Hypothesis, PairScore, Segment, Translation, Translator, load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "ImportResult",
     "Inspection",
     "PairScore",
+    "Segment",
     "TrainingResult",
     "Translation",
     "Translator",
@@ -43,7 +44,7 @@ _HOMES = {
     **dict.fromkeys(["Inspection", "inspect"], "inspection"),
     **dict.fromkeys(["ImportResult", "import_model"], "interop.importing"),
     **dict.fromkeys(["ExportResult", "export"], "interop.exporting"),
-    **dict.fromkeys(["Hypothesis", "PairScore", "Translation", "Translator", "load"], "translator"),
+    **dict.fromkeys(["Hypothesis", "PairScore", "Segment", "Translation", "Translator", "load"], "translator"),
 }
 
 

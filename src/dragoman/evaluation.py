@@ -70,6 +70,7 @@ def evaluate(
     device: str = "cpu",
     engine: str = "auto",
     precision: str | None = None,
+    verbatim: bool = False,
 ) -> Evaluation:
     """Translate a corpus and score the result. A model is a folder or a loaded Translator."""
     SearchOptions(beam=beam)
@@ -101,7 +102,7 @@ def evaluate(
     notes += _note([n for n, s, t in kept if not (s.strip() and t.strip())], "Scored with a blank side")
     outputs, scores = [], []
     for translator, width, whose in zip(translators, beams, ["", " by the other model"], strict=False):
-        texts, long, capped = _translate(translator, numbers, sources, width)
+        texts, long, capped = _translate(translator, numbers, sources, width, verbatim)
         fate = "translated in pieces" if translator.config.task == "translation" else "answered with nothing"
         notes += _note(long, f"Longer than {translator.config.model.max_positions} tokens, and so {fate}{whose}")
         notes += _note(capped, f"Translated up to the length cap{whose}")
@@ -142,15 +143,15 @@ def _task_scores(texts: Sequence[str], references: Sequence[str]) -> tuple[float
 
 
 def _translate(
-    model: Translator, numbers: Sequence[int], sources: Sequence[str], beam: int
+    model: Translator, numbers: Sequence[int], sources: Sequence[str], beam: int, verbatim: bool
 ) -> tuple[list[str], list[int], list[int]]:
     """The translations, and the numbers of the pairs that were too long and that were capped."""
-    quiet = Translator(model.engine, model.tokenizer, model.config)  # the notes take the place of warnings
+    quiet = model.quiet()  # the notes take the place of warnings
     whole = model.config.task == "other" and not model.config.model.sample_rate  # a list checks its recordings
     inputs = dict(zip(numbers, sources, strict=True))
     refused = {n for n, text in inputs.items() if whole and read_source(text, model.tokenizer, model.config) is None}
     texts = ("" if number in refused else text for number, text in inputs.items())
-    results = dict(zip(numbers, quiet.stream(texts, beam=beam), strict=True))
+    results = dict(zip(numbers, quiet.stream(texts, beam=beam, verbatim=verbatim), strict=True))
     return (
         [result.text for result in results.values()],
         [number for number, result in results.items() if result.split or number in refused],

@@ -21,6 +21,7 @@ from dragoman.cli.options import (
     Precision,
     TargetFile,
     Threads,
+    Verbatim,
 )
 from dragoman.cli.output import busy, json_line, write_lines
 
@@ -48,6 +49,7 @@ def evaluate(
     device: Device = "cpu",
     engine: Engine = "auto",
     precision: Precision = None,
+    verbatim: Verbatim = False,
 ) -> None:
     """Measure BLEU, chrF, exact match, error rates and ROUGE on a test corpus."""
     with busy("Evaluating"):
@@ -65,6 +67,7 @@ def evaluate(
             device=device,
             engine=engine,
             precision=precision,
+            verbatim=verbatim,
         )
     write_lines([json_line(dataclasses.asdict(result))] if json else _report(result))
     for note in result.notes:

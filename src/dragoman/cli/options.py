@@ -53,3 +53,6 @@ Precision = Annotated[
     str | None,
     Option("--precision", metavar="NAME", help="int8, the native engine's default, or the slower and exact float32."),
 ]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="Give each line to the model as it is: no splitting, protection or loop guard.")
+]

@@ -22,7 +22,11 @@ def json_line(record: dict[str, Any]) -> str:
 
 
 def write_lines(lines: Iterable[str], path: Path | None = None) -> None:
-    """A file is opened before the first line is asked for, and appears only when the last is written."""
+    write_bytes((f"{line}\n".encode(errors="backslashreplace") for line in lines), path)
+
+
+def write_bytes(chunks: Iterable[bytes], path: Path | None = None) -> None:
+    """A file is opened before the first chunk is asked for, and appears only when the last is written."""
     from dragoman.folder import open_atomically
 
     try:
@@ -35,8 +39,8 @@ def write_lines(lines: Iterable[str], path: Path | None = None) -> None:
             packed = path is not None and path.suffix.lower() == ".gz"
             if packed:
                 file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
-            for line in lines:
-                file.write(f"{line}\n".encode(errors="backslashreplace"))
+            for chunk in chunks:
+                file.write(chunk)
                 if not packed:
                     file.flush()
     except BrokenPipeError:

@@ -25,7 +25,7 @@ def parse(words: Sequence[str]) -> dict[str, Any] | None:
             found[name] = int(value)
         elif word in _TEXTS and value and not value.startswith("-"):
             found[name] = _TEXTS[word](value)
-        elif word == "--json":
+        elif word in ("--json", "--verbatim"):
             found[name] = True
         elif word and not word.startswith("-"):
             paths.append(Path(word))

@@ -5,15 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dragoman.cli.options import Beam, Device, Encoding, Engine, Model, Precision, Threads
+from dragoman.cli.options import Beam, Device, Encoding, Engine, Model, Precision, Threads, Verbatim
 
-_INPUT = "One sentence a line. For a speech model, recordings or a list of them. Default: standard input."
+_INPUT = "Text or a document. For a speech model, recordings or a list of them. Default: standard input."
+_FORMAT = "text, markdown, html, srt, vtt, po, xliff or docx. Default: what INPUT's name shows, or text."
 
 
 def translate(
     model: Model,
     inputs: Annotated[list[Path] | None, Argument(metavar="INPUT", help=_INPUT)] = None,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = None,
+    format: Annotated[str | None, Option("--format", metavar="NAME", help=_FORMAT)] = None,
+    glossary: Annotated[Path | None, Option(metavar="FILE", help="Terms to use: CSV, TSV, XLSX or TBX.")] = None,
+    verbatim: Verbatim = False,
     beam: Beam = None,
     n_best: Annotated[int, Option(metavar="N", help="Give the N best translations, or N samples, as JSON Lines.")] = 1,
     sample: Annotated[bool, Option("--sample", help="Draw a translation at random.")] = False,
@@ -23,15 +27,16 @@ def translate(
     top_k: Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens only.")] = None,
     top_p: Annotated[float | None, Option(metavar="P", help="Draw from the likeliest tokens that add up to P.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Make the samples repeatable.")] = None,
-    json: Annotated[bool, Option("--json", help="Write JSON Lines, with scores.")] = False,
+    json: Annotated[bool, Option("--json", help="Write JSON Lines, with scores, alignments and warnings.")] = False,
     encoding: Encoding = None,
     threads: Threads = None,
     device: Device = "cpu",
     engine: Engine = "auto",
     precision: Precision = None,
 ) -> None:
-    """Translate text, one line out for each line in."""
+    """Translate text, one line out for each line in; or a document, keeping its form."""
     from dragoman.cli.translating import run
 
     search = {"beam": beam, "n_best": n_best, "sample": sample, "temperature": temperature, "seed": seed}
-    run(model, inputs, output, json, encoding, threads, device, engine, precision, top_k=top_k, top_p=top_p, **search)
+    search |= {"top_k": top_k, "top_p": top_p}
+    run(model, inputs, output, json, encoding, threads, device, engine, precision, format, glossary, verbatim, **search)

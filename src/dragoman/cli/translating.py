@@ -4,21 +4,25 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dragoman
-from dragoman.cli.output import json_line, with_progress, write_lines
+from dragoman.cli.output import busy, json_line, with_progress, write_bytes, write_lines
+from dragoman.documents import File, format_of, translate_document
 from dragoman.errors import DragomanError
 from dragoman.folder import FILES, read_config
 from dragoman.search.options import SearchOptions
 from dragoman.speech.recordings import Recording, names_recording
 from dragoman.text.lines import read_lines
+from dragoman.translator.files import read_file
+from dragoman.translator.translator import open_glossary
 
 if TYPE_CHECKING:
-    from dragoman.translator import Translation
+    from dragoman.translator import Translation, Translator
 
 _STDIN, _STDOUT = 0, 1
 
@@ -33,10 +37,14 @@ def run(
     device: str = "cpu",
     engine: str = "auto",
     precision: str | None = None,
+    format: str | None = None,
+    glossary: Path | None = None,
+    verbatim: bool = False,
     **search: Any,
 ) -> None:
     options = SearchOptions(**search)
-    hears = bool(read_config(model).model.sample_rate)
+    config = read_config(model)
+    hears, details = bool(config.model.sample_rate), json or options.n_best > 1
     clips = [Recording(str(path)) for path in inputs or [] if names_recording(str(path))]
     if clips and not hears:
         raise DragomanError(f"{clips[0]} is a recording, but the model in {model} reads text. Name a speech model.")
@@ -54,12 +62,30 @@ def run(
         output = None
     for protected in inputs if inputs and clips else [source]:
         _protect(output, protected, model)
+    if glossary and _same(output or _STDOUT, glossary):
+        raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
+    load = partial(dragoman.load, model, threads=threads, device=device, engine=engine, precision=precision)
+    keywords = vars(options) | {
+        "verbatim": verbatim,
+        "glossary": glossary and open_glossary(glossary, config.langs, encoding),
+    }
+    by_name = source.name if source and config.task == "translation" and not verbatim else ""
+    if (kind := format_of(by_name, format) or "text") != "text":
+        if details:
+            raise DragomanError(
+                f"--json and --n-best are for lines of text, not {kind}. Add --format text to get them."
+            )
+        if kind == "docx" and output is None and sys.stdout.isatty():
+            raise DragomanError("A Word document cannot be shown on a terminal. Name a file with -o.")
+        del keywords["n_best"]
+        write_bytes(_document(read_file(source or _STDIN, encoding, config.langs), kind, load, keywords), output)
+        return
     live = stat.S_IFMT(_mode(source or _STDIN)) in (stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK)
     # A file is read through first, so that a fault shows before the work. A pipe can be read only once.
     total = len(clips) or sum(1 for _ in read_lines(source if source and not live else io.BytesIO(), encoding))
 
     def lines() -> Iterator[str]:
-        translator = dragoman.load(model, threads=threads, device=device, engine=engine, precision=precision)
+        translator = load()
         if source is None and os.isatty(_STDIN):
             print(f"Type {'a path' if hears else 'a sentence'} and press Enter. Ctrl-C ends.", file=sys.stderr)
         # Not sys.stdin: Python aborts if a thread is still waiting on that when the program ends.
@@ -67,16 +93,23 @@ def run(
         if hears and not clips:
             folder, name = source.parent if source and not live else Path(), source or "standard input"
             texts = (Recording(text, folder, f"{name}, line {number}") for number, text in enumerate(texts, 1))
-        for result in translator.stream(texts, live=live, **vars(options)):
-            yield _as_json(result) if json or options.n_best > 1 else result.text
+        for result in translator.stream(texts, live=live, details=details, **keywords):
+            yield _as_json(result) if details else result.text
 
     bar = total and sys.stderr.isatty() and (output or not sys.stdout.isatty())
     write_lines(with_progress(lines(), total, "Translating") if bar else lines(), output)
 
 
+def _document(file: File, kind: str, load: Callable[[], "Translator"], keywords: dict[str, Any]) -> Iterator[bytes]:
+    with busy("Translating") if sys.stderr.isatty() else nullcontext():
+        data = translate_document(file, kind, lambda passages: load().translate_passages(passages, **keywords))
+    yield data
+
+
 def _as_json(result: "Translation") -> str:
     hypotheses = [{"text": h.text, "score": h.score, **vars(h)} for h in result.hypotheses]
-    return json_line({"source": result.source, "text": result.text, "split": result.split, "hypotheses": hypotheses})
+    record = {"source": result.source, "text": result.text, "split": result.split, "hypotheses": hypotheses}
+    return json_line(record | {"segments": list(map(vars, result.segments))})
 
 
 def _protect(output: Path | None, source: Path | None, model: Path) -> None:

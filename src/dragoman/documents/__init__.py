@@ -26,10 +26,13 @@ EXTENSIONS = {
     **{".txt": "text", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".srt": "srt"},
     **{".vtt": "vtt", ".po": "po", ".pot": "po", ".xlf": "xliff", ".xliff": "xliff", ".docx": "docx"},
 }
+_UNREAD = (".doc", ".epub", ".odp", ".odt", ".pages", ".pdf", ".ppt", ".pptx", ".rtf", ".xls", ".xlsx")
 
 
 def format_of(name: str, asked: str | None = None) -> str | None:
     """The format that the user asked for, by its name or an extension, or else the one that a file's name shows."""
+    if asked is None and (suffix := PurePath(name).suffix.lower()) in _UNREAD:
+        raise DragomanError(f"Dragoman does not translate {suffix} files. Save {name} as DOCX, HTML or text.")
     if asked is None:
         return EXTENSIONS.get(PurePath(name).suffix.lower())
     word = str(asked).strip().lower().removeprefix(".")

@@ -31,7 +31,7 @@ def describe_sentence(
     text: str, model: Seq2Seq, tokenizer: Vocabulary, config: ModelConfig, beam: int
 ) -> dict[str, Any]:
     engine = RecordingEngine(model)
-    [translation] = Translator(engine, tokenizer, config).hypotheses([text], beam=beam)
+    [translation] = Translator(engine, tokenizer, config).hypotheses([text], beam=beam, verbatim=True)
     outputs = [output for output in engine.outputs if math.isfinite(output.log_probability)]
     if not outputs:
         raise overflow()

@@ -13,7 +13,7 @@ from sentencepiece import SentencePieceProcessor
 
 from dragoman.errors import DragomanError, import_extra
 from dragoman.text.charsmap import sparing
-from dragoman.text.vocabulary import EOS, Vocabulary, check_characters
+from dragoman.text.vocabulary import EOS, UNK, Vocabulary, check_characters
 
 LANGUAGE_TAG = re.compile(">>.*?<<")
 _SPACE_BEFORE = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)| (') ")
@@ -67,6 +67,10 @@ class ImportedVocabulary(Vocabulary):
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self._names[token] for token in ids]
 
+    def knows(self, character: str) -> bool:
+        check_characters([character])
+        return UNK not in self._encode([character], target=False)[0]
+
     @abstractmethod
     def _their_names(self) -> dict[int, str]: ...
 
@@ -78,6 +82,7 @@ class PipelineVocabulary(ImportedVocabulary):
     """T5's or BART's: the JSON text of a tokenizers `pipeline`, and the `opening` tokens that it puts before a text.
 
     With `tidy`, the space before a full stop and the like is taken out of the output, as the original does.
+    Pieces of bytes spell anything, so for them fine-tuning records the `letters` that it has shown.
     """
 
     def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
@@ -90,12 +95,27 @@ class PipelineVocabulary(ImportedVocabulary):
         self._pipeline.no_padding()
         super().__init__(record, prefix)
         self.opening = [self._ours[theirs] for theirs in record["opening"]]
+        self._of_bytes = type(self._pipeline.decoder).__name__ == "ByteLevel"
         self._start = {record["specials"][1]: "<start>"} if record["start_is_new"] else {}
 
     @property
     def description(self) -> dict[str, Any]:
         """A fresh copy of the pipeline's settings and pieces."""
         return json.loads(self.record["pipeline"])
+
+    def knows(self, character: str) -> bool:
+        known = super().knows(character)
+        if not self._of_bytes or character in self.record.get("letters", ""):
+            return known
+        return len(self._pipeline.encode(character, add_special_tokens=False).ids) == 1
+
+    def sizes(self, ids: Sequence[int]) -> list[int]:
+        if not self._of_bytes:
+            return super().sizes(ids)
+        return [
+            len(name.replace("Ġ", "")) * (i > EOS and i not in self.opening)
+            for i, name in zip(ids, self.pieces(ids), strict=True)
+        ]
 
     def _their_names(self) -> dict[int, str]:
         return {theirs: name for name, theirs in self._pipeline.get_vocab().items()} | self._start
@@ -119,7 +139,9 @@ class PipelineVocabulary(ImportedVocabulary):
         record, pipeline, added = dict(self.record), self.description, []
         record["tidy"] = False  # the new targets say where spaces go
         model = pipeline["model"]
-        if model["type"] == "Unigram":  # a byte-level BPE spells everything already
+        if self._of_bytes:
+            record["letters"] = "".join(_characters([record.get("letters", ""), *sources]))
+        elif model["type"] == "Unigram":
             for step in charsmap_steps(pipeline):
                 rules = sparing(base64.b64decode(step["precompiled_charsmap"]), _characters(targets))
                 step["precompiled_charsmap"] = base64.b64encode(rules).decode()

@@ -19,6 +19,8 @@ MAX_LINE = 10_000_000
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
+# Up to the end of a sentence, else up to a space, else anywhere.
+_PIECE = re.compile(r"\S.{0,199}?(?:(?<=[.!?])(?=\s)|(?<=[。！？]))|\S.{0,199}(?<=\S)(?!\S)|\S{1,200}")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 # A decoder works a block ahead of the reader, so its exception cannot name the line. Have it leave a
@@ -54,6 +56,17 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
 def one_line(text: str) -> str:
     """A model reads and writes lines, so a line break inside a cell or a string becomes a space."""
     return text.replace("\r\n", " ").replace("\n", " ") if "\n" in text else text
+
+
+def pieces_of(text: str, start: int, end: int) -> list[tuple[int, int]]:
+    """Cuts a stretch that is too long for a model into two pieces or more, without the spaces around them."""
+    if end - start == 1:
+        raise DragomanError("The model's prefix leaves no room in the tokens that it reads. Shorten it.")
+    if len(pieces := [match.span() for match in _PIECE.finditer(text, start, end)]) > 1:
+        return pieces
+    middle = text.rfind(" ", start + 1, (start + end) // 2 + 1)
+    middle = middle if middle > 0 else (start + end) // 2
+    return [match.span() for a, b in ((start, middle), (middle, end)) for match in _PIECE.finditer(text, a, b)]
 
 
 def harmless(text: str, longest: int = 200) -> str:

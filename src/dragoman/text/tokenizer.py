@@ -87,6 +87,13 @@ class Tokenizer(Vocabulary):
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self._model.id_to_piece(int(token)) for token in ids]
 
+    def knows(self, character: str) -> bool:
+        check_characters([character])
+        # A vocabulary with no room for merges may have had none for every letter. Its model reads those as bytes.
+        cramped = len(self) == FIXED or len(self._model.id_to_piece(FIXED - 1)) == 1
+        has_piece = self._model.piece_to_id(character) != UNK
+        return character == " " or (character not in _ALWAYS_BYTES and (has_piece or (cramped and character.isalpha())))
+
     def respell(self, ids: Sequence[int], allowed: Container[int]) -> list[int]:
         return [part for token in ids for part in ([token] if token in allowed else self._parts(token, allowed))]
 

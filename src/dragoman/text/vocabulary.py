@@ -33,6 +33,18 @@ class Vocabulary(ABC):
     def pieces(self, ids: Sequence[int]) -> list[str]:
         """The name of each token, such as `▁the` or `<0xE2>`."""
 
+    @abstractmethod
+    def knows(self, character: str) -> bool:
+        """Whether the text that it was made from had this character, as far as can be told."""
+
+    def sizes(self, ids: Sequence[int]) -> list[int]:
+        """How many bytes of UTF-8 each token spells, spaces aside. UNK counts as one."""
+        names = (name.replace("\u2581", "") for name in self.pieces(ids))
+        return [
+            len(n.encode()) if i > EOS and n[:3] != "<0x" else int(i not in (BOS, EOS))
+            for i, n in zip(ids, names, strict=True)
+        ]
+
     def respell(self, ids: Sequence[int], allowed: Container[int]) -> list[int]:
         """The same text, with each token that is not allowed cut into allowed ones, where that can be done."""
         return list(ids)

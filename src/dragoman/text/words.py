@@ -11,7 +11,7 @@ UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}
 NUMBER = r"\d+(?:[.,'’]\d+|[ \u00a0\u202f]\d{3}(?!\d))*"
 
 _WORD = regex.compile(
-    rf"(\s*+)([\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u200c\u200d--[{UNSPACED}]]*|{NUMBER}|\S\p{{M}}*)", regex.V1
+    rf"(\s*+)([\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u00ad\u200c\u200d--[{UNSPACED}]]*|{NUMBER}|\S\p{{M}}*)", regex.V1
 )
 _UNSPACED = regex.compile(rf"[{UNSPACED}\uff01-\uff60--\u00b7]", regex.V1)
 

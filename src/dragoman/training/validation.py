@@ -28,7 +28,7 @@ class Sample:
 
 
 class Validator:
-    """Translates the dev pairs greedily, through the same translator that users get."""
+    """Translates the dev pairs greedily and verbatim, so that the score is the model's own."""
 
     def __init__(self, dev: Corpus, model: Seq2Seq, tokenizer: Vocabulary, config: ModelConfig) -> None:
         self._dev, self._model, self._task = dev, model, config.task
@@ -48,7 +48,7 @@ class Validator:
         if not len(self) or not math.isfinite(scores.get("dev_loss", 0)):
             return {}, None
         sources, references = self._dev.sources, self._dev.targets
-        translations = self._translator.translate(sources, beam=1)
+        translations = self._translator.translate(sources, beam=1, verbatim=True)
         scores["dev_bleu"] = round(metrics.bleu(translations, references, self._language), 2)
         scores["dev_chrf"] = round(metrics.chrf(translations, references, every_order=True), 2)
         if self._task == "other":

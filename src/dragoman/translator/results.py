@@ -1,5 +1,6 @@
 """What a translator returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -11,11 +12,23 @@ class Hypothesis:
     log_probability: float  # natural logarithm
     tokens: int  # counting EOS; 0 for a blank line, which the model never sees
     capped: bool = False  # the length cap ended it, not the model
+    warnings: tuple[str, ...] = ()  # of "number_changed", "loop_stopped" and "length_cap"
 
     @property
     def score(self) -> float:
         """The log-probability per token, by which hypotheses are ranked unless a model has a length penalty."""
         return self.log_probability / max(self.tokens, 1)
+
+
+def total(text: str, parts: Sequence[Hypothesis]) -> Hypothesis:
+    """The hypothesis for a text that was translated in these parts."""
+    return Hypothesis(
+        text,
+        sum((part.log_probability for part in parts), 0.0),
+        sum(part.tokens for part in parts),
+        any(part.capped for part in parts),
+        tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+    )
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,7 @@ class Segment:
     words: tuple[str, ...]
     word_confidences: tuple[float, ...]
     alignment: tuple[tuple[int, int], ...]  # the number of a source word and of a word, each from 0
-    warnings: tuple[str, ...]  # of "number_changed", "loop_stopped" and "length_cap"
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)

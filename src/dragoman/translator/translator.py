@@ -1,36 +1,42 @@
 """A model, its tokenizer and an engine, behind methods that take text."""
 
-import itertools
 import logging
 import math
 import os
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from typing import Unpack, overload
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, overload
 
 from dragoman.engines.engine import Engine
 from dragoman.engines.loading import load_engine
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.search.options import SearchKeywords, SearchOptions
-from dragoman.search.request import Method, Output, Source
 from dragoman.text.vocabulary import Vocabulary
-from dragoman.translator.pieces import Cut, cut_all, encode, join, read_source
-from dragoman.translator.results import Hypothesis, PairScore, Translation
-from dragoman.translator.seeds import Seeds
+from dragoman.translator.pieces import encode, read_source
+from dragoman.translator.request import Model, Request
+from dragoman.translator.results import PairScore, Translation
+from dragoman.translator.troubles import warned
 from dragoman.translator.windows import LINES, live_windows, windows
 
-Texts = PathLike | Iterable[PathLike]
+if TYPE_CHECKING:
+    from dragoman.text.glossary import Glossary
+    from dragoman.text.passage import Passage
 
-_BLANK = Hypothesis("", 0.0, 0)
-_MOST_WARNINGS = 10
+Texts = PathLike | Iterable[PathLike]
+Terms: TypeAlias = "PathLike | Mapping[str, str] | Iterable[tuple[str, str]] | Glossary"
+
+
+class Keywords(SearchKeywords, total=False):
+    glossary: "Terms | None"
+    verbatim: bool
 
 
 class Translator:
-    """Translates and scores text. `warn` is told of each text that was split or reached the length cap.
+    """Translates and scores text. `warn` is told of each text that was split or has warnings.
 
-    The search keywords are `beam` (by default the model's own, 5 for ours; 1 is greedy) or `sample=True` with
-    `temperature`, `top_k`, `top_p` and `seed`. A translator takes a text of several lines line by line.
-    For a speech model, each text is the path of a recording.
+    The keywords are `glossary` (a file, a mapping or pairs of terms), `verbatim`, and those of the search:
+    `beam` (by default the model's own, 5 for ours; 1 is greedy) or `sample=True` with
+    `temperature`, `top_k`, `top_p` and `seed`. For a speech model, each text is the path of a recording.
     """
 
     def __init__(
@@ -43,31 +49,60 @@ class Translator:
     ) -> None:
         self.engine, self.tokenizer, self.config, self._warn = engine, tokenizer, config, warn
         self._writable = range(len(tokenizer)) if writable is None else writable
-        self._limit = config.model.max_positions
+        self._limit, self._model = config.model.max_positions, Model(engine, tokenizer, config, self._writable)
 
     @overload
-    def translate(self, texts: PathLike, **search: Unpack[SearchKeywords]) -> str: ...  # type: ignore[overload-overlap]
+    def translate(self, texts: PathLike, **keywords: Unpack[Keywords]) -> str: ...  # type: ignore[overload-overlap]
     @overload
-    def translate(self, texts: Iterable[PathLike], **search: Unpack[SearchKeywords]) -> list[str]: ...
-    def translate(self, texts: Texts, **search: Unpack[SearchKeywords]) -> str | list[str]:
+    def translate(self, texts: Iterable[PathLike], **keywords: Unpack[Keywords]) -> list[str]: ...
+    def translate(self, texts: Texts, **keywords: Unpack[Keywords]) -> str | list[str]:
         """The translation of each text, or of a single string."""
-        results = self._stream(windows(self._sources(texts)), SearchOptions(n_best=1, **search), scored=False)
+        results = self._stream(windows(self._sources(texts)), 1, scored=False, details=False, keywords=keywords)
         translations = [result.text for result in results]
         return translations[0] if isinstance(texts, str | os.PathLike) else translations
 
-    def hypotheses(self, texts: Texts, *, n_best: int = 1, **search: Unpack[SearchKeywords]) -> list[Translation]:
-        """Up to `n_best` distinct translations of each text, or that many samples, with their scores."""
-        return list(self.stream(texts, n_best=n_best, **search))
+    def hypotheses(
+        self, texts: Texts, *, n_best: int = 1, details: bool = False, **keywords: Unpack[Keywords]
+    ) -> list[Translation]:
+        """Up to `n_best` distinct translations of each text, or that many samples, with their scores.
+
+        With `details`, each comes with its `segments`: confidences, word alignments and warnings.
+        """
+        return list(self.stream(texts, n_best=n_best, details=details, **keywords))
 
     def stream(
-        self, texts: Texts, *, n_best: int = 1, live: bool = False, **search: Unpack[SearchKeywords]
+        self, texts: Texts, *, n_best: int = 1, live: bool = False, details: bool = False, **keywords: Unpack[Keywords]
     ) -> Iterator[Translation]:
         """Like `hypotheses`, but lazy: in order and in bounded memory, however many texts there are.
 
         With `live`, a thread reads `texts`, and whatever has arrived is answered without waiting for more.
         """
-        batches = (live_windows if live else windows)(self._sources(texts))
-        return self._stream(batches, SearchOptions(n_best=n_best, **search), scored=True)
+        return self._stream((live_windows if live else windows)(self._sources(texts)), n_best, True, details, keywords)
+
+    def translate_file(
+        self,
+        source: PathLike,
+        output: PathLike,
+        *,
+        format: str | None = None,
+        encoding: str | None = None,
+        **keywords: Unpack[Keywords],
+    ) -> None:
+        """Translate a document and keep its form. The output appears only when it is whole, and is never the source."""
+        from dragoman.translator.files import translate_file
+
+        request = self._request(1, False, False, keywords)
+        translate_file(
+            source, output, format, encoding, self.config.langs, lambda some: request.passages(some, self._warn)
+        )
+
+    def translate_passages(self, passages: Sequence["Passage"], **keywords: Unpack[Keywords]) -> list["Passage"]:
+        """Internal: a TranslatePassages."""
+        return self._request(1, False, False, keywords).passages(passages, self._warn)
+
+    def quiet(self) -> "Translator":
+        """Internal: the same, but it warns nobody."""
+        return Translator(self.engine, self.tokenizer, self.config, writable=self._writable)
 
     def score(self, sources: Texts, targets: Iterable[str]) -> list[PairScore]:
         """How likely the model finds each target, given its source."""
@@ -98,64 +133,25 @@ class Translator:
         ids = self.tokenizer.respell(encode(target, self.tokenizer, self._limit, target=True) or (), self._writable)
         return tuple(ids) if len(ids) <= self._limit else ()
 
-    def _stream(self, batches: Iterable[list[str]], options: SearchOptions, scored: bool) -> Iterator[Translation]:
-        method, seeds = options.method(scored, self.config.search), Seeds(options.seed) if options.sample else None
-        done = warnings = 0
-        for texts in batches:
-            cuts, refusal = cut_all(texts, done + 1, self.tokenizer, self.config)
-            for result in self._translate(cuts, method, options.n_best, seeds):
-                done += 1
-                for trouble in _troubles(result, self._limit) if result.split or result.hypotheses[0].capped else ():
-                    warnings += 1
-                    if warnings <= _MOST_WARNINGS:
-                        self._warn(f"Line {done} {trouble}.")
-                yield result
-            if refusal:  # the texts before it are still translated
-                raise refusal
-        if warnings > _MOST_WARNINGS:
-            self._warn(f"{warnings - _MOST_WARNINGS} more warnings like these were left out.")
+    def _stream(
+        self, batches: Iterable[list[str]], n_best: int, scored: bool, details: bool, keywords: Keywords
+    ) -> Iterator[Translation]:
+        """Checks the options at once, and reads the texts only as it is asked."""
+        request = self._request(n_best, scored, details, keywords)
+        return warned(request.translations(batches), self._warn, self._limit)
 
-    def _translate(self, cuts: list[Cut], method: Method, n_best: int, seeds: Seeds | None) -> Iterator[Translation]:
-        draws = n_best if seeds else 1
-        sources = (
-            Source(ids, self._cap(len(ids)), seeds.next(ids) if seeds else 0)
-            for _, pieces, _ in cuts
-            for ids, _ in pieces * draws
-            if ids
+    def _request(self, n_best: int, scored: bool, details: bool, keywords: Keywords) -> Request:
+        search: dict[str, Any] = dict(keywords)
+        verbatim, terms = (
+            search.pop("verbatim", False) or self.config.task != "translation",
+            search.pop("glossary", None),
         )
-        found = self._search(sources, method, n_best)
-        for text, pieces, split in cuts:
-            hypotheses = []
-            for _ in range(draws):
-                if len(pieces) == 1 and pieces[0].ids:
-                    hypotheses += next(found)
-                else:
-                    hypotheses.append(join(pieces, [next(found)[0] if p.ids else _BLANK for p in pieces]))
-            yield Translation(text, tuple(hypotheses), split)
-
-    def _search(self, sources: Iterator[Source], method: Method, n_best: int) -> Iterator[list[Hypothesis]]:
-        while request := list(itertools.islice(sources, LINES)):
-            numbers: dict[Source, int] = {}  # of the distinct sources
-            places = [numbers.setdefault(source, len(numbers)) for source in request]
-            found = self.engine.search(list(numbers), method)
-            firsts = self.tokenizer.decode([outputs[0].ids if outputs else () for outputs in found])
-            best = [self._best(*row, n_best) for row in zip(found, firsts, numbers, strict=True)]
-            yield from map(best.__getitem__, places)
-
-    def _best(self, outputs: Sequence[Output], first: str, source: Source, n_best: int) -> list[Hypothesis]:
-        """The first few that differ as text. Two segmentations of one word are one hypothesis."""
-        best: dict[str, Hypothesis] = {}
-        for ids, log_probability in outputs:
-            text = (self.tokenizer.decode([ids])[0] if best else first).replace("\r", " ").replace("\n", " ")
-            best.setdefault(text, Hypothesis(text, log_probability, len(ids) + 1, len(ids) >= source.cap))
-            if len(best) == n_best:
-                break
-        # A search finds nothing only if the model's numbers are all NaN, as they can be in training.
-        return list(best.values()) or [Hypothesis("", -math.inf, 0)]
-
-    def _cap(self, source_tokens: int) -> int:
-        by_ratio = math.ceil(max(self.config.length_ratio, 1.5) * source_tokens) + 10
-        return min(by_ratio, self.config.search.max_tokens, self._limit - 1)
+        options = SearchOptions(n_best=n_best, **search)
+        if terms is not None and verbatim:
+            why = "--verbatim" if self.config.task == "translation" else "a model for --task other"
+            raise DragomanError(f"With {why} the input is never altered, so a glossary cannot work. Leave it out.")
+        glossary = None if terms is None else open_glossary(terms, self.config.langs)
+        return Request(self._model, options, scored, details, verbatim, glossary)
 
 
 def load(
@@ -176,6 +172,18 @@ def load(
     return Translator(loaded, tokenizer, config, logging.getLogger("dragoman").warning, writable)
 
 
+def open_glossary(terms: Terms, langs: tuple[str, str] | None, encoding: str | None = None) -> "Glossary":
+    from dragoman.text.glossary import Glossary
+
+    if isinstance(terms, str | os.PathLike):
+        from dragoman.formats.glossary import read_glossary
+
+        return Glossary(read_glossary(os.fspath(terms), langs, encoding))
+    if not isinstance(terms, Glossary | Iterable):
+        raise DragomanError(f"A glossary is a file, a mapping or a list of pairs, not {terms!r:.40}.")
+    return terms if isinstance(terms, Glossary) else Glossary(terms)
+
+
 def _strings(texts: Texts, paths: bool = False) -> Iterator[str]:
     for number, text in enumerate([texts] if isinstance(texts, str | bytes | os.PathLike) else texts, 1):
         if paths and isinstance(text, os.PathLike):
@@ -183,10 +191,3 @@ def _strings(texts: Texts, paths: bool = False) -> Iterator[str]:
         if not isinstance(text, str):
             raise DragomanError(f"Text {number} is {type(text).__name__}, not str: {text!r:.40}.")
         yield text
-
-
-def _troubles(result: Translation, limit: int) -> Iterator[str]:
-    if result.split:
-        yield f"is longer than {limit} tokens, so it was translated in pieces"
-    if result.hypotheses[0].capped:
-        yield "reached the length cap, so its translation may be cut short or repeat itself"

@@ -1,0 +1,180 @@
+"""Taking out of a passage whatever the model must not touch, as codes."""
+
+import itertools
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
+from dragoman.text.glossary import Glossary
+from dragoman.text.passage import Code, Passage
+from dragoman.text.spans import BLOCKS, LEGIBLE, SPAN, TAG
+from dragoman.text.words import has_letters, key_of, split_words
+
+_LONG_NUMBER = 4  # digits. A shorter one may rightly become a word, or another hour
+_CLOSERS = {")": "(", "]": "[", "}": "{"}
+
+Part = str | Code
+
+
+@dataclass(frozen=True, eq=False)
+class Kept(Code):
+    """A span of plain text. It is written as `text`, which only for a term differs from the `source`."""
+
+    source: str = ""
+    role: str = ""  # "tag", "term", "number", "name", or "foreign" for letters that the model has not seen
+    legible: bool = False  # the model may read it, and is made to write it only if it does not by itself
+    breaks: bool = False  # a sentence ends here
+
+
+def protect(passage: Passage, alphabet: Alphabet, glossary: Glossary | None) -> list[Part]:
+    parts = [unicodedata.normalize("NFC", part) if isinstance(part, str) else part for part in joined(passage)]
+    tagged = any(isinstance(part, str) and TAG.search(part) for part in parts)
+    parts = joined(_paired([found for part in parts for found in _spans(part, tagged)]))
+    if glossary:
+        parts = [found for part in parts for found in _terms(part, glossary, alphabet)]
+    parts = [found for part in parts for some in _legible(part, alphabet) for found in _foreign(some, alphabet)]
+    return _merged(joined(parts))
+
+
+def joined(parts: Iterable[Part]) -> list[Part]:
+    """With no text that is empty, or next to more text."""
+    runs = itertools.groupby(filter(None, parts), lambda part: isinstance(part, str))
+    return [part for is_text, run in runs for part in (["".join(map(str, run))] if is_text else run)]
+
+
+def _word(text: str, role: str = "", legible: bool = False) -> Kept:
+    return Kept("word", None, text, text, role, legible)
+
+
+def _spans(text: Part, tagged: bool) -> Iterator[Part]:
+    """Opens and closes are only candidates so far, and their value says which belong together."""
+    if not isinstance(text, str):
+        yield text
+        return
+    position = 0
+    while match := SPAN.search(text, position):
+        found, start = _trimmed(match[0]) if match["address"] else match[0], match.start()
+        yield text[position:start]
+        position = start + len(found)
+        if match["tag"]:
+            name = match["name"].lower()
+            kind = "point" if found.endswith("/>") else "close" if match["closing"] else "open"
+            yield Kept(kind, name, found, found, "tag", breaks=name in BLOCKS)  # type: ignore[arg-type]
+        elif match["stars"]:
+            before, after = text[start - 1 : start] or " ", text[position : position + 1] or " "
+            if not before.isspace() and not after.isalnum():
+                yield Kept("close", found, found, found)
+            else:
+                yield Kept("open", found, found, found) if not (after.isspace() or before.isalnum()) else found
+        elif match["point"]:
+            yield Kept("point", None, found, found, "tag" * found.startswith("<"), breaks=found.startswith("\\"))
+        else:
+            yield found if match["entity"] and not tagged else _word(found)
+    yield text[position:]
+
+
+def _trimmed(address: str) -> str:
+    """Without the marks of the sentence around it."""
+    end, spare = len(address), {close: address.count(close) - address.count(open) for close, open in _CLOSERS.items()}
+    while (last := address[end - 1]) in ".,;:!?'*…’" or spare.get(last, 0) > 0:
+        spare[last], end = spare.get(last, 0) - 1, end - 1
+    return address[:end]
+
+
+def _paired(parts: list[Part]) -> list[Part]:
+    """A tag without a partner becomes a point, and stars become text. No pair reaches out of a document's own."""
+    waiting: list[int] = []
+    names: list[dict[str, int]] = [{}]  # how many of each wait within the document's present pair
+
+    def give_up(index: int) -> None:
+        code = parts[index]
+        assert isinstance(code, Kept)
+        parts[index] = replace(code, kind="point") if code.role else code.text
+
+    def take() -> tuple[int, str]:
+        code = parts[index := waiting.pop()]
+        assert isinstance(code, Code)
+        names[-1][code.value] -= 1
+        return index, code.value
+
+    for index, part in enumerate([*parts, Code("close")]):
+        if isinstance(part, str) or part.kind in ("word", "point"):
+            continue
+        if not isinstance(part, Kept) and part.kind == "open":
+            names.append({})
+        elif not isinstance(part, Kept):
+            for _ in range(sum(names[-1].values())):
+                give_up(take()[0])
+            names.pop()
+        elif part.kind == "open":
+            waiting.append(index)
+            names[-1][part.value] = names[-1].get(part.value, 0) + 1
+        elif names[-1].get(part.value):
+            while (last := take())[1] != part.value:
+                give_up(last[0])
+        else:
+            give_up(index)
+    return parts
+
+
+def _terms(text: Part, glossary: Glossary, alphabet: Alphabet) -> Iterator[Part]:
+    position = 0
+    if isinstance(text, str):
+        for start, end, target in glossary.find(text):
+            yield text[position:start]
+            yield Kept("word", None, target, text[start:end], "term", not alphabet.lacking(text[start:end]))
+            position = end
+    yield text[position:] if isinstance(text, str) else text
+
+
+def _legible(text: Part, alphabet: Alphabet) -> Iterator[Part]:
+    position = 0
+    if isinstance(text, str):
+        for match in LEGIBLE.finditer(text):
+            if match["name"] or len(key_of(match[0])) >= _LONG_NUMBER:
+                yield text[position : match.start()]
+                yield _word(match[0], "name" if match["name"] else "number", not alphabet.lacking(match[0]))
+                position = match.end()
+    yield text[position:] if isinstance(text, str) else text
+
+
+def _foreign(text: Part, alphabet: Alphabet) -> Iterator[Part]:
+    if not isinstance(text, str) or not (lacking := alphabet.lacking(text)):
+        yield text
+        return
+    for space, word in split_words(text):
+        yield space
+        if lacking.isdisjoint(word):
+            yield word
+        elif word[0].isalnum():
+            yield _word(word, "foreign")
+        else:
+            yield Kept("point", None, word, word, breaks=word in SENTENCE_ENDS)
+    yield text[len(text.rstrip()) :]
+
+
+def _merged(parts: list[Part]) -> list[Part]:
+    """One word for a foreign phrase, and for placeholders that hang together, as in %d/%d."""
+    merged: list[Part] = []
+    run: list[Part] = []  # a hidden word, and what may join it to the next
+
+    def close_run() -> None:
+        tail = [run.pop()] if run and isinstance(run[-1], str) else []
+        text = "".join(part if isinstance(part, str) else part.text for part in run)
+        merged.extend([*([_word(text)] if len(run) > 1 else run), *tail])
+        run.clear()
+
+    for part in parts:
+        if isinstance(part, Kept) and part.kind == "word" and not part.legible and part.role != "term":
+            if run and isinstance(between := run[-1], str) and " " in between:
+                if not (part.role == "foreign" == getattr(run[-2], "role", "") and between in (" ", ", ")):
+                    close_run()
+            run.append(part)
+        elif run and isinstance(part, str) and len(part) <= 2 and part.isprintable() and not has_letters(part):
+            run.append(part)
+        else:
+            close_run()
+            merged.append(part)
+    close_run()
+    return merged

@@ -1,0 +1,162 @@
+"""Cutting a protected passage into sentences, and what lies between them."""
+
+import bisect
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import sentencex
+
+from dragoman.text.alphabet import SENTENCE_ENDS
+from dragoman.text.lines import pieces_of
+from dragoman.text.passage import Code
+from dragoman.text.protect import Kept, Part, joined
+from dragoman.text.words import Word, is_unspaced, split_words
+
+SLOT = "\0"
+"""The text of a word that is a code. Every control character of the passage has become a code itself."""
+
+_SLOT_FOR_SPLITTER = "ǂ"  # a letter that no language takes for an initial
+_LINE = re.compile(r"\S[^\t\n\v\f\r\x85\u2028\u2029]*")
+# The splitter keeps a quotation or a bracket whole. Past this length, that costs more than it gains.
+_LONG = 300
+_WITHIN_QUOTES = re.compile(r"""(?<=[a-z]{3}[.!?]) +(?=["“'‘(]?[A-Z])|(?<=[。！？])(?=\w)""")
+
+T = TypeVar("T")
+
+
+class Spot(NamedTuple):
+    """A code, at or before the word with this index."""
+
+    code: Code
+    index: int  # type: ignore[assignment]
+    space_before: bool
+    space_after: bool
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """An open or a close among its spots may have its partner in another sentence."""
+
+    original: list[Part]
+    words: list[Word]
+    spots: list[Spot]
+    margins: tuple[str, str]  # the spaces that lie before its first word and after its last, among its codes
+    has_ending: bool  # a mark that ends it follows, which the model cannot read
+    is_piece: bool  # of one that was too long
+
+
+def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentence], T | None]) -> list[Part | T]:
+    """The parts, with `begin(sentence)` for each sentence. Where that is None, the sentence is cut further."""
+    flat = _Flat(parts)
+    result: list[Part | T] = []
+    done = 0
+    for sentence in _ranges(flat.visible, language):
+        waiting = [sentence]
+        while waiting:
+            start, end = here = waiting.pop()
+            first, last = flat.widened(start, end)
+            short_enough = end - start < 20_000  # which spares building a hopeless one
+            if short_enough and (begun := begin(flat.sentence(first, start, end, last, here != sentence))):
+                result += [*flat.parts(done, first), begun]
+                done = last
+            else:
+                waiting += reversed(pieces_of(flat.visible, start, end))
+    return [*result, *flat.parts(done, len(flat.text))]
+
+
+def _ranges(text: str, language: str) -> Iterator[tuple[int, int]]:
+    for line in _LINE.finditer(text):
+        position = line.start()
+        for segment in sentencex.segment(language, line[0]):
+            for sentence in _WITHIN_QUOTES.split(segment) if len(segment) > _LONG else [segment]:
+                if sentence := sentence.strip():
+                    start = text.index(sentence, position)
+                    position = start + len(sentence)
+                    yield start, position
+
+
+class _Flat:
+    """The passage with one character for each code, so that a place in it is a number."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.text = "".join(part if isinstance(part, str) else SLOT for part in parts)
+        starts = itertools.accumulate((len(part) if isinstance(part, str) else 1 for part in parts), initial=0)
+        self.codes = {start: part for start, part in zip(starts, parts, strict=False) if isinstance(part, Code)}
+        self.places, self.partners, opens = list(self.codes), {}, []
+        for place, code in self.codes.items():
+            if code.kind == "open":
+                opens.append(place)
+            elif code.kind == "close":
+                self.partners[place], self.partners[opens[-1]] = opens[-1], place
+                opens.pop()
+        # Within one HTML element, a line break is only a space.
+        first, last = len(self.text) - len(self.text.lstrip()), len(self.text.rstrip()) - 1
+        wrapped = self.partners.get(first) == last and getattr(self.codes[first], "role", "") == "tag"
+        self.visible = "".join(_visible(part, wrapped) for part in parts)
+
+    def parts(self, start: int, end: int) -> list[Part]:
+        parts: list[Part] = []
+        for place in self._places(start, end):
+            parts += self.text[start:place], self.codes[place]
+            start = place + 1
+        return joined([*parts, self.text[start:end]])
+
+    def widened(self, start: int, end: int) -> tuple[int, int]:
+        """Takes in the opens just before a sentence and the closes just after it, if their partners are within."""
+        first, last = start, end
+        for place in itertools.takewhile(lambda i: self.visible[i].isspace(), range(start - 1, -1, -1)):
+            first = place if start <= self.partners.get(place, -1) < end else first
+        for place in itertools.takewhile(lambda i: self.visible[i].isspace(), range(end, len(self.text))):
+            last = place + 1 if start <= self.partners.get(place, -1) < end else last
+        return first, last
+
+    def sentence(self, first: int, start: int, end: int, last: int, is_piece: bool) -> Sentence:
+        text, offsets, done = "", [], start
+        for place in (places := self._places(first, last)):
+            if start <= place < end:
+                text, done = text + self.text[done:place], place + 1
+            offsets.append(len(text) if place < end else end)
+            if self.codes[place].kind == "word":
+                text += SLOT
+            elif start <= place < end and is_symbol(self.codes[place]):
+                text = _bridged(text, self.visible[done])
+        words = split_words(text + self.text[done:end])
+        ends = list(itertools.accumulate(len(word.space) + len(word.text) for word in words))
+        starts = [stop - len(word.text) for stop, word in zip(ends, words, strict=True)]
+        spots = []
+        for place, offset in zip(places, offsets, strict=True):
+            code = self.codes[place]
+            # Within a word, an open moves to its start, and anything else to its end.
+            index = bisect.bisect(ends, offset) if code.kind in ("open", "word") else bisect.bisect_left(starts, offset)
+            spots.append(
+                Spot(code, index, self.text[place - 1 : place].isspace(), self.text[place + 1 : place + 2].isspace())
+            )
+        lead, trail = (self.text[a:b].replace(SLOT, "") for a, b in ((first, start), (end, last)))
+        has_ending = (
+            end in self.codes and self.codes[end].kind == "point" and self.codes[end].text in set(SENTENCE_ENDS)
+        )
+        return Sentence(self.parts(first, last), words, spots, (lead, trail), has_ending, is_piece)
+
+    def _places(self, start: int, end: int) -> list[int]:
+        return self.places[bisect.bisect_left(self.places, start) : bisect.bisect_left(self.places, end)]
+
+
+def is_symbol(code: Code) -> bool:
+    """A point that a reader sees, such as an emoji."""
+    return isinstance(code, Kept) and code.kind == "point" and not code.role
+
+
+def _bridged(text: str, following: str) -> str:
+    """Taking a symbol out must not join two words, nor part a word from its comma."""
+    if text[-1:].isalnum() and following.isalnum() and not is_unspaced(following):
+        return text + " "
+    return text if following.isalnum() or following.isspace() else text.rstrip()
+
+
+def _visible(part: Part, wrapped: bool) -> str:
+    if isinstance(part, str):
+        return re.sub(r"\s", " ", part) if wrapped else part
+    return _SLOT_FOR_SPLITTER if part.kind == "word" else "\n" if getattr(part, "breaks", False) else " "

@@ -1,0 +1,85 @@
+"""A sentence as the model is to read it: with stand-ins for what it must not touch, and in a case that it knows."""
+
+import itertools
+from collections.abc import Container
+from dataclasses import dataclass
+
+from dragoman.search.request import Input
+from dragoman.text.alphabet import Alphabet
+from dragoman.text.passage import Code
+from dragoman.text.protect import Kept
+from dragoman.text.sentences import SLOT, Sentence
+from dragoman.text.tokenizer import STAND_INS, Tokenizer
+from dragoman.text.vocabulary import Vocabulary
+from dragoman.text.words import has_letters, is_unspaced, split_words
+from dragoman.translator.pieces import encode
+
+# A pretrained model copies what looks like the name of a product.
+_NAMES = tuple(f"X{number}" for number in range(1, 10))
+
+
+@dataclass(frozen=True)
+class Draft:
+    sentence: Sentence
+    units: list[str]  # what the model reads for each word of the sentence
+    shown: frozenset[Code]  # the slots that it reads as they are
+    text: str
+    ids: Input  # none if there is nothing to translate
+    shouts: bool  # the sentence is in capitals
+
+
+def as_it_is(text: str, ids: Input) -> Draft:
+    words = split_words(text if isinstance(ids, tuple) else "")
+    sentence = Sentence([text], words, [], ("", ""), has_ending=False, is_piece=False)
+    return Draft(sentence, [word.text for word in words], frozenset(), text, ids, False)
+
+
+class Drafter:
+    def __init__(self, tokenizer: Vocabulary, alphabet: Alphabet, writable: Container[int], limit: int) -> None:
+        self._tokenizer, self._alphabet, self._limit = tokenizer, alphabet, limit
+        names = STAND_INS if isinstance(tokenizer, Tokenizer) else _NAMES
+        spellings = zip(names, tokenizer.encode_targets(names), strict=True)
+        # One of our models may write its stand-ins only if training taught it to.
+        self.stand_ins = [name for name, ids in spellings if all(token and token in writable for token in ids)]
+
+    def begin(self, sentence: Sentence) -> Draft | None:
+        """The first attempt, which shows all that it may. None if that is too long."""
+        legible = (spot.code for spot in sentence.spots if isinstance(spot.code, Kept) and spot.code.legible)
+        return self.draft(sentence, frozenset(legible))
+
+    def draft(self, sentence: Sentence, shown: frozenset[Code]) -> Draft | None:
+        units = [word.text for word in sentence.words]
+        if not has_letters(own := "".join(units)):
+            return Draft(sentence, units, frozenset(), "", (), False)
+        slots = {spot.index: spot.code for spot in sentence.spots if spot.code.kind == "word"}
+        read = {index: code for index, code in slots.items() if isinstance(code, Kept) and code in shown}
+        units = [read[index].source if index in read else unit for index, unit in enumerate(units)]
+        shouts = False
+        if own.isupper() and 2 * sum(map(str.isupper, own)) > max(2, sum(map(str.isalpha, own))):
+            wordy = (i for i, unit in enumerate(units) if unit.isupper() and (i not in read or read[i].role == "term"))
+            for index in wordy:
+                calm = " ".join(self._alphabet.without_capitals(word, not index) for word in units[index].split())
+                shouts, units[index] = shouts or calm != units[index], calm
+        everything = "".join(units)
+        names = itertools.cycle([name for name in self.stand_ins if name not in everything] or [""])
+        units = [next(names) if unit == SLOT else self._alphabet.readable(unit) for unit in units]
+        text = self._text(sentence, units, slots.keys() - read.keys())
+        ids = encode(text, self._tokenizer, self._limit)
+        return Draft(sentence, units, shown, text, ids, shouts) if ids else None
+
+    def _text(self, sentence: Sentence, units: list[str], hidden: Container[int]) -> str:
+        parts, space = [""], ""
+        for index, (word, unit) in enumerate(zip(sentence.words, units, strict=True)):
+            space = space or (self._alphabet.readable(word.space) if len(word.space) < 2 else " ")
+            if not unit:
+                continue
+            edges = parts[-1][-1:], unit[0]
+            if (index in hidden or index - 1 in hidden) and all(map(_needs_room, edges)):
+                space = " "
+            parts += (space if parts[-1] else ""), unit
+            space = ""
+        return "".join(parts)
+
+
+def _needs_room(character: str) -> bool:
+    return character in STAND_INS or (character.isalnum() and not is_unspaced(character))

@@ -1,0 +1,37 @@
+"""From a document on disk to its translation on disk."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from dragoman.documents import MAX_BYTES, File, format_of, translate_document
+from dragoman.errors import DragomanError
+from dragoman.folder import PathLike, open_atomically
+from dragoman.text.passage import TranslatePassages
+
+
+def read_file(source: Path | int, encoding: str | None, langs: tuple[str, str] | None) -> File:
+    """From a path, or from a descriptor for standard input. No more is read than it takes to refuse it."""
+    name = str(source) if isinstance(source, Path) else "standard input"
+    try:
+        with open(source, "rb", closefd=isinstance(source, Path)) as file:  # noqa: PTH123
+            return File(file.read(MAX_BYTES + 1), name, encoding, langs)
+    except OSError as error:
+        raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
+
+
+def translate_file(
+    source: PathLike,
+    output: PathLike,
+    format: str | None,
+    encoding: str | None,
+    langs: tuple[str, str] | None,
+    translate: TranslatePassages,
+) -> None:
+    with suppress(OSError):
+        if os.path.samefile(source, output):  # noqa: PTH121
+            raise DragomanError(f"{output} is the input too, which would be lost. Write to another file.")
+    file = read_file(Path(source), encoding, langs)
+    kind = format_of(file.name, format) or "text"
+    with open_atomically(output) as written:  # first, so that a wrong path shows before the work
+        written.write(translate_document(file, kind, translate))

@@ -1,0 +1,65 @@
+"""Finding where a model repeats itself."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+_LONGEST = 40  # words in what is repeated
+_LONGEST_NUMBER = 30
+_WITHIN_A_WORD = re.compile(r"(.)\1{4,}|(..{1,11}?)\2{2,}")
+
+
+class Run(NamedTuple):
+    """Each item from `start + period` to `end` equals the one a period before it."""
+
+    start: int
+    end: int
+    period: int
+
+
+def runs(items: Sequence[Hashable]) -> Iterator[Run]:
+    """Those that hold their period at least twice, or fall one short of that. The shortest periods come first."""
+    for period in range(1, min(_LONGEST, (len(items) + 1) // 2) + 1):
+        start = 0
+        for index in range(period, len(items) + 1):
+            if index == len(items) or items[index] != items[index - period]:
+                if index - start >= max(2 * period - 1, period + 1):
+                    yield Run(start, index, period)
+                start = index - period + 1
+
+
+def may_loop(ids: Sequence[int]) -> bool:
+    """A quick look at the tokens, which clears nearly every sentence."""
+    if len(set(zip(ids, ids[1:], strict=False))) == len(ids) - 1:
+        return False
+    return any(end - start >= max(3, 2 * period - 1) for start, end, period in runs(ids))
+
+
+def looping(words: Sequence[str], source: Sequence[str]) -> set[int]:
+    """The words to leave out, so that nothing is repeated more often in a row than something is in the source."""
+    allowed = max((_times(source, run) for run in runs(source)), default=1)
+    cut: set[int] = set()
+    for run in runs(words):
+        (start, end, period), times = run, _times(words, run)
+        unit = words[start : start + period]
+        lettered = sum(len(word) > 1 or word.isascii() for word in unit if word[0].isalnum())
+        # Twice is a loop for a phrase, but not for "very, very" or 看看. Marks may come in threes and more.
+        fewest = 6 if not any(word[0].isalnum() for word in unit) else 2 if lettered >= 3 or period >= 6 else 3
+        if times >= fewest and times > allowed + (allowed > 1) and cut.isdisjoint(range(start, end)):
+            whole = min(end, start + times * period)
+            cut.update(range(whole - (times - allowed) * period, end if end == len(words) else whole))
+    return cut
+
+
+def unlooped(word: str, source: str) -> str:
+    """A word without a syllable that goes on and on."""
+    if len(word) < (_LONGEST_NUMBER if word[0].isdecimal() else 8) or not _WITHIN_A_WORD.search(word):
+        return word
+    return word if _WITHIN_A_WORD.search(source) else _WITHIN_A_WORD.sub(r"\1\2", word)
+
+
+def _times(words: Sequence[str], run: Run) -> int:
+    """The last time counts even without its comma."""
+    times, rest = divmod(run.end - run.start, run.period)
+    missing = words[run.start + rest : run.start + run.period]
+    return times + bool(rest and not any(word[0].isalnum() for word in missing))

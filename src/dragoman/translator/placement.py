@@ -1,0 +1,163 @@
+"""Putting a sentence's codes among the words of its translation.
+
+The codes form a tree, and each pair's children are placed within the words that the pair got. So every code comes
+back once and within the same pairs, whatever the model wrote; the alignment only decides how well they sit.
+"""
+
+import itertools
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from dragoman.text.passage import Code
+from dragoman.text.sentences import Spot
+from dragoman.translator.alignment import Matrix
+from dragoman.translator.reading import Written
+
+_BELONGS = 0.4  # a word with this share of its weight in a span gains as much within it as without
+_CERTAIN = 100  # how much more a slot counts that the model itself has placed
+
+
+@dataclass
+class _Node:
+    spot: Spot
+    close: Spot | None = None
+    children: list["_Node"] = field(default_factory=list)
+
+    @property
+    def source(self) -> range:
+        start = self.spot.index
+        return range(start, max(start, self.close.index) if self.close else start + (self.spot.code.kind == "word"))
+
+
+class _Task(NamedTuple):
+    children: list[_Node]
+    source: range
+    target: range
+
+
+def place(
+    spots: Sequence[Spot], words: Sequence[Written], weights: Matrix, shown: Container[Code]
+) -> list[Written | Spot]:
+    """A slot that was `shown` to the model and is not among the words takes the place of what was written for it."""
+    placer = _Placer(words, weights, shown)
+    placed: list[Written | Spot] = []
+    waiting = placer.zones(_tree(spots))[::-1]
+    while waiting:
+        if isinstance(item := waiting.pop(), _Task):
+            waiting += reversed(placer.arrange(*item))
+        else:
+            placed.append(item)
+    return placed
+
+
+def _tree(spots: Sequence[Spot]) -> list[_Node]:
+    """An open or a close whose partner is in another sentence stands at the top, with no children."""
+    levels: list[list[_Node]] = [[]]
+    for spot in spots:
+        if spot.code.kind == "close" and len(levels) > 1:
+            children = levels.pop()
+            levels[-1][-1].children, levels[-1][-1].close = children, spot
+        else:
+            levels[-1].append(_Node(spot))
+            if spot.code.kind == "open":
+                levels.append([])
+    return list(itertools.chain(*levels))
+
+
+class _Placer:
+    def __init__(self, words: Sequence[Written], weights: Matrix, shown: Container[Code]) -> None:
+        self._words, self._weights, self._shown = words, weights, shown
+        self._before = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))  # each word's weight left of each gap
+        self._found = {word.spot.code: index for index, word in enumerate(words) if word.spot}
+        self._trust = np.array([_CERTAIN if word.spot else 1 for word in words])
+
+    def zones(self, nodes: list[_Node]) -> list[Written | Spot | _Task]:
+        """Nothing may pass an open or a close that has no partner here."""
+        items: list[Written | Spot | _Task] = []
+        zone: list[_Node] = []
+        source, target = range(self._weights.shape[1]), range(len(self._words))
+        for node in nodes:
+            if node.close or node.spot.code.kind in ("word", "point"):
+                zone.append(node)
+                continue
+            gap = self._gap(node.spot, source, target, range(target.start, target.stop + 1))
+            index = max(source.start, node.spot.index)
+            items += _Task(zone, range(source.start, index), range(target.start, gap)), node.spot
+            zone, source, target = [], range(index, source.stop), range(gap, target.stop)
+        return [*items, _Task(zone, source, target)]
+
+    def arrange(self, children: list[_Node], source: range, target: range) -> list[Written | Spot | _Task]:
+        spans = self._spans(children, source, target)
+        inside = {gap for span in spans.values() for gap in span[1:]}
+        gaps, earliest = [gap for gap in range(target.start, target.stop + 1) if gap not in inside], 0
+        for number, node in enumerate(children):
+            if number not in spans:
+                is_point = node.spot.code.kind == "point"
+                gap = self._gap(node.spot, source, target, [gap for gap in gaps if gap >= earliest * is_point])
+                spans[number], earliest = range(gap, gap), gap if is_point else earliest
+
+        items: list[Written | Spot | _Task] = []
+        done = target.start
+        for number in sorted(spans, key=lambda number: (spans[number].start, len(spans[number]), number)):
+            node, span = children[number], spans[number]
+            items += [word for word in self._words[done : span.start] if not word.spot]
+            done = span.stop
+            if node.close:
+                items += node.spot, _Task(node.children, node.source, span), node.close
+            elif span and self._found.get(node.spot.code) == span.start:
+                items.append(self._words[span.start])
+            elif span:
+                items.append(Written(self._words[span.start].space, node.spot.code.text, (), node.spot))
+            else:
+                items.append(node.spot)
+        return items + [word for word in self._words[done : target.stop] if not word.spot]
+
+    def _spans(self, children: list[_Node], source: range, target: range) -> dict[int, range]:
+        """The words of each child that has any. The surest choose first."""
+        spans, gains, free = {}, {}, np.ones(len(target), bool)
+        for number, node in enumerate(children):
+            code = node.spot.code
+            if (index := self._found.get(code, -1)) in target:
+                spans[number], free[index - target.start] = range(index, index + 1), False
+            elif target and node.source and (node.close or (code in self._shown and index < 0)):
+                gains[number] = (self._share(node.source, source, target) - _BELONGS) * self._trust[target]
+        for number in sorted(gains, key=lambda number: -gains[number].max()):
+            # A slot replaces words, but no mark.
+            usable = free & [bool(children[number].close) or self._words[i].text[:1].isalnum() for i in target]
+            if span := _best_run(np.where(usable, gains[number], -np.inf).tolist()):
+                free[span.start : span.stop] = False
+                spans[number] = range(target.start + span.start, target.start + span.stop)
+        return spans
+
+    def _share(self, part: range, source: range, target: range) -> Matrix:
+        """Of each word's weight within the source, how much lies in this part."""
+        before = self._before[target.start : target.stop]
+        inner = before[:, max(min(part.stop, source.stop), source.start)] - before[:, max(part.start, source.start)]
+        return (inner.clip(0) + 1e-9 * len(part)) / (
+            before[:, source.stop] - before[:, source.start] + 1e-9 * max(len(source), 1)
+        )
+
+    def _gap(self, spot: Spot, source: range, target: range, gaps: Sequence[int]) -> int:
+        """The one that best parts the words from before the spot from those after it, beside its old neighbours."""
+        if spot.index <= source.start or spot.index >= source.stop:
+            return gaps[0 if spot.index <= source.start else -1]
+        lean = (2 * self._share(range(source.start, spot.index), source, target) - 1) * self._trust[target]
+        scores = np.pad(lean.cumsum(), (1, 0))
+        leans_right = spot.code.kind == "open" or (spot.space_before and not spot.space_after)
+        following = min(spot.index + (spot.code.kind == "word"), source.stop - 1)
+        scores[1:] += self._weights[target, spot.index - 1] * (1 if leans_right else 2)
+        scores[:-1] += self._weights[target, following] * (2 if leans_right else 1)
+        return gaps[scores[np.subtract(gaps, target.start)].argmax()]
+
+
+def _best_run(gains: list[float]) -> range:
+    """The neighbours with the greatest sum: one at least, unless all are -inf."""
+    best, top, start, total = range(0), -np.inf, 0, 0.0
+    for index, gain in enumerate(gains):
+        start, total = (start, total + gain) if total > 0 else (index, gain)
+        if total > top:
+            best, top = range(start, index + 1), total
+    return best

@@ -1,0 +1,166 @@
+"""Translating text as people write it: several sentences, markup, placeholders, terms and all."""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from dragoman.engines.engine import Engine
+from dragoman.folder import ModelConfig
+from dragoman.search.request import Input
+from dragoman.text.alphabet import Alphabet
+from dragoman.text.glossary import Glossary
+from dragoman.text.passage import Code, Passage, plain
+from dragoman.text.protect import Kept, Part, joined, protect
+from dragoman.text.sentences import Spot, cut_sentences
+from dragoman.text.vocabulary import Vocabulary
+from dragoman.text.words import is_unspaced
+from dragoman.translator.drafts import Draft, Drafter, as_it_is
+from dragoman.translator.pieces import Piece
+from dragoman.translator.reading import Reading, Written
+from dragoman.translator.results import Hypothesis, Segment, total
+from dragoman.translator.searcher import Found, Searcher
+from dragoman.translator.writing import as_passage, as_words, space_between
+
+if TYPE_CHECKING:
+    from dragoman.translator.alignment import Alignment
+
+_ATTEMPTS = 3
+
+
+class Rendering(NamedTuple):
+    """One translation of a sentence or of a passage."""
+
+    parts: list[Part]
+    hypothesis: Hypothesis
+    segments: tuple[Segment, ...] = ()
+    split: bool = False
+
+
+class RealText:
+    def __init__(
+        self, engine: Engine, tokenizer: Vocabulary, config: ModelConfig, alphabet: Alphabet, writable: Container[int]
+    ) -> None:
+        self._engine, self._tokenizer, self._alphabet = engine, tokenizer, alphabet
+        self._drafter = Drafter(tokenizer, alphabet, writable, config.model.max_positions)
+        self._language = config.langs[0].lower().replace("_", "-").partition("-")[0] if config.langs else "en"
+
+    def translate(
+        self,
+        passages: Sequence[Passage],
+        search: Searcher,
+        glossary: Glossary | None,
+        details: bool = False,
+        riders: Sequence[Input] = (),
+    ) -> tuple[list[list[Rendering]], list[list[Found]]]:
+        """The renderings of each passage, the best first; and what was found for the `riders`, which share a search."""
+        protected = (protect(passage, self._alphabet, glossary) for passage in passages)
+        outlines = [cut_sentences(parts, self._language, self._drafter.begin) for parts in protected]
+        drafts = [item for outline in outlines for item in outline if isinstance(item, Draft)]
+        found = search([*riders, *(draft.ids for draft in drafts if draft.ids)])
+        for_riders = [next(found) for _ in riders]
+        renderings = self._render(self._improve(_read(drafts, found), search), details)
+        return [list(_assemble(outline, renderings)) for outline in outlines], for_riders
+
+    def _improve(self, readings: list[list[Reading]], search: Searcher) -> list[list[Reading]]:
+        """Where the model did not write a term or a number by itself, it gets a stand-in and another try."""
+        latest = dict(enumerate(readings)) if self._drafter.stand_ins else {}
+        for attempt in range(2, _ATTEMPTS + 1):
+            drafts = {}
+            for number, (best, *_) in latest.items():
+                if wrong := best.draft.shown.intersection(spot.code for spot in best.lost):
+                    shown = best.draft.shown - wrong if attempt < _ATTEMPTS else frozenset()
+                    if draft := self._drafter.draft(best.draft.sentence, shown):
+                        drafts[number] = draft
+            again = _read(list(drafts.values()), search(draft.ids for draft in drafts.values()))
+            latest = dict(zip(drafts, again, strict=True))
+            for number, new in latest.items():
+                if len(new[0].lost) < len(readings[number][0].lost):
+                    readings[number] = new
+        return readings
+
+    def describe(self, pieces: Sequence[tuple[Piece, Found]]) -> Iterator[Segment]:
+        """The details of what went to the model verbatim."""
+        from dragoman.translator.details import describe
+
+        readings = [Reading(as_it_is(piece.text, piece.ids), found, verbatim=True) for piece, found in pieces]
+        for reading, alignment in zip(readings, self._align(readings), strict=True):
+            yield describe(reading.draft.sentence, reading.found.hypothesis(), reading.words, alignment)
+
+    def _render(self, readings: list[list[Reading]], details: bool) -> Iterator[list[Rendering]]:
+        asked = [[(reading, details and not rank) for rank, reading in enumerate(some)] for some in readings]
+        alignments = self._align([each for some in asked for each, detailed in some if _needs_aligning(each, detailed)])
+        for some in asked:
+            yield [_render(*each, next(alignments) if _needs_aligning(*each) else None) for each in some]
+
+    def _align(self, readings: list[Reading]) -> Iterator["Alignment"]:
+        from dragoman.translator.alignment import align  # NumPy is slow to import, and plain sentences need none
+
+        yield from align(readings, self._engine, self._tokenizer)
+
+
+def _read(drafts: list[Draft], found: Iterator[list[Found]]) -> list[list[Reading]]:
+    return [[Reading(draft, each) for each in (next(found) if draft.ids else [Found("")])] for draft in drafts]
+
+
+def _needs_aligning(reading: Reading, detailed: bool) -> bool:
+    has_marks = any(spot.code.kind != "word" for spot in reading.draft.sentence.spots)
+    return not reading.is_copy and bool(detailed or has_marks or reading.lost)
+
+
+def _render(reading: Reading, detailed: bool, alignment: "Alignment | None") -> Rendering:
+    draft, sentence, hypothesis = reading.draft, reading.draft.sentence, reading.found.hypothesis()
+    items: Sequence[Written | Spot] = reading.words
+    parts, warnings = sentence.original, []
+    if alignment:
+        from dragoman.translator.placement import place
+
+        items = place(sentence.spots, reading.words, alignment.weights, draft.shown)
+    if not reading.is_copy:
+        items = as_words(items, draft)
+        parts = [sentence.margins[0], *as_passage(items), sentence.margins[1]]
+        warnings = ["number_changed"] * reading.number_changed() + ["loop_stopped"] * reading.looped
+    parts = joined(part.text if isinstance(part, Kept) else part for part in parts)
+    hypothesis = replace(hypothesis, text=plain(parts), warnings=(*warnings, *hypothesis.warnings))
+    if not detailed:
+        return Rendering(parts, hypothesis, (), sentence.is_piece)
+    from dragoman.translator.details import describe
+
+    return Rendering(parts, hypothesis, (describe(sentence, hypothesis, items, alignment),), sentence.is_piece)
+
+
+def _assemble(outline: Sequence[Part | Draft], renderings: Iterator[list[Rendering]]) -> Iterator[Rendering]:
+    """The nth translation of a passage has the nth of each sentence, or else its best."""
+    choices = [next(renderings) for item in outline if isinstance(item, Draft)]
+    seen = set()
+    for rank in range(max(map(len, choices), default=1)):
+        chosen = [some[rank] if rank < len(some) else some[0] for some in choices]
+        parts = _filled(outline, chosen)
+        if (text := plain(parts)) not in seen:
+            seen.add(text)
+            segments = tuple(segment for rendering in chosen for segment in rendering.segments) if not rank else ()
+            hypothesis = total(text, [rendering.hypothesis for rendering in chosen])
+            yield Rendering(parts, hypothesis, segments, any(rendering.split for rendering in chosen))
+
+
+def _filled(outline: Sequence[Part | Draft], chosen: list[Rendering]) -> list[Part]:
+    """Between two sentences, a script with spaces needs one, and a script without them none."""
+    parts: list[Part] = []
+    renderings, before, gap = iter(chosen), None, 0  # the last sentence's source and text, and where it ends
+    for item in outline:
+        if not isinstance(item, Draft):
+            parts.append(item.text if isinstance(item, Kept) else item)
+            continue
+        rendering = next(renderings)
+        now = plain(item.sentence.original), rendering.hypothesis.text
+        if before and before[1] and now[1]:
+            between = "".join(part for part in parts[gap:] if isinstance(part, str))
+            was_unspaced, is_now = (
+                is_unspaced(left[-1:]) or is_unspaced(right[:1]) for left, right in zip(before, now, strict=True)
+            )
+            if was_unspaced and not is_now and not between:
+                parts.append(space_between(before[1], now[1]))
+            elif is_now and not was_unspaced and between == " ":
+                parts[gap:] = [part for part in parts[gap:] if isinstance(part, Code)]
+        parts += rendering.parts
+        before, gap = now, len(parts)
+    return joined(parts)

@@ -1,0 +1,158 @@
+"""One call of a translator. Each text takes one of three ways: verbatim, as real text, or by the shortcut.
+
+The shortcut is for one plain sentence with a plain translation, to which the real-text layer would do nothing.
+"""
+
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dragoman.engines.engine import Engine
+from dragoman.errors import DragomanError
+from dragoman.folder import ModelConfig
+from dragoman.search.options import SearchOptions
+from dragoman.text.alphabet import Alphabet
+from dragoman.text.passage import Passage, plain
+from dragoman.text.vocabulary import EOS, Vocabulary
+from dragoman.translator.loops import may_loop
+from dragoman.translator.pieces import Piece, cut
+from dragoman.translator.results import Hypothesis, Translation, total
+from dragoman.translator.searcher import Found, Searcher
+from dragoman.translator.troubles import warned
+from dragoman.translator.windows import windows
+
+if TYPE_CHECKING:
+    from dragoman.text.glossary import Glossary
+    from dragoman.translator.real_text import RealText, Rendering
+
+_LONGEST_PLAIN = 300  # characters
+_ODD = re.compile("[%{$\ufffd\u2047<]")
+_BLANK_LINE = re.compile(r"(?m)^[^\S\r\n]++(?=\r?$)")
+_LONE_RETURN = re.compile(r"\r(?!\n)")
+
+
+class Model:
+    """What lasts from call to call."""
+
+    def __init__(self, engine: Engine, tokenizer: Vocabulary, config: ModelConfig, writable: Container[int]) -> None:
+        self.engine, self.tokenizer, self.config, self._writable = engine, tokenizer, config, writable
+        self.alphabet = Alphabet(tokenizer)
+
+    @cached_property
+    def real_text(self) -> "RealText":
+        from dragoman.translator.real_text import RealText  # whose patterns take as long to compile as a model to load
+
+        return RealText(self.engine, self.tokenizer, self.config, self.alphabet, self._writable)
+
+
+class Request:
+    def __init__(
+        self,
+        model: Model,
+        options: SearchOptions,
+        scored: bool,
+        details: bool,
+        verbatim: bool,
+        glossary: "Glossary | None",
+    ) -> None:
+        self._model, self._details, self._verbatim, self._glossary = model, details, verbatim, glossary
+        self._search = Searcher(model.engine, model.tokenizer, model.config, options, scored)
+        self._limit, self._draws = model.config.model.max_positions, options.n_best if options.sample else 1
+        self._has_shortcut = not (details or options.sample)
+
+    def translations(self, batches: Iterable[list[str]]) -> Iterator[Translation]:
+        done = 0
+        for texts in batches:
+            yield from self._as_they_are(texts, done + 1) if self._verbatim else self._real(texts)
+            done += len(texts)
+
+    def passages(self, passages: Sequence[Passage], warn: Callable[[str], None]) -> list[Passage]:
+        if self._verbatim:
+            raise DragomanError("A document's markup must be protected, which --verbatim and --task other rule out.")
+        translated: list[Passage] = []
+
+        def results() -> Iterator[Translation]:
+            for texts in windows(map(plain, passages)):
+                some = passages[len(translated) : len(translated) + len(texts)]
+                found, _ = self._model.real_text.translate(some, self._search, self._glossary)
+                translated.extend(renderings[0].parts for renderings in found)
+                yield from map(_translation, texts, found)
+
+        for _ in warned(results(), warn, self._limit, numbered=False):
+            pass
+        return translated
+
+    def _real(self, texts: list[str]) -> Iterator[Translation]:
+        easy = list(dict.fromkeys(filter(self._is_plain, texts))) if self._has_shortcut else []
+        encoded = zip(easy, self._model.tokenizer.encode(easy), strict=True)
+        riders = {text: (*ids, EOS) for text, ids in encoded if len(ids) < self._limit}
+        others, found = self._careful([text for text in texts if text not in riders], list(riders.values()))
+        known = {
+            text: Translation(text, tuple(map(Found.hypothesis, some)))
+            for text, some in zip(riders, found, strict=True)
+            if all(map(_is_plain, some))
+        }
+        if odd := [text for text in riders if text not in known]:
+            known.update(zip(odd, self._careful(odd, [])[0], strict=True))
+        for text in texts:
+            yield known.get(text) or next(others)
+
+    def _is_plain(self, text: str) -> bool:
+        if len(text) > _LONGEST_PLAIN or not self._model.alphabet.is_plain(text):
+            return False
+        return not (self._glossary and any(self._glossary.find(text)))
+
+    def _careful(
+        self, texts: list[str], riders: list[tuple[int, ...]]
+    ) -> tuple[Iterator[Translation], Iterable[list[Found]]]:
+        if not any(texts):
+            return (Translation("", (Found("").hypothesis(),) * self._draws) for _ in texts), self._search(riders)
+        passages = [[_BLANK_LINE.sub("", _LONE_RETURN.sub(" ", text))] for text in texts for _ in range(self._draws)]
+        found, for_riders = self._model.real_text.translate(
+            passages, self._search, self._glossary, self._details, riders
+        )
+        draws = (found[start : start + self._draws] for start in range(0, len(found), self._draws))
+        return map(_translation, texts, (sum(some, []) for some in draws)), for_riders
+
+    def _as_they_are(self, texts: list[str], first: int) -> Iterator[Translation]:
+        """The texts before one that is refused are still translated."""
+        cuts: list[list[Piece]] = []
+        refusal = None
+        try:
+            for number, text in enumerate(texts, first):
+                cuts.append(list(cut(text, number, self._model.tokenizer, self._model.config)))
+        except DragomanError as error:
+            refusal = error
+        found = self._search(piece.ids for pieces in cuts for piece in pieces * self._draws if piece.ids)
+        draws = [
+            [[next(found) if p.ids else [Found("")] for p in pieces] for _ in range(self._draws)] for pieces in cuts
+        ]
+        best = [
+            [(p, f[0]) for p, f in zip(pieces, some[0], strict=True) if p.ids]
+            for pieces, some in zip(cuts, draws, strict=True)
+        ]
+        segments = self._model.real_text.describe([pair for pairs in best for pair in pairs]) if self._details else None
+        for text, pieces, some, pairs in zip(texts, cuts, draws, best, strict=False):
+            hypotheses = [each for draw in some for each in _joined(pieces, draw)]
+            split = any(piece.glue == " " for piece in pieces)
+            yield Translation(text, tuple(hypotheses), split, tuple(next(segments) for _ in pairs) if segments else ())
+        if refusal:
+            raise refusal
+
+
+def _joined(pieces: list[Piece], found: list[list[Found]]) -> Iterable[Hypothesis]:
+    if len(pieces) == 1:
+        return map(Found.hypothesis, found[0])
+    text = "".join(piece.glue + some[0].text for piece, some in zip(pieces, found, strict=True))
+    return [total(text, [some[0].hypothesis() for some in found])]
+
+
+def _is_plain(found: Found) -> bool:
+    text = found.text
+    return text.isprintable() and text == text.strip() and not (_ODD.search(text) or may_loop(found.ids))
+
+
+def _translation(text: str, renderings: list["Rendering"]) -> Translation:
+    hypotheses = tuple(rendering.hypothesis for rendering in renderings)
+    return Translation(text, hypotheses, renderings[0].split, renderings[0].segments)

@@ -1,0 +1,29 @@
+"""Telling the user which translations need a look, without flooding them."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from dragoman.text.lines import harmless
+from dragoman.translator.results import Translation
+
+_MOST = 10
+_TROUBLES = {
+    "number_changed": "has a number that its translation lacks",
+    "loop_stopped": "made the model repeat itself, and the repeats were cut",
+    "length_cap": "reached the length cap, so its translation may be cut short or repeat itself",
+}
+
+
+def warned(
+    results: Iterable[Translation], warn: Callable[[str], None], limit: int, numbered: bool = True
+) -> Iterator[Translation]:
+    count = 0
+    for number, result in enumerate(results, 1):
+        if result.split or result.hypotheses[0].warnings:
+            troubles = [f"is longer than {limit} tokens, so it was translated in pieces"] * result.split
+            where = f"Line {number}" if numbered else f'"{harmless(result.source.strip(), 40)}"'
+            for trouble in (*troubles, *map(_TROUBLES.__getitem__, result.hypotheses[0].warnings)):
+                if (count := count + 1) <= _MOST:
+                    warn(f"{where} {trouble}.")
+        yield result
+    if count > _MOST:
+        warn(f"{count - _MOST} more warnings like these were left out.")

@@ -1,0 +1,78 @@
+"""From a translation's words and codes to a passage, with its spaces and capitals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from dragoman.text.passage import Code
+from dragoman.text.protect import Kept, Part
+from dragoman.text.sentences import Spot, is_symbol
+from dragoman.text.words import is_unspaced
+from dragoman.translator.drafts import Draft
+from dragoman.translator.reading import Written
+
+_OPENING, _CLOSING = "([{„«¿¡/-", ".,;:!?)]}»…%/-"
+
+
+def as_words(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Spot]:
+    """A slot that the model left out, or a symbol between spaces, becomes a word with room around it."""
+    result: list[Written | Spot] = []
+    last, inserted = None, False
+    for item in items:
+        inserts = isinstance(item, Spot) and (item.code.kind == "word" or _stands_alone(item))
+        if isinstance(item, Spot) and not inserts:
+            result.append(item)
+            continue
+        word = Written("", item.code.text, (), item) if isinstance(item, Spot) else replace(item)
+        if last is None:
+            word.space = ""
+        elif not word.space and (inserts or inserted or (word.spot and last.spot)):
+            word.space = space_between(last.text, word.text)
+        _set_case(word, last is None, draft)
+        result.append(word)
+        last, inserted = word, inserts
+    return result
+
+
+def as_passage(items: Sequence[Written | Spot]) -> Iterator[Part]:
+    """A word's space goes after the codes that end the word before, and before those that begin its own."""
+    waiting: list[Spot] = []
+    for item in items:
+        if isinstance(item, Spot):
+            waiting.append(item)
+            continue
+        leaning = next((index for index, spot in enumerate(waiting) if _leans_right(spot)), len(waiting))
+        yield from (spot.code for spot in waiting[:leaning])
+        yield item.space
+        yield from (spot.code for spot in waiting[leaning:])
+        yield item.spot.code if item.spot and not isinstance(item.spot.code, Kept) else item.text
+        waiting = []
+    yield from (spot.code for spot in waiting)
+
+
+def space_between(left: str, right: str) -> str:
+    """Either may be a code that shows nothing, and has no text."""
+    last, first = left[-1:] or "x", right[:1] or "x"
+    return "" if is_unspaced(last) or is_unspaced(first) or last in _OPENING or first in _CLOSING else " "
+
+
+def _stands_alone(spot: Spot) -> bool:
+    """A sign such as € may cling to the number after it. A picture does not."""
+    return is_symbol(spot.code) and spot.space_before and (spot.space_after or spot.code.text >= "\u2600")
+
+
+def _leans_right(spot: Spot) -> bool:
+    return spot.code.kind == "open" or (spot.code.kind == "point" and spot.space_before and not spot.space_after)
+
+
+def _set_case(word: Written, first: bool, draft: Draft) -> None:
+    code: Code | None = word.spot.code if word.spot else None
+    if code and getattr(code, "role", "") != "term":
+        return
+    if draft.shouts:
+        word.text = word.text.upper()
+    elif first and word.text.islower():
+        # A term is listed in small letters, and some models know no others.
+        opening = draft.sentence.original[0]
+        own = opening if isinstance(opening, str) else getattr(opening, "source", "")
+        if own[:1].isupper() and (code or draft.text[:1].islower()):
+            word.text = word.text[0].title() + word.text[1:]
