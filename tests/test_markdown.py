@@ -110,6 +110,7 @@ def test_line_endings_and_the_mark_are_kept(encoding, ending):
         ("### Setup\n- press **start**", "### SETUP\n- PRESS **START**"),
         ("", ""),
         ("> a\n> b  \n> c\n", "> A B  \n> C\n"),
+        ("- [x] \n  x", "- [x] \n  X"),
         ("-\ta\n\n\tb _c_", "-\tA\n\n\tB _C_"),
         ("[a], [b][] or [`c`]\n\n[a]: x\n[b]: x\n[`c`]: x", "[A][a], [B][b] OR [`c`]\n\n[a]: x\n[b]: x\n[`c`]: x"),
         ("![a] ![a][] [![b](c)](d)\n\n[a]: x", "![A][a] ![A][a] [![B](c)](d)\n\n[a]: x"),
@@ -187,6 +188,14 @@ def test_neighbours_that_come_to_touch_stay_apart():
         return [[*(part for part in passages[0] if isinstance(part, Code) or part != " and "), "5"]]
 
     assert translated("`a` and `b` and *c* and *d* and $e$", translate) == "`a` `b`<em>c</em><em>d</em>$e$ 5"
+
+
+def test_a_formula_at_each_end_makes_no_block():
+    def translate(passages):
+        [(words, first, more, second)] = passages
+        return [[first, words, more, second]]
+
+    assert translated("so $$a$$ or $$b$$", translate) == "&#32;$$a$$so or $$b$$"
 
 
 def test_lists_nested_too_deep_are_refused():

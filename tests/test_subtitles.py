@@ -93,6 +93,7 @@ def test_webvtt_keeps_all_but_the_text_of_its_cues():
         ("[door slams]\nANN: wait\nBO: no", ["[door slams]", "ANN: wait", "BO: no"]),
         ("♪ la la ♪\n♪ di da ♪", ["la la", "di da"]),
         ("<b>Part one</b>\nThe farm", ["Part one", "The farm"]),
+        ("<i>That is what</i>\n<i>I said.</i>", ["‹That is what› ‹I said.›"]),
         ("one\\Ntwo\n\nthree", ["one", "two", "three"]),
         ("羊跑到\n磨坊去了。\n快追！", ["羊跑到磨坊去了。", "快追！"]),
         ("a {\\i1}b{\\i0} & 2<3", ["a ·b· & 2<3"]),

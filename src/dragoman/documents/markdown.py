@@ -35,7 +35,7 @@ _KINDS: dict[str, Literal["text", "word", "point", "break"]] = {
 class Markdown(Spliced):
     def __init__(self, file: File) -> None:
         super().__init__(file)
-        self._lines = _LINE.findall(self.text)
+        self._lines = _LINE.findall(self.text.replace("\0", "\ufffd"))  # as the parser sees them
         self._starts = [0, *accumulate(map(len, self._lines))]
         front = match[0] if (match := _TOML.match(self.text)) else ""
         self._env: EnvType = {}
@@ -50,28 +50,30 @@ class Markdown(Spliced):
         self.slots = sorted(self.slots + reader.slots, key=lambda slot: slot.start)
 
     def _blocks(self, tokens: Sequence[Token]) -> Iterator[tuple[bool, int, int]]:
-        """Where each block's content lies. The parser tells only its lines, but each of them ends with its text."""
-        column = None
+        """Whether each block is HTML, and where its content starts and ends. The parser tells only its lines."""
+        column = None  # how far we have come in a table's row
         for token in tokens:
             if token.type in ("tr_open", "tr_close"):
                 column = self._env["columns"].get(token.map[0], 0) if token.map else None
             if token.type not in ("inline", "html_block") or not token.map or not token.content.strip():
                 continue
-            first = token.map[0]
-            if column is not None:
-                cell = token.content.replace("|", "\\|")
-                found = self._lines[first].replace("\0", "\ufffd").index(cell, column)
-                column = found + len(cell)
-                yield False, self._starts[first] + found, self._starts[first] + column
-                continue
-            spans = []
-            for number, content in enumerate(token.content.split("\n"), first):
-                if number < token.map[1]:
-                    line, content = self._lines[number], content.strip(" \t")
-                    found = line.replace("\0", "\ufffd").rstrip("\r\n").rindex(content)
-                    self._lines[number] = " " * found + line[found:]
-                    spans.append((self._starts[number] + found, self._starts[number] + found + len(content)))
-            yield token.type == "html_block", spans[0][0], spans[-1][1]
+            if column is None:
+                yield token.type == "html_block", *self._unmark(token.content, *token.map)
+            else:
+                cell, start = token.content.replace("|", "\\|"), self._starts[token.map[0]]
+                column = self._lines[token.map[0]].index(cell, column) + len(cell)
+                yield False, start + column - len(cell), start + column
+
+    def _unmark(self, content: str, first: int, last: int) -> tuple[int, int]:
+        """Blank what stands before each line of a block's content, and give the content's place."""
+        wanted = [line.strip(" \t") for line in content.removesuffix("\n").split("\n")]
+        places = []
+        for number in reversed(range(first, last)):  # the first line may hold nothing but a task's box
+            line = self._lines[number]
+            if wanted and (found := line.rstrip("\r\n").rfind(wanted[-1])) >= 0:
+                self._lines[number] = " " * found + line[found:]
+                places += [self._starts[number] + found + len(wanted.pop()), self._starts[number] + found]
+        return places[-1], places[0]
 
     def _read_html(self, reader: HtmlReader, start: int, end: int) -> None:
         # Some tags start a block of HTML only while they have its first line to themselves.

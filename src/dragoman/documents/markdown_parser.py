@@ -11,6 +11,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.utils import EnvType
 from mdit_py_plugins.dollarmath import dollarmath_plugin
+from mdit_py_plugins.dollarmath.index import math_block_dollar
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
@@ -18,6 +19,9 @@ from dragoman.errors import DragomanError
 
 MAX_LISTS = 40
 """How deep lists may nest. Each is two levels to the parser, which would skip the rest of a deeper file in silence."""
+
+MAX_FORMULA = 200
+"""The lines in which a formula must end. Otherwise each $$ that is never closed would be followed to the file's end."""
 
 
 def parse_blocks(text: str, env: EnvType, name: str) -> list[Token]:
@@ -61,6 +65,10 @@ def _parser() -> MarkdownIt:
         allow_digits=False,
         allow_blank_lines=False,
         double_inline=True,
+    )
+    formula = math_block_dollar(allow_labels=False, allow_blank_lines=False)
+    parser.block.ruler.at(
+        "math_block", lambda state, line, end, silent: formula(state, line, min(end, line + MAX_FORMULA), silent)
     )
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # a target is kept, whatever its scheme
     parser.block.ruler.before(parser.block.ruler.get_all_rules()[0], "column", _note_column)

@@ -123,6 +123,7 @@ def _spelt(atoms: Sequence[_Atom]) -> list[str]:
     """Each atom as it must be written between its neighbours."""
     written: list[str] = []
     first = True  # on its line
+    formulas = sum(atom.text.startswith("$$") for atom in atoms)  # a line with one at each end would be a block
     for atom, following in pairwise([*atoms, _Atom("source", "")]):
         before, text = written[-1] if written else "", atom.text
         if atom.kind == "text":
@@ -130,7 +131,7 @@ def _spelt(atoms: Sequence[_Atom]) -> list[str]:
         elif atom.kind == "label":
             same = "".join(written[-8:]).endswith(f"[{atom.name}") and not following.text.startswith(("[", "("))
             text = text if same else f"][{atom.name}]"
-        elif first and (starts_html(text) or (text.startswith("$$") and atoms[-1].text.endswith("$$"))):
+        elif first and (starts_html(text) or (text.startswith("$$") and formulas > 1)):
             text = "&#32;" + text
         if _would_fuse(atom, text, following):
             text += " "
@@ -164,7 +165,7 @@ def _would_fuse(atom: _Atom, text: str, following: _Atom) -> bool:
     if atom.kind == "address":
         return following.kind != "close" and not _AFTER_ADDRESS.match(after)
     if following.kind == "address":
-        return last.isalnum()
+        return last.isalnum() or atom.kind == "close"
     if atom.kind == "text" or following.kind == "text":
         math = last == "$" if following.kind == "text" else after.startswith("$")
         return math and (after[:1] if following.kind == "text" else last).isdigit()

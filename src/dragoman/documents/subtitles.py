@@ -1,8 +1,8 @@
 """Subtitles: SubRip and WebVTT.
 
-Their libraries write a new file from what they understood. pysubs2 numbers the cues afresh and drops positions, cue
-settings, identifiers, notes and styles; webvtt-py drops the header and rewrites the times. So only the lines of text
-are found here, and replaced where they stand.
+Their libraries write a new file from what they understood. pysubs2 and webvtt-py both number SubRip's cues afresh and
+drop their positions. Of WebVTT, pysubs2 drops the header, notes, styles, identifiers and cue settings, and webvtt-py
+spells the times anew and moves the regions. So the lines of text are found here, and replaced where they stand.
 """
 
 import re
@@ -19,8 +19,9 @@ from dragoman.text.passage import Passage
 
 MAX_CUE_LINES = 1000
 
-_LINE = re.compile(r"([^\r\n]*+)(?:\r*\n|\r|\Z)")
-_ENDING = re.compile(r"\r*\n|\r")
+# A file that was converted twice ends its lines with CR CR LF.
+_LINE = re.compile(r"([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")
+_ENDING = re.compile(r"\r{0,2}\n|\r")
 _TIMES = re.compile(r"[\s\ufeff]*+-?\d++ ?:[\d:.,\s]++[-–—]++ ?>")
 
 _SENTENCE_END = re.compile(r"""(?<!\b(?:Mr|Ms|Dr|St))(?<!\bMrs)[.!?…。！？؟।:♪♫)\]]["'”’»」』]{0,2}\Z""")
@@ -168,7 +169,8 @@ def _runs_on(before: str, line: str, styled: bool, tag: str) -> bool:
     """Whether a line goes on with the sentence of the line before."""
     if tag == "v" or _NEW_VOICE.match(line):
         return False
-    return line[0].islower() or not (_SENTENCE_END.search(before[-8:]) or (styled and line[0].isupper()))
+    title = styled and line[0].isupper() and line[-1].isalnum()  # as on a sign, or in the credits
+    return line[0].islower() or not (title or _SENTENCE_END.search(before[-8:]))
 
 
 def _cuts(text: str, lines: int) -> list[int]:
