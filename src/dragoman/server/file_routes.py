@@ -32,11 +32,11 @@ async def translate_file(service: Service, request: Request, fields: Fields) -> 
     service.downloads.check_room(len(upload.data))
     if source is None:
         unknown = File(upload.data, name.name)
-        sampling = service.turns.submit(lambda _: sample_of_files([unknown], format), (), file=True)
+        sampling = service.turns.submit(lambda: sample_of_files([unknown], format), file=True)
         source = (await source_of(service, request, await unless_gone(request, sampling), target)).language
     route, file = service.models.route(source, target), File(upload.data, name.name, langs=(source, target))
-    terms = await terms_of(fields, route)
-    work = service.turns.submit(lambda polite: Task(polite, terms).file(file, format), route, file=True)
+    task = Task(route, await terms_of(fields, route))
+    work = service.turns.submit(lambda: task.file(file, format), file=True)
     token = service.downloads.keep(Download(f"{name.stem}_{target}{name.suffix}", await unless_gone(request, work)))
     return JSONResponse({"translatedFileUrl": f"{request.base_url}download_file/{token}"})
 

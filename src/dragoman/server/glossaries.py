@@ -4,32 +4,29 @@ from dataclasses import dataclass
 from typing import Any
 
 from dragoman.errors import DragomanError
+from dragoman.formats.glossary import parse_glossary
 from dragoman.server.fields import Upload, checked_text
+from dragoman.text.glossary import Glossary
 
 
 @dataclass(frozen=True)
 class Terms:
     """On a pivot the first model writes the target's terms, and the later ones must keep them."""
 
-    first: Any
-    later: Any
+    first: Glossary
+    later: Glossary | None
 
 
 def read_terms(value: Any, langs: tuple[str, str], pivot: bool) -> Terms | None:
     if not (pairs := _pairs(value, langs)):
         return None
-    from dragoman.translator.glossary import Glossary
-
-    kept = {target.casefold(): (target, target) for _, target in pairs}
-    return Terms(Glossary(pairs), Glossary(list(kept.values())) if pivot else None)
+    return Terms(Glossary(pairs), Glossary({target: target for _, target in pairs}) if pivot else None)
 
 
 def _pairs(value: Any, langs: tuple[str, str]) -> list[tuple[str, str]]:
     if isinstance(value, str):
         value = Upload("glossary", checked_text(value, "glossary").encode())
     if isinstance(value, Upload):  # a browser sends an empty one if none was chosen
-        from dragoman.formats.glossary import parse_glossary
-
         return list(parse_glossary(value.data, value.name or "glossary", langs)) if value.data.strip() else []
     entries = list(map(list, value.items())) if isinstance(value, dict) else value
     if not (isinstance(entries, list) and all(isinstance(entry, list) and len(entry) == 2 for entry in entries)):

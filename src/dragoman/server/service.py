@@ -25,11 +25,12 @@ Handler = Callable[["Service", Request, Fields], Awaitable[Response]]
 
 class Service:
     def __init__(self, models: Models, limits: Limits, keys: Iterable[str] = (), threads: int = 1) -> None:
-        self.models, self.limits, self.keys = models, limits, Keys(keys)
+        self.limits, self.keys = limits, Keys(keys)
         self.queue, self.downloads = Queue(limits), Downloads(limits)
         self.metrics = Metrics(lambda: self.queue.requests, lambda: self.downloads.bytes)
         self.batcher, self.turns = Batcher(threads, self.metrics.batches.observe), Turns(threads)
-        self.detector = Detector(models)
+        self.models = Models(list(map(self.turns.share, models.all)))
+        self.detector = Detector(self.models)
         self.inspector, self.inspections = ThreadPoolExecutor(1, "dragoman-inspect"), 0
         self._rate = Rate(limits.rate) if limits.rate else None
 

@@ -1,7 +1,6 @@
 """/translate and /detect"""
 
 import asyncio
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,7 +29,7 @@ async def translate(service: Service, request: Request, fields: Fields) -> Respo
     guess = None
     if source is None:
         if format == "html":
-            sampling = service.turns.submit(lambda _: sample_of_files(map(html_file, texts), "html"), ())
+            sampling = service.turns.submit(lambda: sample_of_files(map(html_file, texts), "html"))
             sample = await unless_gone(request, sampling)
         else:
             sample = sample_of(texts)
@@ -38,13 +37,9 @@ async def translate(service: Service, request: Request, fields: Fields) -> Respo
         source = guess.language
     route = service.models.route(source, target)
     task = Task(route, await terms_of(fields, route), format == "html", alternatives, details)
-
-    answer: asyncio.Future[Sequence[Result]]
-    if size_of(texts) <= SHORT:
-        answer = service.batcher.submit(task, texts)
-    else:
-        answer = service.turns.submit(lambda polite: dataclasses.replace(task, route=polite)(texts), route)
-    results = await unless_gone(request, answer)
+    short = size_of(texts) <= SHORT
+    answer = service.batcher.submit(task, texts) if short else service.turns.submit(lambda: task(texts))
+    results: Sequence[Result] = await unless_gone(request, answer)
     service.metrics.characters.labels(source, target).inc(sum(map(len, texts)))
 
     columns: dict[str, list[Any]] = {"translatedText": [result.text for result in results]}

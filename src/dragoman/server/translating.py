@@ -8,9 +8,10 @@ from typing import NamedTuple
 from dragoman.documents import File, open_document, translate_document
 from dragoman.server.glossaries import Terms
 from dragoman.server.models import Route
+from dragoman.text.glossary import Glossary
 from dragoman.text.passage import Passage
 from dragoman.translator import Translator
-from dragoman.translator.results import Segment
+from dragoman.translator.results import Segment, Translation
 
 
 class Result(NamedTuple):
@@ -29,7 +30,7 @@ class Task:
     alternatives: int = 0
     details: bool = False
 
-    def __call__(self, texts: list[str]) -> list[Result]:
+    def __call__(self, texts: list[str]) -> Sequence[Result]:
         if not self.route:
             return list(map(Result, texts))
         return list(map(Result, self._html(texts))) if self.html else self._texts(texts)
@@ -40,37 +41,40 @@ class Task:
             return file.data
         return translate_document(file, format, self._passages)
 
-    def _steps(self) -> Iterator[tuple[Translator, object]]:
+    def _steps(self) -> Iterator[tuple[Translator, Glossary | None]]:
         for number, model in enumerate(self.route):
-            yield model.translator, {"glossary": self.terms.later if number else self.terms.first} if self.terms else {}
+            yield model.translator, (self.terms.later if number else self.terms.first) if self.terms else None
 
     def _texts(self, texts: list[str]) -> list[Result]:
         *pivots, (last, glossary) = self._steps()
         for translator, terms in pivots:
-            texts = translator.translate(texts, **terms)
-        if self.details and not pivots:
-            found = last.hypotheses(texts, details=True, **glossary)
-            results = [Result(translation.text, (), translation.segments) for translation in found]
-        else:
-            results = list(map(Result, last.translate(texts, **glossary)))
-        if self.alternatives:
-            # A search of their own: it may need a wider beam, which must not change the main text.
-            for number, more in enumerate(last.hypotheses(texts, n_best=self.alternatives + 1, **glossary)):
-                others = dict.fromkeys(h.text for h in more.hypotheses if h.text and h.text != results[number].text)
-                results[number] = results[number]._replace(alternatives=list(others)[: self.alternatives])
-        return results
+            texts = translator.translate(texts, glossary=terms)
+        n_best, details = self.alternatives + 1, self.details and not pivots
+        if n_best == 1 and not details:
+            return list(map(Result, last.translate(texts, glossary=glossary)))
+        # More hypotheses than the model's own beam holds need a wider one, which must not change the main text.
+        wide = n_best > last.config.search.beam
+        mains = last.hypotheses(texts, n_best=1 if wide else n_best, details=details, glossary=glossary)
+        others = last.hypotheses(texts, n_best=n_best, glossary=glossary) if wide else mains
+        return [
+            Result(main.text, _besides(main.text, other)[: self.alternatives], main.segments)
+            for main, other in zip(mains, others, strict=True)
+        ]
 
     def _html(self, texts: list[str]) -> list[str]:
-        documents = [
-            open_document(html_file(text, (self.route[0].source, self.route[-1].target)), "html") for text in texts
-        ]
+        langs = self.route[0].source, self.route[-1].target
+        documents = [open_document(html_file(text, langs), "html") for text in texts]
         translations = iter(self._passages([passage for document in documents for passage in document.passages]))
         return [d.render([next(translations) for _ in d.passages]).decode("utf-8-sig") for d in documents]
 
     def _passages(self, passages: Sequence[Passage]) -> Sequence[Passage]:
         for translator, glossary in self._steps():
-            passages = translator.translate_passages(passages, **glossary)
+            passages = translator.translate_passages(passages, glossary=glossary)
         return passages
+
+
+def _besides(text: str, translation: Translation) -> list[str]:
+    return list(dict.fromkeys(h.text for h in translation.hypotheses if h.text.strip() and h.text != text))
 
 
 def html_file(text: str, langs: tuple[str, str] | None = None) -> File:

@@ -1,11 +1,10 @@
-"""Long texts and files take turns at the engine, a few sentences at a time.
+"""Long texts and files take turns at the engine, a few dozen sentences at a time.
 
 The cut is made below the translator, among token ids, where no sentence depends on its neighbours. So any text can be
 cut, however its lines run, and its translation is the same.
 """
 
 import asyncio
-import copy
 import dataclasses
 import threading
 from collections.abc import Callable, Sequence
@@ -14,7 +13,8 @@ from typing import Any, TypeVar
 
 from dragoman.engines.engine import Engine, Trace
 from dragoman.search.request import Input, Method, Output, Source
-from dragoman.server.models import Route
+from dragoman.server.models import Model
+from dragoman.translator import Translator
 
 T = TypeVar("T")
 
@@ -28,24 +28,46 @@ class Turns:
     requests leave idle, and those never wait for it."""
 
     def __init__(self, threads: int) -> None:
-        self._tokens = _TOKENS_A_THREAD * threads
+        self._tokens, self._job = _TOKENS_A_THREAD * threads, threading.local()
         self._engine = ThreadPoolExecutor(1, "dragoman-turn")
         self._texts = ThreadPoolExecutor(TEXTS_AT_ONCE, "dragoman-text")
         self._files = ThreadPoolExecutor(FILES_AT_ONCE, "dragoman-file")
 
-    def submit(self, work: Callable[[Route], T], route: Route, *, file: bool = False) -> asyncio.Future[T]:
-        """`work` gets the route with engines that take turns. Cancelling the answer ends it before its next turn."""
-        ended, polite = threading.Event(), []
-        for model in route:
-            translator = copy.copy(model.translator)
-            translator.engine = _TakingTurns(translator.engine, self._engine, self._tokens, ended)
-            polite.append(dataclasses.replace(model, translator=translator))
-        # A pool holds on to a cancelled call until its turn comes, and the work may hold a whole file.
-        held, pool = [work], self._files if file else self._texts
-        answer = asyncio.get_running_loop().run_in_executor(pool, lambda: held.pop()(tuple(polite)))
+    def share(self, model: Model) -> Model:
+        """The same model, which takes turns whenever submitted work calls it."""
+        old = model.translator
+        new = Translator(_Shared(old.engine, self), old.tokenizer, old.config, writable=old._writable)
+        return dataclasses.replace(model, translator=new)
+
+    def submit(self, work: Callable[[], T], *, file: bool = False) -> asyncio.Future[T]:
+        """Cancelling the answer ends the work before its next turn."""
+        # A pool holds on to a cancelled call until it comes up, and the work may hold a whole file.
+        held, ended = [work], threading.Event()
+
+        def run() -> T:
+            self._job.ended = ended
+            return held.pop()()
+
+        answer = asyncio.get_running_loop().run_in_executor(self._files if file else self._texts, run)
         answer.add_done_callback(lambda _: held.clear())
         answer.add_done_callback(lambda _: ended.set())
         return answer
+
+    def call(self, method: Callable[..., list[T]], lengths: list[int], *columns: Sequence[Any]) -> list[T]:
+        """`method(*columns)`. Sentences of like length share a turn, so that they end together."""
+        if (ended := getattr(self._job, "ended", None)) is None:  # a batch of short requests
+            return method(*columns)
+        left, results = sorted(range(len(lengths)), key=lengths.__getitem__), dict[int, T]()
+        while left:
+            if ended.is_set():
+                raise CancelledError
+            rows, tokens = [], 0
+            while left and tokens < self._tokens:
+                rows.append(left.pop())
+                tokens += lengths[rows[-1]]
+            turn = self._engine.submit(method, *([column[row] for row in rows] for column in columns))
+            results.update(zip(rows, turn.result(), strict=True))
+        return [results[row] for row in range(len(lengths))]
 
     def close(self) -> None:
         for pool in (self._texts, self._files, self._engine):
@@ -53,31 +75,15 @@ class Turns:
 
 
 @dataclasses.dataclass(frozen=True)
-class _TakingTurns:
+class _Shared:
     engine: Engine
-    thread: ThreadPoolExecutor
-    tokens: int
-    ended: threading.Event
+    turns: Turns
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
-        return self._in_turns(lambda some: self.engine.search(some, method), [len(s.ids) for s in sources], sources)
+        return self.turns.call(lambda some: self.engine.search(some, method), [len(s.ids) for s in sources], sources)
 
     def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
-        return self._in_turns(self.engine.score, list(map(len, sources)), sources, targets)
+        return self.turns.call(self.engine.score, list(map(len, sources)), sources, targets)
 
     def trace(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[Trace]:
-        return self._in_turns(self.engine.trace, list(map(len, sources)), sources, targets)
-
-    def _in_turns(self, call: Callable[..., list[T]], lengths: list[int], *columns: Sequence[Any]) -> list[T]:
-        """Sentences of like length share a turn, so that they end together."""
-        left, results = sorted(range(len(lengths)), key=lengths.__getitem__), dict[int, T]()
-        while left:
-            if self.ended.is_set():
-                raise CancelledError
-            rows, tokens = [], 0
-            while left and tokens < self.tokens:
-                rows.append(left.pop())
-                tokens += lengths[rows[-1]]
-            turn = self.thread.submit(call, *([column[row] for row in rows] for column in columns))
-            results.update(zip(rows, turn.result(), strict=True))
-        return [results[row] for row in range(len(lengths))]
+        return self.turns.call(self.engine.trace, list(map(len, sources)), sources, targets)

@@ -1,0 +1,116 @@
+"""Files in, and links to their translations out."""
+
+import io
+import re
+
+import docx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dragoman.server.downloads import Download
+
+from .servers import refusal, serving, swapping, until
+
+SUBTITLES = b"1\r\n00:00:01,000 --> 00:00:02,000\r\nthe red kite\r\n"
+CATALOGUE = (
+    b'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\n"\n\nmsgid "the red kite is here"\nmsgstr ""\n'
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with serving(swapping("en", "de", "red", "blue"), swapping("fr", "en", "kite", "boat")) as client:
+        yield client
+
+
+def upload(client, name, data, files=None, **fields):
+    fields = {"source": "en", "target": "de", **fields}
+    return client.post("/translate_file", data=fields, files={"file": (name, data), **(files or {})})
+
+
+def download(client, response):
+    [(key, url)] = response.json().items()
+    assert (key, url.startswith(f"{client.base_url}/download_file/")) == ("translatedFileUrl", True)
+    return client.get(url)
+
+
+def test_a_file_comes_back_in_its_form_under_a_new_name(client):
+    file = download(client, upload(client, "Film.SRT", SUBTITLES))
+    assert file.content == SUBTITLES.replace(b"red", b"blue")
+    assert file.headers["content-disposition"] == 'attachment; filename="Film_de.SRT"'
+
+
+def test_a_word_file_goes_through_a_pivot(client):
+    document, data = docx.Document(), io.BytesIO()
+    document.add_paragraph("the red kite")
+    document.save(data)
+    file = download(client, upload(client, "a.docx", data.getvalue(), source="fr"))
+    assert [paragraph.text for paragraph in docx.Document(io.BytesIO(file.content)).paragraphs] == ["the blue boat"]
+
+
+def test_the_source_of_a_file_can_be_detected(client):
+    assert (
+        b'msgstr "the blue kite is here"' in download(client, upload(client, "a.po", CATALOGUE, source="auto")).content
+    )
+    german = "Das red Wetter ist heute sehr schön.".encode("utf-16")
+    assert download(client, upload(client, "a.txt", german, source="auto")).content == german
+
+
+def test_a_glossary_comes_as_text_or_as_a_file(client):
+    saved = {"glossary": ("terms.csv", "de;en\r\nstone;kite\r\n".encode("utf-16"))}
+    for response in (
+        upload(client, "a.txt", b"a kite", saved),
+        upload(client, "a.txt", b"a kite", glossary="kite,stone"),
+    ):
+        assert "stone" in download(client, response).text
+
+
+def test_html_is_only_ever_an_attachment(client):
+    headers = download(client, upload(client, "a.html", b"<script>alert(1)</script><p>red")).headers
+    assert (headers["content-type"], headers["x-content-type-options"]) == ("application/octet-stream", "nosniff")
+    assert headers["content-disposition"].startswith("attachment;")
+    assert "sandbox" in headers["content-security-policy"]
+
+
+def test_a_name_loses_its_folders_and_keeps_its_letters(client):
+    file = download(client, upload(client, "../up/报告\u202e 1.txt", b"red"))
+    expected = "attachment; filename=\"__ 1_de.txt\"; filename*=UTF-8''%E6%8A%A5%E5%91%8A%201_de.txt"
+    assert file.headers["content-disposition"] == expected
+
+
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\;\r\n%')))
+def test_any_name_stays_text_in_its_header(name):
+    form = r"""attachment; filename="[\w.() -]*"(; filename\*=UTF-8''[\w.~%-]+)?"""
+    assert re.fullmatch(form, Download(name, b"").disposition, re.ASCII)
+
+
+def test_links_are_random_and_tell_nothing(client):
+    first, second = (upload(client, "secret.txt", b"red").json()["translatedFileUrl"] for _ in range(2))
+    assert first != second
+    assert re.fullmatch(r"[0-9a-f]{32}\.txt", first.rpartition("/")[2])
+    assert "no such file" in refusal(client.get("/download_file/secret_de.txt"), 404)
+
+
+def test_a_file_that_cannot_be_translated_is_refused_by_name(client):
+    assert ".docx" in refusal(upload(client, "a.xyz", b"red"), 400)
+    assert "a.docx" in refusal(upload(client, "a.docx", b"no archive"), 400)
+    assert "a.docx" in refusal(upload(client, "a.docx", b"no archive", target="en"), 400)
+    assert "a.txt, line 2" in refusal(upload(client, "a.txt", b"red\ngr\xfcn"), 400)
+    assert "no file" in refusal(client.post("/translate_file", data={"file": "a", "source": "en", "target": "de"}), 400)
+
+
+def test_files_have_a_size_and_a_store_that_fills():
+    with serving(swapping("en", "de", "red", "blue"), file_bytes=10, stored_bytes=8, stored_files=3) as client:
+        assert "larger than the limit" in refusal(upload(client, "a.txt", b"red " * 3), 413)
+        links = [upload(client, "a.txt", b"red") for _ in range(2)]
+        assert "as many translated files" in refusal(upload(client, "a.txt", b"red"), 503)
+        assert [download(client, link).content for link in links] == [b"blue", b"blue"]
+
+
+def test_a_file_expires_and_makes_room():
+    with serving(swapping("en", "de", "red", "blue"), stored_seconds=0.01, stored_files=1) as client:
+        for _ in range(2):
+            link = upload(client, "a.txt", b"red")
+            until(lambda: client.service.downloads.bytes == 0)
+            assert refusal(download(client, link), 404)
