@@ -156,6 +156,11 @@ def test_a_file_that_is_not_text_is_refused(file, message):
         open_document(file, "html")
 
 
+def test_a_page_of_too_many_tags_is_refused():
+    with pytest.raises(DragomanError, match="more than 1,000,000 tags"):
+        translated("<p>" * 1_000_001)
+
+
 def test_thousands_of_nested_tags_are_no_trouble():
     source = "<font>a " * 3000 + "</font>" * 3000
     assert translated(source) == source.replace("a", "A")

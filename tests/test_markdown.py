@@ -111,6 +111,7 @@ def test_line_endings_and_the_mark_are_kept(encoding, ending):
         ("", ""),
         ("> a\n> b  \n> c\n", "> A B  \n> C\n"),
         ("- [x] \n  x", "- [x] \n  X"),
+        ("*a* b[^c]\n\n[^c]: _d_", "*A* B[^c]\n\n[^c]: _D_"),
         ("-\ta\n\n\tb _c_", "-\tA\n\n\tB _C_"),
         ("[a], [b][] or [`c`]\n\n[a]: x\n[b]: x\n[`c`]: x", "[A][a], [B][b] OR [`c`]\n\n[a]: x\n[b]: x\n[`c`]: x"),
         ("![a] ![a][] [![b](c)](d)\n\n[a]: x", "![A][a] ![A][a] [![B](c)](d)\n\n[a]: x"),
@@ -196,6 +197,11 @@ def test_a_formula_at_each_end_makes_no_block():
         return [[first, words, more, second]]
 
     assert translated("so $$a$$ or $$b$$", translate) == "&#32;$$a$$so or $$b$$"
+
+
+def test_a_file_that_is_too_long_is_refused():
+    with pytest.raises(DragomanError, match="more than 10,000,000 characters"):
+        translated("a" * 10_000_001)
 
 
 def test_lists_nested_too_deep_are_refused():

@@ -168,6 +168,8 @@ def test_a_file_without_cues():
         translated("Just some prose.")
 
 
-def test_an_endless_cue_is_refused():
+def test_an_endless_cue_or_file_is_refused():
     with pytest.raises(DragomanError, match="line 2, starts a cue of more than 1,000 lines"):
         cue("a\n" * 1001)
+    with pytest.raises(DragomanError, match="more than 10,000,000 characters"):
+        cue("a" * 10_000_000)

@@ -6,8 +6,10 @@ import webencodings
 
 from dragoman.documents.document import File
 from dragoman.documents.html_reader import MARKUP, Attribute, HtmlReader, attributes_of, quoted
-from dragoman.documents.splicing import Slot, Spliced
+from dragoman.documents.splicing import Slot, Spliced, check_size
 from dragoman.text.languages import TAG, language_tag
+
+MAX_TAGS = 1_000_000
 
 _CHARSET = re.compile(r"""(?:charset|encoding)\s*=\s*["']?([\w:.-]+)""", re.IGNORECASE)
 _HEAD = 65536  # bytes in which to look for the charset
@@ -16,6 +18,7 @@ _HEAD = 65536  # bytes in which to look for the charset
 class Html(Spliced):
     def __init__(self, file: File) -> None:
         super().__init__(file, _declared_encoding(file.data))
+        check_size(file, self.text.count("<"), MAX_TAGS, "tags")
         reader = HtmlReader(self.text)
         reader.read(0, len(self.text))
         reader.finish()

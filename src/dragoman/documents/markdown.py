@@ -14,7 +14,9 @@ from dragoman.documents.html_reader import MARKUP, HtmlReader
 from dragoman.documents.markdown_parser import parse_blocks, parse_inline, starts_html
 from dragoman.documents.markdown_writer import ADDRESS, EMPHASIS, Block, write_block
 from dragoman.documents.pieces import Piece, stretches
-from dragoman.documents.splicing import Slot, Spliced
+from dragoman.documents.splicing import Slot, Spliced, check_size
+
+MAX_CHARACTERS = 10_000_000
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 _TOML = re.compile(r"\+\+\+[ \t]*[\r\n].*?[\r\n]\+\+\+(?=[ \t]*(?:[\r\n]|\Z))", re.DOTALL)
@@ -35,6 +37,7 @@ _KINDS: dict[str, Literal["text", "word", "point", "break"]] = {
 class Markdown(Spliced):
     def __init__(self, file: File) -> None:
         super().__init__(file)
+        check_size(file, len(self.text), MAX_CHARACTERS, "characters")
         self._lines = _LINE.findall(self.text.replace("\0", "\ufffd"))  # as the parser sees them
         self._starts = [0, *accumulate(map(len, self._lines))]
         front = match[0] if (match := _TOML.match(self.text)) else ""

@@ -42,6 +42,7 @@ def parse_inline(text: str, start: int, end: int, env: EnvType) -> Iterator[tupl
 
 def as_html(text: str, env: EnvType) -> str:
     parser = _parser()
+    env = {"references": env.get("references", {})}  # without the count of each footnote's uses, which would show
     tokens = parser.inline.parse(text, parser, env, [])
     for token in tokens:
         token.type = "text" if token.type == "text_special" else token.type

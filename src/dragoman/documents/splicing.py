@@ -73,6 +73,12 @@ class Spliced:
         return "".join([*parts, self.text[start:end]])
 
 
+def check_size(file: File, count: int, limit: int, unit: str) -> None:
+    """Dense markup takes a hundred times its size in memory."""
+    if count > limit:
+        raise DragomanError(f"{file.name} has more than {limit:,} {unit}. Translate it in parts.")
+
+
 def joined(passage: Iterable[str | Code]) -> list[str | Code]:
     """With one string, in NFC, between one code and the next."""
     parts: list[str | Code] = []

@@ -13,10 +13,11 @@ from itertools import pairwise
 from dragoman.documents.document import File
 from dragoman.documents.html_reader import escape, unescape
 from dragoman.documents.pieces import UNSPACED, Piece, stretches, unwrap
-from dragoman.documents.splicing import Copy, Slot, Spliced
+from dragoman.documents.splicing import Copy, Slot, Spliced, check_size
 from dragoman.errors import DragomanError
 from dragoman.text.passage import Passage
 
+MAX_CHARACTERS = 10_000_000
 MAX_CUE_LINES = 1000
 
 # A file that was converted twice ends its lines with CR CR LF.
@@ -43,6 +44,7 @@ class _Subtitles(Spliced):
 
     def __init__(self, file: File) -> None:
         super().__init__(file)
+        check_size(file, len(self.text), MAX_CHARACTERS, "characters")
         lines = list(_LINE.finditer(self.text))
         times = [number for number, line in enumerate(lines) if _TIMES.match(line[1])]
         if not times and self.text.strip() and not self.text.lstrip().startswith("WEBVTT"):
