@@ -15,7 +15,7 @@ _RATE = f"Texts a minute for each client; 0 for no limit. Default: none on loopb
 
 
 def serve(
-    models: Annotated[list[str], Argument(metavar="MODEL...", help=_MODELS)],
+    models: Annotated[list[str], Argument(metavar="MODEL", help=_MODELS)],
     host: Annotated[str, Option("--host", metavar="HOST", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, Option("--port", metavar="PORT", min=0, max=65535, help="0 takes any free one.")] = 5000,
     langs: Langs = None,
