@@ -1,6 +1,7 @@
 // What a reader should check in a translation, in plain words.
 
 import { byId, el, fill, number } from "./dom.js";
+import { nameOf } from "./languages.js";
 
 const WARNINGS = new Map([
   ["number_changed", "A number may have changed in "],
@@ -10,9 +11,14 @@ const WARNINGS = new Map([
 const MOST_WORDS = 12;
 const MOST_QUOTED = 60; // characters
 
-export function showNotes(segments, words) {
+/** Returns how many there are. */
+export function showNotes(segments, words, { source, target }) {
   const doubtful = [...new Set(words.filter((word) => word.doubtful).map((word) => word.text))];
-  const notes = [...segments.flatMap(warnings), ...(doubtful.length > 0 ? [doubts(doubtful)] : [])];
+  const notes = segments.flatMap(warnings);
+  if (doubtful.length > 0) notes.push(doubts(doubtful));
+  if (source && source === target) {
+    notes.push(el("li.warning", `This seems to be ${nameOf(target)} already. If it is not, pick its language.`));
+  }
   fill(byId("note-list"), notes);
   byId("notes").hidden = notes.length === 0;
   return notes.length;

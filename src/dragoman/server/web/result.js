@@ -33,7 +33,9 @@ export function showProblem(message) {
 export const showNothing = () => showProblem("");
 
 export function showAnswer(q, { translatedText, alternatives = [], segments = [] }, pair) {
-  const texts = [translatedText, ...alternatives];
+  // Some differ only in their spaces, and would look like one.
+  const alike = Map.groupBy([translatedText, ...alternatives], (text) => text.replace(/\s+/g, " ").trim());
+  const texts = [...alike.values()].map(([first]) => first);
   // Only the best translation comes with details.
   const pick = (place) => show(q, texts[place], place === 0 ? segments : [], pair);
   say(problem, "");
@@ -63,7 +65,7 @@ function show(q, text, segments, pair) {
   inspect.hidden = segments.length === 0;
   copy.hidden = text === "";
   labelInspect();
-  return showNotes(segments, words.target);
+  return showNotes(segments, words.target, pair);
 }
 
 function setStale(stale) {
