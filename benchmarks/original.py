@@ -33,7 +33,9 @@ def main(name: str, imported: str, texts: str, beam: str) -> None:
         batch = tokenizer(sources[start : start + 20], padding=True, return_tensors="pt")
         wanted += tokenizer.batch_decode(model.generate(**batch, **search), skip_special_tokens=True)
     engines = ours, dragoman.load(imported, precision="float32")
-    same = min(sum(map(str.__eq__, engine.translate(lines, beam=int(beam), verbatim=True), wanted)) for engine in engines)
+    same = min(
+        sum(map(str.__eq__, engine.translate(lines, beam=int(beam), verbatim=True), wanted)) for engine in engines
+    )
 
     order, writable, error = torch.tensor(ours.tokenizer.order), ours.engine.model.generator.allowed, 0.0
     for line, source, target in zip(lines[:LOGIT_LINES], sources, wanted, strict=False):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import eole, exports, inference, ours, pretrained, serving, tasks
+from benchmarks import eole, exports, inference, ours, pretrained, real_text, serving, tasks
 from benchmarks.job import Job
 from benchmarks.pieces import lines_of
 from benchmarks.process import run
@@ -156,6 +156,7 @@ PARTS = {
     "raw": (raw, "multi30k/raw"),
     "profile": (profile, "."),
     "engine": (inference.against_ctranslate2, "."),
+    "text": (real_text.real_text, "multi30k/raw"),
     "server": (serving.against_fastapi, "multi30k/tok"),
     "imports": (pretrained.imports, "newstest2014"),
     "trainer": (pretrained.against_trainer, "."),

@@ -21,6 +21,7 @@ from dragoman.cli.app import app
 from dragoman.cli.output import json_line
 from dragoman.folder import WRITABLE, save_model
 from dragoman.search.options import SearchOptions
+from dragoman.search.request import Output
 from dragoman.stored import read_weights
 
 from .fakes import SENTENCES, random_model, translator
@@ -83,7 +84,7 @@ def test_json_keeps_one_record_a_line(run, copier):
 
 
 def test_n_best_lists_are_distinct_and_sorted(run):
-    lists = [record["hypotheses"] for record in records(run("translate model in.txt --n-best 7")[1])]
+    lists = [record["hypotheses"] for record in records(run("translate model in.txt --n-best 7 --verbatim")[1])]
     assert len(lists) == len(SENTENCES)
     for hypotheses in lists:
         assert len({hypothesis["text"] for hypothesis in hypotheses}) == 7
@@ -279,3 +280,55 @@ def test_the_shortcut_reads_a_command_as_typer_does(phrases):
         call.apply_defaults()
         call.arguments["search"] = SearchOptions(**call.arguments["search"])
     assert calls[0].arguments == calls[1].arguments
+
+
+def test_a_document_is_known_by_its_name_unless_told_otherwise(run, copier):
+    Path("terms.csv").write_text("kite;Drachen & <Co>\n")
+    Path("in.HTML").write_text("<p>the red\n<b>kite</b></p>")
+    assert run("translate model in.HTML -o out.html --glossary terms.csv") == (0, "", "")
+    assert Path("out.html").read_text() == "<p>the red <b>Drachen &amp; &lt;Co&gt;</b></p>"
+    assert (
+        run("translate model in.HTML --glossary terms.csv --format text")[1]
+        == "<p>the red\n<b>Drachen & <Co></b></p>\n"
+    )
+    assert run("translate model in.HTML --verbatim")[1] == "<p>the red\n<b>kite</b></p>\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("in.md -o in.md", "is the input too"),
+        ("in.md -o terms.csv --glossary terms.csv", "would be lost"),
+        ("in.md --json", "--format text"),
+        ("in.md --format pdf", "--format takes one of"),
+        ("in.pdf", "does not translate .pdf"),
+        ("in.md --format docx -o out.docx", "in.md"),
+        ("in.md --format html --verbatim", "--verbatim"),
+        ("in.txt --glossary terms.csv --verbatim", "glossary cannot work"),
+        ("gone.md", "Cannot read gone.md"),
+    ],
+)
+def test_a_document_that_cannot_be_translated_is_refused_and_nothing_is_lost(run, words, message):
+    for name in ("in.md", "in.pdf", "terms.csv"):
+        Path(name).write_text("kite,boat\n")
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    status, _, error = run(f"translate model {words}")
+    assert (status, message in error) == (1, True), error
+    assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_a_heading_gains_no_full_stop(model):
+    Path("in.md").write_text("# go on\n\ngo on.\n")
+    with mock.patch.object(model.engine, "search") as search:
+        search.side_effect = lambda sources, _: [[Output(tuple(model.tokenizer.encode(["no."])[0]), -1)]] * len(sources)
+        model.translate_file("in.md", "out.md")
+    assert Path("out.md").read_text() == "# no\n\nno.\n"
+    with pytest.raises(dragoman.DragomanError, match="is the input too"):
+        model.translate_file("in.md", "./in.md")
+
+
+def test_json_has_the_details_of_each_sentence(run, model):
+    [segments] = (record["segments"] for record in records(run("translate model in.txt --json")[1])[:1])
+    [wanted] = model.hypotheses(SENTENCES[0], details=True)[0].segments
+    assert segments == [json.loads(json.dumps(vars(wanted)))]
+    assert wanted.source_words == ("the", "red", "kite")

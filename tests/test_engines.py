@@ -328,12 +328,13 @@ def test_python_runs_during_a_search_which_keeps_to_its_threads_and_stops_on_ctr
 
 
 @needs_native
-def test_python_may_end_while_a_daemon_thread_translates(tmp_path):
+def test_python_may_end_while_a_daemon_thread_searches(tmp_path):
     random_model(tmp_path / "model")
     script = f"""
 import dragoman, itertools, threading, time
-model = dragoman.load({str(tmp_path / "model")!r})
-threading.Thread(target=lambda: [model.translate("go on " * 40) for _ in itertools.count()], daemon=True).start()
+from dragoman.search.request import Beam, Source
+model, request = dragoman.load({str(tmp_path / "model")!r}), ([Source((5, 6, 2), 80)], Beam(5))
+threading.Thread(target=lambda: [model.engine.search(*request) for _ in itertools.count()], daemon=True).start()
 time.sleep(0.1)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -91,7 +91,7 @@ def test_blank_rows_earn_nothing_and_blank_sides_are_named(tmp_path):
 
 
 def test_a_long_source_is_scored_and_reported(write):
-    result = dragoman.evaluate(mumbler(), write([("go", "no"), ("; " * 20000, "red")]), beam=1)
+    result = dragoman.evaluate(mumbler(), write([("go", "no"), ("go; " * 10000, "red")]), beam=1)
     assert (result.pairs, result.exact_match) == (2, 50)
     assert "Longer than 1024 tokens, and so translated in pieces: pair 2." in result.notes
 

@@ -95,7 +95,7 @@ def as_the_readme_says(folder, texts):
 def assert_equal_there(model, to, targets=SENTENCES[::-1], texts=TEXTS):
     """A random model writes much the same for any input, so its probabilities are compared as well."""
     ours, there = load(model), as_the_readme_says(export(model, to, texts), texts)
-    assert there["outputs"] == ours.translate(texts)
+    assert there["outputs"] == ours.translate(texts, verbatim=True)
     sources = texts[-len(targets) :]
     for source, target, score in zip(sources, targets, ours.score(sources, targets), strict=True):
         if to == "huggingface":
@@ -145,7 +145,7 @@ def test_an_imported_model_keeps_its_ids_and_imports_again(tmp_path, kind):
         torch.testing.assert_close(there["model"](**batch).logits, original(**batch).logits, atol=1e-4, rtol=1e-4)
     there["model"].save_pretrained(tmp_path / "saved")  # which checks the generation settings
     dragoman.import_model(tmp_path / "huggingface", out=tmp_path / "again")
-    assert load(tmp_path / "again").translate(TEXTS) == load(model).translate(TEXTS)
+    assert load(tmp_path / "again").translate(TEXTS, verbatim=True) == load(model).translate(TEXTS, verbatim=True)
     assert read_config(tmp_path / "again").search == read_config(model).search
 
 
@@ -153,7 +153,7 @@ def test_an_imported_model_keeps_its_ids_and_imports_again(tmp_path, kind):
 def test_our_default_model_imports_again_with_its_languages_and_its_task(tmp_path, task):
     edit(model := own(tmp_path / "ours"), task=task)
     dragoman.import_model(export(model, "huggingface"), out=tmp_path / "again")
-    assert load(tmp_path / "again").translate(TEXTS) == load(model).translate(TEXTS)
+    assert load(tmp_path / "again").translate(TEXTS, verbatim=True) == load(model).translate(TEXTS, verbatim=True)
     assert read_config(tmp_path / "again").task == task
     assert task == "other" or read_config(tmp_path / "again").langs == ("en", "de")
 
@@ -161,7 +161,7 @@ def test_our_default_model_imports_again_with_its_languages_and_its_task(tmp_pat
 def test_a_language_tag_in_the_text_is_one_token_in_the_cards_code(tmp_path):
     model, texts = imported("marian", tmp_path)[0], [*(f">>deu<< {text}" for text in TEXTS), *TEXTS]
     there = as_the_readme_says(export(model, "ctranslate2", texts), texts)
-    assert there["outputs"] == load(model).translate(texts)
+    assert there["outputs"] == load(model).translate(texts, verbatim=True)
 
 
 @pytest.mark.parametrize("to", ["ctranslate2", "huggingface"])
@@ -178,9 +178,9 @@ def test_the_rules_of_search_come_along_and_so_does_a_start_that_has_drifted(tmp
 @pytest.mark.parametrize("to", ["ctranslate2", "huggingface", "argos"])
 def test_a_banned_token_stays_banned(tmp_path, to):
     model = own(tmp_path / "ours")
-    before = load(model).translate(TEXTS)
+    before = load(model).translate(TEXTS, verbatim=True)
     edit(model, search=SEARCH | {"banned": tokenizer().encode(before)[0]})
-    assert load(model).translate(TEXTS) != before
+    assert load(model).translate(TEXTS, verbatim=True) != before
     export(model, to)
 
 
@@ -196,13 +196,13 @@ def test_new_letters_are_read_and_written(tmp_path, kind, to):
     config = dataclasses.replace(config, model=dataclasses.replace(config.model, vocab_size=len(vocabulary)))
     save_model(model, config, vocabulary, weights)
     texts = ["ŋ", "the ɓ kite", "ʰƴ", "ƴ boat"]
-    assert set("".join(load(model).translate(texts))) & set("ŋɓʰƴ")
+    assert set("".join(load(model).translate(texts, verbatim=True))) & set("ŋɓʰƴ")
     folder = export(model, to, texts)
     if to == "huggingface":
         there = transformers.AutoTokenizer.from_pretrained(folder)
         assert there(texts[2]).input_ids[:-1] == [vocabulary.order[i] for i in vocabulary.encode(texts)[2]]
     if to != "argos":
-        assert as_the_readme_says(folder, texts)["outputs"] == load(model).translate(texts)
+        assert as_the_readme_says(folder, texts)["outputs"] == load(model).translate(texts, verbatim=True)
 
 
 @pytest.fixture(scope="module")
@@ -234,7 +234,7 @@ def test_spaces_before_punctuation_are_tidied_as_the_original_did(tmp_path, to):
     weights[WRITABLE] = np.isin(vocabulary.pieces(range(len(vocabulary))), ["▁", ".", ",", "!", "</s>"])
     safetensors.numpy.save_file(weights, model / WEIGHTS)
     edit(model, search=SEARCH | {"min_tokens": 8, "no_repeat": 2})
-    assert any(len(text) < 7 for text in load(model).translate(TEXTS))
+    assert any(len(text) < 7 for text in load(model).translate(TEXTS, verbatim=True))
     export(model, to)
 
 
@@ -382,6 +382,6 @@ def test_argos_installs_the_package_and_translates_with_it(tmp_path, monkeypatch
         package.install_from_path(export(model, "argos", SENTENCES[:2], langs=["en", language]))
         translation = translate.get_translation_from_codes("en", language)
         found = [translation.hypotheses(text, 1)[0].value.strip() for text in TEXTS]
-        wanted = [text.replace("_", " ").strip() for text in load(model).translate(TEXTS)]
+        wanted = [text.replace("_", " ").strip() for text in load(model).translate(TEXTS, verbatim=True)]
         assert found == wanted
         assert translate.translate("go on / the red kite", "en", language)

@@ -65,8 +65,8 @@ def test_scores_are_those_of_transformers(imported):
 def test_greedy_output_is_that_of_transformers(imported):
     ours, model, tokenizer, folder = imported
     assert (
-        load(folder).translate(TEXTS, beam=1)
-        == ours.translate(TEXTS, beam=1)
+        load(folder).translate(TEXTS, beam=1, verbatim=True)
+        == ours.translate(TEXTS, beam=1, verbatim=True)
         == generate(model, tokenizer, TEXTS, min_new_tokens=1)
     )
 
@@ -102,7 +102,7 @@ def test_a_prefix_is_stored_and_brings_its_task(tmp_path):
     assert (summarise.task, summarise.prefix, summarise.search.beam) == ("other", "sum: ", 2)
     assert "such as 'sum: ', 'say: '" in dragoman.import_model(tmp_path / "t5", out=tmp_path / "bare").notes[-1]
     wanted = generate(model, tokenizer, [f"say: {text}" for text in SENTENCES], min_new_tokens=1)
-    assert load(tmp_path / "say").translate(SENTENCES, beam=1) == wanted
+    assert load(tmp_path / "say").translate(SENTENCES, beam=1, verbatim=True) == wanted
 
 
 def test_marian_knows_its_languages_and_its_language_tags(tmp_path):

@@ -223,8 +223,6 @@ def test_msgfmt_accepts_the_result(language, tmp_path):
 @pytest.mark.parametrize(
     ("text", "langs", "message"),
     [
-        (CATALOGUE, ("en", "fr"), "Language of shop.po is de_DE, but the model translates into fr"),
-        (CATALOGUE.replace('"Language', '"X-Source-Language'), ("en", "fr"), "the model translates from en"),
         (TEMPLATE.replace("INTEGER", "2").replace("EXPRESSION", "n +"), None, "Plural-Forms in the header of shop.po"),
         (TEMPLATE.replace("INTEGER", "999").replace("EXPRESSION", "0"), None, "at most 10 forms"),
         ('msgid "open\nmsgstr ""\n', None, "shop.po, line 1"),
@@ -239,3 +237,15 @@ def test_bad_input_is_refused_with_its_cause(text, langs, message):
 @pytest.mark.parametrize(("stated", "ours"), [("DE", "de"), ("de_AT.UTF-8", "deu"), ("nb_NO", "no"), ("de", "tgt")])
 def test_other_spellings_of_the_language_are_no_contradiction(stated, ours):
     assert b'"OPEN"' in translated(CATALOGUE.replace("de_DE", stated), langs=("en", ours))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CATALOGUE, "Language of shop.po is de_DE, but the model translates into fr"),
+        (CATALOGUE.replace('"Language', '"X-Source-Language'), "the model translates from en"),
+    ],
+)
+def test_another_language_than_the_models_draws_a_warning(text, message, caplog):
+    translated(text, langs=("en", "fr"))
+    assert message in caplog.text

@@ -73,7 +73,8 @@ def test_what_is_not_text_is_refused(texts):
 def test_a_model_that_writes_line_endings_still_gives_one_line(search):
     script = [token("▁red"), token("<0x0A>"), token("▁kite"), token("<0x0D>"), token("<0xFF>"), EOS]
     model = translator(lambda source, written: logits(SIZE, {script[min(len(written), 5)]: 1.0}))
-    assert model.translate(["go"], **search) == ["red  kite \ufffd"]
+    assert model.translate(["go"], verbatim=True, **search) == ["red  kite \ufffd"]
+    assert model.translate(["go"], **search) == ["red  kite"]
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -104,7 +105,7 @@ def test_two_segmentations_of_one_word_are_one_hypothesis():
 @pytest.mark.parametrize("search", SEARCHES)
 def test_search_and_score_agree_on_text(search):
     model = chatter()
-    found = [result.hypotheses[0] for result in model.hypotheses(SENTENCES, **search)]
+    found = [result.hypotheses[0] for result in model.hypotheses(SENTENCES, verbatim=True, **search)]
     scores = model.score(SENTENCES, [hypothesis.text for hypothesis in found])
     assert [s.log_probability for s in scores] == pytest.approx([h.log_probability for h in found], abs=1e-4)
     assert [s.tokens for s in scores] == [h.tokens for h in found]
@@ -120,7 +121,7 @@ def test_the_cap_follows_the_source_length():
 def test_reaching_the_cap_is_flagged(beam):
     warnings, loop = [], logits(SIZE, {token("▁no"): 1 - 1e-9, EOS: 1e-9})
     model = translator(lambda *_: loop, warnings.append, length_ratio=3.0)
-    _, short, long = model.hypotheses(["", "no", "no " * 20 + "no"], beam=beam)
+    _, short, long = model.hypotheses(["", "no", "no " * 20 + "no"], beam=beam, verbatim=True)
     assert short.hypotheses[0].capped
     assert len(long.text.split()) - len(short.text.split()) == 3 * 20
     assert [warning.partition(",")[0] for warning in warnings] == [
@@ -140,7 +141,7 @@ def test_warnings_do_not_flood():
     warnings = []
     translator(lambda *_: logits(SIZE, {token("▁no"): 1.0}), warnings.append).translate(["go"] * 50, beam=1)
     assert len(warnings) == 11
-    assert warnings[-1].startswith("40 more")
+    assert warnings[-1].startswith("90 more")  # each loops, and reaches the cap
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,7 @@ def test_warnings_do_not_flood():
 def test_a_long_line_is_translated_in_pieces_and_nothing_is_lost(long):
     warnings = []
     model = echo(warnings.append)
-    before, middle, after = model.hypotheses(["go on", long, "a blue boat"])
+    before, middle, after = model.hypotheses(["go on", long, "a blue boat"], verbatim=True)
     assert (before.text, after.text) == ("go on", "a blue boat")
     assert middle.text.replace(" ", "") == tokenizer().decode(tokenizer().encode([long]))[0].replace(" ", "")
     assert (before.split, middle.split) == (False, True)
@@ -160,14 +161,15 @@ def test_a_long_line_is_translated_in_pieces_and_nothing_is_lost(long):
 
 def test_a_long_line_is_cut_between_sentences_or_else_between_words():
     model, line = echo(), "The tap drips. Who calls? " * 200 + "stone " * 300
-    assert model.translate(line) == line.strip()
+    assert model.translate(line, verbatim=True) == line.strip()
     pieces = tokenizer().decode(source.ids for source in model.engine.requests[0])
     assert pieces[:2] == ["The tap drips.", "Who calls?"]
 
 
 @given(st.lists(st.text(st.sampled_from("ab .。\t\u2028\x85\x0c\u2581"), max_size=12), max_size=6))
 def test_each_line_in_gives_its_own_line_out(lines):
-    assert echo().translate(iter(lines)) == [line if line.strip() else "" for line in lines]
+    wanted = [line if line.strip() else "" for line in lines]
+    assert echo().translate(iter(lines)) == echo().translate(lines, verbatim=True) == wanted
 
 
 def test_a_seeded_sample_depends_on_its_sentence_alone():

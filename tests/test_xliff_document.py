@@ -209,9 +209,6 @@ def test_other_encodings_and_line_endings_give_the_same_result():
 @pytest.mark.parametrize(
     ("text", "langs", "message"),
     [
-        (first(unit("tea")), ("en", "fr"), "target-language of app.xlf is de, but the model translates into fr"),
-        (first(unit("tea")), ("fr", "de"), "source-language of app.xlf is en-US, but the model translates from fr"),
-        (second(segment("tea")), ("en", "fr"), "trgLang of app.xlf is de"),
         ("<tmx/>", None, "app.xlf is not XLIFF"),
         (first(unit("a & b")), None, "app.xlf, line 2"),
     ],
@@ -219,3 +216,16 @@ def test_other_encodings_and_line_endings_give_the_same_result():
 def test_bad_input_is_refused_with_its_cause(text, langs, message):
     with pytest.raises(DragomanError, match=message):
         translated(text, langs=langs)
+
+
+@pytest.mark.parametrize(
+    ("text", "langs", "message"),
+    [
+        (first(unit("tea")), ("en", "fr"), "target-language of app.xlf is de, but the model translates into fr"),
+        (first(unit("tea")), ("fr", "de"), "source-language of app.xlf is en-US, but the model translates from fr"),
+        (second(segment("tea")), ("en", "fr"), "trgLang of app.xlf is de"),
+    ],
+)
+def test_another_language_than_the_models_draws_a_warning(text, langs, message, caplog):
+    translated(text, langs=langs)
+    assert message in caplog.text

@@ -15,7 +15,7 @@ def _two_codes(langs: tuple[str, str] | None) -> tuple[str, str] | None:
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `dragoman train` or `import` wrote.")]
 CorpusFile = Annotated[
-    Path, Argument(metavar="CORPUS", help="A TSV, CSV or JSON Lines file of pairs, or the sources alone.")
+    Path, Argument(metavar="CORPUS", help="Pairs in a table, a translation memory or a folder; or the sources alone.")
 ]
 TargetFile = Annotated[
     Path | None, Argument(metavar="TARGET", help="The targets, line for line, if CORPUS holds the sources.")

@@ -65,7 +65,7 @@ def run(
     if glossary and _same(output or _STDOUT, glossary):
         raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
     load = partial(dragoman.load, model, threads=threads, device=device, engine=engine, precision=precision)
-    keywords = vars(options) | {
+    keywords: dict[str, Any] = vars(options) | {
         "verbatim": verbatim,
         "glossary": glossary and open_glossary(glossary, config.langs, encoding),
     }

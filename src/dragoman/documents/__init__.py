@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from dragoman.documents.document import Document, File
 from dragoman.errors import DragomanError
-from dragoman.text.passage import TranslatePassages
+from dragoman.text.passage import Passage, TranslatePassages, plain
 
 __all__ = ["EXTENSIONS", "MAX_BYTES", "Document", "File", "format_of", "open_document", "translate_document"]
 
@@ -13,7 +13,7 @@ MAX_BYTES = 100_000_000
 
 # The module and class of each format. Their libraries are imported only when one is needed.
 _READERS = {
-    "text": "plain.Plain",
+    "text": "text.Plain",
     "markdown": "markdown.Markdown",
     "html": "html.Html",
     "srt": "subtitles.SubRip",
@@ -50,4 +50,17 @@ def open_document(file: File, format: str) -> Document:
 
 def translate_document(file: File, format: str, translate: TranslatePassages) -> bytes:
     document = open_document(file, format)
-    return document.render(translate(document.passages))
+    translations = translate(passages := document.passages)
+    return document.render(translations if format == "text" else list(map(_ended_alike, passages, translations)))
+
+
+def _ended_alike(source: Passage, translation: Passage) -> Passage:
+    """A model that learnt from whole sentences gives a heading or a button a full stop."""
+    before, after = plain(source).rstrip(), plain(translation).rstrip()
+    if not (before[-1:].isalnum() and after.endswith((".", "。")) and not after.endswith("..")):
+        return translation
+    last = max(index for index, part in enumerate(translation) if plain([part]).strip())
+    if not isinstance(text := translation[last], str):
+        return translation
+    end = len(text.rstrip())
+    return [*translation[:last], text[: end - 1].rstrip(" ") + text[end:], *translation[last + 1 :]]

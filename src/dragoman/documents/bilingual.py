@@ -1,9 +1,9 @@
 """The languages that a file names, held against the model's."""
 
+import logging
 from typing import Literal
 
 from dragoman.documents.document import File
-from dragoman.errors import DragomanError
 from dragoman.formats.varieties import tag_of
 from dragoman.text.languages import language_of, language_tag
 from dragoman.text.lines import harmless
@@ -25,12 +25,12 @@ def known_language(label: str) -> str | None:
 
 
 def check_language(file: File, side: Side, label: str, field: str) -> None:
-    """Refuse to fill a file for one language with another. `field` is where the file names it."""
+    """Warn before a file for one language is filled with another. `field` is where the file names it."""
     ours, theirs = model_language(file, side), known_language(label)
     if ours and theirs and _language(ours) != _language(theirs):
-        raise DragomanError(
+        logging.getLogger("dragoman").warning(
             f"The {field} of {file.name} is {harmless(label.strip(), 40)}, but the model translates "
-            f"{'from' if side == 'source' else 'into'} {ours}. Use another model, or correct the {field} in the file."
+            f"{'from' if side == 'source' else 'into'} {ours}. Check that this is the right model."
         )
 
 

@@ -32,7 +32,8 @@ def _quotas() -> list[int]:
         own = [Path(line[4:]) for line in _OWN_GROUPS.read_text().splitlines() if line.startswith("0::/")]
     groups = [Path(), *own, *(parent for group in own for parent in group.parents)]
     quotas = []
-    for files in (["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"], *([group / "cpu.max"] for group in groups)):
+    older = [Path("cpu/cpu.cfs_quota_us"), Path("cpu/cpu.cfs_period_us")]
+    for files in [older, *([group / "cpu.max"] for group in groups)]:
         with suppress(OSError, ValueError):  # no such group, or "max"
             time, period = map(int, " ".join((_GROUPS / file).read_text() for file in files).split())
             quotas += [math.ceil(time / period)] * (time > 0)

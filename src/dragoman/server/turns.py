@@ -36,7 +36,7 @@ class Turns:
     def share(self, model: Model) -> Model:
         """The same model, which takes turns whenever submitted work calls it."""
         old = model.translator
-        new = Translator(_Shared(old.engine, self), old.tokenizer, old.config, writable=old._writable)
+        new = Translator(_Shared(old.engine, self), old.tokenizer, old.config, writable=old.writable)
         return dataclasses.replace(model, translator=new)
 
     def submit(self, work: Callable[[], T], *, file: bool = False) -> asyncio.Future[T]:

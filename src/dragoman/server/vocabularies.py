@@ -23,7 +23,7 @@ class Spelling:
         pieces = tokenizer.pieces(ids)
         ordinary = np.array([not (piece.startswith("<") and piece.endswith(">")) for piece in pieces])
         letter = np.array([len(piece) == 1 for piece in pieces])
-        written = np.array([token in model.translator._writable for token in ids])
+        written = np.array([token in model.translator.writable for token in ids])
         # Single letters come last in our own vocabularies, so they are ranked among themselves.
         zipf = ordinary / (np.where(letter, letter.cumsum(), (ordinary & ~letter).cumsum()) + 50)
         self._sides = {}

@@ -15,7 +15,7 @@ _LOOKALIKES = {
 }
 _MARKUP = "%{}<>@`*_$#~\\/|\ufffd\u2047"
 # Text after a full stop may be a second sentence, or an address.
-_BUSY = re.compile(rf"[{SENTENCE_ENDS}][^\w]*\w|  ")
+_BUSY = re.compile(rf"""[{SENTENCE_ENDS}][{SENTENCE_ENDS}"')”’」』）]*+.|  """)
 
 
 class Alphabet:

@@ -37,6 +37,10 @@ def protect(passage: Passage, alphabet: Alphabet, glossary: Glossary | None) -> 
     return _merged(joined(parts))
 
 
+def role_of(part: Part) -> str:
+    return part.role if isinstance(part, Kept) else ""
+
+
 def joined(parts: Iterable[Part]) -> list[Part]:
     """With no text that is empty, or next to more text."""
     runs = itertools.groupby(filter(None, parts), lambda part: isinstance(part, str))
@@ -167,9 +171,9 @@ def _merged(parts: list[Part]) -> list[Part]:
 
     for part in parts:
         if isinstance(part, Kept) and part.kind == "word" and not part.legible and part.role != "term":
-            if run and isinstance(between := run[-1], str) and " " in between:
-                if not (part.role == "foreign" == getattr(run[-2], "role", "") and between in (" ", ", ")):
-                    close_run()
+            between = run[-1] if run and isinstance(run[-1], str) else ""
+            if " " in between and not (part.role == "foreign" == role_of(run[-2]) and between in (" ", ", ")):
+                close_run()
             run.append(part)
         elif run and isinstance(part, str) and len(part) <= 2 and part.isprintable() and not has_letters(part):
             run.append(part)

@@ -12,7 +12,7 @@ import sentencex
 from dragoman.text.alphabet import SENTENCE_ENDS
 from dragoman.text.lines import pieces_of
 from dragoman.text.passage import Code
-from dragoman.text.protect import Kept, Part, joined
+from dragoman.text.protect import Kept, Part, joined, role_of
 from dragoman.text.words import Word, is_unspaced, split_words
 
 SLOT = "\0"
@@ -44,8 +44,9 @@ class Sentence:
     words: list[Word]
     spots: list[Spot]
     margins: tuple[str, str]  # the spaces that lie before its first word and after its last, among its codes
-    has_ending: bool  # a mark that ends it follows, which the model cannot read
-    is_piece: bool  # of one that was too long
+    has_ending: bool = False  # a mark that ends it follows, which the model cannot read
+    is_piece: bool = False  # of one that was too long
+    among_tags: bool = False  # that were typed into its passage
 
 
 def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentence], T | None]) -> list[Part | T]:
@@ -92,9 +93,10 @@ class _Flat:
             elif code.kind == "close":
                 self.partners[place], self.partners[opens[-1]] = opens[-1], place
                 opens.pop()
+        self.has_tags = any(role_of(code) == "tag" for code in self.codes.values())
         # Within one HTML element, a line break is only a space.
         first, last = len(self.text) - len(self.text.lstrip()), len(self.text.rstrip()) - 1
-        wrapped = self.partners.get(first) == last and getattr(self.codes[first], "role", "") == "tag"
+        wrapped = self.partners.get(first) == last and role_of(self.codes[first]) == "tag"
         self.visible = "".join(_visible(part, wrapped) for part in parts)
 
     def parts(self, start: int, end: int) -> list[Part]:
@@ -138,7 +140,7 @@ class _Flat:
         has_ending = (
             end in self.codes and self.codes[end].kind == "point" and self.codes[end].text in set(SENTENCE_ENDS)
         )
-        return Sentence(self.parts(first, last), words, spots, (lead, trail), has_ending, is_piece)
+        return Sentence(self.parts(first, last), words, spots, (lead, trail), has_ending, is_piece, self.has_tags)
 
     def _places(self, start: int, end: int) -> list[int]:
         return self.places[bisect.bisect_left(self.places, start) : bisect.bisect_left(self.places, end)]

@@ -49,7 +49,8 @@ LEGIBLE = regex.compile(
         (?P<name> (?<![_.\\/\-]) (?: [@\#][A-Za-z]\w*+
           | (?:[A-Za-z]:\\|[~.]{{0,2}}/){_NAME}(?:[_.\\/\-]{_NAME})++
           | (?=[A-Za-z\d\-]{{0,40}}?(?:\d{{3}}-?[A-Z]|[A-Z]-?\d{{3}})) {_NAME}(?:-\d[A-Za-z\d]*+)*+
-          | (?=[A-Za-z\d\-]{{0,40}}?(?:[A-Za-z\d]_[A-Za-z\d]|[A-Za-z\d]{{2}}\.[a-z]{{2,5}}\b)) {_NAME}(?:[_./\-]{_NAME})++))
+          | (?=[A-Za-z\d\-]{{0,40}}?(?:[A-Za-z\d]_[A-Za-z\d]|[A-Za-z\d]{{2}}\.[a-z]{{2,5}}\b))
+            {_NAME}(?:[_./\-]{_NAME})++))
       | (?P<number> {NUMBER}))
     """.replace(NUMBER, NUMBER.replace(" ", r"\x20")),
     _FLAGS,
@@ -57,7 +58,51 @@ LEGIBLE = regex.compile(
 """What a model may well copy rightly by itself: handles, paths, file names, domains, serial numbers and numbers."""
 
 BLOCKS = frozenset(
-    "address article aside blockquote body br caption dd details div dl dt figcaption figure footer form h1 h2 h3 h4 h5 "
-    "h6 head header hr html li main nav ol option p pre section summary table tbody td tfoot th thead title tr ul".split()
+    [
+        "address",
+        "article",
+        "aside",
+        "blockquote",
+        "body",
+        "br",
+        "caption",
+        "dd",
+        "details",
+        "div",
+        "dl",
+        "dt",
+        "figcaption",
+        "figure",
+        "footer",
+        "form",
+        "h1",
+        "h2",
+        "h3",
+        "h4",
+        "h5",
+        "h6",
+        "head",
+        "header",
+        "hr",
+        "html",
+        "li",
+        "main",
+        "nav",
+        "ol",
+        "option",
+        "p",
+        "pre",
+        "section",
+        "summary",
+        "table",
+        "tbody",
+        "td",
+        "tfoot",
+        "th",
+        "thead",
+        "title",
+        "tr",
+        "ul",
+    ]
 )
 """The tags at which a sentence ends."""

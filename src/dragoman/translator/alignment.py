@@ -15,6 +15,7 @@ Matrix = NDArray[Any]
 
 _SAME_WORD, _BOTH_NUMBERS = 1.0, 0.3
 _OTHER_KIND = 0.1  # a word and a mark
+_SURE_SHARE, _SURE_CHANCE = 0.6, 0.1
 _TRACED = 2_000_000  # pairs of a source token and a target token at once
 _DIAGONAL = 0.02  # which breaks ties, and is all there is for a model without attention
 
@@ -42,6 +43,13 @@ class Alignment:
             if word.spot:
                 self.weights[index] = np.arange(len(units)) == word.spot.index
 
+    def sure_words(self, source: int) -> range:
+        """The words that the model wrote for a source word, if they lie together and leave no doubt. Else none."""
+        shares = self.weights[:, source]
+        own = np.flatnonzero(shares > 0.5).tolist()
+        sure = own and all(shares[i] > _SURE_SHARE and self._confidences[i] > _SURE_CHANCE for i in own)
+        return range(own[0], own[-1] + 1) if sure and own[-1] - own[0] < len(own) else range(0)
+
     def of(self, words: Sequence[Written]) -> tuple[list[int], list[float]]:
         """The likeliest source word of each, and the probability of its least likely token. A slot is certain."""
         indices = [self._indices[word.rows[0]] if word.rows else -1 for word in words]
@@ -63,13 +71,13 @@ def align(readings: Sequence[Reading], engine: Engine, tokenizer: Vocabulary) ->
 
 
 def _evidence(attention: Matrix) -> Matrix:
-    """[target, source], without either EOS.
+    """[target, source], without either EOS. The later layers know best what they are about to write.
 
-    A layer looks at a source word as it writes the translation, and again one step later as it reads that back
-    (Chen et al. 2020). A source token that draws attention from everywhere says little, so each gets the same total.
+    A source token that draws attention from everywhere says little, so each gets the same total. Squaring then lets
+    one strong link outweigh many faint ones.
     """
-    writing, reading = attention[:, :-1, :-1].mean(0), attention[:, 1:, :-1].mean(0)
-    return _rows((_rows(writing) + _rows(reading)).T).T
+    mean = np.average(attention[:, :-1, :-1], axis=0, weights=np.arange(1, len(attention) + 1) ** 2)
+    return _rows(mean.T).T ** 2
 
 
 def _with_spelling(weights: Matrix, words: Sequence[str], units: Sequence[str]) -> Matrix:

@@ -30,7 +30,7 @@ class Draft:
 
 def as_it_is(text: str, ids: Input) -> Draft:
     words = split_words(text if isinstance(ids, tuple) else "")
-    sentence = Sentence([text], words, [], ("", ""), has_ending=False, is_piece=False)
+    sentence = Sentence([text], words, [], ("", ""))
     return Draft(sentence, [word.text for word in words], frozenset(), text, ids, False)
 
 
@@ -70,7 +70,9 @@ class Drafter:
     def _text(self, sentence: Sentence, units: list[str], hidden: Container[int]) -> str:
         parts, space = [""], ""
         for index, (word, unit) in enumerate(zip(sentence.words, units, strict=True)):
-            space = space or (self._alphabet.readable(word.space) if len(word.space) < 2 else " ")
+            space = (space if unit[:1].isalnum() or not unit else "") or (
+                self._alphabet.readable(word.space) if len(word.space) < 2 else " "
+            )
             if not unit:
                 continue
             edges = parts[-1][-1:], unit[0]

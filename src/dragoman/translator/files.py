@@ -14,7 +14,7 @@ def read_file(source: Path | int, encoding: str | None, langs: tuple[str, str] |
     """From a path, or from a descriptor for standard input. No more is read than it takes to refuse it."""
     name = str(source) if isinstance(source, Path) else "standard input"
     try:
-        with open(source, "rb", closefd=isinstance(source, Path)) as file:  # noqa: PTH123
+        with open(source, "rb", closefd=isinstance(source, Path)) as file:
             return File(file.read(MAX_BYTES + 1), name, encoding, langs)
     except OSError as error:
         raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None

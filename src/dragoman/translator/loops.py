@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 _LONGEST = 40  # words in what is repeated
@@ -30,7 +31,7 @@ def runs(items: Sequence[Hashable]) -> Iterator[Run]:
 
 def may_loop(ids: Sequence[int]) -> bool:
     """A quick look at the tokens, which clears nearly every sentence."""
-    if len(set(zip(ids, ids[1:], strict=False))) == len(ids) - 1:
+    if len(set(pairwise(ids))) == len(ids) - 1:
         return False
     return any(end - start >= max(3, 2 * period - 1) for start, end, period in runs(ids))
 

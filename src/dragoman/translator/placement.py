@@ -16,7 +16,7 @@ from dragoman.text.sentences import Spot
 from dragoman.translator.alignment import Matrix
 from dragoman.translator.reading import Written
 
-_BELONGS = 0.4  # a word with this share of its weight in a span gains as much within it as without
+_BELONGS = 0.55  # a word with more than this share of its weight in a span is better within it
 _CERTAIN = 100  # how much more a slot counts that the model itself has placed
 
 
@@ -150,7 +150,7 @@ class _Placer:
         following = min(spot.index + (spot.code.kind == "word"), source.stop - 1)
         scores[1:] += self._weights[target, spot.index - 1] * (1 if leans_right else 2)
         scores[:-1] += self._weights[target, following] * (2 if leans_right else 1)
-        return gaps[scores[np.subtract(gaps, target.start)].argmax()]
+        return gaps[int(scores[np.subtract(gaps, target.start)].argmax())]
 
 
 def _best_run(gains: list[float]) -> range:

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dragoman.text.passage import Code
-from dragoman.text.protect import Kept
+from dragoman.text.protect import role_of
 from dragoman.text.sentences import Spot
 from dragoman.text.spans import PLACEHOLDER, TAG
 from dragoman.text.words import key_of, split_words
@@ -43,7 +42,10 @@ class Reading:
         self.looped = self._stop_loops()
         slots = [spot for spot in draft.sentence.spots if spot.code.kind == "word"]
         # The longest first, or a term could be found within another.
-        self.lost = [spot for spot in sorted(slots, key=lambda s: -len(self._sought(s))) if not self._find(spot)]
+        self.lost = sorted(slots, key=lambda spot: -len(self._sought(spot)))
+        for spot in self.lost.copy():
+            if place := self._search(self._sought(spot)):
+                self.fill(place, spot)
         for spot in slots:
             while spot.code not in draft.shown and (spare := self._search(self._sought(spot))):
                 self._drop(set(spare))
@@ -54,8 +56,20 @@ class Reading:
     @property
     def is_copy(self) -> bool:
         """Whether the sentence can stand as it was."""
-        has_terms = any(getattr(spot.code, "role", "") == "term" for spot in self.draft.sentence.spots)
+        has_terms = any(role_of(spot.code) == "term" for spot in self.draft.sentence.spots)
         return not self.draft.ids or (not has_terms and self.found.text == self.draft.text)
+
+    def unused_terms(self) -> list[Spot]:
+        """Those that the model read, and did not write."""
+        return [spot for spot in self.lost if spot.code in self.draft.shown and role_of(spot.code) == "term"]
+
+    def fill(self, place: range, spot: Spot) -> None:
+        """These words become a slot's. A number keeps the separators of its new language."""
+        first, *_ = words = self.words[place.start : place.stop]
+        own = spot.code in self.draft.shown and role_of(spot.code) == "number"
+        rows = [row for word in words for row in word.rows]
+        self.words[place.start : place.stop] = [Written(first.space, first.text if own else spot.code.text, rows, spot)]
+        self.lost.remove(spot)
 
     def number_changed(self) -> bool:
         """A single digit may become a word, and a word a number."""
@@ -66,9 +80,8 @@ class Reading:
 
     def _invented(self) -> set[int]:
         """No placeholder ever reaches the model, nor any tag, so one that it writes would be one too many."""
-        has_tags = any(getattr(spot.code, "role", "") == "tag" for spot in self.draft.sentence.spots)
         junk: set[int] = set()
-        for pattern in (_JUNK, PLACEHOLDER, *[TAG] * has_tags):
+        for pattern in (_JUNK, PLACEHOLDER, *[TAG] * self.draft.sentence.among_tags):
             for match in pattern.finditer(self.found.text):
                 if match[0] not in self.draft.text:
                     junk.update(range(*match.span()))
@@ -83,7 +96,9 @@ class Reading:
         before = [word.text for word in self.words]
         keys = list(map(key_of, before))
         if len(set(keys)) < len(keys):
-            self._drop(looping(keys, [key_of(word.text) for word in self.draft.sentence.words]))
+            whole = keys[:-1] if self.found.capped else keys  # the cap may have fallen within a word
+            cut = looping(whole, [key_of(word.text) for word in self.draft.sentence.words])
+            self._drop(cut | {len(whole)} if len(whole) - 1 in cut else cut)
         for word in self.words:
             word.text = unlooped(word.text, self.draft.text)
         return [word.text for word in self.words] != before
@@ -97,16 +112,6 @@ class Reading:
         starts = (start for start, key in enumerate(own) if key == keys[0] and own[start : start + len(keys)] == keys)
         return next((range(start, start + len(keys)) for start in starts), None)
 
-    def _find(self, spot: Spot) -> bool:
-        if not (place := self._search(self._sought(spot))):
-            return False
-        first, *_ = words = self.words[place.start : place.stop]
-        # A number keeps the separators of its new language.
-        own = spot.code in self.draft.shown and _role(spot.code) == "number"
-        rows = [row for word in words for row in word.rows]
-        self.words[place.start : place.stop] = [Written(first.space, first.text if own else spot.code.text, rows, spot)]
-        return True
-
     def _drop(self, indices: set[int]) -> None:
         kept, space = [], ""
         for index, word in enumerate(self.words):
@@ -117,7 +122,3 @@ class Reading:
                 kept.append(word)
                 space = ""
         self.words = kept
-
-
-def _role(code: Code) -> str:
-    return code.role if isinstance(code, Kept) else ""

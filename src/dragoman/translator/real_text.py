@@ -63,6 +63,7 @@ class RealText:
 
     def _improve(self, readings: list[list[Reading]], search: Searcher) -> list[list[Reading]]:
         """Where the model did not write a term or a number by itself, it gets a stand-in and another try."""
+        self._exchange(readings)
         latest = dict(enumerate(readings)) if self._drafter.stand_ins else {}
         for attempt in range(2, _ATTEMPTS + 1):
             drafts = {}
@@ -72,11 +73,21 @@ class RealText:
                     if draft := self._drafter.draft(best.draft.sentence, shown):
                         drafts[number] = draft
             again = _read(list(drafts.values()), search(draft.ids for draft in drafts.values()))
+            self._exchange(again)
             latest = dict(zip(drafts, again, strict=True))
             for number, new in latest.items():
                 if len(new[0].lost) < len(readings[number][0].lost):
                     readings[number] = new
         return readings
+
+    def _exchange(self, readings: list[list[Reading]]) -> None:
+        """Where it plainly chose another word for a term, the term takes that word's place, and all else stays."""
+        wanting = [reading for some in readings for reading in some if reading.unused_terms()]
+        for reading, alignment in zip(wanting, self._align(wanting) if wanting else (), strict=True):
+            places = [(alignment.sure_words(spot.index), spot) for spot in reading.unused_terms()]
+            for place, spot in sorted(places, key=lambda pair: -pair[0].start):
+                if place:
+                    reading.fill(place, spot)
 
     def describe(self, pieces: Sequence[tuple[Piece, Found]]) -> Iterator[Segment]:
         """The details of what went to the model verbatim."""

@@ -6,6 +6,7 @@ The shortcut is for one plain sentence with a plain translation, to which the re
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from dragoman.engines.engine import Engine
@@ -113,7 +114,7 @@ class Request:
             passages, self._search, self._glossary, self._details, riders
         )
         draws = (found[start : start + self._draws] for start in range(0, len(found), self._draws))
-        return map(_translation, texts, (sum(some, []) for some in draws)), for_riders
+        return map(_translation, texts, (list(chain(*some)) for some in draws)), for_riders
 
     def _as_they_are(self, texts: list[str], first: int) -> Iterator[Translation]:
         """The texts before one that is refused are still translated."""

@@ -48,8 +48,8 @@ class Translator:
         writable: Container[int] | None = None,
     ) -> None:
         self.engine, self.tokenizer, self.config, self._warn = engine, tokenizer, config, warn
-        self._writable = range(len(tokenizer)) if writable is None else writable
-        self._limit, self._model = config.model.max_positions, Model(engine, tokenizer, config, self._writable)
+        self.writable = range(len(tokenizer)) if writable is None else writable
+        self._limit, self._model = config.model.max_positions, Model(engine, tokenizer, config, self.writable)
 
     @overload
     def translate(self, texts: PathLike, **keywords: Unpack[Keywords]) -> str: ...  # type: ignore[overload-overlap]
@@ -102,7 +102,7 @@ class Translator:
 
     def quiet(self) -> "Translator":
         """Internal: the same, but it warns nobody."""
-        return Translator(self.engine, self.tokenizer, self.config, writable=self._writable)
+        return Translator(self.engine, self.tokenizer, self.config, writable=self.writable)
 
     def score(self, sources: Texts, targets: Iterable[str]) -> list[PairScore]:
         """How likely the model finds each target, given its source."""
@@ -130,7 +130,7 @@ class Translator:
 
     def _as_written(self, target: str) -> tuple[int, ...]:
         """A piece that no training target had is spelt from smaller ones, as the model would have to."""
-        ids = self.tokenizer.respell(encode(target, self.tokenizer, self._limit, target=True) or (), self._writable)
+        ids = self.tokenizer.respell(encode(target, self.tokenizer, self._limit, target=True) or (), self.writable)
         return tuple(ids) if len(ids) <= self._limit else ()
 
     def _stream(
@@ -175,13 +175,15 @@ def load(
 def open_glossary(terms: Terms, langs: tuple[str, str] | None, encoding: str | None = None) -> "Glossary":
     from dragoman.text.glossary import Glossary
 
-    if isinstance(terms, str | os.PathLike):
+    if isinstance(terms, Glossary):
+        return terms
+    if isinstance(terms, (str, os.PathLike)):
         from dragoman.formats.glossary import read_glossary
 
         return Glossary(read_glossary(os.fspath(terms), langs, encoding))
-    if not isinstance(terms, Glossary | Iterable):
+    if not isinstance(terms, Iterable):
         raise DragomanError(f"A glossary is a file, a mapping or a list of pairs, not {terms!r:.40}.")
-    return terms if isinstance(terms, Glossary) else Glossary(terms)
+    return Glossary(terms)
 
 
 def _strings(texts: Texts, paths: bool = False) -> Iterator[str]:

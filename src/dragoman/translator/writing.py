@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dragoman.text.passage import Code
-from dragoman.text.protect import Kept, Part
+from dragoman.text.protect import Kept, Part, role_of
 from dragoman.text.sentences import Spot, is_symbol
 from dragoman.text.words import is_unspaced
 from dragoman.translator.drafts import Draft
@@ -66,7 +66,7 @@ def _leans_right(spot: Spot) -> bool:
 
 def _set_case(word: Written, first: bool, draft: Draft) -> None:
     code: Code | None = word.spot.code if word.spot else None
-    if code and getattr(code, "role", "") != "term":
+    if code and role_of(code) != "term":
         return
     if draft.shouts:
         word.text = word.text.upper()

@@ -1,0 +1,358 @@
+"""The guarantees of the real-text layer, with engines that behave, and engines that misbehave on purpose."""
+
+import random
+import re
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dragoman import DragomanError, Translator
+from dragoman.engines.engine import Trace
+from dragoman.folder import ModelConfig
+from dragoman.search.request import Output
+from dragoman.settings import ModelSettings
+from dragoman.text.passage import Code, plain
+from dragoman.text.tokenizer import STAND_INS, Tokenizer
+from dragoman.translator.loops import looping, may_loop
+
+LEXICON = {"a": "ein", "green": "grün", "door": "Tor", "dog": "Hund", "the": "das", "red": "rot", "runs": "rennt"}
+PANGRAM = 'The quick brown fox jumps over the lazy dog, 0123456789 times; it\'s "odd" (no?) - yes! 雨だ帰ろう。'
+
+
+@cache
+def vocabulary(capitals=True):
+    words = " ".join([*LEXICON, *LEXICON.values(), "The bridge is closed."])
+    texts = [f"{words} {number}" for number in range(9)] + [PANGRAM, PANGRAM.upper(), "äöüß: &"]
+    return Tokenizer.learn(texts if capitals else [text.lower() for text in texts], 420)
+
+
+class Scripted:
+    """Writes `rule(text)`. Its attention joins the words that LEXICON does, and those that are the same."""
+
+    def __init__(self, rule, tokenizer):
+        self.rule, self.tokenizer, self.read = rule, tokenizer, []
+
+    def search(self, sources, method):
+        texts = self.tokenizer.decode(source.ids for source in sources)
+        self.read += texts
+        encoded = self.tokenizer.encode(list(map(self.rule, texts)))
+        return [[Output(tuple(ids[: source.cap]), -1.0)] for ids, source in zip(encoded, sources, strict=True)]
+
+    def trace(self, sources, targets):
+        return list(map(self._trace, sources, targets))
+
+    def _trace(self, source, target):
+        left, right = ([piece.lstrip("▁") for piece in self.tokenizer.pieces(ids)] for ids in (source, target))
+        links = np.array([[0.01 + (word in (own, LEXICON.get(own))) for own in left] for word in right])
+        return Trace([-0.1] * len(target), (links / links.sum(1, keepdims=True))[None])
+
+
+def model(rule, stand_ins=True, capitals=True, task="translation", warn=lambda message: None):
+    tokenizer = vocabulary(capitals)
+    writable = set(range(len(tokenizer))) - set([] if stand_ins else tokenizer.encode(["".join(STAND_INS)])[0][1:])
+    config = ModelConfig(ModelSettings(vocab_size=len(tokenizer)), ("en", "de"), 4.0, task=task)
+    return Translator(Scripted(rule, tokenizer), tokenizer, config, warn, writable)
+
+
+def word_for_word(text):
+    return re.sub(r"[A-Za-z]+", lambda match: LEXICON.get(match[0].lower(), match[0]), text)
+
+
+def backwards(text):
+    return " ".join(word_for_word(text).split()[::-1])
+
+
+def babble(text):
+    draw = random.Random(text)
+    junk = [*STAND_INS, "%d", "{user}", "<b>", "</a>", "<unk>", "⁇", "\ufffd", "7", ",", "ein", "ein", "Tor", "\n"]
+    return "".join(draw.choice(junk) + draw.choice(["", " "]) for _ in range(draw.randrange(12)))
+
+
+RULES = {
+    "word for word": word_for_word,
+    "backwards": backwards,
+    "silent": lambda text: "",
+    "one word": lambda text: "Tor",
+    "twice": lambda text: f"{word_for_word(text)} und {text}",
+    "endless": lambda text: "rot " * 999,
+    "babble": babble,
+}
+every_engine = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+with_and_without_stand_ins = pytest.mark.parametrize("stand_ins", [True, False])
+
+
+@pytest.mark.parametrize(
+    ("text", "sentences"),
+    [
+        ("The tap drips. Dr. Oak is out. Who calls?", ["The tap drips.", "Dr. Oak is out.", "Who calls?"]),
+        ("雨だ。帰ろう。", ["雨だ。", "帰ろう。"]),
+        ("We won. 🏳️‍🌈 Dinner is at six.", ["We won.", "Dinner is at six."]),
+        ("<p>The ferry\n\tleaves <i>at</i> noon.</p>", ["The ferry leaves at noon."]),
+        ("<li>one</li><li>two<br>three</li>", ["one", "two", "three"]),
+        ("### Setup\n- press **start**", ["Setup", "press start"]),
+        ("1. Open it\tand wait", ["Open it", "and wait"]),
+        ("Open {file}. Then wait.", [f"Open {STAND_INS[0]}.", "Then wait."]),
+        ("I love🌈you, a lot 🌈!", ["I love you, a lot!"]),
+        ("It’s\u00a0“odd”", ['It\'s "odd"']),
+        ("THE BRIDGE IS CLOSED", ["The bridge is closed"]),
+        ("42 %s 🌈 https://example.org", []),
+    ],
+)
+def test_the_model_reads_plain_sentences_and_an_echo_changes_nothing(text, sentences):
+    echo = model(str)
+    assert echo.translate(text) == text
+    assert echo.engine.read == sentences
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("  a dog.  a door. ", "  ein Hund.  ein Tor. "),
+        ("hi\n\n  \nbye\n", "hi\n\n\nbye\n"),
+        ("A RED DOG", "EIN ROT HUND"),
+        ("a <b>dog runs. a</b> door", "ein <b>Hund rennt. ein</b> Tor"),
+        ("a dog 🌈 runs to {x}, `the door`", "ein Hund 🌈 rennt to {x}, `the door`"),
+        ("a dog (see www.example.org/a_(dog)).", "ein Hund (see www.example.org/a_(dog))."),
+    ],
+)
+@with_and_without_stand_ins
+def test_form_is_kept(text, wanted, stand_ins):
+    assert model(word_for_word, stand_ins).translate(text) == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ('<p>a <a href="/x"><b>green</b></a> door</p>', '<p>Tor <a href="/x"><b>grün</b></a> ein</p>'),
+        ("<i>the red</i> dog <b>runs</b>", "<b>rennt</b> Hund <i>rot das</i>"),
+        ("<b>a {x}</b> dog %s", "%s Hund <b>{x} ein</b>"),
+        ("the <u>red <b>dog</b></u> runs", "rennt <u><b>Hund</b> rot</u> das"),
+    ],
+)
+def test_markup_follows_its_words(text, wanted):
+    assert model(backwards).translate(text) == wanted
+
+
+def test_sentences_get_the_spaces_of_their_new_script():
+    assert model(lambda text: "Tor.").translate("雨だ。帰ろう。") == "Tor. Tor."
+    assert model(lambda text: "雨だ。").translate("A dog. A door.") == "雨だ。雨だ。"
+
+
+def test_a_model_without_capitals_reads_small_letters():
+    small = model(lambda text: word_for_word(text).lower(), capitals=False)
+    assert (small.translate("The Dog runs"), small.engine.read) == ("Das hund rennt", ["the dog runs"])
+
+
+SPANS = [
+    *["https://example.org/red/house?a=1&b=2", "anna@example.org", "ძაღლი", "🏳️‍🌈", "👍🏽", "🇩🇪", "1️⃣", "`a dog`"],
+    *["{user}", "%d", "%2$s", "%(n).2f", "{{ name }}", "${x}", "{n, plural, one {# a} other {# b}}"],
+    *["ZX9000071", "7,441.05", "notes.txt", "/usr/bin/dog", "snake_case", "@anna"],
+]
+
+
+@every_engine
+@with_and_without_stand_ins
+def test_each_protected_span_comes_back_exactly_once(rule, stand_ins):
+    texts = [f"The dog {span} runs to a door." for span in SPANS] + ["A " + " dog ".join(SPANS) + " runs"]
+    *singles, crowded = model(rule, stand_ins).translate(texts)
+    for span, single in zip(SPANS, singles, strict=True):
+        # What the model may read, it may also say twice.
+        most = 2 if rule is RULES["twice"] and span in SPANS[-6:] else 1
+        assert 1 <= single.count(span) <= most, single
+        assert 1 <= crowded.count(span) <= most, crowded
+    assert not re.search("[\0-\x1f\ufffd⁇]|<unk>", "".join([*singles, crowded]))
+
+
+WORDS = st.sampled_from(
+    ["a ", "green ", "door", ". ", " The dog", " ", "\n", "%s ", " 🌈", "雨", "ძ", ", ", "<b>", "</b>"]
+)
+TREES = st.recursive(WORDS | st.sampled_from([("word",), ("point",)]), lambda inner: st.lists(inner, max_size=6))
+
+
+def passage_of(tree):
+    if isinstance(tree, list):
+        return [Code("open"), *(part for child in tree for part in passage_of(child)), Code("close")]
+    return [tree if isinstance(tree, str) else Code(tree[0])]
+
+
+def family(passage):
+    """Each code with the open that it lies in, or that it closes; and the points of each open in their order."""
+    parents, points, opens = Counter(), {}, [None]
+    for code in (part for part in passage if isinstance(part, Code)):
+        parents[code, opens.pop() if code.kind == "close" else opens[-1]] += 1
+        if code.kind == "point":
+            points.setdefault(opens[-1], []).append(code)
+        opens += [code] * (code.kind == "open")
+    return parents, points
+
+
+@every_engine
+@with_and_without_stand_ins
+@settings(max_examples=60)
+@given(st.lists(TREES, max_size=8))
+def test_codes_survive_and_nest_whatever_the_model_writes(rule, stand_ins, trees):
+    passage = [part for tree in trees for part in passage_of(tree)]
+    [translation] = model(rule, stand_ins).translate_passages([passage], glossary={"green": "smaragd"})
+    assert family(translation) == family(passage)
+    for span in ("%s", "🌈", "ძ", "\n"):
+        assert plain(translation).count(span) == plain(passage).count(span)
+
+
+@every_engine
+@given(st.lists(st.sampled_from(["<b>", "</b>", '<a href="x">', "</a>", "<br/>", "a ", "dog ", "runs. "]), max_size=14))
+def test_typed_tags_come_back_even_if_they_do_not_nest(rule, parts):
+    text = "<p>" + "".join(parts) + "a door</p>"
+    tags = [Counter(re.findall("<[^<>]*>", each)) for each in (text, model(rule).translate(text))]
+    assert tags[0] == tags[1]
+
+
+@given(st.text(max_size=40) | st.text(st.sampled_from("aB1 .%{}<>/*`\\\n\t\0\x10\u0301\u00ad雨。ძ🌈-_@"), max_size=25))
+@settings(max_examples=300)
+def test_any_text_is_survived(text):
+    [result] = model(backwards).hypotheses([text], details=True)
+    assert result.text.count("\n") == text.count("\n")
+    for segment in result.segments:
+        assert all(source < len(segment.source_words) for source, _ in segment.alignment)
+
+
+@given(st.lists(st.sampled_from(["a", "A", "dog", " a", " dog", *" ,'-?()&雨"]), min_size=1, max_size=12).map("".join))
+@settings(max_examples=200)
+@pytest.mark.parametrize("rule", [backwards, babble, RULES["twice"]])
+def test_the_shortcut_gives_what_the_long_way_gives(rule, text):
+    [quick], [slow] = (model(rule).hypotheses([text], details=details) for details in (False, True))
+    assert quick.hypotheses == slow.hypotheses
+
+
+@pytest.mark.parametrize(
+    ("source", "written", "wanted"),
+    [
+        ("ladle", "Kelle " * 9, "Kelle"),
+        ("ladle", "Kelle, Kelle, Kelle.", "Kelle."),
+        ("ladle", "Kellalalalalalala", "Kella"),
+        ("a man in a park", "ein Mann in dem Park in dem Park in rot", "ein Mann in dem Park in rot"),
+        ("a man in a park", "ein Mann in dem Park in dem Park in dem", "ein Mann in dem Park"),
+        ("no, no, no", "nein, nein, nein", None),
+        ("no, no, no", "nein, " * 7 + "nein", "nein, nein, nein"),
+        ("truly good", "sehr, sehr gut...", None),
+        ("a billion", "1000000000", None),
+    ],
+)
+def test_a_loop_is_cut_and_the_sources_own_repeats_stay(source, written, wanted):
+    [result] = model(lambda text: written).hypotheses(source)
+    assert (result.text, "loop_stopped" in result.hypotheses[0].warnings) == (wanted or written, bool(wanted))
+
+
+@given(st.lists(st.sampled_from(["aa", "bb", "cc", ","]), max_size=12))
+@settings(max_examples=300)
+def test_the_quick_look_misses_no_loop(words):
+    assert may_loop(words) or not looping(words, [])
+
+
+@pytest.mark.parametrize(
+    ("source", "written", "changed"),
+    [
+        ("a 12 dog", "ein 21 Hund", True),
+        ("a 12 dog", "ein Hund", True),
+        ("2 dog", "3 Hund", True),
+        ("2 dog", "zwei Hund", False),
+        ("two dog", "2 Hund", False),
+        ("a 1.5 dog", "ein 1,5 Hund", False),
+    ],
+)
+def test_a_changed_number_is_flagged(source, written, changed):
+    warnings = []
+    [result] = model(lambda text: written, warn=warnings.append).hypotheses(source, details=True)
+    assert result.segments[0].warnings == ("number_changed",) * changed
+    assert warnings == ["Line 1 has a number that its translation lacks."] * changed
+
+
+@with_and_without_stand_ins
+def test_a_long_number_may_change_its_separators_but_not_its_digits(stand_ins):
+    local = model(lambda text: word_for_word(text).translate({44: ".", 46: ","}), stand_ins)
+    assert local.translate("a 7,441.05 dog") == "ein 7.441,05 Hund"
+    wrong = model(lambda text: word_for_word(text).replace("441", "414"), stand_ins)
+    assert wrong.translate("a 7,441.05 dog") == "ein 7,441.05 Hund"
+
+
+def test_a_line_that_is_too_long_is_cut_and_its_neighbours_are_unharmed():
+    long = "<b>" + "dog " * 6000 + "</b>"
+    results = model(word_for_word).hypotheses(["a door", long, "a dog"])
+    assert [result.text for result in results] == ["ein Tor", long.replace("dog", "Hund"), "ein Hund"]
+    assert [result.split for result in results] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "unit", ["<b>a ", "{", "<a ", "%", "a@", "`a", "*a ", "a.", "a_", "http://", "1,", "- ", "ძ a "]
+)
+def test_a_flood_of_half_finished_markup_is_survived(unit):
+    text = "a dog " + unit * 3000 + "</b>" * 3000
+    assert model(word_for_word).translate(text).count("</b>") == 3000
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("the red door runs", "rennt Purpurpforte das"),
+        ("a door runs", "rennt Pforte ein"),
+        ("the <b>door</b> runs", "rennt <b>Pforte</b> das"),
+        ("a dog runs", "rennt Hund ein"),
+        ("Door", "Pforte"),
+        ("a doorway", "doorway ein"),
+        ("a ძაღლი runs", "rennt Köter ein"),
+        ("the US runs us", "us rennt USA das"),
+        ("a https://example.org/door", "https://example.org/door ein"),
+    ],
+)
+@with_and_without_stand_ins
+def test_terms_stand_where_their_words_would(text, wanted, stand_ins):
+    terms = {"door": "Pforte", "red door": "Purpurpforte", "dog": "Hund", "ძაღლი": "Köter", "US": "USA"}
+    translation = model(backwards, stand_ins).translate(text, glossary=terms)
+    if stand_ins or (text.isascii() and "//" not in text):
+        assert translation == wanted
+    else:  # what the model cannot be shown at all is placed between its neighbours, as well as may be
+        assert sorted(translation.split()) == sorted(wanted.split())
+
+
+@every_engine
+@with_and_without_stand_ins
+def test_terms_appear_whatever_the_model_writes_and_other_lines_do_not_change(rule, stand_ins):
+    translator, texts = model(rule, stand_ins), ["A door and a red door. The Door!", "a green dog", "A dog. {x} runs"]
+    with_terms = translator.translate(texts, glossary=[("door", "Pforte"), ("red", "ŋ & <x>")])
+    assert (with_terms[0].count("Pforte"), with_terms[0].count("ŋ & <x>")) == (3, 1)
+    assert with_terms[1:] == translator.translate(texts)[1:]
+
+
+def test_a_term_gets_a_stand_in_only_if_the_model_has_no_clear_word_for_it():
+    translator, terms = model(lambda text: word_for_word(text).replace(" fox", "")), {"dog": "Hund", "door": "Pforte"}
+    assert translator.translate("the dog door", glossary=terms) == "das Hund Pforte"
+    assert translator.translate("the fox runs", glossary={"fox": "Fuchs"}) == "das Fuchs rennt"
+    assert translator.engine.read == ["the dog door", "the fox runs", f"the {STAND_INS[0]} runs"]
+
+
+@pytest.mark.parametrize("glossary", [7, [("a",)], {"a": " "}, {"a": None}, {"a": "b" * 501}, ["ab"], "missing.csv"])
+def test_a_bad_glossary_is_refused(glossary):
+    with pytest.raises(DragomanError, match=r"glossary|missing\.csv"):
+        model(str).translate("a dog", glossary=glossary)
+
+
+@pytest.mark.parametrize(("task", "keywords"), [("other", {}), ("translation", {"verbatim": True})])
+def test_verbatim_and_other_tasks_skip_it_all(task, keywords):
+    translator, text = model(lambda text: "rot rot rot rot", task=task), "A <b>DOG</b>. {x} 🌈 ძ"
+    assert (translator.translate(text, **keywords), translator.engine.read) == ("rot rot rot rot", [text])
+    with pytest.raises(DragomanError, match="glossary cannot work"):
+        translator.translate(text, glossary={"a": "b"}, **keywords)
+
+
+@pytest.mark.parametrize("verbatim", [False, True])
+def test_details_align_the_words_of_each_segment(verbatim):
+    [result] = model(backwards).hypotheses("a green door\nthe dog", details=True, verbatim=verbatim)
+    first, second = result.segments
+    assert (first.source_words, first.words) == (("a", "green", "door"), ("Tor", "grün", "ein"))
+    assert (first.alignment, second.alignment) == (((0, 2), (1, 1), (2, 0)), ((0, 1), (1, 0)))
+    assert first.confidence == pytest.approx(np.exp(-1 / 4), abs=1e-4)
+    assert second.word_confidences == pytest.approx([np.exp(-0.1)] * 2, abs=1e-4)
+    assert (second.source, second.text) == ("the dog", "Hund das")
