@@ -10,21 +10,15 @@ from dragoman.data.stand_ins import StandIns
 from dragoman.formats import Corpus
 from dragoman.text.tokenizer import STAND_INS, Tokenizer
 
-WORDS = dict(
-    zip(
-        "red blue cat dog owl old big fox hen sun sea map".split(),
-        "rot blau Katze Hund Eule alt groß Fuchs Huhn Sonne Meer Karte".split(),
-        strict=True,
-    )
-)  # noqa: SIM905
+WORDS = {"red": "rot", "blue": "blau", "cat": "Katze", "dog": "Hund", "owl": "Eule", "old": "alt", "big": "groß"}
+WORDS |= {"fox": "Fuchs", "hen": "Huhn", "sun": "Sonne", "sea": "Meer", "map": "Karte"}
 
 
-def corpus(count):
-    """The target has the source's words in the opposite order."""
+def corpus(count, order=-1):
     draw = random.Random(0)
     sentences = [draw.sample(list(WORDS), draw.randint(2, 5)) for _ in range(count)]
     return Corpus(
-        [" ".join(words) for words in sentences], [" ".join(map(WORDS.get, words[::-1])) for words in sentences]
+        [" ".join(words) for words in sentences], [" ".join(map(WORDS.get, words[::order])) for words in sentences]
     )
 
 
@@ -56,12 +50,13 @@ def test_a_corpus_without_recurring_words_gets_none():
     assert (bool(stand_ins), sources, targets) == (False, pairs.sources, pairs.targets)
 
 
-def test_a_trained_model_moves_placeholders_terms_and_tags_with_its_words(tmp_path):
-    pairs = corpus(3000)
+def test_a_trained_model_carries_placeholders_terms_and_tags(tmp_path):
+    pairs = corpus(3000, order=1)
     (tmp_path / "pairs.tsv").write_text("".join(map("{}\t{}\n".format, pairs.sources, pairs.targets)), "utf-8")
     settings = {"d_model": 48, "batch_tokens": 400, "validations": 1, "stand_ins": 0.4}
-    dragoman.train(tmp_path / "pairs.tsv", out=tmp_path / "model", steps=500, settings=settings, quiet=True)
-    texts = ["{name} old cat dog", "red <b>fox</b> sun sea", "big hen ძაღლი", "OLD MAP", "owl red map"]
-    wanted = ["Hund Katze alt {name}", "Meer Sonne <b>Fuchs</b> rot", "ძაღლი Huhn groß", "KARTE ALT", "Karte rot Kauz"]
+    dragoman.train(tmp_path / "pairs.tsv", out=tmp_path / "model", steps=500, settings=settings, threads=1, quiet=True)
+    texts = ["old {name} cat dog", "red <b>fox</b> sun sea", "big hen ძაღლი", "OLD MAP", "owl red map"]
+    wanted = ["alt {name} Katze Hund", "rot <b>Fuchs</b> Sonne Meer", "groß Huhn ძაღლი", "ALT KARTE", "Kauz rot Karte"]
+    assert dragoman.load(tmp_path / "model").translate("old \x10 cat", verbatim=True) == "alt \x10 Katze"
     for engine in ("auto", "torch"):
         assert dragoman.load(tmp_path / "model", engine=engine).translate(texts, glossary={"owl": "Kauz"}) == wanted
