@@ -15,7 +15,7 @@ const RETRY_SECONDS = [1, 2, 4, 8];
 const PAUSE_MS = 300;
 const LONG_PAUSE_MS = 1200;
 
-let settings = null; // null until the server has answered, and again once it was away
+let settings = null; // null until the server has answered, and again after a failure
 let attempt = new AbortController();
 let timer;
 let failures = 0;
@@ -43,9 +43,9 @@ async function run() {
     if (signal.aborted) return;
     if (!(error instanceof Failure)) throw error;
     showProblem(error.passing ? `${error.message} Trying again…` : error.message);
-    // It may come back with other models, limits or keys.
-    if (error.status === 0 || error.status >= 500) settings = null;
-    if (!error.passing) return;
+    // The server may have been started again, with other models, limits or keys.
+    settings = null;
+    if (!error.passing) return connect(signal).catch(() => {});
     const seconds = RETRY_SECONDS[failures++] ?? RETRY_SECONDS.at(-1);
     timer = setTimeout(run, 1000 * Math.max(seconds, error.retryAfter));
   }

@@ -15,7 +15,8 @@ const LONGEST_READ_OUT = 500; // characters
 const [pane, translation, problem, inspect, copy] = ["result", "translation", "problem", "inspect", "copy"].map(byId);
 let inspected = null; // the languages and the segments of what is shown
 
-export const translated = () => translation.textContent;
+/** Of the text as it is now. */
+export const translated = () => (pane.matches(".stale") ? "" : translation.textContent);
 
 /** What is shown belongs to an older text, until an answer or a problem replaces it. */
 export function markStale() {
@@ -42,7 +43,8 @@ export function showAnswer(q, { translatedText, alternatives = [], segments = []
   Object.assign(translation, writtenIn(pair.target));
   showAlternatives(texts, writtenIn(pair.target), pick);
   const notes = pick(0);
-  const news = translatedText.length > LONGEST_READ_OUT ? "The translation is ready." : `Translation: ${translatedText}`;
+  const news =
+    translatedText.length > LONGEST_READ_OUT ? "The translation is ready." : `Translation: ${translatedText}`;
   announce(notes > 0 ? `${news} Some of it is worth checking.` : news);
 }
 
@@ -83,7 +85,7 @@ function labelInspect() {
 async function copyTranslation() {
   let copied = true;
   try {
-    await navigator.clipboard.writeText(translated());
+    await navigator.clipboard.writeText(translation.textContent);
   } catch {
     // Browsers keep the clipboard from pages on plain HTTP, as a server on the local network often is.
     getSelection().selectAllChildren(translation);

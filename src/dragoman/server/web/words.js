@@ -33,7 +33,8 @@ export function locate(source, translation, segments) {
 /** The whole of a text, with its words as their elements. */
 export function marked(text, words) {
   const pieces = words.map((word, place) => [text.slice(words[place - 1]?.end ?? 0, word.start), word.element]);
-  return [pieces, text.slice(words.at(-1)?.end ?? 0)];
+  // One child, since an element with dir="auto" looks for its direction again for each that it gains or loses.
+  return text && el("span", pieces, text.slice(words.at(-1)?.end ?? 0));
 }
 
 /** Finds one segment after another. A word that is not there is null, and shifts no other. */
