@@ -88,7 +88,7 @@ def test_generation_settings_come_along(tmp_path, beam, penalty):
     model.final_logits_bias[0, tokenizer.eos_token_id] += 1.5  # so that some outputs end before the cap
     model.save_pretrained(tmp_path / "theirs")
     dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
-    results = load(tmp_path / "ours").hypotheses(TEXTS, beam=None if beam == 3 else 1)
+    results = load(tmp_path / "ours").hypotheses(TEXTS, beam=None if beam == 3 else 1, verbatim=True)
     assert [result.text for result in results] == generate(model, tokenizer, TEXTS, num_beams=beam)
 
 

@@ -96,7 +96,7 @@ def model(tmp_path, monkeypatch):
 @pytest.mark.parametrize("settings", ARCHITECTURES, ids=str)
 @pytest.mark.parametrize("beam", [1, 4])
 def test_the_page_shows_what_translate_finds(settings, beam):
-    [translation] = random_model("model", **settings).hypotheses([TEXT], beam=beam)
+    [translation] = random_model("model", **settings).hypotheses([TEXT], beam=beam, verbatim=True)
     best, shown = translation.hypotheses[0], data_of(inspect("model", TEXT, beam=beam))["sentence"]
     assert (shown["target"]["text"], shown["capped"]) == (best.text, best.capped)
     total = sum(math.log(prediction["probability"]) for prediction in shown["predictions"])
@@ -189,7 +189,7 @@ def test_the_page_keeps_to_the_models_rules(model, beam):
     rules = {"beam": 3, "length_penalty": 2, "min_tokens": 4, "max_tokens": 6, "no_repeat": 1}
     edit_config(search=rules | {"opening": [opening], "banned": [favourite]})
     translator, shown = load("model"), data_of(inspect("model", TEXT, beam=beam))["sentence"]
-    assert (shown["target"]["text"], shown["beam"]["width"]) == (translator.translate(TEXT, beam=beam), beam or 3)
+    assert (shown["target"]["text"], shown["beam"]["width"]) == (translator.translate(TEXT, beam=beam, verbatim=True), beam or 3)
     fates = {node["fate"] for step in shown["beam"]["steps"] for node in step if node["token"]["id"] == favourite}
     assert fates == {"forbidden"}
     assert all(rival["forbidden"] for rival in shown["predictions"][0]["rivals"])
@@ -202,7 +202,7 @@ def test_the_page_keeps_to_the_models_rules(model, beam):
 def test_a_beam_wider_than_the_choice_of_tokens_has_no_empty_places(model):
     shown = data_of(inspect("model", TEXT, beam=limits.WIDEST_BEAM))["sentence"]
     assert len(shown["beam"]["steps"][0]) == model.engine.model.generator.allowed.sum() - 1 < limits.WIDEST_BEAM
-    assert shown["target"]["text"] == model.translate(TEXT, beam=limits.WIDEST_BEAM)
+    assert shown["target"]["text"] == model.translate(TEXT, beam=limits.WIDEST_BEAM, verbatim=True)
 
 
 def test_tokens_are_readable():

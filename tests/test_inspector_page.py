@@ -80,7 +80,7 @@ def forward(page, translator):
     open_tab(page, "Tokens")
     tokens = [int(number) for number in figures(page, ".token-cards .figure")]
     source, target = tokens[: tokens.index(EOS) + 1], tokens[tokens.index(EOS) + 1 :]
-    assert translator.tokenizer.decode([source, target]) == [TEXT, translator.translate(TEXT)]
+    assert translator.tokenizer.decode([source, target]) == [TEXT, translator.translate(TEXT, verbatim=True)]
     with nn.watch(translator.engine.model.eval()) as seen:
         logits = translator.engine.model(nn.Packed.of([source]), nn.Packed.of([[BOS, *target[:-1]]]))
     return logits.softmax(-1)[range(len(target)), target], seen
@@ -192,7 +192,7 @@ def test_every_view_shows_a_recording(page, seconds, tokens):
 def test_probabilities_and_the_beam_are_those_of_the_search(page, model):
     show(page)
     probabilities = forward(page, model)[0]
-    expect(page.locator(".translation")).to_have_text(model.translate(TEXT))
+    expect(page.locator(".translation")).to_have_text(model.translate(TEXT, verbatim=True))
     open_tab(page, "Probabilities")
     assert figures(page, ".bar .figure") == pytest.approx((100 * probabilities).tolist(), abs=0.06)
     open_tab(page, "Beam")

@@ -26,8 +26,8 @@ class StandIns:
 
     def __init__(self, examples: Examples, tokenizer: Tokenizer, share: float, longest: int) -> None:
         self._examples, self._size = examples, len(tokenizer)
-        [[self._space, *tokens]] = tokenizer.encode(["".join(STAND_INS)])
-        self.tokens = np.array(tokens)
+        [self.tokens] = tokenizer.encode(["".join(STAND_INS)])  # all that it adds to the targets
+        self._space, *self._stand_ins = self.tokens
         names = [name if token >= FIXED - 1 else "" for token, name in enumerate(tokenizer.pieces(range(self._size)))]
         self._spaced = np.array([name.startswith("▁") for name in names])
         self._joins = np.array([name[:1].isalnum() or name.startswith("-") for name in names])
@@ -50,7 +50,7 @@ class StandIns:
         pairs, here, there = self._links(source, target, random.random(len(indices)) < self._rates[indices], random)
         # Those of one pair differ, and come in no particular order.
         order = np.lexsort((random.random(len(pairs)), pairs))
-        tokens = np.resize(random.permutation(self.tokens), len(pairs))
+        tokens = np.resize(random.permutation(self._stand_ins), len(pairs))
         ids, layout = self._replace(*source, here[order], tokens)
         labels = self._replace(*target, there[order], tokens)
         return teacher_forced(Packed(torch.from_numpy(ids).to(device), layout), *labels)
