@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,10 @@ from dragoman.engines.engine import Trace
 from dragoman.folder import ModelConfig
 from dragoman.search.request import Output
 from dragoman.settings import ModelSettings
+from dragoman.text.alphabet import Alphabet
 from dragoman.text.passage import Code, plain
+from dragoman.text.protect import protect
+from dragoman.text.sentences import Sentence, cut_sentences
 from dragoman.text.tokenizer import STAND_INS, Tokenizer
 from dragoman.translator.loops import looping, may_loop
 
@@ -51,10 +55,10 @@ class Scripted:
         return Trace([-0.1] * len(target), (links / links.sum(1, keepdims=True))[None])
 
 
-def model(rule, stand_ins=True, capitals=True, task="translation", warn=lambda message: None):
+def model(rule, stand_ins=True, capitals=True, task="translation", warn=lambda message: None, langs=("en", "de")):
     tokenizer = vocabulary(capitals)
     writable = set(range(len(tokenizer))) - set([] if stand_ins else tokenizer.encode(["".join(STAND_INS)])[0][1:])
-    config = ModelConfig(ModelSettings(vocab_size=len(tokenizer)), ("en", "de"), 4.0, task=task)
+    config = ModelConfig(ModelSettings(vocab_size=len(tokenizer)), langs, 4.0, task=task)
     return Translator(Scripted(rule, tokenizer), tokenizer, config, warn, writable)
 
 
@@ -356,3 +360,84 @@ def test_details_align_the_words_of_each_segment(verbatim):
     assert first.confidence == pytest.approx(np.exp(-1 / 4), abs=1e-4)
     assert second.word_confidences == pytest.approx([np.exp(-0.1)] * 2, abs=1e-4)
     assert (second.source, second.text) == ("the dog", "Hund das")
+
+
+PLURAL, IMAGE = "{n, plural, one {{x} a} other {" + "b " * 300 + "}}", '<img src="' + "A" * 9000 + '">'
+KNOWS_ALL = SimpleNamespace(knows=lambda character: True, encode=lambda texts: [[0]] * len(texts))
+
+
+@pytest.mark.parametrize(
+    ("text", "spans"),
+    [
+        ("the man`s dog, the cat`s; ``hi'' or ``bye'', `hi' or `bye'", []),
+        ("run `a b`s, ``a ` b`` or 用`c`吧", ["`a b`", "``a ` b``", "`c`"]),
+        ("5%-ige, 5 %ige, 5 %-ige, 20%d'entre, 20 % off, %50 ve %12,5, $5, Ke$ha", []),
+        ("a %1%2 b page 1 %s c v2%s d %1 %d", ["%1%2", "%s", "%s", "%1", "%d"]),
+        ("a %9 b %10", ["%9", "%10"]),
+        ("%n on %Y-%m-%d in %PATH% for $name", ["%n", "%Y-%m-%d", "%PATH%", "$name"]),
+        (f"a {PLURAL} c", [PLURAL]),
+        ("if a<b and c>d, 2*3*4 or Lehrer*innen", []),
+        (f"a {IMAGE} b", [IMAGE]),
+        ("a <i title='x>y'>b</i>", ["<i title='x>y'>", "</i>"]),
+        ("a <!-- <b>old</b> --> c <code>List<T> x</code>", ["<!-- <b>old</b> -->", "<code>List<T> x</code>"]),
+        ("a <jo@a.org> b josé@exämple.de c o'neil@a.org", ["<jo@a.org>", "josé@exämple.de", "o'neil@a.org"]),
+        ("see...https://a.org/b or a.org/b?c=1&d", ["https://a.org/b", "a.org/b?c=1&d"]),
+        ("https://a.org/b에서 **중요**합니다 这是**重要**的", ["https://a.org/b", "**", "**", "**", "**"]),
+        (r"one\ntwo.\n\tThree in C:\new\r2", [r"\n", r"\n", r"\t", r"C:\new\r2"]),
+        ("sign ______ here", ["______"]),
+        ("a `cafe\u0301` b", ["`cafe\u0301`"]),
+        ("<i>caf&eacute;&#39;s &amp; tea</i>", ["<i>", "&amp;", "</i>"]),
+        ("5 m² of H₂O or 10³ in 2019 100 times", ["m²", "H₂O", "10³", "2019"]),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_spans_are_told_from_prose(text, spans):
+    assert [part.text for part in protect([text], Alphabet(KNOWS_ALL), None) if isinstance(part, Code)] == spans
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "count"),
+    [("el", "Τι λες; Καλά", 2), ("hy", "Բարեւ: Լավ", 2), ("en", "What‽ No", 2), ("en", "Yes; no: well", 1)],
+)
+def test_the_shortcut_takes_one_sentence_only(language, text, count):
+    assert sum(isinstance(part, Sentence) for part in cut_sentences([text], language, lambda each: each)) == count
+    assert Alphabet(KNOWS_ALL, language).is_plain(text) == (count == 1)
+
+
+def test_monsieur_ends_no_sentence():
+    echo = model(str, langs=("fr", "de"))
+    echo.translate("Voici M. Dupont. Il part.")
+    assert echo.engine.read == ["Voici M. Dupont.", "Il part."]
+
+
+@pytest.mark.parametrize(("text", "read"), [("a d\u0361og do\u200cor", ["a dog door"]), ("a door² b", ["a door b"])])
+def test_a_mark_that_the_model_lacks_does_not_hide_its_word(text, read):
+    echo = model(str)
+    assert (echo.translate(text), echo.engine.read) == (text, read)
+
+
+def test_turkish_keeps_its_percentages_and_its_dots():
+    assert model(lambda text: "%50 ve %5", langs=("en", "tr")).translate("50 and 5 percent") == "%50 ve %5"
+    assert model(lambda text: f"%2 Tor {STAND_INS[0]}").translate("a door %1") == "Tor %1"
+    assert model(lambda text: "bir kapı", langs=("en", "tr-TR")).translate("A RED DOOR") == "BİR KAPI"
+    turkish = Alphabet(KNOWS_ALL, "tr")
+    assert [turkish.without_capitals(word, False) for word in ("BİR", "KAPI")] == ["bir", "kapı"]
+
+
+@pytest.mark.parametrize("span", ["%s", "https://example.org/", "/usr/bin/x_y", "<img src='a'>"])
+@with_and_without_stand_ins
+def test_a_span_keeps_the_spaces_around_it(span, stand_ins):
+    glues = model(lambda text: re.sub(f" ?({STAND_INS[0]}) ?", r"\1", word_for_word(text)), stand_ins)
+    assert glues.translate(f"a dog {span} runs") == f"ein Hund {span} rennt"
+
+
+@pytest.mark.parametrize("text", ["a x1 dog {v} runs", "a {v} 500 dog", "a {v}.5 dog"])
+def test_an_imported_models_stand_in_is_told_from_the_text(text):
+    translator = model(word_for_word)
+    translator._model.real_text._drafter.stand_ins = ["X1", "X2"]
+    assert translator.translate(text) == text.replace("a ", "ein ").replace("dog", "Hund").replace("runs", "rennt")
+
+
+def test_a_term_does_not_match_within_a_name():
+    text, terms = "fox fox.txt my_fox /fox/b @fox Node.js", {"fox": "Fuchs", "node.js": "Knoten"}
+    assert model(str).translate(text, glossary=terms) == "Fuchs fox.txt my_fox /fox/b @fox Knoten"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from dragoman.text.vocabulary import Vocabulary
 
@@ -11,18 +12,30 @@ _LOOKALIKES = {
     **dict.fromkeys("‘’‚ʼ´", "'"),
     **dict.fromkeys("“”„«»", '"'),
     **dict.fromkeys("‐‑‒–—−", "-"),
-    "\u00ad": "",
+    **dict.fromkeys("\u00ad\u0640\u200c\u200d", ""),  # they only shape a word
 }
-_MARKUP = "%{}<>@`*_$#~\\/|\ufffd\u2047"
+# Any other mark may begin a span, or end a sentence in some script.
+_PLAIN_MARKS = """,;:'"()[]-&¡¿«»·‐‑‒–—‘’‚“”„‹›،؛、，：；（）「」『』《》・.!?…。！？।؟۔"""
+_OWN_ENDS = {"el": ";", "hy": ":;", "my": "၏"}
+_DOTTED = ("az", "tr")  # whose i and ı have the capitals İ and I
 # Text after a full stop may be a second sentence, or an address.
 _BUSY = re.compile(rf"""[{SENTENCE_ENDS}][{SENTENCE_ENDS}"')”’」』）]*+.|  """)
+
+
+def upper(text: str, language: str) -> str:
+    return (text.replace("i", "İ") if language in _DOTTED else text).upper()
+
+
+def lower(text: str, language: str) -> str:
+    return (text.replace("I", "ı") if language in _DOTTED else text).replace("İ", "i").lower()
 
 
 class Alphabet:
     """It learns about each character as it first meets it. Threads may share it."""
 
-    def __init__(self, tokenizer: Vocabulary) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: Vocabulary, language: str = "en") -> None:
+        self._tokenizer, self.language = tokenizer, language
+        self._marks = set(_PLAIN_MARKS).difference(_OWN_ENDS.get(language, ""))
         self._met, self._plain, self._lacking = {" "}, {" "}, set[str]()
         self._substitutes: dict[int, str] = {}
 
@@ -48,7 +61,8 @@ class Alphabet:
 
     def without_capitals(self, word: str, first: bool) -> str:
         """The case in which the model knows a word best is the one that takes the fewest tokens."""
-        forms = [word.capitalize(), word.lower()] if first else [word.lower(), word.capitalize()]
+        small, capital = lower(word, self.language), word[:1] + lower(word, self.language)[1:]
+        forms = [capital, small] if first else [small, capital]
         forms = [self.readable(form) for form in (*forms, word) if not self.lacking(form)] or [word]
         lengths = list(map(len, self._tokenizer.encode(forms)))
         return forms[lengths.index(min(lengths))]
@@ -58,13 +72,24 @@ class Alphabet:
         for character in set(text) - self._met:
             kind = unicodedata.category(character)
             if knows(character):
-                if (kind[0] in "LP" and character not in _MARKUP) or (kind[0] == "M" and character < "\u2000"):
+                is_letter = (kind[0] == "L" and character != "ℹ") or (kind[0] == "M" and character < "\u2000")
+                if is_letter or character in self._marks:
                     self._plain.add(character)
             else:
-                forms = _LOOKALIKES.get(character), unicodedata.normalize("NFKC", character), character.lower()
-                form = next((form for form in forms if form is not None and all(map(knows, form))), None)
+                form = next((form for form in self._forms(character) if all(map(knows, form))), None)
                 if form is None and not character.isspace():
                     self._lacking.add(character)
                 else:
                     self._substitutes[ord(character)] = " " if form is None else form
             self._met.add(character)
+
+    def _forms(self, character: str) -> Iterator[str]:
+        """What may be read in its place, the closest first."""
+        kind = unicodedata.category(character)
+        if character in _LOOKALIKES:
+            yield _LOOKALIKES[character]
+        if kind != "No":  # 10² is not 102
+            yield unicodedata.normalize("NFKC", character)
+        yield lower(character, self.language)
+        if kind == "Mn" and character < "\u0700":  # a stress mark, or a vowel that Hebrew and Arabic seldom write
+            yield ""

@@ -1,5 +1,6 @@
 """Taking out of a passage whatever the model must not touch, as codes."""
 
+import html
 import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
 from dragoman.text.glossary import Glossary
 from dragoman.text.passage import Code, Passage
-from dragoman.text.spans import BLOCKS, LEGIBLE, SPAN, TAG
+from dragoman.text.spans import BLOCKS, LEGIBLE, LETTER, SPAN, TAG
 from dragoman.text.words import has_letters, key_of, split_words
 
 _LONG_NUMBER = 4  # digits. A shorter one may rightly become a word, or another hour
@@ -28,9 +29,10 @@ class Kept(Code):
 
 
 def protect(passage: Passage, alphabet: Alphabet, glossary: Glossary | None) -> list[Part]:
-    parts = [unicodedata.normalize("NFC", part) if isinstance(part, str) else part for part in joined(passage)]
+    parts = joined(passage)
     tagged = any(isinstance(part, str) and TAG.search(part) for part in parts)
     parts = joined(_paired([found for part in parts for found in _spans(part, tagged)]))
+    parts = [unicodedata.normalize("NFC", part) if isinstance(part, str) else part for part in parts]
     if glossary:
         parts = [found for part in parts for found in _terms(part, glossary, alphabet)]
     parts = [found for part in parts for some in _legible(part, alphabet) for found in _foreign(some, alphabet)]
@@ -56,7 +58,7 @@ def _spans(text: Part, tagged: bool) -> Iterator[Part]:
     if not isinstance(text, str):
         yield text
         return
-    position = 0
+    position, opened, has_ninth = 0, set[str](), "%9" in text
     while match := SPAN.search(text, position):
         found, start = _trimmed(match[0]) if match["address"] else match[0], match.start()
         yield text[position:start]
@@ -66,16 +68,34 @@ def _spans(text: Part, tagged: bool) -> Iterator[Part]:
             kind = "point" if found.endswith("/>") else "close" if match["closing"] else "open"
             yield Kept(kind, name, found, found, "tag", breaks=name in BLOCKS)  # type: ignore[arg-type]
         elif match["stars"]:
-            before, after = text[start - 1 : start] or " ", text[position : position + 1] or " "
-            if not before.isspace() and not after.isalnum():
-                yield Kept("close", found, found, found)
-            else:
-                yield Kept("open", found, found, found) if not (after.isspace() or before.isalnum()) else found
+            yield _stars(found, text[start - 1 : start] or " ", text[position : position + 1] or " ", opened)
         elif match["point"]:
             yield Kept("point", None, found, found, "tag" * found.startswith("<"), breaks=found.startswith("\\"))
+        elif match["entity"]:
+            yield _entity(found) if tagged else found
+        elif match["numbered"] and found[1:].isdecimal() and len(found) > 2 and not has_ninth:
+            yield found  # %50 is a percentage, as Turkish writes it
         else:
-            yield found if match["entity"] and not tagged else _word(found)
+            yield _word(found)
     yield text[position:]
+
+
+def _stars(stars: str, before: str, after: str, opened: set[str]) -> Part:
+    """Where no spaces tell which way they face, they open and close by turns."""
+    may_open, may_close = not (after.isspace() or LETTER.match(before)), not (before.isspace() or LETTER.match(after))
+    if may_close and (stars in opened or not may_open):
+        opened.discard(stars)
+        return Kept("close", stars, stars, stars)
+    if may_open:
+        opened.add(stars)
+        return Kept("open", stars, stars, stars)
+    return stars
+
+
+def _entity(entity: str) -> Part:
+    """One for a letter or an apostrophe is a part of its word."""
+    character = html.unescape(entity)
+    return character if character.isalpha() or character in ("'", "’") else _word(entity)
 
 
 def _trimmed(address: str) -> str:
@@ -125,7 +145,10 @@ def _paired(parts: list[Part]) -> list[Part]:
 def _terms(text: Part, glossary: Glossary, alphabet: Alphabet) -> Iterator[Part]:
     position = 0
     if isinstance(text, str):
-        for start, end, target in glossary.find(text):
+        terms = list(glossary.find(text))
+        names = (match for match in LEGIBLE.finditer(text if terms else "") if match["name"])
+        within = {place for name in names for place in range(name.start() + 1, name.end())}
+        for start, end, target in (term for term in terms if within.isdisjoint(term[:2])):
             yield text[position:start]
             yield Kept("word", None, target, text[start:end], "term", not alphabet.lacking(text[start:end]))
             position = end
@@ -151,7 +174,7 @@ def _foreign(text: Part, alphabet: Alphabet) -> Iterator[Part]:
         yield space
         if lacking.isdisjoint(word):
             yield word
-        elif word[0].isalnum():
+        elif word[0].isalpha() or word[0].isdecimal():
             yield _word(word, "foreign")
         else:
             yield Kept("point", None, word, word, breaks=word in SENTENCE_ENDS)

@@ -23,6 +23,7 @@ _LINE = re.compile(r"\S[^\t\n\v\f\r\x85\u2028\u2029]*")
 # The splitter keeps a quotation or a bracket whole. Past this length, that costs more than it gains.
 _LONG = 300
 _WITHIN_QUOTES = re.compile(r"""(?<=[a-z]{3}[.!?]) +(?=["“'‘(]?[A-Z])|(?<=[。！？])(?=\w)""")
+_MONSIEUR = re.compile(r"(?<=\bM)\.")  # which the splitter takes for an end
 
 T = TypeVar("T")
 
@@ -69,6 +70,7 @@ def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentenc
 
 
 def _ranges(text: str, language: str) -> Iterator[tuple[int, int]]:
+    text = _MONSIEUR.sub("_", text) if language == "fr" else text
     for line in _LINE.finditer(text):
         position = line.start()
         for segment in sentencex.segment(language, line[0]):

@@ -8,11 +8,11 @@ import regex
 UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 """The scripts that put no space between words, as part of a character class. Each of their letters counts as one."""
 
-NUMBER = r"\d+(?:[.,'’]\d+|[ \u00a0\u202f]\d{3}(?!\d))*"
+NUMBER = r"(?:\d{1,3}(?:[ \u00a0\u202f]\d{3}(?!\d))+|\d+)(?:[.,'’]\d+)*"
 
-_WORD = regex.compile(
-    rf"(\s*+)([\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u00ad\u200c\u200d--[{UNSPACED}]]*|{NUMBER}|\S\p{{M}}*)", regex.V1
-)
+_LETTERS = rf"[\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u00ad\u200c\u200d--[{UNSPACED}]]*"
+_STAND_IN_DIGIT = r"(?<=X)\d(?!\d)"  # an imported model's "X1 500" does not hold the number 1 500
+_WORD = regex.compile(rf"(\s*+)({_LETTERS}|{_STAND_IN_DIGIT}|{NUMBER}|\S\p{{M}}*)", regex.V1)
 _UNSPACED = regex.compile(rf"[{UNSPACED}\uff01-\uff60--\u00b7]", regex.V1)
 
 

@@ -26,6 +26,7 @@ class Draft:
     text: str
     ids: Input  # none if there is nothing to translate
     shouts: bool  # the sentence is in capitals
+    language: str = ""  # of the translation
 
 
 def as_it_is(text: str, ids: Input) -> Draft:
@@ -35,8 +36,10 @@ def as_it_is(text: str, ids: Input) -> Draft:
 
 
 class Drafter:
-    def __init__(self, tokenizer: Vocabulary, alphabet: Alphabet, writable: Container[int], limit: int) -> None:
-        self._tokenizer, self._alphabet, self._limit = tokenizer, alphabet, limit
+    def __init__(
+        self, tokenizer: Vocabulary, alphabet: Alphabet, writable: Container[int], limit: int, language: str
+    ) -> None:
+        self._tokenizer, self._alphabet, self._limit, self._language = tokenizer, alphabet, limit, language
         names = STAND_INS if isinstance(tokenizer, Tokenizer) else _NAMES
         spellings = zip(names, tokenizer.encode_targets(names), strict=True)
         # One of our models may write its stand-ins only if training taught it to.
@@ -60,12 +63,12 @@ class Drafter:
             for index in wordy:
                 calm = " ".join(self._alphabet.without_capitals(word, not index) for word in units[index].split())
                 shouts, units[index] = shouts or calm != units[index], calm
-        everything = "".join(units)
+        everything = "".join(units).upper()
         names = itertools.cycle([name for name in self.stand_ins if name not in everything] or [""])
         units = [next(names) if unit == SLOT else self._alphabet.readable(unit) for unit in units]
         text = self._text(sentence, units, slots.keys() - read.keys())
         ids = encode(text, self._tokenizer, self._limit)
-        return Draft(sentence, units, shown, text, ids, shouts) if ids else None
+        return Draft(sentence, units, shown, text, ids, shouts, self._language) if ids else None
 
     def _text(self, sentence: Sentence, units: list[str], hidden: Container[int]) -> str:
         parts, space = [""], ""

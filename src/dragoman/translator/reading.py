@@ -81,9 +81,13 @@ class Reading:
     def _invented(self) -> set[int]:
         """No placeholder ever reaches the model, nor any tag, so one that it writes would be one too many."""
         junk: set[int] = set()
+        has_signs = any(spot.code.text[:1] == "%" for spot in self.draft.sentence.spots)
         for pattern in (_JUNK, PLACEHOLDER, *[TAG] * self.draft.sentence.among_tags):
             for match in pattern.finditer(self.found.text):
-                if match[0] not in self.draft.text:
+                is_percentage = (
+                    match[0][0] == "%" and match[0][1:].isdecimal() and not has_signs
+                )  # as Turkish writes one
+                if not (is_percentage or match[0] in self.draft.text):
                     junk.update(range(*match.span()))
         rows, position = set(), 0
         for row, (space, text) in enumerate(self.raw if junk else ()):

@@ -1,11 +1,10 @@
 """Translating text as people write it: several sentences, markup, placeholders, terms and all."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from dragoman.engines.engine import Engine
-from dragoman.folder import ModelConfig
 from dragoman.search.request import Input
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.glossary import Glossary
@@ -37,12 +36,8 @@ class Rendering(NamedTuple):
 
 
 class RealText:
-    def __init__(
-        self, engine: Engine, tokenizer: Vocabulary, config: ModelConfig, alphabet: Alphabet, writable: Container[int]
-    ) -> None:
-        self._engine, self._tokenizer, self._alphabet = engine, tokenizer, alphabet
-        self._drafter = Drafter(tokenizer, alphabet, writable, config.model.max_positions)
-        self._language = config.langs[0].lower().replace("_", "-").partition("-")[0] if config.langs else "en"
+    def __init__(self, engine: Engine, tokenizer: Vocabulary, alphabet: Alphabet, drafter: Drafter) -> None:
+        self._engine, self._tokenizer, self._alphabet, self._drafter = engine, tokenizer, alphabet, drafter
 
     def translate(
         self,
@@ -54,7 +49,7 @@ class RealText:
     ) -> tuple[list[list[Rendering]], list[list[Found]]]:
         """The renderings of each passage, the best first; and what was found for the `riders`, which share a search."""
         protected = (protect(passage, self._alphabet, glossary) for passage in passages)
-        outlines = [cut_sentences(parts, self._language, self._drafter.begin) for parts in protected]
+        outlines = [cut_sentences(parts, self._alphabet.language, self._drafter.begin) for parts in protected]
         drafts = [item for outline in outlines for item in outline if isinstance(item, Draft)]
         found = search([*riders, *(draft.ids for draft in drafts if draft.ids)])
         for_riders = [next(found) for _ in riders]

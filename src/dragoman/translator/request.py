@@ -4,6 +4,7 @@ The shortcut is for one plain sentence with a plain translation, to which the re
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -38,13 +39,16 @@ class Model:
 
     def __init__(self, engine: Engine, tokenizer: Vocabulary, config: ModelConfig, writable: Container[int]) -> None:
         self.engine, self.tokenizer, self.config, self._writable = engine, tokenizer, config, writable
-        self.alphabet = Alphabet(tokenizer)
+        source, self._target = (code.lower().replace("_", "-").partition("-")[0] for code in config.langs or ("en", ""))
+        self.alphabet = Alphabet(tokenizer, source)
 
     @cached_property
     def real_text(self) -> "RealText":
+        from dragoman.translator.drafts import Drafter
         from dragoman.translator.real_text import RealText  # whose patterns take as long to compile as a model to load
 
-        return RealText(self.engine, self.tokenizer, self.config, self.alphabet, self._writable)
+        drafter = Drafter(self.tokenizer, self.alphabet, self._writable, self.config.model.max_positions, self._target)
+        return RealText(self.engine, self.tokenizer, self.alphabet, drafter)
 
 
 class Request:
@@ -102,7 +106,7 @@ class Request:
     def _is_plain(self, text: str) -> bool:
         if len(text) > _LONGEST_PLAIN or not self._model.alphabet.is_plain(text):
             return False
-        return not (self._glossary and any(self._glossary.find(text)))
+        return not (self._glossary and any(self._glossary.find(unicodedata.normalize("NFC", text))))
 
     def _careful(
         self, texts: list[str], riders: list[tuple[int, ...]]

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from dragoman.text.alphabet import upper
 from dragoman.text.passage import Code
 from dragoman.text.protect import Kept, Part, role_of
 from dragoman.text.sentences import Spot, is_symbol
+from dragoman.text.spans import LETTER
 from dragoman.text.words import is_unspaced
 from dragoman.translator.drafts import Draft
 from dragoman.translator.reading import Written
 
-_OPENING, _CLOSING = "([{„«¿¡/-", ".,;:!?)]}»…%/-"
+_OPENING, _CLOSING = set("([{„«¿¡/-"), set(".,;:!?)]}»…%/-")
 
 
 def as_words(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Spot]:
@@ -25,7 +27,7 @@ def as_words(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Sp
         word = Written("", item.code.text, (), item) if isinstance(item, Spot) else replace(item)
         if last is None:
             word.space = ""
-        elif not word.space and (inserts or inserted or (word.spot and last.spot)):
+        elif not word.space and (inserts or inserted or (word.spot and last.spot) or _are_glued(last, word)):
             word.space = space_between(last.text, word.text)
         _set_case(word, last is None, draft)
         result.append(word)
@@ -41,7 +43,9 @@ def as_passage(items: Sequence[Written | Spot]) -> Iterator[Part]:
             waiting.append(item)
             continue
         leaning = next((index for index, spot in enumerate(waiting) if _leans_right(spot)), len(waiting))
-        yield from (spot.code for spot in waiting[:leaning])
+        for spot in waiting[:leaning]:
+            is_apart = role_of(spot.code) == "tag" and spot.code.kind == "point" and spot.space_before
+            yield from (item.space if is_apart else "", spot.code)
         yield item.space
         yield from (spot.code for spot in waiting[leaning:])
         yield item.spot.code if item.spot and not isinstance(item.spot.code, Kept) else item.text
@@ -51,8 +55,16 @@ def as_passage(items: Sequence[Written | Spot]) -> Iterator[Part]:
 
 def space_between(left: str, right: str) -> str:
     """Either may be a code that shows nothing, and has no text."""
-    last, first = left[-1:] or "x", right[:1] or "x"
-    return "" if is_unspaced(last) or is_unspaced(first) or last in _OPENING or first in _CLOSING else " "
+    return "" if is_unspaced(left[-1:]) or is_unspaced(right[:1]) or left in _OPENING or right in _CLOSING else " "
+
+
+def _are_glued(left: Written, right: Written) -> bool:
+    """Letters that the model wrote against a span would change it. A term may begin or end a compound."""
+    if left.spot and left.spot.space_after and role_of(left.spot.code) in ("", "name"):
+        return bool(LETTER.match(right.text))
+    if right.spot and right.spot.space_before and role_of(right.spot.code) in ("", "name"):
+        return bool(LETTER.match(left.text[-1:]))
+    return False
 
 
 def _stands_alone(spot: Spot) -> bool:
@@ -69,10 +81,10 @@ def _set_case(word: Written, first: bool, draft: Draft) -> None:
     if code and role_of(code) != "term":
         return
     if draft.shouts:
-        word.text = word.text.upper()
+        word.text = upper(word.text, draft.language)
     elif first and word.text.islower():
         # A term is listed in small letters, and some models know no others.
         opening = draft.sentence.original[0]
         own = opening if isinstance(opening, str) else getattr(opening, "source", "")
         if own[:1].isupper() and (code or draft.text[:1].islower()):
-            word.text = word.text[0].title() + word.text[1:]
+            word.text = upper(word.text[0], draft.language).title() + word.text[1:]
