@@ -15,11 +15,11 @@ from dragoman.documents.document import File
 from dragoman.documents.docx_markup import read_paragraph
 from dragoman.documents.docx_runs import proofing_language
 from dragoman.documents.docx_stretch import Stretch, stretches
-from dragoman.documents.xml_output import qualified as w
 from dragoman.documents.xml_output import serialise
 from dragoman.errors import DragomanError
 from dragoman.formats.archive import open_archive, read_member
 from dragoman.formats.xml import Element, local_name, parse_xml
+from dragoman.formats.xml import qualified as w
 from dragoman.text.lines import harmless
 from dragoman.text.passage import Passage
 

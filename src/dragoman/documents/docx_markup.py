@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from dragoman.documents.xml_output import qualified as w
 from dragoman.errors import DragomanError
 from dragoman.formats.xml import Element, local_name
+from dragoman.formats.xml import qualified as w
 
 MAX_FIELD_DEPTH = 64
 

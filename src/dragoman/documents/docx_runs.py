@@ -8,8 +8,8 @@ from babel.core import get_global
 from lxml import etree
 
 from dragoman.documents.xml_output import SPACE, writable
-from dragoman.documents.xml_output import qualified as w
 from dragoman.formats.xml import Element, local_name
+from dragoman.formats.xml import qualified as w
 from dragoman.text.languages import scripts_of
 
 Language = dict[str, str]

@@ -9,8 +9,8 @@ from dragoman.documents.docx_markup import Token
 from dragoman.documents.docx_runs import Language, Look, is_right_to_left, make_run, set_direction
 from dragoman.documents.ranges import Edge, nesting
 from dragoman.documents.splicing import joined
-from dragoman.documents.xml_output import qualified as w
 from dragoman.formats.xml import Element, local_name
+from dragoman.formats.xml import qualified as w
 from dragoman.text.passage import Code, Passage, plain
 
 _RANGES = {

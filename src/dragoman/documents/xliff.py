@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from dragoman.documents.bilingual import check_language, model_language
 from dragoman.documents.document import File
 from dragoman.documents.xliff_inline import Reader, copy_content, text_of, write
-from dragoman.documents.xml_output import SPACE, qualified, serialise
+from dragoman.documents.xml_output import SPACE, serialise
 from dragoman.errors import DragomanError
-from dragoman.formats.xml import LANG, Element, local_name, parse_xml
+from dragoman.formats.xliff import NOT_BEGUN, is_to_translate, segments_of
+from dragoman.formats.xml import LANG, Element, child_of, local_name, parse_xml, qualified
 from dragoman.text.lines import harmless
 from dragoman.text.passage import Passage
 
-_UNTRANSLATED = {"new", "needs-translation", "initial"}
+_UNTRANSLATED = {*NOT_BEGUN, "initial"}
 
 # An ICU message mixes its keywords with its text, and a translated keyword breaks the program.
 _CHOICE = re.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
@@ -26,6 +27,7 @@ class _Gap:
     holder: Element
     source: Element  # its <source>, or one sentence of its <seg-source>
     passage: Passage
+    sentence: str | None = None  # the id of that sentence
 
 
 class Xliff:
@@ -52,22 +54,22 @@ class Xliff:
             if gap.holder is not holder:
                 holder = gap.holder
                 target = self._target(holder)
-                sentences = _sentences(target)
-            place = sentences[gap.source.get("mid")] if local_name(gap.source) == "mrk" else target
+                sentences = segments_of(target)
+            place = target if gap.sentence is None else sentences[gap.sentence]
             write(place, gap.source, gap.passage, translation, code_points=self._second)
         return serialise(self._tree, self._file.data) if self._gaps else self._file.data
 
     def _target(self, holder: Element) -> Element:
         """Marked for review, and with a place for each sentence if the source is cut into them."""
-        source, segmented = next(holder.iterchildren(qualified(holder, "source"))), _child(holder, "seg-source")
+        source, segmented = next(holder.iterchildren(qualified(holder, "source"))), child_of(holder, "seg-source")
         language = self._language(holder)
-        if (target := _child(holder, "target")) is None:
+        if (target := child_of(holder, "target")) is None:
             target = _add_after(source if segmented is None else segmented, "target")
             if SPACE in source.attrib:
                 target.set(SPACE, source.attrib[SPACE])
             if LANG in source.attrib and language:
                 target.set(LANG, language)
-        if segmented is not None and _sentences(segmented) and not _sentences(target):
+        if segmented is not None and segments_of(segmented) and not segments_of(target):
             copy_content(target, segmented)
         if self._second:
             # Its states run initial, translated, reviewed, final. A subState is a prefix of our own and a value.
@@ -91,47 +93,41 @@ class Xliff:
 
 
 def _gaps_in_unit(unit: Element) -> Iterator[_Gap]:
-    reader = Reader(_to_translate(unit))
+    reader = Reader(is_to_translate(unit))
     for holder in unit.iterchildren(qualified(unit, "segment"), qualified(unit, "ignorable")):
-        if (source := _child(holder, "source")) is not None:
+        if (source := child_of(holder, "source")) is not None:
             passage = reader.read(source)
-            if local_name(holder) == "segment" and _lacking(_child(holder, "target"), source, holder.get("state")):
+            if local_name(holder) == "segment" and _lacking(child_of(holder, "target"), source, holder.get("state")):
                 yield _Gap(holder, source, passage)
 
 
 def _gaps_in_trans_unit(unit: Element) -> Iterator[_Gap]:
-    source, segmented, target = (_child(unit, name) for name in ("source", "seg-source", "target"))
-    if source is None or not _to_translate(unit) or unit.get("restype") == "x-gettext-domain-header":
+    source, segmented, target = (child_of(unit, name) for name in ("source", "seg-source", "target"))
+    if source is None or not is_to_translate(unit):
         return
-    state, done = (None, {}) if target is None else (target.get("state"), _sentences(target))
-    sentences = {} if segmented is None else _sentences(segmented)
-    if sentences and done:
-        sources = [each for mid, each in sentences.items() if mid in done and _lacking(done[mid], each, state)]
-    else:
-        sources = (list(sentences.values()) or [source]) if _lacking(target, source, state) else []
-    for each in sources:
-        yield _Gap(unit, each, Reader(translate=True).read(each))
+    state, sentences, done = (
+        None if target is None else target.get("state"),
+        segments_of(segmented),
+        segments_of(target),
+    )
+    if not sentences and _lacking(target, source, state):
+        yield _Gap(unit, source, Reader(translate=True).read(source))
+    wholly = bool(sentences) and not done and _lacking(target, source, state)
+    for mid, each in sentences.items():
+        if wholly or (mid in done and _lacking(done[mid], each, state)):
+            yield _Gap(unit, each, Reader(translate=True).read(each), mid)
 
 
 def _lacking(target: Element | None, source: Element, state: str | None) -> bool:
     if target is None or (target.find("*") is None and not text_of(target).strip()):
         return True
-    return state in _UNTRANSLATED and text_of(target).split() in ([], text_of(source).split())
+    return (state or "").lower() in _UNTRANSLATED and text_of(target).split() in ([], text_of(source).split())
 
 
 def _translatable(gap: _Gap) -> bool:
     """A source that is only codes is copied to its target, unless its unit is not for translation at all."""
     text = "".join(part for part in gap.passage if isinstance(part, str))
-    return not _CHOICE.search(text) if text.strip() else len(gap.source) > 0 and _to_translate(gap.holder)
-
-
-def _to_translate(element: Element) -> bool:
-    choices = (each.get("translate") for each in (element, *element.iterancestors()))
-    return next(filter(None, choices), "yes") != "no"
-
-
-def _sentences(element: Element) -> dict[str | None, Element]:
-    return {mark.get("mid"): mark for mark in element.iter(qualified(element, "mrk")) if mark.get("mtype") == "seg"}
+    return not _CHOICE.search(text) if text.strip() else len(gap.source) > 0 and is_to_translate(gap.holder)
 
 
 def _add_after(element: Element, name: str) -> Element:
@@ -141,7 +137,3 @@ def _add_after(element: Element, name: str) -> Element:
     new.tail, element.tail = element.tail, parent.text if previous is None else previous.tail
     element.addnext(new)
     return new
-
-
-def _child(parent: Element, name: str) -> Element | None:
-    return parent.find(qualified(parent, name))

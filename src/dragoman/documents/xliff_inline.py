@@ -10,8 +10,8 @@ from lxml import etree
 
 from dragoman.documents.ranges import Edge, nesting
 from dragoman.documents.splicing import joined
-from dragoman.documents.xml_output import SPACE, UNWRITABLE, qualified, writable
-from dragoman.formats.xml import Element, local_name
+from dragoman.documents.xml_output import SPACE, UNWRITABLE, writable
+from dragoman.formats.xml import Element, inherited, local_name, qualified
 from dragoman.text.passage import Code, Passage
 
 _CONTAINERS = {"g", "mrk", "pc"}
@@ -38,9 +38,8 @@ class Reader:
         self._translate = {"": translate}  # what the unit says, and then each open <sm>
 
     def read(self, source: Element) -> Passage:
-        spacing = next(filter(None, (element.get(SPACE) for element in (source, *source.iterancestors()))), None)
         parts = joined(self._content(source, None))
-        if spacing == "preserve":
+        if inherited(source, SPACE) == "preserve":
             return parts
         return [_WRAPPING.sub(" ", part) if isinstance(part, str) else part for part in parts]
 

@@ -5,17 +5,10 @@ import re
 
 from lxml import etree
 
-from dragoman.formats.xml import Element, local_name
-
 SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 UNWRITABLE = re.compile("([\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff])")
 """The characters that XML cannot hold, even as references."""
-
-
-def qualified(neighbour: Element, name: str) -> str:
-    """A name in the element's own namespace, which differs from one version of a format to the next."""
-    return str(neighbour.tag).removesuffix(local_name(neighbour)) + name
 
 
 def writable(text: str) -> str:

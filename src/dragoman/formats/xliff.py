@@ -6,7 +6,9 @@ from typing import IO
 from dragoman.formats.inline import text_of
 from dragoman.formats.memory import FUZZY, UNREVIEWED, UNTRANSLATABLE, UNTRANSLATED, Unit
 from dragoman.formats.varieties import Tags, tag_of
-from dragoman.formats.xml import LANG, Element, local_name, stream_xml
+from dragoman.formats.xml import LANG, Element, child_of, inherited, local_name, qualified, stream_xml
+
+NOT_BEGUN = ("new", "needs-translation")  # states of version 1
 
 _ACCEPTED = ("translated", "signed-off", "final")
 _SUGGESTED = ("fuzzy-match", "mt-suggestion", "leveraged-mt")
@@ -18,11 +20,21 @@ def xliff_units(stream: IO[bytes], name: str) -> Iterator[Unit]:
         yield from _version_2(unit) if local_name(unit) == "unit" else _version_1(unit)
 
 
+def is_to_translate(unit: Element) -> bool:
+    return inherited(unit, "translate") != "no" and unit.get("restype") != "x-gettext-domain-header"
+
+
+def segments_of(parent: Element | None) -> dict[str, Element]:
+    """The sentences that are marked in a <seg-source> or a <target>, by their ids or else by their places."""
+    marks = () if parent is None else parent.iter(qualified(parent, "mrk"))
+    return {mark.get("mid", f"#{i}"): mark for i, mark in enumerate(m for m in marks if m.get("mtype") == "seg")}
+
+
 def _version_1(unit: Element) -> Iterator[Unit]:
-    source, target = _child(unit, "source"), _child(unit, "target")
+    source, target = child_of(unit, "source"), child_of(unit, "target")
     tags = _tags(unit, ("source-language", source), ("target-language", target))
-    unfit = _untranslatable(unit) or _state_1(unit, target)
-    sources, targets = _segments(_child(unit, "seg-source")), _segments(target)
+    unfit = _state_1(unit, target) if is_to_translate(unit) else UNTRANSLATABLE
+    sources, targets = segments_of(child_of(unit, "seg-source")), segments_of(target)
     if not sources or not targets:
         yield Unit(unit.sourceline or 0, tags, (text_of(source), text_of(target)), unfit)
         return
@@ -34,7 +46,7 @@ def _version_1(unit: Element) -> Iterator[Unit]:
 
 def _state_1(unit: Element, target: Element | None) -> str | None:
     state = "new" if target is None else target.get("state", "").lower()
-    if target is None or state in ("new", "needs-translation"):
+    if target is None or state in NOT_BEGUN:
         return UNTRANSLATED
     if state.startswith("needs-"):
         return UNREVIEWED
@@ -43,15 +55,10 @@ def _state_1(unit: Element, target: Element | None) -> str | None:
     return FUZZY if target.get("state-qualifier") in _SUGGESTED and not accepted else None
 
 
-def _segments(parent: Element | None) -> dict[str, Element]:
-    marks = () if parent is None else parent.iter("{*}mrk")
-    return {mark.get("mid", f"#{i}"): mark for i, mark in enumerate(m for m in marks if m.get("mtype") == "seg")}
-
-
 def _version_2(unit: Element) -> Iterator[Unit]:
-    untranslatable = _untranslatable(unit)
+    untranslatable = None if is_to_translate(unit) else UNTRANSLATABLE
     for segment in unit.iterchildren("{*}segment"):
-        source, target = _child(segment, "source"), _child(segment, "target")
+        source, target = child_of(segment, "source"), child_of(segment, "target")
         texts = text_of(source), text_of(target)
         unfit = untranslatable or (_state_2(segment) if texts[1] else None)
         yield Unit(segment.sourceline or 0, _tags(unit, ("srcLang", source), ("trgLang", target)), texts, unfit)
@@ -64,21 +71,6 @@ def _state_2(segment: Element) -> str | None:
     return UNREVIEWED if state == "initial" or (doubted and state not in ("reviewed", "final")) else None
 
 
-def _untranslatable(unit: Element) -> str | None:
-    header = unit.get("restype") == "x-gettext-domain-header"
-    return UNTRANSLATABLE if header or _inherited(unit, "translate") == "no" else None
-
-
 def _tags(unit: Element, *sides: tuple[str, Element | None]) -> Tags:
     """Each side's language as the file declares it, or else as the text itself does."""
-    return tuple(tag_of(_inherited(unit, key) or (None if text is None else text.get(LANG))) for key, text in sides)
-
-
-def _inherited(element: Element | None, attribute: str) -> str | None:
-    while element is not None and attribute not in element.attrib:
-        element = element.getparent()
-    return None if element is None else element.get(attribute)
-
-
-def _child(parent: Element, tag: str) -> Element | None:
-    return next(parent.iterchildren(f"{{*}}{tag}"), None)
+    return tuple(tag_of(inherited(unit, key) or (None if text is None else text.get(LANG))) for key, text in sides)

@@ -55,6 +55,24 @@ def local_name(element: Element) -> str:
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
+def qualified(neighbour: Element, name: str) -> str:
+    """A name in the element's own namespace, which differs from one version of a format to the next."""
+    return str(neighbour.tag).removesuffix(local_name(neighbour)) + name
+
+
+def child_of(parent: Element, name: str) -> Element | None:
+    """The first of that name, and never an extension's namesake."""
+    return next(parent.iterchildren(qualified(parent, name)), None)
+
+
+def inherited(element: Element, attribute: str) -> str | None:
+    """The value on the element, or else on the nearest ancestor that has one."""
+    holder: Element | None = element
+    while holder is not None and not holder.get(attribute):
+        holder = holder.getparent()
+    return None if holder is None else holder.get(attribute)
+
+
 def _events(stream: IO[bytes], name: str, event: str, tags: list[str] | None) -> Iterator[Element]:
     block = stream.read(_BLOCK)
     encoding = _true_encoding(block)
