@@ -11,6 +11,7 @@ from itertools import groupby, islice
 
 from dragoman.documents.document import File
 from dragoman.errors import DragomanError
+from dragoman.formats.decoding import decode
 from dragoman.text.passage import Code, Passage
 
 # The mark of UTF-32-LE begins with that of UTF-16-LE, so it comes first.
@@ -95,19 +96,7 @@ def _change(old: Passage, new: Passage) -> Passage:
 
 
 def _decode(data: bytes, encoding: str, name: str) -> str:
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise DragomanError(
-            f"{name}, line {line}, is not {encoding.upper()} text. "
-            "Save the file as UTF-8, or name its encoding with --encoding (such as cp1252 or gb18030)."
-        ) from None
-    except (LookupError, ValueError):
-        raise DragomanError(
-            f"There is no text encoding called {encoding!r}. "
-            "--encoding takes a name such as utf-8, cp1252, gb18030 or shift_jis."
-        ) from None
+    text = decode(data, encoding, name)
     if "\0" in text[:1000]:
         raise DragomanError(
             f"{name} holds NUL bytes, so this is not a text file. "

@@ -50,7 +50,7 @@ class _Subtitles(Spliced):
         if not times and self.text.strip() and not self.text.lstrip().startswith("WEBVTT"):
             raise DragomanError(
                 f"{file.name} has no line of times, such as 00:00:01,000 --> 00:00:04,000, so it holds no subtitles. "
-                "Name its format with --format."
+                "Check the file, or name its format with --format."
             )
         for number, following in pairwise([*times, len(lines)]):
             cue = self._cue(lines[number + 1 : following], last=following == len(lines))

@@ -9,6 +9,7 @@ import polib
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import check_line_ends
+from dragoman.formats.decoding import decode
 
 MAX_ENTRY_LINES = 10_000
 """polib copies an entry's text for each line that it adds."""
@@ -40,19 +41,7 @@ def read_catalogue(data: bytes, name: str, encoding: str | None = None) -> polib
 def decode_catalogue(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
     """The text, without a byte order mark, and its encoding."""
     encoding = _encoding(data, encoding)
-    try:
-        return data.decode(encoding), encoding
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise DragomanError(
-            f"{name}, line {line}, is not {encoding.removesuffix('-sig').upper()} text. Save the file as UTF-8, "
-            "or name its encoding in the header's charset or with --encoding (such as cp1252 or gb18030)."
-        ) from None
-    except (LookupError, ValueError):
-        raise DragomanError(
-            f"Cannot read {name}: there is no text encoding called {encoding!r}. "
-            "--encoding takes a name such as utf-8, cp1252, gb18030 or shift_jis."
-        ) from None
+    return decode(data, encoding, name), encoding
 
 
 def _encoding(data: bytes, given: str | None) -> str:
