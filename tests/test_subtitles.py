@@ -155,7 +155,7 @@ def test_tags_follow_their_words_and_times_keep_their_order(seed):
 
 @given(st.text("ab 船。-\n", min_size=1).filter(str.strip), st.integers(1, 4))
 def test_wrapping_loses_nothing_and_leaves_no_empty_line(text, count):
-    lines = cue("\n".join(["x"] * count), rewriting(lambda _: text)).split("\n")
+    lines = cue("\n".join(["x"] * count) + ".", rewriting(lambda _: text)).split("\n")
     assert len(lines) <= count
     assert all(line.strip() for line in lines)
     assert "".join("".join(lines).split()) == "".join(text.split())

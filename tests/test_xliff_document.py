@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from dragoman.documents import File, open_document, translate_document
+from dragoman.documents import File, format_of, open_document, translate_document
 from dragoman.errors import DragomanError
 from dragoman.text.passage import Code
 
@@ -229,3 +229,18 @@ def test_bad_input_is_refused_with_its_cause(text, langs, message):
 def test_another_language_than_the_models_draws_a_warning(text, langs, message, caplog):
     translated(text, langs=langs)
     assert message in caplog.text
+
+
+def test_sentences_without_ids_are_each_translated():
+    marks = '<mrk mtype="seg">One.</mrk> <mrk mtype="seg">Two.</mrk>'
+    text = first(unit("One. Two.", f"<seg-source>{marks}</seg-source>"))
+    assert targets(translated(text)) == ['<mrk mtype="seg">ONE.</mrk> <mrk mtype="seg">TWO.</mrk>']
+
+
+def test_a_state_is_read_in_any_case():
+    assert targets(translated(first(unit("One", '<target state="New">One</target>')))) == ["ONE"]
+
+
+@pytest.mark.parametrize("name", ["a.docx.sdlxliff", "a.MQXLIFF"])
+def test_the_files_of_cat_tools_are_known_by_their_names(name):
+    assert format_of(name) == "xliff"

@@ -1,13 +1,24 @@
 """Files whose text is translated while their form stays. Each format has a module of its own."""
 
 import importlib
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from dragoman.documents.document import Document, File
+from dragoman.documents.endings import ended_alike
 from dragoman.errors import DragomanError
-from dragoman.text.passage import Passage, TranslatePassages, plain
+from dragoman.text.passage import TranslatePassages
 
-__all__ = ["EXTENSIONS", "MAX_BYTES", "Document", "File", "format_of", "open_document", "translate_document"]
+__all__ = [
+    "EXTENSIONS",
+    "MAX_BYTES",
+    "Document",
+    "File",
+    "format_of",
+    "open_document",
+    "translate_document",
+    "translate_documents",
+]
 
 MAX_BYTES = 100_000_000
 
@@ -23,18 +34,32 @@ _READERS = {
     "docx": "docx.Word",
 }
 EXTENSIONS = {
-    **{".txt": "text", ".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".srt": "srt"},
-    **{".vtt": "vtt", ".po": "po", ".pot": "po", ".xlf": "xliff", ".xliff": "xliff", ".docx": "docx"},
+    **{".txt": "text", ".md": "markdown", ".markdown": "markdown"},
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    **{".srt": "srt", ".vtt": "vtt", ".po": "po", ".pot": "po"},
+    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), "xliff"),
+    ".docx": "docx",
 }
-_UNREAD = (".doc", ".epub", ".odp", ".odt", ".pages", ".pdf", ".ppt", ".pptx", ".rtf", ".xls", ".xlsx")
+_UNREAD = (
+    *(".doc", ".docm", ".dotx", ".epub", ".idml", ".odp", ".ods", ".odt", ".pages", ".pdf", ".ppt", ".pptx", ".rtf"),
+    *(".xls", ".xlsx"),
+)
+# As lines of text these would be translated without complaint, and no program could open the result.
+_STRUCTURED = (".ass", ".json", ".resx", ".ssa", ".tbx", ".tmx", ".ttml", ".xml", ".yaml", ".yml")
 
 
 def format_of(name: str, asked: str | None = None) -> str | None:
     """The format that the user asked for, by its name or an extension, or else the one that a file's name shows."""
-    if asked is None and (suffix := PurePath(name).suffix.lower()) in _UNREAD:
-        raise DragomanError(f"Dragoman does not translate {suffix} files. Save {name} as DOCX, HTML or text.")
     if asked is None:
-        return EXTENSIONS.get(PurePath(name).suffix.lower())
+        suffix = PurePath(name).suffix.lower()
+        if suffix in _UNREAD:
+            raise DragomanError(f"Dragoman does not translate {suffix} files. Save {name} as DOCX, HTML or text.")
+        if suffix in _STRUCTURED:
+            raise DragomanError(
+                f"Dragoman does not translate {suffix} files. "
+                f"Convert {name} to XLIFF, PO or subtitles in SRT, or name its format with --format."
+            )
+        return EXTENSIONS.get(suffix)
     word = str(asked).strip().lower().removeprefix(".")
     if found := word if word in _READERS else EXTENSIONS.get(f".{word}", "vtt" if word == "webvtt" else None):
         return found
@@ -49,18 +74,13 @@ def open_document(file: File, format: str) -> Document:
 
 
 def translate_document(file: File, format: str, translate: TranslatePassages) -> bytes:
-    document = open_document(file, format)
-    translations = translate(passages := document.passages)
-    return document.render(translations if format == "text" else list(map(_ended_alike, passages, translations)))
+    return translate_documents([file], format, translate)[0]
 
 
-def _ended_alike(source: Passage, translation: Passage) -> Passage:
-    """A model that learnt from whole sentences gives a heading or a button a full stop."""
-    before, after = plain(source).rstrip(), plain(translation).rstrip()
-    if not (before[-1:].isalnum() and after.endswith((".", "。")) and not after.endswith("..")):
-        return translation
-    last = max(index for index, part in enumerate(translation) if plain([part]).strip())
-    if not isinstance(text := translation[last], str):
-        return translation
-    end = len(text.rstrip())
-    return [*translation[:last], text[: end - 1].rstrip(" ") + text[end:], *translation[last + 1 :]]
+def translate_documents(files: Iterable[File], format: str, translate: TranslatePassages) -> list[bytes]:
+    """With one call for all their passages."""
+    documents = [open_document(file, format) for file in files]
+    passages = [passage for document in documents for passage in document.passages]
+    pairs = list(zip(passages, translate(passages), strict=True))
+    translations = (new if format == "text" else ended_alike(old, new) for old, new in pairs)
+    return [document.render([next(translations) for _ in document.passages]) for document in documents]
