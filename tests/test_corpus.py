@@ -409,3 +409,25 @@ def test_a_format_that_is_not_read_is_named(tmp_path, name, advice):
     (tmp_path / name).write_bytes(b"PK\3\4\0")
     with pytest.raises(DragomanError, match=advice):
         read_corpus(tmp_path / name)
+
+
+@pytest.mark.parametrize("header", ["en,pt-BR,pt-PT", "English,Portuguese (Brazil),Portuguese (Portugal)"])
+def test_of_two_varieties_in_a_table_the_user_chooses(tmp_path, header):
+    (path := tmp_path / "a.csv").write_text(f"{header}\nbus,ônibus,autocarro\n", encoding="utf-8")
+    for options in ({"langs": ("en", "pt")}, {"langs": ("pt-AO", "en")}, {"columns": (1, "pt")}):
+        with pytest.raises(DragomanError, match="could be pt-BR or pt-PT"):
+            read_corpus(path, **options)
+    assert pairs(read_corpus(path, langs=("en", "pt_pt"))) == [("bus", "autocarro")]
+    assert pairs(read_corpus(path, langs=("pt", "pt-BR"))) == [("autocarro", "ônibus")]
+
+
+@pytest.mark.parametrize("header", ["en,zh-TW,zh-CN", "English,Chinese (Traditional),Chinese (Simplified)"])
+def test_a_column_is_chosen_by_its_script(tmp_path, header):
+    (path := tmp_path / "a.csv").write_text(f"{header}\ndoor,門,门\n", encoding="utf-8")
+    assert pairs(read_corpus(path, langs=("en", "zh-Hans"))) == [("door", "门")]
+
+
+def test_a_line_with_several_dropped_units_is_named_once(tmp_path):
+    entries = 'msgid "a"\nmsgstr "b"\n\nmsgid "c"\nmsgid_plural "d"\nmsgstr[0] ""\nmsgstr[1] ""\n'
+    (path := tmp_path / "de.po").write_text(entries)
+    assert "Dropped 2 units without a translation: line 4." in read_corpus(path).summary()

@@ -157,3 +157,11 @@ def test_the_number_of_terms_is_limited(monkeypatch):
     monkeypatch.setattr("dragoman.formats.glossary.MAX_TERMS", 1)
     with pytest.raises(DragomanError, match="more than 1 terms"):
         parse("a.csv", "door,Tür\nhorn,Hupe\n")
+
+
+def test_two_varieties_are_refused_with_advice_that_suits_a_glossary():
+    concept = {"en": ["bus"], "pt-BR": ["ônibus"], "pt-PT": ["autocarro"]}
+    for name, text in (("a.csv", "en,pt-BR,pt-PT\nbus,ônibus,autocarro"), ("a.tbx", tbx([concept]))):
+        assert parse(name, text, ("en", "pt-PT")) == [("bus", "autocarro")]
+        with pytest.raises(DragomanError, match=r"pt could be pt-BR or pt-PT\. Keep only one of them in the glossary"):
+            parse(name, text, ("en", "pt"))

@@ -1,5 +1,6 @@
 """Which row of a table is its header, and which two columns hold the pair."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from babel import localedata
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import NoPairsError, Request
+from dragoman.formats.varieties import VarietyError, distance, variety_called
 from dragoman.text.languages import WIDELY_USED, language_of, language_tag
 
 _SOURCE, _TARGET, _TEXT, _ASIDE = "<source>", "<target>", "<text>", "<aside>"
@@ -105,7 +107,8 @@ def _default(
     if len(in_languages := [i for i in texts if _is_language(meanings[i])]) > 1 and None in (source, target):
         texts, source, target = in_languages, None, None
     if request.langs:
-        found = [_with_language(lang, meanings) for lang in request.langs]
+        first, second = request.langs
+        found = [_with_language(*pair, names, meanings, name) for pair in ((first, second), (second, first))]
         if found[0] != found[1]:
             source, target = (
                 source if found[0] is None else found[0],
@@ -130,7 +133,7 @@ def _find(column: int | str, names: list[str], meanings: list[str | None], name:
         found = [column - 1] if column <= len(names) else []
     else:
         found = [i for i, label in enumerate(names) if _key(label) == _key(column)]
-        if not found and (index := _with_language(column, meanings)) is not None:
+        if not found and (index := _with_language(column, "", names, meanings, name)) is not None:
             found = [index]
     if len(found) == 1:
         return found[0]
@@ -142,12 +145,19 @@ def _find(column: int | str, names: list[str], meanings: list[str | None], name:
     )
 
 
-def _with_language(lang: str, meanings: list[str | None]) -> int | None:
-    """The column in this language: in its very variety, if there is one."""
-    tag = language_tag(lang) or lang
-    if tag in meanings:
-        return meanings.index(tag)
-    return next((i for i, found in enumerate(meanings) if found and language_of(found) == language_of(lang)), None)
+def _with_language(lang: str, other: str, names: list[str], meanings: list[str | None], name: str) -> int | None:
+    """The column in the nearest variety of this language, but not the very one that the `other` side asks for."""
+    columns: dict[str, int] = {}
+    for index, (label, meaning) in enumerate(zip(names, meanings, strict=True)):
+        if meaning and language_of(meaning) == language_of(lang):
+            columns.setdefault(variety_called(meaning, label.partition("(")[2].rstrip(")")), index)
+    if len(columns) > 1 and distance(lang, other) != 0:
+        columns = {tag: index for tag, index in columns.items() if distance(other, tag) != 0} or columns
+    distances = {tag: math.inf if (far := distance(lang, tag)) is None else far for tag in columns}
+    nearest = [tag for tag in columns if distances[tag] == min(distances.values())]
+    if len(nearest) > 1:
+        raise VarietyError(name, lang, nearest[:5], "Say which with --langs, or pick the columns with --columns.")
+    return columns[nearest[0]] if nearest else None
 
 
 def _meaning(label: str, request: Request) -> str | None:

@@ -4,6 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import cast
 
 from dragoman.errors import DragomanError
@@ -155,8 +156,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(numbers: Sequence[int], most: int = 8) -> str:
-    more = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
-    return f"line{'' if len(numbers) == 1 else 's'} {', '.join(map(str, numbers[:most]))}{more}"
+    lines = [line for line, _ in groupby(numbers)]  # a line may hold several units
+    more = f" and {len(lines) - most:,} more" if len(lines) > most else ""
+    return f"line{'' if len(lines) == 1 else 's'} {', '.join(map(str, lines[:most]))}{more}"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

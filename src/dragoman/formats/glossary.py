@@ -14,7 +14,7 @@ from dragoman.formats.files import MAX_WHOLE, OTHER_WORKBOOKS, WORKBOOKS, extens
 from dragoman.formats.memory import tidy
 from dragoman.formats.table import SAMPLE, Row, filled, find_header, fits, padded, usual_width
 from dragoman.formats.tsv import tsv_rows
-from dragoman.formats.varieties import distance, second_choice
+from dragoman.formats.varieties import VarietyError, distance, second_choice
 from dragoman.text.lines import read_lines
 
 MAX_TERMS = 500_000
@@ -55,6 +55,8 @@ def _collect(data: bytes, name: str, request: Request) -> list[tuple[str, str]]:
             terms.setdefault(source, target)
             if len(terms) > MAX_TERMS:
                 raise DragomanError(f"{name} has more than {MAX_TERMS:,} terms. Keep only those that you need.")
+    except VarietyError as error:  # the languages are the model's, and no option changes them
+        raise DragomanError(f"{error.fault} Keep only one of them in the glossary.") from None
     except NoPairsError as error:
         if not (error.tags and request.langs):
             raise
@@ -146,7 +148,7 @@ def _table_terms(rows: list[Row], name: str, request: Request, tabbed: bool = Fa
 def _choose(names: list[str], sample: list[list[str]], name: str, request: Request) -> Choice:
     try:
         choice = choose(names, sample, name, request)
-    except NoPairsError:
+    except (NoPairsError, VarietyError):
         raise
     except DragomanError:  # its advice is about --columns, which a glossary does not have
         raise DragomanError(

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
+from babel import Locale
 from babel.core import get_global
 
 from dragoman.errors import DragomanError
@@ -40,6 +41,25 @@ def distance(wanted: str, tag: str) -> int | None:
     if _subtags(wanted) <= _subtags(tag) | {_script(tag)}:
         return 1
     return 2 if _subtags(tag) <= _subtags(wanted) | {_script(wanted)} else None
+
+
+def variety_called(tag: str, detail: str) -> str:
+    """The tag narrowed by what a heading adds, as in Portuguese (Brazil), English (US) or Chinese (Traditional)."""
+    if "-" in tag or not (detail := detail.strip().casefold()):
+        return tag
+    english = Locale("en")
+    for code, called in [("GB", "UK"), *english.territories.items(), *english.scripts.items()]:
+        if detail in (code.casefold(), called.casefold()) and detail != tag:
+            return f"{tag}-{code}"
+    return tag
+
+
+class VarietyError(DragomanError):
+    """A file has two varieties of a language, and the user's name for it fits both."""
+
+    def __init__(self, name: str, lang: str, varieties: Sequence[str], advice: str) -> None:
+        self.fault = f"In {name}, {lang} could be {' or '.join(varieties)}."
+        super().__init__(f"{self.fault} {advice}")
 
 
 class Sides:
@@ -101,11 +121,9 @@ class Sides:
         pairs = sorted((near + far, i, j) for near, i in sources for far, j in targets if i != j)
         if len(tags) > 2 and len(pairs) > 1 and pairs[0][0] == pairs[1][0]:
             side = 0 if pairs[0][1] != pairs[1][1] else 1
-            one, other = (tags[pair[side + 1]] for pair in pairs[:2])
-            raise DragomanError(
-                f"In {self._name}, {self._wanted[side]} could be {one} or {other}. Say which with --langs, "
-                f"such as {tags[pairs[0][1]]} {tags[pairs[0][2]]}, or export the file with only one of them."
-            )
+            example = f"{tags[pairs[0][1]]} {tags[pairs[0][2]]}"
+            advice = f"Say which with --langs, such as {example}, or export the file with only one of them."
+            raise VarietyError(self._name, self._wanted[side], [tags[pair[side + 1]] for pair in pairs[:2]], advice)
         return pairs[0][1:] if pairs else None
 
 
