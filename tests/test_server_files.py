@@ -1,5 +1,6 @@
 """Files in, and links to their translations out."""
 
+import dataclasses
 import io
 import re
 
@@ -8,9 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dragoman.documents import EXTENSIONS
+from dragoman.search.request import Output
 from dragoman.server.downloads import Download
 
-from .servers import refusal, serving, swapping, until
+from .servers import ask, refusal, serving, swapping, until
 
 SUBTITLES = b"1\r\n00:00:01,000 --> 00:00:02,000\r\nthe red kite\r\n"
 CATALOGUE = (
@@ -114,3 +117,43 @@ def test_a_file_expires_and_makes_room():
             link = upload(client, "a.txt", b"red")
             until(lambda: client.service.downloads.bytes == 0)
             assert refusal(download(client, link), 404)
+
+
+@pytest.mark.parametrize("data", [b"gr\xfcn", b"ab\0\0cd", b"red", b"<a/>"])
+def test_no_refusal_names_an_option_of_the_command_line(client, data):
+    responses = [upload(client, f"a{extension}", data) for extension in [*EXTENSIONS, ".tmx"]]
+    responses += [upload(client, "a.txt", b"red", {"glossary": (name, data)}) for name in ("a.csv", "a.tbx", "a.xlsx")]
+    messages = [refusal(response, 400) for response in responses if response.status_code != 200]
+    assert len(messages) > 5
+    assert [message for message in messages if re.search("--[a-z]", message)] == []
+
+
+def test_a_refusal_keeps_the_advice_that_can_be_followed(client):
+    message = refusal(upload(client, "a --b.txt", b"gr\xfcn"), 400)
+    assert message == "a --b.txt, line 1, is not UTF-8 text. Save the file as UTF-8."
+    assert "Send the file itself" in refusal(upload(client, "a.txt", b"red", glossary="terms.csv"), 400)
+
+
+def test_html_as_text_is_translated_as_a_file_is():
+    model, html = swapping("en", "de", "red", "blue"), "<h1>a kite</h1><p>a kite."
+    written = tuple(model.translator.tokenizer.encode(["a boat."])[0])
+    model.translator.engine.search = lambda sources, method: [[Output(written, -1.0)] for _ in sources]
+    with serving(model) as client:
+        assert ask(client, html, format="html").json()["translatedText"] == "<h1>a boat</h1><p>a boat."
+        assert download(client, upload(client, "a.html", html.encode())).text == "<h1>a boat</h1><p>a boat."
+
+
+def test_documents_and_glossaries_follow_the_variety_that_the_model_writes():
+    with serving(dataclasses.replace(swapping("en-US", "pt-PT", "red", "blue"), source="en", target="pt")) as client:
+        page, terms = b'<html lang="en">kite', "en,pt-BR,pt-PT\nkite,boat,stone"
+        file = download(client, upload(client, "a.html", page, target="pt", glossary=terms))
+        assert file.text == '<html lang="pt-PT">stone'
+
+
+def test_a_model_for_another_task_takes_text_files_alone():
+    model = swapping("en", "de", "red", "blue")
+    model.translator.config = dataclasses.replace(model.translator.config, task="other")
+    with serving(model) as client:
+        assert download(client, upload(client, "a.txt", b"red\r\nkite")).content == b"blue\r\nkite"
+        assert refusal(upload(client, "a.html", b"red"), 400).endswith("markup. Send plain text.")
+        assert refusal(ask(client, "red", glossary={"red": "no"}), 400).endswith("glossary. Leave it out.")

@@ -12,6 +12,7 @@ from dragoman.server.downloads import Download
 from dragoman.server.fields import Fields, Upload
 from dragoman.server.leaving import unless_gone
 from dragoman.server.limits import MB, RefusalError
+from dragoman.server.models import languages_along
 from dragoman.server.service import Service
 from dragoman.server.text_routes import languages_of, source_of, terms_of
 from dragoman.server.translating import Task
@@ -34,7 +35,8 @@ async def translate_file(service: Service, request: Request, fields: Fields) -> 
         unknown = File(upload.data, name.name)
         sampling = service.turns.submit(lambda: sample_of_files([unknown], format), file=True)
         source = (await source_of(service, request, await unless_gone(request, sampling), target)).language
-    route, file = service.models.route(source, target), File(upload.data, name.name, langs=(source, target))
+    route = service.models.route(source, target)
+    file = File(upload.data, name.name, langs=languages_along(route) if route else None)
     task = Task(route, await terms_of(fields, route))
     work = service.turns.submit(lambda: task.file(file, format), file=True)
     token = service.downloads.keep(Download(f"{name.stem}_{target}{name.suffix}", await unless_gone(request, work)))

@@ -1,5 +1,6 @@
 """The glossary that a request brings."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ from dragoman.errors import DragomanError
 from dragoman.formats.glossary import parse_glossary
 from dragoman.server.fields import Upload, checked_text
 from dragoman.text.glossary import Glossary
+
+_FILE_NAME = re.compile(r"[^,;|\t\n]+\.(?:csv|tsv|txt|tbx|xlsx)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ def read_terms(value: Any, langs: tuple[str, str], pivot: bool) -> Terms | None:
 
 def _pairs(value: Any, langs: tuple[str, str]) -> list[tuple[str, str]]:
     if isinstance(value, str):
+        if _FILE_NAME.fullmatch(value):
+            raise DragomanError("glossary holds a file's name. Send the file itself, as curl's -F glossary=@FILE does.")
         value = Upload("glossary", checked_text(value, "glossary").encode())
     if isinstance(value, Upload):  # a browser sends an empty one if none was chosen
         return list(parse_glossary(value.data, value.name or "glossary", langs)) if value.data.strip() else []

@@ -9,6 +9,7 @@ from typing import Any
 from dragoman.errors import DragomanError
 from dragoman.folder import read_config
 from dragoman.server.languages import exact_code, spelling, usual_code
+from dragoman.text.languages import language_tag
 from dragoman.translator import Translator, load
 
 _NAMED = re.compile(r"([\w-]+):([\w-]+)=(.+)", re.DOTALL)
@@ -24,6 +25,16 @@ class Model:
 
 Route = tuple[Model, ...]
 """The models that a text goes through: none if it stays in its language, several for a pivot."""
+
+
+def languages_along(route: Route) -> tuple[str, str]:
+    """For documents and glossaries, which tell varieties apart: a model that is served as pt may write pt-PT."""
+    return _variety(route[0], 0), _variety(route[-1], 1)
+
+
+def _variety(model: Model, side: int) -> str:
+    served, own = (model.source, model.target)[side], model.translator.config.langs
+    return own[side] if own and language_tag(own[side]) and usual_code(own[side]) == served else served
 
 
 class Models:

@@ -14,7 +14,7 @@ from dragoman.server.fields import Fields
 from dragoman.server.glossaries import Terms, read_terms
 from dragoman.server.languages import AUTO, spelling
 from dragoman.server.leaving import unless_gone
-from dragoman.server.models import Route
+from dragoman.server.models import Route, languages_along
 from dragoman.server.service import Service
 from dragoman.server.translating import Result, Task, html_file
 from dragoman.translator.results import Segment
@@ -71,7 +71,7 @@ async def source_of(service: Service, request: Request, sample: str, target: str
 async def terms_of(fields: Fields, route: Route) -> Terms | None:
     if (value := fields.values.get("glossary")) is None or not route:
         return None
-    return await asyncio.to_thread(read_terms, value, (route[0].source, route[-1].target), len(route) > 1)
+    return await asyncio.to_thread(read_terms, value, languages_along(route), len(route) > 1)
 
 
 async def _ranking(service: Service, request: Request, sample: str) -> list[Guess]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dragoman.documents import File, open_document, translate_document
+from dragoman.documents import File, open_document, translate_document, translate_documents
+from dragoman.errors import DragomanError
 from dragoman.server.glossaries import Terms
-from dragoman.server.models import Route
+from dragoman.server.models import Route, languages_along
 from dragoman.text.glossary import Glossary
-from dragoman.text.passage import Passage
+from dragoman.text.passage import Passage, plain
 from dragoman.translator import Translator
 from dragoman.translator.results import Segment, Translation
 
@@ -30,6 +31,10 @@ class Task:
     alternatives: int = 0
     details: bool = False
 
+    def __post_init__(self) -> None:
+        if self.terms:
+            _check_translates(self.route, "use a glossary. Leave it out")
+
     def __call__(self, texts: list[str]) -> Sequence[Result]:
         if not self.route:
             return list(map(Result, texts))
@@ -39,7 +44,7 @@ class Task:
         if not self.route:
             open_document(file, format)  # to refuse what any other pair would
             return file.data
-        return translate_document(file, format, self._passages)
+        return translate_document(file, format, self._lines if format == "text" else self._passages)
 
     def _steps(self) -> Iterator[tuple[Translator, Glossary | None]]:
         for number, model in enumerate(self.route):
@@ -62,15 +67,27 @@ class Task:
         ]
 
     def _html(self, texts: list[str]) -> list[str]:
-        langs = self.route[0].source, self.route[-1].target
-        documents = [open_document(html_file(text, langs), "html") for text in texts]
-        translations = iter(self._passages([passage for document in documents for passage in document.passages]))
-        return [d.render([next(translations) for _ in d.passages]).decode("utf-8-sig") for d in documents]
+        files = (html_file(text, languages_along(self.route)) for text in texts)
+        return [data.decode("utf-8-sig") for data in translate_documents(files, "html", self._passages)]
+
+    def _lines(self, passages: Sequence[Passage]) -> Sequence[Passage]:
+        """As `dragoman translate` takes a text file, which a model for any task can."""
+        return [[result.text] for result in self._texts(list(map(plain, passages)))]
 
     def _passages(self, passages: Sequence[Passage]) -> Sequence[Passage]:
+        _check_translates(self.route, "keep a document's markup. Send plain text")
         for translator, glossary in self._steps():
             passages = translator.translate_passages(passages, glossary=glossary)
         return passages
+
+
+def _check_translates(route: Route, advice: str) -> None:
+    for model in route:
+        if model.translator.config.task != "translation":
+            raise DragomanError(
+                f"The model from {model.source} to {model.target} does another task than translation, "
+                f"so it cannot {advice}."
+            )
 
 
 def _besides(text: str, translation: Translation) -> list[str]:
