@@ -305,6 +305,8 @@ def test_a_document_is_known_by_its_name_unless_told_otherwise(run, copier):
         ("in.md --format docx -o out.docx", "in.md"),
         ("in.md --format html --verbatim", "--verbatim"),
         ("in.txt --glossary terms.csv --verbatim", "glossary cannot work"),
+        ("in.md -o out.pdf", "keeps the format markdown"),
+        ("in.md -o out.HTML", "keeps the format markdown"),
         ("gone.md", "Cannot read gone.md"),
     ],
 )

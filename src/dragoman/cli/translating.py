@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import dragoman
 from dragoman.cli.output import busy, json_line, with_progress, write_bytes, write_lines
-from dragoman.documents import File, format_of, translate_document
+from dragoman.documents import File, check_output_name, format_of, translate_document
 from dragoman.errors import DragomanError
 from dragoman.folder import FILES, read_config
 from dragoman.search.options import SearchOptions
@@ -69,7 +69,8 @@ def run(
         "verbatim": verbatim,
         "glossary": glossary and open_glossary(glossary, config.langs, encoding),
     }
-    by_name = source.name if source and config.task == "translation" and not verbatim else ""
+    as_lines = (verbatim or config.task != "translation") and not str(source).lower().endswith(".docx")
+    by_name = source.name if source and not as_lines else ""
     if (kind := format_of(by_name, format) or "text") != "text":
         if details:
             raise DragomanError(
@@ -77,6 +78,7 @@ def run(
             )
         if kind == "docx" and output is None and sys.stdout.isatty():
             raise DragomanError("A Word document cannot be shown on a terminal. Name a file with -o.")
+        check_output_name(str(output or ""), kind)
         del keywords["n_best"]
         write_bytes(_document(read_file(source or _STDIN, encoding, config.langs), kind, load, keywords), output)
         return

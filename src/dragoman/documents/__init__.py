@@ -66,6 +66,13 @@ def format_of(name: str, asked: str | None = None) -> str | None:
     raise DragomanError(f"--format takes one of {', '.join(_READERS)}, not {asked!r}.")
 
 
+def check_output_name(name: str, format: str) -> None:
+    """A translation is never converted, so its name must not promise another format."""
+    suffix = PurePath(name).suffix.lower()
+    if format != "text" and (suffix in _UNREAD or EXTENSIONS.get(suffix, "text") not in (format, "text")):
+        raise DragomanError(f"The translation keeps the format {format}, so {name} is the wrong name for it.")
+
+
 def open_document(file: File, format: str) -> Document:
     if len(file.data) > MAX_BYTES:
         raise DragomanError(f"{file.name} is larger than {MAX_BYTES // 10**6} MB. Translate it in parts.")
