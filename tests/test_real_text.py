@@ -441,3 +441,14 @@ def test_an_imported_models_stand_in_is_told_from_the_text(text):
 def test_a_term_does_not_match_within_a_name():
     text, terms = "fox fox.txt my_fox /fox/b @fox Node.js", {"fox": "Fuchs", "node.js": "Knoten"}
     assert model(str).translate(text, glossary=terms) == "Fuchs fox.txt my_fox /fox/b @fox Knoten"
+
+
+@pytest.mark.parametrize("sentence", ["雨だ。", "Dr. Oak is out. ", "A dog " + "runs " * 2000 + "off. "], ids=len)
+def test_a_line_longer_than_the_splitters_window_has_the_same_sentences(sentence):
+    count = 30_000 // len(sentence)
+    parts = cut_sentences([sentence * count], "en", lambda each: each)
+    assert [plain(part.original) for part in parts if isinstance(part, Sentence)] == [sentence.strip()] * count
+
+
+def test_the_models_percent_sign_does_not_escape_a_placeholder():
+    assert model(lambda text: f"5%{STAND_INS[0]}").translate("a dog %s") == "5% %s"

@@ -23,6 +23,7 @@ _LINE = re.compile(r"\S[^\t\n\v\f\r\x85\u2028\u2029]*")
 # The splitter keeps a quotation or a bracket whole. Past this length, that costs more than it gains.
 _LONG = 300
 _WITHIN_QUOTES = re.compile(r"""(?<=[a-z]{3}[.!?]) +(?=["“'‘(]?[A-Z])|(?<=[。！？])(?=\w)""")
+_WINDOW = 4000  # characters
 _MONSIEUR = re.compile(r"(?<=\bM)\.")  # which the splitter takes for an end
 
 T = TypeVar("T")
@@ -72,13 +73,24 @@ def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentenc
 def _ranges(text: str, language: str) -> Iterator[tuple[int, int]]:
     text = _MONSIEUR.sub("_", text) if language == "fr" else text
     for line in _LINE.finditer(text):
-        position = line.start()
-        for segment in sentencex.segment(language, line[0]):
-            for sentence in _WITHIN_QUOTES.split(segment) if len(segment) > _LONG else [segment]:
-                if sentence := sentence.strip():
-                    start = text.index(sentence, position)
-                    position = start + len(sentence)
-                    yield start, position
+        for start, end in itertools.pairwise([line.start(), *_boundaries(text, *line.span(), language), line.end()]):
+            within = _WITHIN_QUOTES.finditer(text, start, end) if end - start > _LONG else ()
+            for first, last in itertools.pairwise([start, *(match.end() for match in within), end]):
+                yield first, first + len(text[first:last].rstrip())
+
+
+def _boundaries(text: str, start: int, end: int, language: str) -> Iterator[int]:
+    """Where each sentence but the first begins. The splitter's time grows faster than its text, so it gets windows."""
+    while True:
+        window, position, last = text[start : min(start + _WINDOW, end)], 0, 0
+        for sentence in filter(None, map(str.strip, sentencex.segment(language, window))):
+            found = window.index(sentence, position)
+            if position:
+                yield start + (last := found)
+            position = found + len(sentence)
+        if start + _WINDOW >= end:
+            return
+        start += max(last, _WINDOW // 2)
 
 
 class _Flat:

@@ -63,7 +63,7 @@ def _are_glued(left: Written, right: Written) -> bool:
     if left.spot and left.spot.space_after and role_of(left.spot.code) in ("", "name"):
         return bool(LETTER.match(right.text))
     if right.spot and right.spot.space_before and role_of(right.spot.code) in ("", "name"):
-        return bool(LETTER.match(left.text[-1:]))
+        return left.text == "%" or bool(LETTER.match(left.text[-1:]))
     return False
 
 
