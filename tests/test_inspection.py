@@ -189,7 +189,10 @@ def test_the_page_keeps_to_the_models_rules(model, beam):
     rules = {"beam": 3, "length_penalty": 2, "min_tokens": 4, "max_tokens": 6, "no_repeat": 1}
     edit_config(search=rules | {"opening": [opening], "banned": [favourite]})
     translator, shown = load("model"), data_of(inspect("model", TEXT, beam=beam))["sentence"]
-    assert (shown["target"]["text"], shown["beam"]["width"]) == (translator.translate(TEXT, beam=beam, verbatim=True), beam or 3)
+    assert (shown["target"]["text"], shown["beam"]["width"]) == (
+        translator.translate(TEXT, beam=beam, verbatim=True),
+        beam or 3,
+    )
     fates = {node["fate"] for step in shown["beam"]["steps"] for node in step if node["token"]["id"] == favourite}
     assert fates == {"forbidden"}
     assert all(rival["forbidden"] for rival in shown["predictions"][0]["rivals"])

@@ -93,6 +93,7 @@ with_and_without_stand_ins = pytest.mark.parametrize("stand_ins", [True, False])
     ("text", "sentences"),
     [
         ("The tap drips. Dr. Oak is out. Who calls?", ["The tap drips.", "Dr. Oak is out.", "Who calls?"]),
+        ('"Stop it. Dr. Oak is out." We go.', ['"Stop it.', 'Dr. Oak is out."', "We go."]),
         ("雨だ。帰ろう。", ["雨だ。", "帰ろう。"]),
         ("We won. 🏳️‍🌈 Dinner is at six.", ["We won.", "Dinner is at six."]),
         ("<p>The ferry\n\tleaves <i>at</i> noon.</p>", ["The ferry leaves at noon."]),
@@ -144,6 +145,17 @@ def test_markup_follows_its_words(text, wanted):
 def test_sentences_get_the_spaces_of_their_new_script():
     assert model(lambda text: "Tor.").translate("雨だ。帰ろう。") == "Tor. Tor."
     assert model(lambda text: "雨だ。").translate("A dog. A door.") == "雨だ。雨だ。"
+
+
+def test_a_sentence_that_gets_no_translation_stays_and_is_flagged():
+    results = model(lambda text: "" if "door" in text else word_for_word(text)).hypotheses(["a dog. A door.", "a door"])
+    assert [result.text for result in results] == ["ein Hund. A door.", "a door"]
+    assert [result.hypotheses[0].warnings for result in results] == [("untranslated",)] * 2
+
+
+def test_a_careless_model_neither_glues_a_term_on_nor_leaves_gaps():
+    careless = model(lambda text: f"das    Tor{STAND_INS[0]}rennt")
+    assert careless.translate("a ძაღლი runs", glossary={"ძაღლი": "Köter"}) == "das Tor Köter rennt"
 
 
 def test_a_model_without_capitals_reads_small_letters():
@@ -265,6 +277,7 @@ def test_the_quick_look_misses_no_loop(words):
         ("2 dog", "zwei Hund", False),
         ("two dog", "2 Hund", False),
         ("a 1.5 dog", "ein 1,5 Hund", False),
+        ("a 1.5 dog", "ein 15 Hund", True),
     ],
 )
 def test_a_changed_number_is_flagged(source, written, changed):

@@ -74,7 +74,7 @@ def test_a_model_that_writes_line_endings_still_gives_one_line(search):
     script = [token("▁red"), token("<0x0A>"), token("▁kite"), token("<0x0D>"), token("<0xFF>"), EOS]
     model = translator(lambda source, written: logits(SIZE, {script[min(len(written), 5)]: 1.0}))
     assert model.translate(["go"], verbatim=True, **search) == ["red  kite \ufffd"]
-    assert model.translate(["go"], **search) == ["red  kite"]
+    assert model.translate(["go"], **search) == ["red kite"]
 
 
 @pytest.mark.parametrize("search", SEARCHES)

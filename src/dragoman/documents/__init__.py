@@ -14,6 +14,7 @@ __all__ = [
     "MAX_BYTES",
     "Document",
     "File",
+    "check_output_name",
     "format_of",
     "open_document",
     "translate_document",

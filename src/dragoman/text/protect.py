@@ -10,7 +10,7 @@ from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
 from dragoman.text.glossary import Glossary
 from dragoman.text.passage import Code, Passage
 from dragoman.text.spans import BLOCKS, LEGIBLE, LETTER, SPAN, TAG
-from dragoman.text.words import has_letters, key_of, split_words
+from dragoman.text.words import has_letters, split_words
 
 _LONG_NUMBER = 4  # digits. A shorter one may rightly become a word, or another hour
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
@@ -159,7 +159,7 @@ def _legible(text: Part, alphabet: Alphabet) -> Iterator[Part]:
     position = 0
     if isinstance(text, str):
         for match in LEGIBLE.finditer(text):
-            if match["name"] or len(key_of(match[0])) >= _LONG_NUMBER:
+            if match["name"] or sum(map(str.isdecimal, match[0])) >= _LONG_NUMBER:
                 yield text[position : match.start()]
                 yield _word(match[0], "name" if match["name"] else "number", not alphabet.lacking(match[0]))
                 position = match.end()

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +23,7 @@ _LINE = re.compile(r"\S[^\t\n\v\f\r\x85\u2028\u2029]*")
 # The splitter keeps a quotation or a bracket whole. Past this length, that costs more than it gains.
 _LONG = 300
 _WITHIN_QUOTES = re.compile(r"""(?<=[a-z]{3}[.!?]) +(?=["“'‘(]?[A-Z])|(?<=[。！？])(?=\w)""")
+_QUOTATION = re.compile(r"""["“„«「(][^"“„«「(]*+["“”»」)]?\W*+""")  # that is a whole sentence to the splitter
 _WINDOW = 4000  # characters
 _MONSIEUR = re.compile(r"(?<=\bM)\.")  # which the splitter takes for an end
 
@@ -74,8 +75,12 @@ def _ranges(text: str, language: str) -> Iterator[tuple[int, int]]:
     text = _MONSIEUR.sub("_", text) if language == "fr" else text
     for line in _LINE.finditer(text):
         for start, end in itertools.pairwise([line.start(), *_boundaries(text, *line.span(), language), line.end()]):
-            within = _WITHIN_QUOTES.finditer(text, start, end) if end - start > _LONG else ()
-            for first, last in itertools.pairwise([start, *(match.end() for match in within), end]):
+            within: Iterable[int] = ()
+            if end - start > _LONG:
+                within = (match.end() for match in _WITHIN_QUOTES.finditer(text, start, end))
+            elif _QUOTATION.fullmatch(text, start, end):
+                within = _boundaries(text, start + 1, end, language)
+            for first, last in itertools.pairwise([start, *within, end]):
                 yield first, first + len(text[first:last].rstrip())
 
 

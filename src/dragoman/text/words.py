@@ -35,7 +35,8 @@ def has_letters(text: str) -> bool:
 
 
 def key_of(word: str) -> str:
-    """What two spellings of a word share: no case and, for a number, its digits alone."""
+    """What two spellings of a word share: no case and, for a number, its digits and any decimal point."""
     if word[0].isdecimal():
-        return "".join(str(unicodedata.decimal(digit)) for digit in word if digit.isdecimal())
+        *groups, last = "".join(str(unicodedata.decimal(character, " ")) for character in word).split()
+        return "".join(groups) + "." * bool(groups and len(last) != 3) + last
     return "'" if word == "’" else word.casefold()

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from dragoman.documents import MAX_BYTES, File, format_of, translate_document
+from dragoman.documents import MAX_BYTES, File, check_output_name, format_of, translate_document
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, open_atomically
 from dragoman.text.passage import TranslatePassages
@@ -33,5 +33,6 @@ def translate_file(
             raise DragomanError(f"{output} is the input too, which would be lost. Write to another file.")
     file = read_file(Path(source), encoding, langs)
     kind = format_of(file.name, format) or "text"
+    check_output_name(os.fspath(output), kind)
     with open_atomically(output) as written:  # first, so that a wrong path shows before the work
         written.write(translate_document(file, kind, translate))

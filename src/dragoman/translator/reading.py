@@ -55,9 +55,9 @@ class Reading:
 
     @property
     def is_copy(self) -> bool:
-        """Whether the sentence can stand as it was."""
+        """Whether the sentence can stand as it was, or must, for want of any translation."""
         has_terms = any(role_of(spot.code) == "term" for spot in self.draft.sentence.spots)
-        return not self.draft.ids or (not has_terms and self.found.text == self.draft.text)
+        return not self.words or (not has_terms and self.found.text == self.draft.text)
 
     def unused_terms(self) -> list[Spot]:
         """Those that the model read, and did not write."""
@@ -84,9 +84,7 @@ class Reading:
         has_signs = any(spot.code.text[:1] == "%" for spot in self.draft.sentence.spots)
         for pattern in (_JUNK, PLACEHOLDER, *[TAG] * self.draft.sentence.among_tags):
             for match in pattern.finditer(self.found.text):
-                is_percentage = (
-                    match[0][0] == "%" and match[0][1:].isdecimal() and not has_signs
-                )  # as Turkish writes one
+                is_percentage = match[0][0] == "%" and match[0][1:].isdecimal() and not has_signs  # in Turkish
                 if not (is_percentage or match[0] in self.draft.text):
                     junk.update(range(*match.span()))
         rows, position = set(), 0

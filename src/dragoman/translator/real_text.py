@@ -116,7 +116,7 @@ def _needs_aligning(reading: Reading, detailed: bool) -> bool:
 def _render(reading: Reading, detailed: bool, alignment: "Alignment | None") -> Rendering:
     draft, sentence, hypothesis = reading.draft, reading.draft.sentence, reading.found.hypothesis()
     items: Sequence[Written | Spot] = reading.words
-    parts, warnings = sentence.original, []
+    parts, warnings = sentence.original, ["untranslated"] * bool(draft.ids and not reading.words)
     if alignment:
         from dragoman.translator.placement import place
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from dragoman.translator.real_text import RealText, Rendering
 
 _LONGEST_PLAIN = 300  # characters
-_ODD = re.compile("[%{$\ufffd\u2047<]")
+_ODD = re.compile("[%{$\ufffd\u2047<]|  ")
 _BLANK_LINE = re.compile(r"(?m)^[^\S\r\n]++(?=\r?$)")
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 
@@ -155,7 +155,7 @@ def _joined(pieces: list[Piece], found: list[list[Found]]) -> Iterable[Hypothesi
 
 def _is_plain(found: Found) -> bool:
     text = found.text
-    return text.isprintable() and text == text.strip() and not (_ODD.search(text) or may_loop(found.ids))
+    return text.isprintable() and "" != text == text.strip() and not (_ODD.search(text) or may_loop(found.ids))
 
 
 def _translation(text: str, renderings: list["Rendering"]) -> Translation:

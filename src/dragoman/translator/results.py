@@ -12,7 +12,7 @@ class Hypothesis:
     log_probability: float  # natural logarithm
     tokens: int  # counting EOS; 0 for a blank line, which the model never sees
     capped: bool = False  # the length cap ended it, not the model
-    warnings: tuple[str, ...] = ()  # of "number_changed", "loop_stopped" and "length_cap"
+    warnings: tuple[str, ...] = ()  # of "number_changed", "loop_stopped", "untranslated" and "length_cap"
 
     @property
     def score(self) -> float:

@@ -9,6 +9,7 @@ _MOST = 10
 _TROUBLES = {
     "number_changed": "has a number that its translation lacks",
     "loop_stopped": "made the model repeat itself, and the repeats were cut",
+    "untranslated": "has a sentence for which the model wrote nothing, and which stands as it was",
     "length_cap": "reached the length cap, so its translation may be cut short or repeat itself",
 }
 

@@ -29,6 +29,7 @@ def as_words(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Sp
             word.space = ""
         elif not word.space and (inserts or inserted or (word.spot and last.spot) or _are_glued(last, word)):
             word.space = space_between(last.text, word.text)
+        word.space = word.space[:1]
         _set_case(word, last is None, draft)
         result.append(word)
         last, inserted = word, inserts
@@ -59,10 +60,10 @@ def space_between(left: str, right: str) -> str:
 
 
 def _are_glued(left: Written, right: Written) -> bool:
-    """Letters that the model wrote against a span would change it. A term may begin or end a compound."""
-    if left.spot and left.spot.space_after and role_of(left.spot.code) in ("", "name"):
+    """Letters that the model wrote against a span would change it. A number may take an ending."""
+    if left.spot and left.spot.space_after and role_of(left.spot.code) != "number":
         return bool(LETTER.match(right.text))
-    if right.spot and right.spot.space_before and role_of(right.spot.code) in ("", "name"):
+    if right.spot and right.spot.space_before and role_of(right.spot.code) != "number":
         return left.text == "%" or bool(LETTER.match(left.text[-1:]))
     return False
 

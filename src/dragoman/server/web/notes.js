@@ -6,6 +6,7 @@ import { nameOf } from "./languages.js";
 const WARNINGS = new Map([
   ["number_changed", "A number may have changed in "],
   ["loop_stopped", "The model began to repeat itself, and was stopped, in "],
+  ["untranslated", "The model wrote nothing, so the source stands, for "],
   ["length_cap", "The translation grew too long, and was cut short, in "],
 ]);
 const MOST_WORDS = 12;
