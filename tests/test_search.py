@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dragoman.engines.torch_engine import TorchEngine
+from dragoman.rules import Rules
 from dragoman.search.request import Beam, Greedy, Sampling, Source
 from dragoman.search.sampling import draw
 from dragoman.text.tokenizer import EOS
@@ -164,3 +165,10 @@ def test_searching_leaves_a_training_model_and_the_random_state_alone(method):
     assert model.training
     assert not any(training for _, training in model.steps)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_when_the_count_stops_a_beam_an_ending_must_beat_the_other_endings_too():
+    table = {(): {A: 0.6, B: 0.4}, (A,): {EOS: 0.5, C: 0.3, D: 0.2}, (B,): {EOS: 0.4, C: 0.31, D: 0.29}}
+    searcher = engine(lambda source, written: logits(7, table.get(written, {EOS: 1.0})))
+    [outputs] = searcher.search([Source((A, EOS), 5)], Beam(2, rules=Rules(stop_early=True)))
+    assert {output.ids for output in outputs} == {(A,), (A, C), (B, C)}

@@ -117,9 +117,18 @@ void Search::widen(Sentence& sentence, const Prediction* rows) {
   // An ending counts if it would have earned a place in the beam.
   const bool capped = length == sentence.job->cap;
   const float last = Index(extensions_.size()) < width ? -kInfinity : extensions_.back().total;
+  const auto ending = [&](std::size_t i) { return rows[i].log_probability(rows[i].end_logit) + float(beams[i].total); };
+  // Where the count stops the search, it must beat the other endings to that place too, as in transformers.
+  const auto is_crowded_out = [&](float total) {
+    Index rivals = 0;
+    for (const Extension& extension : extensions_) rivals += extension.total > total;
+    for (std::size_t i = 0; i < beams.size(); ++i) rivals += ending(i) > total;
+    return rivals >= width;
+  };
   for (std::size_t i = 0; i < beams.size(); ++i) {
-    const float ending = rows[i].log_probability(rows[i].end_logit) + float(beams[i].total);
-    if (capped || (ending > last && may_end(length))) finish(sentence, beams[i], ending);
+    const float total = ending(i);
+    if (capped || (total > last && may_end(length) && !(rules_.stop_early && is_crowded_out(total))))
+      finish(sentence, beams[i], total);
   }
 
   if (capped || !((hope - sentence.given) / std::pow(length + 2, rules_.length_penalty) > sentence.to_beat)) {

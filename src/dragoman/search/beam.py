@@ -42,7 +42,11 @@ def beam_search(
             for source, total in zip(live, best[:, 0].tolist(), strict=True):
                 given[source] = total
 
-        # An ending counts if it would have earned a place in the beam.
+        # An ending counts if it would have earned a place in the beam. Where the count stops the search, it must
+        # beat the other endings to that place too, as in transformers.
+        if rules.stop_early:
+            rivals = torch.cat([best, endings.masked_fill(~may_end, -math.inf)], dim=1)
+            may_end &= (rivals[:, None] > endings[:, :, None]).sum(-1) < method.width
         capped = [sources[source].cap == length for source in live]
         forced = torch.tensor(capped, device=device)[:, None] & (totals > -math.inf)
         ends = ((endings > best[:, -1:]) & may_end | forced).flatten().nonzero()[:, 0]
