@@ -83,7 +83,7 @@ def _case(case: Case) -> Iterator[Figure]:
     run([sys.executable, "-c", EXPORT, case.model, exported, original], case.model.with_suffix(".export.log"))
     bulk, singles = case.sources[: case.timed], [[line] for line in case.sources[: case.timed // 10 + 1]]
     switches = _tune(case, exported, [case.trial[: case.timed // 4 + 1]], 1, None)["environment"]
-    with Contestant("ours", case.model, threads=THREADS) as us:
+    with Contestant("ours", case.model, threads=THREADS, verbatim=True) as us:
         for beam, search in ((1, "greedy"), (case.beam, f"beam {case.beam}")):
             title = f"{name}, {search}"
             best = _tune(case, exported, [case.trial], beam, switches)
@@ -150,7 +150,7 @@ def _quality(case: Case, title: str, us: Contestant, timed: list[dict[str, Any]]
         return json.loads(run([sys.executable, "-c", BLEU, file, case.tokenize], file.with_suffix(".bleu.log")).stdout)
 
     yield Figure(f"{title}: BLEU on the timed lines", *bleu(*(answer["outputs"] for answer in timed)))
-    with Contestant("ours", case.model, threads=THREADS, precision="float32") as exact:
+    with Contestant("ours", case.model, threads=THREADS, verbatim=True, precision="float32") as exact:
         scores = bleu(*(side.run([case.sources], beam)["outputs"] for side in (us, exact)))
     yield Figure(f"{title}: BLEU on {len(case.sources):,} lines (peer: our float32)", *scores)
     yield Figure(f"{title}: BLEU that int8 gains over float32", scores[0] - scores[1])
@@ -162,7 +162,7 @@ def _commands(case: Case, exported: Path, settings: dict[str, Any]) -> Iterator[
     one_at_a_time, in_bulk = [settings["inter"], settings["intra"], 32], [THREADS, 1, 32]
     for lines, repeats, sizes in ((1, 7, one_at_a_time), (case.timed // 2, 1, in_bulk)):
         file = write_lines(case.model.with_suffix(".txt"), case.sources[:lines])
-        mine = [*ours.DRAGOMAN, "translate", case.model, file, "--beam", case.beam, "--threads", THREADS]
+        mine = [*ours.DRAGOMAN, "translate", case.model, file, "--verbatim", "--beam", case.beam, "--threads", THREADS]
         theirs = [sys.executable, "-m", "benchmarks.peers", exported, case.prefix, case.beam, file, *sizes]
         turns = [(_alone(mine, log), _alone(theirs, log, settings["environment"])) for _ in range(repeats)]
         sides = list(zip(*turns, strict=True))

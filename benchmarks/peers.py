@@ -11,13 +11,13 @@ from pathlib import Path
 Translate = Callable[[list[str], int], list[str]]
 
 
-def ours(folder: Path, threads: int, **options: str) -> Translate:
+def ours(folder: Path, threads: int, verbatim: bool = False, **options: str) -> Translate:
     import dragoman
 
     model = dragoman.load(folder, threads=threads, **options)
 
     def translate(texts: list[str], beam: int) -> list[str]:
-        return model.translate(texts, beam=beam)
+        return model.translate(texts, beam=beam, verbatim=verbatim)
 
     translate.engine = model.engine
     return translate

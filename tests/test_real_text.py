@@ -16,6 +16,7 @@ from dragoman.engines.engine import Trace
 from dragoman.folder import ModelConfig
 from dragoman.search.request import Output
 from dragoman.settings import ModelSettings
+from dragoman.text import spans
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.passage import Code, plain
 from dragoman.text.protect import protect
@@ -465,3 +466,10 @@ def test_a_line_longer_than_the_splitters_window_has_the_same_sentences(sentence
 
 def test_the_models_percent_sign_does_not_escape_a_placeholder():
     assert model(lambda text: f"5%{STAND_INS[0]}").translate("a dog %s") == "5% %s"
+
+
+@given(st.lists(st.sampled_from([*SPANS, *"aZ1 .,:-)²ℹ\n", "www.", "mailto:", "ab", "org"]), max_size=6).map("".join))
+@settings(max_examples=500)
+def test_the_quick_looks_miss_no_span(text):
+    assert spans.MAY_HAVE_SPAN.search(text) or not spans.SPAN.search(text)
+    assert spans.MAY_HAVE_LEGIBLE.search(text) or not spans.LEGIBLE.search(text)

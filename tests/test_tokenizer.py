@@ -33,6 +33,12 @@ def test_any_text_survives_and_needs_no_special_token(tokenizer, given_texts):
 
 
 @settings(max_examples=100)
+@given(st.lists(texts | st.sampled_from(TEXTS) | st.text("a 门\t"), min_size=1, max_size=4))
+def test_many_texts_are_cut_as_each_is_alone(tokenizer, given_texts):
+    assert tokenizer.encode(given_texts * 64) == [tokenizer.encode([text])[0] for text in given_texts] * 64
+
+
+@settings(max_examples=100)
 @given(st.lists(texts, max_size=6), st.integers(260, 400))
 def test_any_corpus_gives_a_lossless_vocabulary_within_the_size(corpus, size):
     learnt = Tokenizer.learn(corpus * 2, size)

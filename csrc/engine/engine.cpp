@@ -13,7 +13,7 @@ namespace dragoman::engine {
 namespace {
 
 // A step takes enough rows to hide the fetching of the weights. More would only push the keys out of the cache.
-constexpr Index kStepRows = 60, kStepSentences = 30;
+constexpr Index kStepRows = 60, kStepSentences = 36;
 // Of keys and values for one call, were every sentence in hand to reach its cap. One sentence may need more alone.
 constexpr Index kCacheBytes = Index(1) << 30;
 constexpr Index kEncodedAtOnce = 192;  // tokens, at least

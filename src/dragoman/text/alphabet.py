@@ -19,7 +19,7 @@ _PLAIN_MARKS = """,;:'"()[]-&¡¿«»·‐‑‒–—‘’‚“”„‹›،
 _OWN_ENDS = {"el": ";", "hy": ":;", "my": "၏"}
 _DOTTED = ("az", "tr")  # whose i and ı have the capitals İ and I
 # Text after a full stop may be a second sentence, or an address.
-_BUSY = re.compile(rf"""[{SENTENCE_ENDS}][{SENTENCE_ENDS}"')”’」』）]*+.|  """)
+_BUSY = re.compile(rf"""[{SENTENCE_ENDS}][{SENTENCE_ENDS}"')”’」』）]*+.""")
 
 
 def upper(text: str, language: str) -> str:
@@ -45,9 +45,8 @@ class Alphabet:
             self._meet(text)
             if not self._plain.issuperset(text):
                 return False
-        return (
-            text[:1].isalpha() and text[-1] != " " and text[1:2] != ")" and not (text.isupper() or _BUSY.search(text))
-        )
+        is_tidy = text[:1].isalpha() and text[-1] != " " and text[1:2] != ")" and "  " not in text
+        return is_tidy and not (text.isupper() or _BUSY.search(text))
 
     def lacking(self, text: str) -> set[str]:
         """The characters that the model cannot read in any form."""
@@ -57,7 +56,7 @@ class Alphabet:
     def readable(self, text: str) -> str:
         """With a straight quote for a curly one, a small letter for a capital and so on, where the model needs it."""
         self._meet(text)
-        return text.translate(self._substitutes)
+        return text if self._plain.issuperset(text) else text.translate(self._substitutes)
 
     def without_capitals(self, word: str, first: bool) -> str:
         """The case in which the model knows a word best is the one that takes the fewest tokens."""
@@ -68,6 +67,8 @@ class Alphabet:
         return forms[lengths.index(min(lengths))]
 
     def _meet(self, text: str) -> None:
+        if self._met.issuperset(text):
+            return
         knows = self._tokenizer.knows
         for character in set(text) - self._met:
             kind = unicodedata.category(character)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
 from dragoman.text.glossary import Glossary
 from dragoman.text.passage import Code, Passage
-from dragoman.text.spans import BLOCKS, LEGIBLE, LETTER, SPAN, TAG
+from dragoman.text.spans import BLOCK, LEGIBLE, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, SPAN, TAG
 from dragoman.text.words import has_letters, split_words
 
 _LONG_NUMBER = 4  # digits. A shorter one may rightly become a word, or another hour
@@ -55,7 +55,7 @@ def _word(text: str, role: str = "", legible: bool = False) -> Kept:
 
 def _spans(text: Part, tagged: bool) -> Iterator[Part]:
     """Opens and closes are only candidates so far, and their value says which belong together."""
-    if not isinstance(text, str):
+    if not isinstance(text, str) or not MAY_HAVE_SPAN.search(text):
         yield text
         return
     position, opened, has_ninth = 0, set[str](), "%9" in text
@@ -65,8 +65,9 @@ def _spans(text: Part, tagged: bool) -> Iterator[Part]:
         position = start + len(found)
         if match["tag"]:
             name = match["name"].lower()
+            breaks = bool(BLOCK.fullmatch(name))
             kind = "point" if found.endswith("/>") else "close" if match["closing"] else "open"
-            yield Kept(kind, name, found, found, "tag", breaks=name in BLOCKS)  # type: ignore[arg-type]
+            yield Kept(kind, name, found, found, "tag", breaks=breaks)  # type: ignore[arg-type]
         elif match["stars"]:
             yield _stars(found, text[start - 1 : start] or " ", text[position : position + 1] or " ", opened)
         elif match["point"]:
@@ -157,7 +158,7 @@ def _terms(text: Part, glossary: Glossary, alphabet: Alphabet) -> Iterator[Part]
 
 def _legible(text: Part, alphabet: Alphabet) -> Iterator[Part]:
     position = 0
-    if isinstance(text, str):
+    if isinstance(text, str) and MAY_HAVE_LEGIBLE.search(text):
         for match in LEGIBLE.finditer(text):
             if match["name"] or sum(map(str.isdecimal, match[0])) >= _LONG_NUMBER:
                 yield text[position : match.start()]

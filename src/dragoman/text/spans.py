@@ -80,52 +80,14 @@ LEGIBLE = regex.compile(
 )
 """What a model may well copy rightly by itself: handles, m², paths, file names, domains, serial numbers, numbers."""
 
-BLOCKS = frozenset(
-    [
-        "address",
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "br",
-        "caption",
-        "dd",
-        "details",
-        "div",
-        "dl",
-        "dt",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "head",
-        "header",
-        "hr",
-        "html",
-        "li",
-        "main",
-        "nav",
-        "ol",
-        "option",
-        "p",
-        "pre",
-        "section",
-        "summary",
-        "table",
-        "tbody",
-        "td",
-        "tfoot",
-        "th",
-        "thead",
-        "title",
-        "tr",
-        "ul",
-    ]
+MAY_HAVE_SPAN = regex.compile(
+    r"""[^\p{L}\p{M}\d\x20,.;:!?'"()\-‘’“”，、。！？]|[ℹ\u20e3]|(?i:www\.|mailto:)|^(?:\W|\w{1,3}[.)])"""
 )
-"""The tags at which a sentence ends."""
+MAY_HAVE_LEGIBLE = regex.compile(r"[\p{N}@#_/\\]|\.[a-z]")
+"""Far quicker than SPAN and LEGIBLE, and most text has neither."""
+
+BLOCK = regex.compile(
+    "address|article|aside|blockquote|body|br|caption|d[dlt]|details|div|figcaption|figure|footer|form|h[1-6r]|head|"
+    "header|html|li|main|nav|[ou]l|option|p|pre|section|summary|table|t(?:body|foot|head|[dhr])|title"
+)
+"""The names of the tags at which a sentence ends."""

@@ -5,6 +5,7 @@ import random
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
+from itertools import chain
 
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
@@ -26,6 +27,7 @@ _ALWAYS_BYTES = f"\0\t\u2047\u2585{_SPACE_MARK}\r\n"
 _RARE = 1 / 500_000  # a character with less than this share of the text gets no piece
 _FEWEST_USES = 5  # of a merged piece, in distinct texts
 _FEWEST_MERGES = 200  # kept however small the corpus is
+_MANY = 64  # texts
 _SAMPLE_CHARACTERS = 4_000_000
 _SAMPLE_LINE = 1000  # at four bytes a character, under the trainer's limit of 4,192 bytes
 
@@ -73,16 +75,25 @@ class Tokenizer(Vocabulary):
         check_characters(texts)
         # A literal space mark would come back as a space, but its bytes come back as itself. A line feed,
         # always one token, holds its place meanwhile.
-        sequences = self._model.encode([text.replace(_SPACE_MARK, "\n") for text in texts])
+        sequences = self._cut([text.replace(_SPACE_MARK, "\n") for text in texts])
         return [
             self._restore_marks(ids, text) if _SPACE_MARK in text else ids
             for ids, text in zip(sequences, texts, strict=True)
         ]
 
+    def _cut(self, texts: list[str]) -> list[list[int]]:
+        """No piece reaches across a space, so among many texts each word need be cut only once."""
+        if len(texts) < _MANY:  # for a list, the library starts a thread
+            return list(map(self._model.encode, texts))
+        split = [text.split(" ") if text else [] for text in texts]
+        words = list(set(chain.from_iterable(split)))
+        ids = dict(zip(words, self._model.encode(words), strict=True)) | {"": [self._model.piece_to_id(_SPACE_MARK)]}
+        return [list(chain.from_iterable(map(ids.__getitem__, some))) for some in split]
+
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         """The text of each sequence. Special tokens write nothing; bytes that spell nothing write U+FFFD."""
         lists = [[int(token) for token in ids if token > EOS] for ids in sequences]
-        return self._model.decode(lists) if len(lists) > 1 else list(map(self._model.decode, lists))
+        return self._model.decode(lists) if len(lists) >= _MANY else list(map(self._model.decode, lists))
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self._model.id_to_piece(int(token)) for token in ids]

@@ -1,5 +1,6 @@
 """Finding where a model repeats itself."""
 
+import operator
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
@@ -21,24 +22,22 @@ class Run(NamedTuple):
 def runs(items: Sequence[Hashable]) -> Iterator[Run]:
     """Those that hold their period at least twice, or fall one short of that. The shortest periods come first."""
     for period in range(1, min(_LONGEST, (len(items) + 1) // 2) + 1):
-        start = 0
-        for index in range(period, len(items) + 1):
-            if index == len(items) or items[index] != items[index - period]:
-                if index - start >= max(2 * period - 1, period + 1):
-                    yield Run(start, index, period)
-                start = index - period + 1
+        equal, end = bytes(map(operator.eq, items, items[period:])) + b"\0", 0
+        while (start := equal.find(b"\1" * max(period - 1, 1), end)) >= 0:
+            end = equal.index(0, start)
+            yield Run(start, end + period, period)
 
 
 def may_loop(ids: Sequence[int]) -> bool:
     """A quick look at the tokens, which clears nearly every sentence."""
-    if len(set(pairwise(ids))) == len(ids) - 1:
+    if len(set(ids)) > len(ids) - 2 or len(set(pairwise(ids))) == len(ids) - 1:
         return False
-    return any(end - start >= max(3, 2 * period - 1) for start, end, period in runs(ids))
+    return any(end - start >= period + 2 for start, end, period in runs(ids))
 
 
 def looping(words: Sequence[str], source: Sequence[str]) -> set[int]:
     """The words to leave out, so that nothing is repeated more often in a row than something is in the source."""
-    allowed = max((_times(source, run) for run in runs(source)), default=1)
+    allowed = max((_times(source, run) for run in runs(source)), default=1) if len(set(source)) < len(source) else 1
     cut: set[int] = set()
     for run in runs(words):
         (start, end, period), times = run, _times(words, run)

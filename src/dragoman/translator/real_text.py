@@ -56,6 +56,14 @@ class RealText:
         renderings = self._render(self._improve(_read(drafts, found), search), details)
         return [list(_assemble(outline, renderings)) for outline in outlines], for_riders
 
+    def mend(self, text: str, ids: Input, found: list[Found]) -> list[Rendering]:
+        """For a plain sentence whose translation turns out not to be plain."""
+        draft, distinct = as_it_is(text, ids), dict[str, Rendering]()
+        for each in found:
+            rendering = _render(Reading(draft, each), False, None)
+            distinct.setdefault(rendering.hypothesis.text, rendering)
+        return list(distinct.values())
+
     def _improve(self, readings: list[list[Reading]], search: Searcher) -> list[list[Reading]]:
         """Where the model did not write a term or a number by itself, it gets a stand-in and another try."""
         self._exchange(readings)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from dragoman.translator.real_text import RealText, Rendering
 
 _LONGEST_PLAIN = 300  # characters
-_ODD = re.compile("[%{$\ufffd\u2047<]|  ")
+_ODD = re.compile("[%{$\ufffd\u2047<]")
 _BLANK_LINE = re.compile(r"(?m)^[^\S\r\n]++(?=\r?$)")
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 
@@ -89,17 +89,14 @@ class Request:
         return translated
 
     def _real(self, texts: list[str]) -> Iterator[Translation]:
-        easy = list(dict.fromkeys(filter(self._is_plain, texts))) if self._has_shortcut else []
-        encoded = zip(easy, self._model.tokenizer.encode(easy), strict=True)
-        riders = {text: (*ids, EOS) for text, ids in encoded if len(ids) < self._limit}
+        riders = self._encode(filter(self._is_plain, texts) if self._has_shortcut else ())
         others, found = self._careful([text for text in texts if text not in riders], list(riders.values()))
         known = {
             text: Translation(text, tuple(map(Found.hypothesis, some)))
-            for text, some in zip(riders, found, strict=True)
             if all(map(_is_plain, some))
+            else _translation(text, self._model.real_text.mend(text, riders[text], some))
+            for text, some in zip(riders, found, strict=True)
         }
-        if odd := [text for text in riders if text not in known]:
-            known.update(zip(odd, self._careful(odd, [])[0], strict=True))
         for text in texts:
             yield known.get(text) or next(others)
 
@@ -120,30 +117,38 @@ class Request:
         draws = (found[start : start + self._draws] for start in range(0, len(found), self._draws))
         return map(_translation, texts, (list(chain(*some)) for some in draws)), for_riders
 
+    def _encode(self, texts: Iterable[str]) -> dict[str, tuple[int, ...]]:
+        """Those that fit the model. Together they are tokenised faster."""
+        distinct = list(dict.fromkeys(texts))
+        encoded = zip(distinct, self._model.tokenizer.encode(distinct), strict=True)
+        return {text: (*ids, EOS) for text, ids in encoded if len(ids) < self._limit}
+
     def _as_they_are(self, texts: list[str], first: int) -> Iterator[Translation]:
         """The texts before one that is refused are still translated."""
-        cuts: list[list[Piece]] = []
-        refusal = None
+        tokenizer, config = self._model.tokenizer, self._model.config
+        lines = (text for text in texts if len(text) < self._limit and text.isprintable() and text.strip())
+        short, cuts, refusal = self._encode(() if config.model.sample_rate else lines), list[list[Piece]](), None
         try:
             for number, text in enumerate(texts, first):
-                cuts.append(list(cut(text, number, self._model.tokenizer, self._model.config)))
+                ids = short.get(text)
+                cuts.append([Piece(text, ids, "")] if ids else list(cut(text, number, tokenizer, config)))
         except DragomanError as error:
             refusal = error
         found = self._search(piece.ids for pieces in cuts for piece in pieces * self._draws if piece.ids)
-        draws = [
-            [[next(found) if p.ids else [Found("")] for p in pieces] for _ in range(self._draws)] for pieces in cuts
-        ]
-        best = [
-            [(p, f[0]) for p, f in zip(pieces, some[0], strict=True) if p.ids]
-            for pieces, some in zip(cuts, draws, strict=True)
-        ]
-        segments = self._model.real_text.describe([pair for pairs in best for pair in pairs]) if self._details else None
-        for text, pieces, some, pairs in zip(texts, cuts, draws, best, strict=False):
-            hypotheses = [each for draw in some for each in _joined(pieces, draw)]
-            split = any(piece.glue == " " for piece in pieces)
-            yield Translation(text, tuple(hypotheses), split, tuple(next(segments) for _ in pairs) if segments else ())
+        for text, pieces in zip(texts, cuts, strict=False):
+            if text in short and self._has_shortcut:
+                yield Translation(text, tuple(map(Found.hypothesis, next(found))))
+            else:
+                yield self._put_together(text, pieces, found)
         if refusal:
             raise refusal
+
+    def _put_together(self, text: str, pieces: list[Piece], found: Iterator[list[Found]]) -> Translation:
+        draws = [[next(found) if piece.ids else [Found("")] for piece in pieces] for _ in range(self._draws)]
+        hypotheses = tuple(hypothesis for draw in draws for hypothesis in _joined(pieces, draw))
+        best = [(piece, some[0]) for piece, some in zip(pieces, draws[0], strict=True) if piece.ids]
+        segments = tuple(self._model.real_text.describe(best)) if self._details else ()
+        return Translation(text, hypotheses, any(piece.glue == " " for piece in pieces), segments)
 
 
 def _joined(pieces: list[Piece], found: list[list[Found]]) -> Iterable[Hypothesis]:
@@ -155,7 +160,11 @@ def _joined(pieces: list[Piece], found: list[list[Found]]) -> Iterable[Hypothesi
 
 def _is_plain(found: Found) -> bool:
     text = found.text
-    return text.isprintable() and "" != text == text.strip() and not (_ODD.search(text) or may_loop(found.ids))
+    return (
+        text.isprintable()
+        and "" != text == text.strip()
+        and not ("  " in text or _ODD.search(text) or may_loop(found.ids))
+    )
 
 
 def _translation(text: str, renderings: list["Rendering"]) -> Translation:

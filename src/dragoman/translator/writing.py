@@ -1,7 +1,6 @@
 """From a translation's words and codes to a passage, with its spaces and capitals."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from dragoman.text.alphabet import upper
 from dragoman.text.passage import Code
@@ -24,7 +23,7 @@ def as_words(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Sp
         if isinstance(item, Spot) and not inserts:
             result.append(item)
             continue
-        word = Written("", item.code.text, (), item) if isinstance(item, Spot) else replace(item)
+        word = Written("", item.code.text, (), item) if isinstance(item, Spot) else Written(**vars(item))
         if last is None:
             word.space = ""
         elif not word.space and (inserts or inserted or (word.spot and last.spot) or _are_glued(last, word)):
