@@ -176,10 +176,11 @@ def sequence():
 
 
 criterion = nn.LabelSmoothing(0.1)
-adam = torch.optim.Adam(model.parameters(), lr=1, betas=(0.9, 0.98), eps=1e-9)
+# The paper has no amsgrad. Once so easy a task is learnt, plain Adam divides by vanishing gradients and may jump away.
+adam = torch.optim.Adam(model.parameters(), lr=1, betas=(0.9, 0.98), eps=1e-9, amsgrad=True)
 schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: nn.warmup_rate(step, 64, warmup_steps=200, factor=0.5))
 
-for step in range(1, 501):
+for step in range(1, 401):
     batch = [sequence() for _ in range(64)]
     source = nn.Packed.of([[*symbols, EOS] for symbols in batch])
     inputs = nn.Packed.of([[BOS, *reversed(symbols)] for symbols in batch])

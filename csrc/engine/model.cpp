@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 namespace dragoman::engine {
 namespace {
