@@ -1,12 +1,11 @@
 import io
 import math
-import shutil
 from pathlib import Path
 
 import matplotlib.image
 import pytest
 import torch
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from dragoman import nn
 from dragoman.inspection import inspect
@@ -15,18 +14,11 @@ from dragoman.text.tokenizer import BOS, EOS
 from .fakes import random_model
 from .test_inspection import T5, edit_config, speech_model
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")]
+pytestmark = pytest.mark.slow
 
 TEXT = "the red kite is no boat"
 SHAPE = {"encoder_layers": 3, "decoder_layers": 2, "heads": 4}
 TABS = ["Tokens", "Attention", "Worked example", "Probabilities", "Beam", "Model"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture

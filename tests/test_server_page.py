@@ -1,6 +1,5 @@
 import io
 import re
-import shutil
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import matplotlib.image
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from dragoman.server import running
 from dragoman.server.models import Model
@@ -19,8 +18,7 @@ from . import servers
 from .fakes import random_model, translator
 from .passages import rewriting
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")]
+pytestmark = pytest.mark.slow
 
 PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
 HEBREW = "הספינה הכחולה עוגנת בנמל"
@@ -71,12 +69,6 @@ def serving(pairs=("en de", "de en", "en he", "he en", "en fr"), *, models=None,
 def url():
     with serving() as url:
         yield url
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture

@@ -87,16 +87,14 @@ class Loader {
     return {model_.arena, s_.exact, inputs, outputs};
   }
 
-  // An output whose place is -1 is left out.
   void fill(Linear& layer, const std::string& name, Index outputs, Index inputs, const Place& output_place,
             const Place& input_place = {}) {
     std::vector<float> biases(outputs);
     if (s_.biases) read(name + ".bias", 0, outputs, biases.data());
     each_row(name + ".weight", outputs, inputs, layer.inputs(), input_place, [&](Index row, const float* weights) {
-      if (const Index place = output_place ? output_place(row) : row; place >= 0) {
-        layer.set_weights(place, weights);
-        layer.set_bias(place, biases[row]);
-      }
+      const Index place = output_place ? output_place(row) : row;
+      layer.set_weights(place, weights);
+      layer.set_bias(place, biases[row]);
     });
   }
 

@@ -11,6 +11,7 @@ from dragoman.documents.xml_output import SPACE, writable
 from dragoman.formats.xml import Element, local_name
 from dragoman.formats.xml import qualified as w
 from dragoman.text.languages import scripts_of
+from dragoman.text.words import has_letters
 
 Language = dict[str, str]
 """The attributes of a <w:lang>."""
@@ -73,7 +74,7 @@ def make_run(parent: Element, text: str, look: Look, language: Language | None, 
     run = parent.makeelement(w(parent, "r"))
     properties = run.makeelement(w(run, "rPr")) if look.properties is None else copy.deepcopy(look.properties)
     properties.tail = None
-    if _RIGHT_TO_LEFT.search(text) or (right_to_left and not any(map(str.isalpha, text))):
+    if _RIGHT_TO_LEFT.search(text) or (right_to_left and not has_letters(text)):
         _turn(properties)
     else:
         etree.strip_elements(properties, w(run, "rtl"))

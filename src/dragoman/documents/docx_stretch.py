@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from dragoman.documents.docx_markup import Token
 from dragoman.documents.docx_runs import Language, Look, is_right_to_left, make_run, set_direction
 from dragoman.documents.ranges import Edge, nesting
-from dragoman.documents.splicing import joined
+from dragoman.documents.splicing import normalised
 from dragoman.formats.xml import Element, local_name
 from dragoman.formats.xml import qualified as w
 from dragoman.text.passage import Code, Passage, plain
+from dragoman.text.words import has_letters
 
 _RANGES = {
     *("bookmark", "commentRange", "perm", "moveFromRange", "moveToRange"),
@@ -31,7 +32,7 @@ class _Markup:
 def stretches(tokens: list[Token]) -> Iterator["Stretch"]:
     for is_wall, group in itertools.groupby(tokens, lambda token: token.kind == "wall"):
         between = list(group)
-        if not is_wall and any(map(str.isalpha, "".join(token.text for token in between if token.kind == "text"))):
+        if not is_wall and has_letters("".join(token.text for token in between if token.kind == "text")):
             yield Stretch(_trimmed(_with_ranges(between)))
 
 
@@ -59,11 +60,11 @@ class Stretch:
                 parts += token.text, Code("close", _Markup()) if token in lasts else ""
             elif token.kind in ("open", "close", "word", "point"):
                 parts.append(Code(token.kind, _Markup(token, bases.get(token)), token.text))
-        self.passage = joined(parts)
+        self.passage = normalised(parts)
 
     def write(self, translation: Passage, language: Language | None) -> bool:
         """Whether it had to. Text that comes back the same keeps its runs."""
-        if (translation := joined(translation)) == self.passage:
+        if (translation := normalised(translation)) == self.passage:
             return False
         first = self._tokens[0].elements[0]
         paragraph = next(first.iterancestors("{*}p"))

@@ -14,6 +14,7 @@ from functools import partial
 from dragoman.documents.pieces import BLANK, Piece, stretches, unwrap
 from dragoman.documents.splicing import Copy, Slot
 from dragoman.text.passage import Passage
+from dragoman.text.words import has_letters
 
 # Whatever is left open runs to the end, as it does in a browser. No match is ever tried twice.
 _KEY = f"[^{BLANK}/>][^{BLANK}/>=]*+"
@@ -258,7 +259,7 @@ class HtmlReader:
         if name in ("optgroup", "option"):
             shown.add("label")
         for attribute in attributes.values():
-            if attribute.name in shown and any(map(str.isalpha, attribute.value)):
+            if attribute.name in shown and has_letters(attribute.value):
                 # Only a tooltip and a placeholder show their line breaks.
                 lines = (
                     attribute.value.splitlines() if attribute.name in ("title", "placeholder") else [attribute.value]

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from dragoman.documents.splicing import joined
+from dragoman.documents.splicing import normalised
 from dragoman.text.passage import Code, Passage
+from dragoman.text.words import has_letters
 
 MAX_DEPTH = 32
 """Tags that nest deeper than this within a passage keep their order, but no longer follow their words."""
@@ -95,7 +96,7 @@ def _stretches(source: str, pieces: list[Piece]) -> Iterator[Stretch]:
     pieces = [piece for child in children for piece in child]
     pieces[0] = _trimmed(source, pieces[0], left=True)
     pieces[-1] = _trimmed(source, pieces[-1], left=False)
-    parts = joined(p.text if p.kind in ("text", "break") else Code(p.kind, p, p.text) for p in pieces)
+    parts = normalised(p.text if p.kind in ("text", "break") else Code(p.kind, p, p.text) for p in pieces)
     yield Stretch(pieces[0].start, pieces[-1].end, [unwrap(p) if isinstance(p, str) else p for p in parts])
 
 
@@ -119,4 +120,4 @@ def _trimmed(source: str, piece: Piece, *, left: bool) -> Piece:
 
 
 def _has_letters(piece: Piece) -> bool:
-    return piece.kind == "text" and any(map(str.isalpha, piece.text))
+    return piece.kind == "text" and has_letters(piece.text)

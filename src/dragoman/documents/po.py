@@ -12,7 +12,7 @@ from dragoman.documents.bilingual import check_language, known_language, model_l
 from dragoman.documents.document import File
 from dragoman.documents.plurals import Plurals, read_rule, rule_for
 from dragoman.documents.po_lines import Entry, Lines
-from dragoman.documents.splicing import joined
+from dragoman.documents.splicing import normalised
 from dragoman.errors import DragomanError
 from dragoman.formats.gettext import decode_catalogue, read_catalogue
 from dragoman.text.passage import Code, Passage, plain
@@ -101,14 +101,14 @@ class _Message:
                 Code("point", escape[0]) if escape[1] else polib.unescape(escape[0]),
             )
             start = escape.end()
-        self.passage = joined([*parts, source[start:]])
+        self.passage = normalised([*parts, source[start:]])
         self._accelerator = None
         if len(self.passage) == 1:
             label, self._accelerator = take_accelerator(plain(self.passage))
             self.passage = [label] if self._accelerator else self.passage
 
     def write(self, translation: Passage) -> str:
-        parts = joined(part if isinstance(part, Code) else _UNWRITABLE.sub("", part) for part in translation)
+        parts = normalised(part if isinstance(part, Code) else _UNWRITABLE.sub("", part) for part in translation)
         if parts == self.passage or not plain(parts).strip():
             return self._source
         if self._accelerator:

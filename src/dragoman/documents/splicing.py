@@ -7,12 +7,12 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
+from itertools import islice
 
 from dragoman.documents.document import File
 from dragoman.errors import DragomanError
 from dragoman.formats.decoding import decode
-from dragoman.text.passage import Code, Passage
+from dragoman.text.passage import Code, Passage, joined
 
 # The mark of UTF-32-LE begins with that of UTF-16-LE, so it comes first.
 _MARKS = {"\ufeff".encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
@@ -80,19 +80,15 @@ def check_size(file: File, count: int, limit: int, unit: str) -> None:
         raise DragomanError(f"{file.name} has more than {limit:,} {unit}. Translate it in parts.")
 
 
-def joined(passage: Iterable[str | Code]) -> list[str | Code]:
+def normalised(passage: Iterable[str | Code]) -> list[str | Code]:
     """With one string, in NFC, between one code and the next."""
-    parts: list[str | Code] = []
-    for is_text, group in groupby(filter(None, passage), lambda part: isinstance(part, str)):
-        run = list(group)
-        parts += [unicodedata.normalize("NFC", "".join(map(str, run)))] if is_text else run
-    return parts
+    return [unicodedata.normalize("NFC", part) if isinstance(part, str) else part for part in joined(passage)]
 
 
 def _change(old: Passage, new: Passage) -> Passage:
     """A translation with no text is no change: it would lose the source, and end a cue or a list."""
-    parts = joined(new)
-    return parts if parts != joined(old) and any(isinstance(part, str) and part.strip() for part in parts) else ()
+    parts = normalised(new)
+    return parts if parts != normalised(old) and any(isinstance(part, str) and part.strip() for part in parts) else ()
 
 
 def _decode(data: bytes, encoding: str, name: str) -> str:

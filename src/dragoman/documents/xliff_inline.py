@@ -9,7 +9,7 @@ from itertools import pairwise
 from lxml import etree
 
 from dragoman.documents.ranges import Edge, nesting
-from dragoman.documents.splicing import joined
+from dragoman.documents.splicing import normalised
 from dragoman.documents.xml_output import SPACE, UNWRITABLE, writable
 from dragoman.formats.xml import Element, inherited, local_name, qualified
 from dragoman.text.passage import Code, Passage
@@ -38,7 +38,7 @@ class Reader:
         self._translate = {"": translate}  # what the unit says, and then each open <sm>
 
     def read(self, source: Element) -> Passage:
-        parts = joined(self._content(source, None))
+        parts = normalised(self._content(source, None))
         if inherited(source, SPACE) == "preserve":
             return parts
         return [_WRAPPING.sub(" ", part) if isinstance(part, str) else part for part in parts]
@@ -74,13 +74,13 @@ class Reader:
 
 def write(target: Element, source: Element, passage: Passage, translation: Passage, code_points: bool) -> None:
     """Replace the target's content. With `code_points`, a character that XML cannot hold becomes a <cp>."""
-    if joined(translation) == joined(passage):
+    if normalised(translation) == normalised(passage):
         copy_content(target, source)
         return
     target.text, target[:] = None, []
     parts = _in_order(translation, passage)
     parent, last = target, None
-    for part in joined(
+    for part in normalised(
         part.value if isinstance(part, Code) and isinstance(part.value, str) else part for part in parts
     ):
         if isinstance(part, str):

@@ -1,12 +1,7 @@
 """Which reader a file goes to. lxml, polib and openpyxl are imported only for a file that needs them."""
 
-import gzip
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
 
 from dragoman.errors import DragomanError
 from dragoman.formats.aligned import read_aligned
@@ -15,7 +10,7 @@ from dragoman.formats.delimited import read_delimited
 from dragoman.formats.jsonl import read_jsonl
 from dragoman.formats.memory import read_units
 from dragoman.speech.recordings import names_recording
-from dragoman.text.lines import harmless, read_lines
+from dragoman.text.lines import harmless, opened, read_lines
 
 MAX_WHOLE = 200_000_000
 """The most bytes of a format that cannot be streamed."""
@@ -86,7 +81,7 @@ def read_two_files(source: Path, target: Path, request: Request) -> Corpus:
 
 
 def read_whole(path: Path) -> bytes:
-    with _opened(path) as stream:
+    with opened(path) as stream:
         data = stream.read(MAX_WHOLE + 1)
     if len(data) > MAX_WHOLE:
         raise DragomanError(f"{path} is larger than {MAX_WHOLE // 10**6} MB. Split it into smaller files.")
@@ -100,29 +95,15 @@ def _read_xml(path: Path, request: Request) -> Corpus:
     from dragoman.formats.xml import root_name
 
     name = str(path)
-    with _opened(path) as stream:
+    with opened(path) as stream:
         if not stream.read(1):
             raise NoPairsError(f"There are no pairs in {path}: it is empty. Check the path.")
-    with _opened(path) as stream:
+    with opened(path) as stream:
         root = root_name(stream, name)
     if root not in ("tmx", "xliff"):
         raise NoPairsError(f"{path} is XML, but neither TMX nor XLIFF: it begins with <{harmless(root, 40)}>. {_READ}")
-    with _opened(path) as stream:
+    with opened(path) as stream:
         return read_units((tmx_units if root == "tmx" else xliff_units)(stream, name), name, request)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rb") as stream:
-            yield stream
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise DragomanError(
-            f"{path} is not a whole gzip file. Fetch it again or, if it is not compressed, take .gz off its name."
-        ) from None
-    except OSError as error:
-        raise DragomanError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def _refuse_recording(path: Path) -> None:

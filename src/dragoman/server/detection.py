@@ -9,6 +9,7 @@ from dragoman.documents import File, open_document
 from dragoman.errors import DragomanError
 from dragoman.server.models import Models
 from dragoman.text.passage import plain
+from dragoman.text.words import has_letters
 
 _SAMPLE = 500  # characters; more would hardly ever change the answer
 _SURE = 90
@@ -39,7 +40,7 @@ class Detector:
         with self._lock:
             if not self._ready:
                 self._prepare()
-        return [self._ranking(sample) if any(map(str.isalpha, sample)) else [] for sample in samples]
+        return [self._ranking(sample) if has_letters(sample) else [] for sample in samples]
 
     def fallback(self, target: str | None = None) -> Guess:
         """English, as in LibreTranslate, unless that would not lead to the target."""

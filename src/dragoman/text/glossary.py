@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from dragoman.errors import DragomanError
 from dragoman.text.vocabulary import check_characters
-from dragoman.text.words import key_of, split_words
+from dragoman.text.words import key_of, split_words, starts_of
 
 MAX_TERM = 500  # characters
 
@@ -37,12 +37,11 @@ class Glossary:
     def find(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The start, the end and the target of each term: whole words within a line, the longest first."""
         words = split_words(text)
-        keys, done, position = [key_of(word.text) for word in words], 0, 0
-        for index, (space, word) in enumerate(words):
-            start, position = position + len(space), position + len(space) + len(word)
+        keys, done = [key_of(word.text) for word in words], 0
+        for index, start in enumerate(starts_of(words)):
             for length in sorted(self._lengths.get(keys[index], ()), reverse=True) if index >= done else ():
                 if entries := self._entries.get(tuple(keys[index : index + length])):
-                    found = word + "".join(map("".join, words[index + 1 : index + length]))
+                    found = words[index].text + "".join(map("".join, words[index + 1 : index + length]))
                     if "\n" not in found and "\t" not in found and (target := _choose(entries, found)):
                         yield start, start + len(found), target
                         done = index + length

@@ -8,7 +8,7 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -36,19 +36,32 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
     name = name or (str(source) if isinstance(source, Path) else "standard input")
     try:
         with ExitStack() as stack:
-            text = _open_text(source, encoding, stack)
+            text = _open_text(stack.enter_context(opened(source, name)), encoding, stack)
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 2), ""), 1):
                 if line.endswith("\n"):
                     line = line[:-1].removesuffix("\r")
                 line = line.removeprefix("\ufeff")  # on any line: files that were joined keep their marks
                 _check(line, number, name, text.encoding)
                 yield unicodedata.normalize("NFC", line)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise DragomanError(
-            f"{name} is not a whole gzip file. Fetch it again or, if it is plain text, take .gz off its name."
-        ) from None
     except UnicodeError as error:
         raise DragomanError(f"{name} is not {encoding} text: {error}. Check --encoding.") from None
+
+
+@contextmanager
+def opened(source: Path | BinaryIO, name: str | None = None) -> Iterator[BinaryIO]:
+    """The bytes of a file, decompressed if it ends in .gz, or of a stream. A fault in reading them is explained."""
+    name = name or str(source)
+    try:
+        if isinstance(source, Path):
+            opener: Any = gzip.open if source.suffix.lower() == ".gz" else open
+            with opener(source, "rb") as stream:
+                yield stream
+        else:
+            yield source
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DragomanError(
+            f"{name} is not a whole gzip file. Fetch it again or, if it is not compressed, take .gz off its name."
+        ) from None
     except OSError as error:
         raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
@@ -74,12 +87,9 @@ def harmless(text: str, longest: int = 200) -> str:
     return _CONTROLS.sub(" ", text if len(text) <= longest else text[: longest - 1] + "…")
 
 
-def _open_text(source: Path | BinaryIO, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
+def _open_text(source: BinaryIO, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
     stream: Any = source
-    if isinstance(source, Path):
-        opener: Any = gzip.open if source.suffix.lower() == ".gz" else open
-        stream = stack.enter_context(opener(source, "rb"))
-    elif not hasattr(source, "peek"):
+    if not hasattr(source, "peek"):
         stream = io.BufferedReader(stream)
         stack.callback(_release, stream)
     start = stream.peek(4)[:4]

@@ -1,6 +1,7 @@
 """Running text with its markup: what a document hands to a translator, and what it gets back."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,3 +28,9 @@ sentence: a format turns those that only wrap a line into spaces first."""
 
 def plain(passage: Passage) -> str:
     return "".join(part if isinstance(part, str) else part.text for part in passage)
+
+
+def joined(parts: Iterable[str | Code]) -> list[str | Code]:
+    """With no text that is empty, or next to more text."""
+    runs = itertools.groupby(filter(None, parts), lambda part: isinstance(part, str))
+    return [part for is_text, run in runs for part in (["".join(map(str, run))] if is_text else run)]

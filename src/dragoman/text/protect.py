@@ -1,14 +1,13 @@
 """Taking out of a passage whatever the model must not touch, as codes."""
 
 import html
-import itertools
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
 from dragoman.text.glossary import Glossary
-from dragoman.text.passage import Code, Passage
+from dragoman.text.passage import Code, Passage, joined
 from dragoman.text.spans import BLOCK, LEGIBLE, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, SPAN, TAG
 from dragoman.text.words import has_letters, split_words
 
@@ -41,12 +40,6 @@ def protect(passage: Passage, alphabet: Alphabet, glossary: Glossary | None) -> 
 
 def role_of(part: Part) -> str:
     return part.role if isinstance(part, Kept) else ""
-
-
-def joined(parts: Iterable[Part]) -> list[Part]:
-    """With no text that is empty, or next to more text."""
-    runs = itertools.groupby(filter(None, parts), lambda part: isinstance(part, str))
-    return [part for is_text, run in runs for part in (["".join(map(str, run))] if is_text else run)]
 
 
 def _word(text: str, role: str = "", legible: bool = False) -> Kept:

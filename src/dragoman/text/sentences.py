@@ -11,9 +11,9 @@ import sentencex
 
 from dragoman.text.alphabet import SENTENCE_ENDS
 from dragoman.text.lines import pieces_of
-from dragoman.text.passage import Code
-from dragoman.text.protect import Kept, Part, joined, role_of
-from dragoman.text.words import Word, is_unspaced, split_words
+from dragoman.text.passage import Code, joined
+from dragoman.text.protect import Kept, Part, role_of
+from dragoman.text.words import Word, is_unspaced, split_words, starts_of
 
 SLOT = "\0"
 """The text of a word that is a code. Every control character of the passage has become a code itself."""
@@ -50,6 +50,11 @@ class Sentence:
     has_ending: bool = False  # a mark that ends it follows, which the model cannot read
     is_piece: bool = False  # of one that was too long
     among_tags: bool = False  # that were typed into its passage
+
+    @property
+    def slots(self) -> dict[int, Code]:
+        """The codes that stand for words, by their index."""
+        return {spot.index: spot.code for spot in self.spots if spot.code.kind == "word"}
 
 
 def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentence], T | None]) -> list[Part | T]:
@@ -145,8 +150,8 @@ class _Flat:
             elif start <= place < end and is_symbol(self.codes[place]):
                 text = _bridged(text, self.visible[done])
         words = split_words(text + self.text[done:end])
-        ends = list(itertools.accumulate(len(word.space) + len(word.text) for word in words))
-        starts = [stop - len(word.text) for stop, word in zip(ends, words, strict=True)]
+        starts = list(starts_of(words))
+        ends = [begin + len(word.text) for begin, word in zip(starts, words, strict=True)]
         spots = []
         for place, offset in zip(places, offsets, strict=True):
             code = self.codes[place]

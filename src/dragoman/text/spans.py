@@ -75,7 +75,7 @@ LEGIBLE = regex.compile(
           | (?=[A-Za-z\d\-]{{0,40}}?(?:[A-Za-z\d]_[A-Za-z\d]|[A-Za-z\d]{{2}}\.[a-z]{{2,5}}\b))
             {_NAME}(?:[_./\-]{_NAME})++))
       | (?P<number> {NUMBER}))
-    """.replace(NUMBER, NUMBER.replace(" ", r"\x20")),
+    """,
     _FLAGS,
 )
 """What a model may well copy rightly by itself: handles, m², paths, file names, domains, serial numbers, numbers."""

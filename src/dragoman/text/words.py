@@ -1,6 +1,7 @@
 """Words in any script: what is aligned, looked up in a glossary, and wrapped in markup."""
 
 import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import regex
@@ -8,7 +9,7 @@ import regex
 UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 """The scripts that put no space between words, as part of a character class. Each of their letters counts as one."""
 
-NUMBER = r"(?:\d{1,3}(?:[ \u00a0\u202f]\d{3}(?!\d))+|\d+)(?:[.,'’]\d+)*"
+NUMBER = r"(?:\d{1,3}(?:[\x20\u00a0\u202f]\d{3}(?!\d))+|\d+)(?:[.,'’]\d+)*"
 
 _LETTERS = rf"[\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u00ad\u200c\u200d--[{UNSPACED}]]*"
 _STAND_IN_DIGIT = r"(?<=X)\d(?!\d)"  # an imported model's "X1 500" does not hold the number 1 500
@@ -24,6 +25,14 @@ class Word(NamedTuple):
 def split_words(text: str) -> list[Word]:
     """Runs of letters, numbers, and single other characters. Only the space at the end is left out."""
     return list(map(Word._make, _WORD.findall(text.rstrip())))
+
+
+def starts_of(words: Iterable[Word]) -> Iterator[int]:
+    """Where each word begins in the text that they were split from."""
+    position = 0
+    for space, text in words:
+        yield position + len(space)
+        position += len(space) + len(text)
 
 
 def is_unspaced(character: str) -> bool:

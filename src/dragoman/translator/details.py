@@ -14,7 +14,7 @@ def describe(
     sentence: Sentence, hypothesis: Hypothesis, items: Sequence[Written | Spot], alignment: Alignment | None
 ) -> Segment:
     """Without an alignment, the sentence stands word for word as it was."""
-    slots = {spot.index: spot.code for spot in sentence.spots if spot.code.kind == "word"}
+    slots = sentence.slots
     own: list[Part] = [slots.get(index, word.text) for index, word in enumerate(sentence.words)]
     confidence = math.exp(hypothesis.score) if hypothesis.score <= 0 else 0.0  # not NaN
     if alignment:

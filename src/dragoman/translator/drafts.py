@@ -54,7 +54,7 @@ class Drafter:
         units = [word.text for word in sentence.words]
         if not has_letters(own := "".join(units)):
             return Draft(sentence, units, frozenset(), "", (), False)
-        slots = {spot.index: spot.code for spot in sentence.spots if spot.code.kind == "word"}
+        slots = sentence.slots
         read = {index: code for index, code in slots.items() if isinstance(code, Kept) and code in shown}
         units = [read[index].source if index in read else unit for index, unit in enumerate(units)]
         shouts = False

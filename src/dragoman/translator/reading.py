@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from dragoman.text.protect import role_of
 from dragoman.text.sentences import Spot
 from dragoman.text.spans import PLACEHOLDER, TAG
-from dragoman.text.words import key_of, split_words
+from dragoman.text.words import key_of, split_words, starts_of
 from dragoman.translator.drafts import Draft
 from dragoman.translator.loops import looping, unlooped
 from dragoman.translator.searcher import Found
@@ -87,12 +87,7 @@ class Reading:
                 is_percentage = match[0][0] == "%" and match[0][1:].isdecimal() and not has_signs  # in Turkish
                 if not (is_percentage or match[0] in self.draft.text):
                     junk.update(range(*match.span()))
-        rows, position = set(), 0
-        for row, (space, text) in enumerate(self.raw if junk else ()):
-            start, position = position + len(space), position + len(space) + len(text)
-            if start in junk:
-                rows.add(row)
-        return rows
+        return {row for row, start in enumerate(starts_of(self.raw if junk else ())) if start in junk}
 
     def _stop_loops(self) -> bool:
         before = [word.text for word in self.words]

@@ -8,8 +8,8 @@ from dragoman.engines.engine import Engine
 from dragoman.search.request import Input
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.glossary import Glossary
-from dragoman.text.passage import Code, Passage, plain
-from dragoman.text.protect import Kept, Part, joined, protect
+from dragoman.text.passage import Code, Passage, joined, plain
+from dragoman.text.protect import Kept, Part, protect
 from dragoman.text.sentences import Spot, cut_sentences
 from dragoman.text.vocabulary import Vocabulary
 from dragoman.text.words import is_unspaced
