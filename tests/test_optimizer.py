@@ -62,6 +62,24 @@ def test_a_gradient_that_is_not_finite_changes_nothing(model):
     torch.testing.assert_close(optimizer.state(), before, atol=0, rtol=0)
 
 
+def test_on_a_device_nothing_is_read_back(model):
+    optimizer = Optimizer(model.to("meta"), TrainingSettings())  # whose tensors have no values to read
+    assert all(optimizer.step(1).is_meta for _ in range(AVERAGE_EVERY))
+
+
+@pytest.mark.parametrize("bad", [math.inf, math.nan])
+def test_masking_an_update_equals_skipping_it(model, bad):
+    twin = copy.deepcopy(model)
+    skipping, masking = (Optimizer(each, TrainingSettings()) for each in (model, twin))
+    masking._on_host = False
+    for finite in (True, True, False):
+        give_gradients(model, twin)
+        if not finite:
+            model.generator.bias.grad[3] = twin.generator.bias.grad[3] = bad
+        assert skipping.step(1) == masking.step(1) == finite
+    torch.testing.assert_close(masking.state() | {"updates": 2}, skipping.state() | {"updates": 2})
+
+
 def test_averaging_over_the_whole_run_gives_the_mean_and_is_undone(model):
     optimizer, seen = Optimizer(model, TrainingSettings(average_share=1.0)), []
     for _ in range(4 * AVERAGE_EVERY):

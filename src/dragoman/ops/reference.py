@@ -11,6 +11,8 @@ from torch.nn import functional
 
 from dragoman.ops.packed import Layout
 
+Number = float | Tensor  # on a GPU, one that the host need not know
+
 NEWTON_SCHULZ = ((6.6469, -17.394, 12.0902), (2.5382, -1.8462, 0.4252))
 """Each odd quintic is the one nearest to 1 on the range that the last one leaves (Remez's algorithm).
 Together they bring every singular value from 0.05 to 1 within 0.23 of 1. A third step trained no better."""
@@ -94,18 +96,18 @@ def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spre
 
 
 class AdamStep(NamedTuple):
-    beta1: float
-    beta2: float
+    beta1: Number
+    beta2: Number
     epsilon: float
-    rate: float
-    keep: float  # the share of each weight that decay leaves
+    rate: Number
+    keep: Number  # the share of each weight that decay leaves
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:
     """In place: m ← β₁ m + (1 - β₁) g;  v ← β₂ v + (1 - β₂) g²;  w ← keep w - rate m / (√v + ε)."""
     mean.lerp_(gradient, 1 - step.beta1)
     variance.lerp_(gradient.square(), 1 - step.beta2)
-    weights.mul_(step.keep).addcdiv_(mean, variance.sqrt().add_(step.epsilon), value=-step.rate)
+    weights.mul_(step.keep).addcdiv_(mean * step.rate, variance.sqrt().add_(step.epsilon), value=-1)
 
 
 def orthogonalize(x: Tensor) -> Tensor:
@@ -116,10 +118,11 @@ def orthogonalize(x: Tensor) -> Tensor:
     if x.shape[1] > x.shape[2]:
         return orthogonalize(x.mT).mT
     x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-20)
+    dtype, x = x.dtype, x.bfloat16() if x.is_cuda else x
     gram = x @ x.mT
     # The eighth root of the sum of s⁸: just above the largest singular value.
     x = x / (torch.linalg.matrix_norm(gram @ gram, keepdim=True) ** 0.25 + 1e-3)
     for a, b, c in NEWTON_SCHULZ:
         gram = x @ x.mT
         x = a * x + (b * gram + c * gram @ gram) @ x
-    return x
+    return x.to(dtype)

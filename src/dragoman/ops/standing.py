@@ -3,10 +3,10 @@
 from torch import Tensor
 
 
-def give_gradient(parameter: Tensor, gradient: Tensor) -> None:
+def give_gradient(parameter: Tensor, gradient: Tensor, standing: bool = True) -> None:
     parameter.grad = gradient
-    vars(parameter)["has_standing_gradient"] = True
+    vars(parameter)["has_standing_gradient"] = standing
 
 
 def has_gradient(parameter: Tensor) -> bool:
-    return hasattr(parameter, "has_standing_gradient")
+    return getattr(parameter, "has_standing_gradient", False)

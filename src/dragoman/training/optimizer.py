@@ -10,8 +10,8 @@ from torch import Tensor
 
 from dragoman import ops
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.ops import standing
-from dragoman.ops.reference import AdamStep
+from dragoman.ops.reference import AdamStep, Number
+from dragoman.ops.standing import give_gradient
 from dragoman.settings import TrainingSettings
 
 EPSILON = 1e-9
@@ -22,9 +22,10 @@ class Optimizer:
     """Moves the model's parameters and gradients into flat vectors, so that an update is a few large operations.
 
     Each holds Muon's matrices, grouped by shape, then AdamW's matrices, then the biases and gains.
+    Unless the gradients are `standing`, each arrives through autograd, as DistributedDataParallel needs.
     """
 
-    def __init__(self, model: Seq2Seq, settings: TrainingSettings) -> None:
+    def __init__(self, model: Seq2Seq, settings: TrainingSettings, standing: bool = True) -> None:
         self.settings = settings
         hidden = sorted(model.hidden_matrices() if settings.optimizer == "muon" else [], key=lambda p: p.shape)
         rest = sorted((p for p in model.parameters() if all(p is not q for q in hidden)), key=lambda p: -p.ndim)
@@ -38,11 +39,12 @@ class Optimizer:
         sizes = [p.numel() for p in parameters]
         for p, weight, gradient in zip(parameters, self.weights.split(sizes), self._gradient.split(sizes), strict=True):
             p.data = weight.view_as(p)
-            standing.give_gradient(p, gradient.view_as(p))
+            give_gradient(p, gradient.view_as(p), standing)
         self.average = self.weights.clone() if settings.average_share else self.weights
         self._momentum = torch.zeros_like(self.weights)
         self._variance = torch.zeros_like(self.weights[self._muon_end :])
         self._updates = torch.zeros((), dtype=torch.int64)
+        self._on_host = self.weights.is_cpu
 
     def state(self) -> dict[str, Tensor]:
         """Everything that a step changes. These are the tensors themselves: to restore them, copy into them."""
@@ -54,41 +56,56 @@ class Optimizer:
             "updates": self._updates,
         }
 
-    def step(self, rate: float) -> bool:
-        """Spend the gradients, at `rate` times the settings' rates. Changes nothing unless they are finite."""
-        norm = math.sqrt(self._gradient @ self._gradient)
-        if math.isfinite(norm):
-            if 0 < self.settings.clip_norm < norm:
-                self._gradient *= self.settings.clip_norm / norm
-            self._updates += 1
-            self._muon(rate * self.settings.muon_rate)
-            self._adamw(rate * self.settings.learning_rate)
-            if self.settings.average_share and self._updates % AVERAGE_EVERY == 0:
-                self._blend_in(self.average)
+    def step(self, rate: float) -> Tensor:
+        """Spend the gradients, at `rate` times the settings' rates. Returns whether they were finite.
+
+        If not, the weights and the moments stay as they are. A GPU is never waited for, so there the host counts
+        such an update all the same.
+        """
+        norm = (self._gradient @ self._gradient).sqrt()
+        finite, limit = norm.isfinite(), self.settings.clip_norm
+        if not self._on_host:
+            self._gradient.masked_fill_(~finite, 0)
+            if limit:
+                self._gradient *= (limit / norm.where(finite, 0)).clamp(max=1)
+            self._update(rate, finite.float())
+        elif finite:
+            if 0 < limit < norm:
+                self._gradient *= limit / float(norm)
+            self._update(rate, 1)
         self._gradient.zero_()
-        return math.isfinite(norm)
+        return finite
+
+    def _update(self, rate: float, go: Number) -> None:
+        """`go` is 1, or 0 to change nothing."""
+        self._updates += 1
+        self._muon(rate * self.settings.muon_rate * go, go)
+        self._adamw(rate * self.settings.learning_rate * go, go)
+        if self.settings.average_share and self._updates % AVERAGE_EVERY == 0:
+            self._blend_in(self.average)
 
     def _blend_in(self, average: Tensor) -> None:
         """The average reaches back over the last `average_share` of the updates so far."""
         average.lerp_(self.weights, 1 / max(1.0, self.settings.average_share * int(self._updates) / AVERAGE_EVERY))
 
-    def _muon(self, rate: float) -> None:
+    def _muon(self, rate: Number, go: Number) -> None:
         """Nesterov momentum, with each matrix's update replaced by the nearest orthogonal one (Jordan 2024)."""
         beta, weights = self.settings.muon_momentum, self.weights[: self._muon_end]
         gradient = self._gradient[: self._muon_end]
-        direction = gradient.lerp_(self._momentum[: self._muon_end].lerp_(gradient, 1 - beta), beta)
+        direction = gradient.lerp_(self._momentum[: self._muon_end].lerp_(gradient, (1 - beta) * go), beta)
         weights *= 1 - rate * self.settings.weight_decay
         sizes = [math.prod(shape) for shape in self._stacks]
         for shape, stack, update in zip(self._stacks, weights.split(sizes), direction.split(sizes), strict=True):
             scale = math.sqrt(max(1, shape[1] / shape[2]))
-            stack.view(shape).sub_(ops.orthogonalize(update.view(shape)), alpha=rate * scale)
+            stack.view(shape).sub_(ops.orthogonalize(update.view(shape)).mul_(rate * scale))
 
-    def _adamw(self, rate: float) -> None:
+    def _adamw(self, rate: Number, go: Number) -> None:
         """Adam (Kingma and Ba 2015), with weight decay on the matrices kept apart from the gradient."""
         beta1, beta2, updates = self.settings.beta1, self.settings.beta2, int(self._updates)
         # Both running averages start from zero. Their corrections fold into the rate and into ε.
         correction = math.sqrt(1 - beta2**updates)
-        constants = beta1, beta2, EPSILON * correction, rate * correction / (1 - beta1**updates)
+        betas = 1 - (1 - beta1) * go, 1 - (1 - beta2) * go
+        constants = *betas, EPSILON * correction, rate * correction / (1 - beta1**updates)
         first, middle = self._muon_end, self._matrices_end
         for part, variance, keep in (
             (slice(first, middle), self._variance[: middle - first], 1 - rate * self.settings.weight_decay),
