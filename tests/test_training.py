@@ -20,7 +20,7 @@ import torch
 import dragoman
 from dragoman import DragomanError, native
 from dragoman.nn.transformer import Transformer
-from dragoman.training import learner, loop
+from dragoman.training import loop, replica
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from dragoman.training.learner import Learner
 from dragoman.training.output import claim
@@ -120,7 +120,7 @@ def test_the_other_models_and_scheduled_sampling_learn_too(corpus, out, settings
 
 def test_scheduled_sampling_rises_from_nothing_to_its_setting(corpus, out, monkeypatch):
     chances = []
-    monkeypatch.setattr(learner, "mix_in_own_tokens", lambda m, s, inputs, chance: (chances.append(chance), inputs)[1])
+    monkeypatch.setattr(replica, "mix_in_own_tokens", lambda m, s, inputs, chance: (chances.append(chance), inputs)[1])
     train(corpus, out, {"scheduled_sampling": 0.4})
     assert chances == pytest.approx([0.02 * step for step in range(20)])
 

@@ -135,6 +135,7 @@ class TrainingSettings(_Checked):
     validations: int = _between(8, 1, 10_000)
     spec_augment: float = _between(0.0, 0, 0.5)
     join_recordings: int = _between(1, 1, 100)
+    accumulation: int = _between(1, 1, 10_000)
 
 
 _FIELDS = {f.name: f for kind in (ModelSettings, TrainingSettings) for f in dataclasses.fields(kind)}

@@ -1,14 +1,22 @@
 """dragoman train"""
 
 import shlex
+import sys
 import time
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from dragoman.cli.options import Columns, Device, Encoding, Langs, TargetFile, Task, Threads
 from dragoman.cli.output import write_lines
+from dragoman.errors import DragomanError
+
+if TYPE_CHECKING:
+    from dragoman.training.job import Reader
+    from dragoman.training.launch import Launch
+    from dragoman.training.team import Team
 
 _CORPUS = "A TSV, CSV or JSON Lines file of pairs, the sources alone, or multi30k to download that corpus."
 _CORPUS += " Sources may be paths of recordings."
@@ -17,6 +25,25 @@ _CORPUS += " Sources may be paths of recordings."
 def command_start() -> float:
     """When this process began, by time.monotonic. So far it has had one thread, and has hardly waited."""
     return time.monotonic() - time.process_time()
+
+
+def _join(launch: "Launch", device: str, threads: int | None, read: "Reader") -> "Team":
+    """Only rank 0 returns. The others exit when its job ends, and keep quiet about what it reports itself."""
+    from dragoman.training.launch import LostContact
+    from dragoman.training.team import Team
+
+    team = Team(launch, device, threads)
+    if not launch.rank:
+        return team
+    try:
+        team.follow(read)
+    except LostContact:
+        if launch.speaks_for_another_machine:
+            raise
+        sys.exit(1)
+    except DragomanError as error:
+        raise DragomanError(f"In rank {launch.rank}: {error}") from None
+    sys.exit(0)
 
 
 def train(
@@ -57,14 +84,21 @@ def train(
     from dragoman.training.budget import Budget
     from dragoman.training.display import clock, describe_scores
     from dragoman.training.job import Job
+    from dragoman.training.launch import Launch
     from dragoman.training.run import read_corpora, run_job
 
+    launch, read = Launch.from_environment(), partial(read_corpora, corpus, target, dev, langs, columns, encoding)
+    team = _join(launch, device, threads, read) if launch.ranks > 1 else None
     overrides = (
         preset_settings(preset) | (read_overrides(config) if config else {}) | parse_overrides(assignments or [])
     )
     budget, kind = Budget.of(minutes, steps, epochs), None if task is None else check_task(task)
-    job = Job(out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base)
-    result = run_job(job, lambda known: read_corpora(corpus, target, dev, langs, columns, encoding, known))
+    job = Job(
+        out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base, launch=launch.name
+    )
+    result = run_job(job, read, team)
+    if team:
+        team.dismiss()
     before = {"dev_bleu": result.dev_bleu_before, "dev_chrf": result.dev_chrf_before, "dev_wer": result.dev_wer_before}
     change = "" if result.dev_chrf_before is None else f"; before fine-tuning, {describe_scores(before)}"
     scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))}{change})"

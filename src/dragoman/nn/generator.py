@@ -12,6 +12,7 @@ from dragoman.nn.embedding import Embedding
 from dragoman.nn.shortlist import shortlist
 
 _ROWS = 1200  # whose logits are held at once
+_NEVER = -1e4  # for log 0: its exponential is 0 as well, and so is its product with 0
 
 
 class Generator(nn.Module):
@@ -43,9 +44,9 @@ class Generator(nn.Module):
         """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`."""
         likely = self._nearness(x) if samples and rivals else None
         tokens, counts, places = shortlist(self.allowed, labels, samples, likely, rivals)
-        spread, boost = counts / counts.sum(), counts.log()
+        spread, boost = counts / counts.sum(), counts.log().clamp(min=_NEVER)
         weight, bias = ops.look_up(self.weight, tokens), self.bias.index_select(0, tokens) + boost
-        return ops.projected_loss(x, weight, bias, places, spread, smoothing) + smoothing * spread @ boost
+        return ops.projected_loss(x, weight, bias, places, spread, smoothing) + (smoothing * spread).dot(boost)
 
     @torch.no_grad()
     def _nearness(self, x: Tensor) -> Tensor:

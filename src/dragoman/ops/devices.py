@@ -2,8 +2,12 @@
 
 import ctypes
 import platform
+from functools import cache
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from dragoman.errors import DragomanError
 from dragoman.native.cores import thread_count
@@ -21,6 +25,25 @@ def find_device(name: str) -> torch.device:
     if int(index or 0) >= counts[kind]():
         raise DragomanError(f"PyTorch {torch.__version__} finds no {name} device here. Use --device cpu.")
     return torch.device(kind, int(index or 0))
+
+
+@cache
+def has_bf16(device: torch.device) -> bool:
+    """Whether this is a GPU that multiplies bfloat16 in hardware: NVIDIA's do from Ampere on."""
+    return device.type == "cuda" and not torch.version.hip and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+def has_flash(device: torch.device) -> bool:
+    """Flash attention needs such a GPU too, and a build of PyTorch that has the kernel."""
+    return has_bf16(device) and torch.backends.cuda.is_flash_attention_available()
+
+
+def upload(values: Tensor | NDArray[Any], device: torch.device | str) -> Tensor:
+    """From the host to the device. Unless its memory is pinned, a copy waits for all that a GPU has still to do."""
+    tensor = values if isinstance(values, Tensor) else torch.from_numpy(values)
+    if torch.device(device).type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def use_threads(count: int | None) -> int:

@@ -10,6 +10,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from dragoman.ops.devices import upload
+
 
 class Layout:
     """Where each sequence lies: sequence i owns rows `offsets[i]:offsets[i + 1]`, which may be none.
@@ -31,20 +33,25 @@ class Layout:
         return int(self.lengths.max(initial=0))
 
     @cached_property
+    def bounds(self) -> Tensor:
+        """[sequences + 1]: the offsets on the device, in the 32 bits that flash attention takes."""
+        return upload(self.offsets.astype(np.int32), self.device)
+
+    @cached_property
     def positions(self) -> Tensor:
         """[tokens]: each token's place in its sequence, from 0."""
         places = np.arange(self.offsets[-1]) - self.offsets[:-1].repeat(self.lengths)
-        return torch.from_numpy(places).to(self.device)
+        return upload(places, self.device)
 
     @cached_property
     def owners(self) -> Tensor:
         """[tokens]: the sequence that each token belongs to."""
-        return torch.from_numpy(np.arange(len(self)).repeat(self.lengths)).to(self.device)
+        return upload(np.arange(len(self)).repeat(self.lengths), self.device)
 
     @cached_property
     def mask(self) -> Tensor:
         """[sequences, longest]: true where the padded form holds a token."""
-        return torch.from_numpy(np.arange(self.longest) < self.lengths[:, None]).to(self.device)
+        return upload(np.arange(self.longest) < self.lengths[:, None], self.device)
 
     @cached_property
     def _slots(self) -> Tensor:
@@ -53,7 +60,7 @@ class Layout:
     def part(self, chosen: NDArray[np.bool_]) -> tuple[Tensor, "Layout"]:
         """The rows of the chosen sequences, and the layout that they have by themselves."""
         rows = np.flatnonzero(chosen.repeat(self.lengths))
-        return torch.from_numpy(rows).to(self.device), Layout(self.lengths[chosen], self.device)
+        return upload(rows, self.device), Layout(self.lengths[chosen], self.device)
 
     def pad(self, values: Tensor) -> Tensor:
         """[tokens, ...] -> [sequences, longest, ...], filled up with zeros."""

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dragoman.ops import flash, reference
 from dragoman.ops.packed import Layout
 from dragoman.ops.reference import (
     adamw,
@@ -15,7 +16,6 @@ from dragoman.ops.reference import (
     join_heads,
     orthogonalize,
     project,
-    projected_loss,
     split_heads,
     spread_bias,
     visible,
@@ -39,6 +39,9 @@ def attention(
     scale: float | None = None,
     bias: Tensor | None = None,
 ) -> Tensor:
+    if bias is None and flash.serves(q, k, v, queries, keys, heads, causal):
+        return flash.attention(q, k, v, queries, keys, heads, causal, scale)
+
     def pad_and_attend(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout) -> Tensor:
         q, k, v = split_heads(q, queries, heads), split_heads(k, keys, heads), split_heads(v, keys, heads)
         mask = visible(queries, keys, causal)
@@ -47,6 +50,16 @@ def attention(
         return join_heads(functional.scaled_dot_product_attention(q, k, v, mask, scale=scale), queries)
 
     return in_groups(pad_and_attend, q, k, v, queries, keys, _SHORT)
+
+
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
+    """Under autocast, only the logits are made in 16 bits. It would round the log-probabilities to them as well."""
+    if not (x.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(x.device.type)):
+        return reference.projected_loss(x, weight, bias, labels, spread, smoothing)
+    logits = functional.linear(x, weight, bias)
+    with torch.autocast(x.device.type, enabled=False):
+        log_p = logits.log_softmax(-1, dtype=torch.float32)
+        return (1 - smoothing) * functional.nll_loss(log_p, labels) - smoothing * log_p.mean(0) @ spread
 
 
 def in_groups(attend: Attend, q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, short: int) -> Tensor:

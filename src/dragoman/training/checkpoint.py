@@ -37,6 +37,7 @@ class Progress:
     setup_seconds: float = 0.0  # before the first step
     spent: float = 0.0  # the share of the budget
     ended_early: bool = False  # there was nothing more to learn before the minutes were up
+    launch: str | None = None  # the call of torchrun that last worked on it, whose restarts go on unasked
     best: Record | None = None
     history: list[Record] = field(default_factory=list)
 

@@ -1,10 +1,11 @@
 """From a corpus in memory to a model in a folder: plan a run or take one up, and see it through."""
 
 import dataclasses
+import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -29,17 +30,25 @@ from dragoman.training.job import Job
 from dragoman.training.learner import Learner
 from dragoman.training.loop import Loop
 from dragoman.training.plan import FOR_OTHER_TASKS, check_memory, default_budget, make_plan, written
+from dragoman.training.replica import memory_errors
 from dragoman.training.signals import deferred_stop
 from dragoman.training.speed import operations_per_second
 from dragoman.training.validation import Validator
 
+if TYPE_CHECKING:
+    from dragoman.training.team import Team
+
 DEFAULT_SEED = 1
 
 
-def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None, display: Display) -> Progress:
+def fit(
+    corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None, display: Display, team: "Team | None"
+) -> Progress:
     """Train in `job.out`, which the caller has claimed. Leaves PyTorch's random state as it was."""
-    device, threads = find_device(job.device), use_threads(job.threads)
+    device, threads = (team.device, team.threads) if team else (find_device(job.device), use_threads(job.threads))
     engine = f"{native.describe()}, {counted(threads, 'thread')}" if device.type == "cpu" else str(device)
+    if team:
+        engine += f", in the first of {team.channel.ranks} processes"
     keep_freed_memory()
     seed = earlier.seed if earlier else DEFAULT_SEED if job.seed is None else job.seed
     if dev is None:
@@ -51,16 +60,20 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
             "or choose another --out."
         )
     others = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad(), _memory_errors(device):
-        run, build = (earlier, empty_model) if earlier else _begin(corpus, dev, job, seed, device, threads, display)
+    with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad(), memory_errors():
+        run, build = (
+            (earlier, empty_model) if earlier else _begin(corpus, dev, job, seed, device, threads, display, team)
+        )
+        run.progress.launch = job.launch
         run = dataclasses.replace(run, langs=corpus.langs or run.langs)
         examples, dev = _encode(corpus, dev, run, display)
         writable = run.inherited.writable if run.inherited else None
-        learner = Learner(run.plan, examples, seed, device, build, writable, _stand_ins(run, examples))
+        learner = Learner(run.plan, examples, seed, device, build, writable, _stand_ins(run, examples), team)
         del build  # and with it the base model's arrays
         if earlier and not learner.restore(earlier.arrays):
             raise damaged_checkpoint(job.out)
         run.arrays.clear()
+        learner.replica.share()
         config = _describe(run, examples, engine)
         validator = Validator(dev, learner.model, run.tokenizer, config)
         loop = Loop(job, run, config, examples, learner, validator, display)
@@ -73,7 +86,8 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
             )
         resumed = f", from step {run.progress.step:,} at {clock(run.progress.seconds)}" if earlier else ""
         display.say(f"Training for {run.budget} on {engine}{resumed}.")
-        with deferred_stop() as stop, display.running():
+        stop = team.channel.signals if team else []
+        with deferred_stop(stop), display.running():
             if not loop.train(stop):
                 display.say(f"Stopped after step {run.progress.step:,}. To go on, run this again with --resume.")
             elif run.progress.ended_early:
@@ -81,19 +95,15 @@ def fit(corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None
     return run.progress
 
 
-@contextmanager
-def _memory_errors(device: torch.device) -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise DragomanError(
-            f"The device {device} ran out of memory. Train again with another --out and a smaller "
-            "--set batch_tokens=N, or a smaller model."
-        ) from None
-
-
 def _begin(
-    corpus: Corpus, dev: Corpus, job: Job, seed: int, device: torch.device, threads: int, display: Display
+    corpus: Corpus,
+    dev: Corpus,
+    job: Job,
+    seed: int,
+    device: torch.device,
+    threads: int,
+    display: Display,
+    team: "Team | None",
 ) -> tuple[Checkpoint, Callable[[ModelSettings], Seq2Seq]]:
     """A new run, and what makes its model."""
     base, new = fine_tuning.read_base(job.base, corpus, seed) if job.base else (None, [])
@@ -106,13 +116,17 @@ def _begin(
     operations = None
     if budget.unit == "minutes":
         seconds = budget.seconds - (time.monotonic() - job.started)
-        operations = operations_per_second(device, threads) * max(seconds, 1)
+        speed = team.operations_per_second() if team else operations_per_second(device, threads)
+        operations = speed * max(seconds, 1)
     task = "other" if corpus.recordings else job.task or (base.config.task if base else "translation")
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
     planner = partial(fine_tuning.make_plan, base) if base else partial(make_plan, task=task)
     plan = planner(corpus, budget, operations, overrides)
     if device.type == "cpu":
-        check_memory(plan, corpus)
+        part = math.ceil(
+            plan.training.batch_tokens / max(plan.training.accumulation, team.channel.ranks if team else 1)
+        )
+        check_memory(dataclasses.replace(plan, training=dataclasses.replace(plan.training, batch_tokens=part)), corpus)
     run = partial(Checkpoint, budget=budget, seed=seed, fingerprint=prepare.fingerprint(corpus, dev), task=task)
     if base:
         inherited = fine_tuning.inheritance(base, prepare.random_part(corpus, 2000, seed))

@@ -1,14 +1,18 @@
 """What the user asked for, checked before any long work starts."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dragoman.errors import DragomanError
+from dragoman.formats import Corpus
 from dragoman.settings import Task, check_overrides
 from dragoman.training.budget import Budget
+
+Reader = Callable[[tuple[str, str] | None], tuple[Corpus, Corpus | None]]
+"""Gives the corpus and the dev set. It is told the languages of a model that is being fine-tuned."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Job:
     started: float = field(default_factory=time.monotonic)
     task: Task | None = None
     base: Path | None = None  # the model to fine-tune
+    launch: str | None = None  # the call of torchrun that started this process
 
     def __post_init__(self) -> None:
         check_overrides(self.overrides)

@@ -5,7 +5,9 @@ import math
 import time
 from statistics import fmean
 
-from dragoman.data.batches import batches_per_epoch, shuffled_batches
+from torch import Tensor
+
+from dragoman.data.batches import Indices, batches_per_epoch, shuffled_batches
 from dragoman.data.examples import Examples
 from dragoman.errors import DragomanError
 from dragoman.folder import CONFIG, ModelConfig, save_model
@@ -13,6 +15,7 @@ from dragoman.training.checkpoint import Checkpoint, Record, save_checkpoint
 from dragoman.training.curve import append_record, draw_curve, write_records
 from dragoman.training.display import Display, describe_scores
 from dragoman.training.job import Job
+from dragoman.training.launch import LostContact
 from dragoman.training.learner import Learner
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator
 
@@ -48,6 +51,8 @@ class Loop:
         self._saved_at = self._shown_at = run.progress.seconds
         self._drawn_at, self._saving_seconds = -math.inf, 0.0
         self._losses: list[float] = []  # since the last record
+        self._unread: list[Tensor] = []  # the losses of the latest steps, on the device
+        self._failures = 0  # in a row
 
     def spent(self) -> float:
         """The share of the budget that is gone. In minutes, it also reaches 1 once a small corpus is learnt."""
@@ -67,26 +72,43 @@ class Loop:
             self._measure_start()
         if not progress.step:
             progress.setup_seconds = self._seconds()
-        progress.spent, failures = min(self.spent(), 0.999), 0
+        progress.spent = min(self.spent(), 0.999)
         batches = shuffled_batches(self._examples, self._settings.batch_tokens, self._run.seed, progress.step)
         while progress.spent < 1 and not stop:
-            start, before = time.monotonic(), progress.spent
-            loss, tokens = self._learner.step(progress.step + 1, next(batches), progress.spent)
-            progress.step += 1
-            progress.tokens += tokens
-            progress.train_seconds += time.monotonic() - start
+            before = progress.spent
+            self._step(next(batches))
             progress.spent = max(before, self.spent())
             progress.ended_early = self._run.budget.unit == "minutes" and progress.step >= self._last_step
-            if math.isfinite(loss):
-                failures = 0
-                self._losses.append(loss)
-            else:
-                failures += 1
-                self._skip(failures)
             self._look_up(before)
+        self._read_losses()
         if progress.spent < 1:
             self._close()
         return progress.spent == 1
+
+    def _step(self, indices: Indices) -> None:
+        progress, start = self._progress, time.monotonic()
+        try:
+            loss, tokens = self._learner.step(progress.step + 1, indices, progress.spent)
+        except LostContact:
+            if self._learner.optimizer.weights.is_cpu:  # they are those of the last step. A GPU may never answer
+                self._save_checkpoint()
+            raise
+        self._unread.append(loss)
+        progress.step += 1
+        progress.tokens += tokens
+        progress.train_seconds += time.monotonic() - start
+
+    def _read_losses(self) -> None:
+        """This waits for a GPU to catch up, which is time spent on the steps."""
+        start, losses = time.monotonic(), [loss.item() for loss in self._unread]
+        self._unread.clear()
+        self._progress.train_seconds += time.monotonic() - start
+        for step, loss in enumerate(losses, self._progress.step - len(losses) + 1):
+            if math.isfinite(loss):
+                self._failures = 0
+                self._losses.append(loss)
+            else:
+                self._skip(step)
 
     def _seconds(self) -> float:
         return time.monotonic() - self._origin
@@ -105,11 +127,16 @@ class Loop:
         def due(times: int) -> bool:
             return int(self._progress.spent * times + 1e-9) > int(before * times + 1e-9)
 
-        if due(self._settings.validations):
+        validate, keep = due(self._settings.validations), self._progress.step == 1 or due(_RECORDS)
+        show = self._seconds() - self._shown_at > _DISPLAY_SECONDS
+        if not (validate or keep or show or self._unread[-1].is_cpu):
+            return
+        self._read_losses()
+        if validate:
             self._validate()
-        elif self._progress.step == 1 or due(_RECORDS):
+        elif keep:
             self._show(self._keep(self._record()))
-        elif self._seconds() - self._shown_at > _DISPLAY_SECONDS:
+        elif show:
             self._show(self._record())
         if self._seconds() - self._saved_at > max(_CHECKPOINT_SECONDS, self._saving_seconds / _CHECKPOINT_SHARE):
             self._save_checkpoint()
@@ -172,11 +199,12 @@ class Loop:
         peak = max(earlier.get("dev_chrf", -1) for earlier in self._progress.history)
         return record.get("dev_chrf", -1) >= peak - (_LUCK if self._run.task == "other" else 0)
 
-    def _skip(self, failures: int) -> None:
+    def _skip(self, step: int) -> None:
+        self._failures += 1
         self._progress.skipped += 1
         if self._progress.skipped <= MOST_FAILURES:
-            self._display.say(f"Skipped step {self._progress.step:,}: its loss or gradient is not finite.")
-        if failures == MOST_FAILURES:
+            self._display.say(f"Skipped step {step:,}: its loss or gradient is not finite.")
+        if self._failures == MOST_FAILURES:
             self._close()
             raise self._diverged()
 

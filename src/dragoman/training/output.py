@@ -42,13 +42,17 @@ def claim(folder: Path, resume: bool) -> Iterator[bool]:
                 path.rmdir()
 
 
+def holds_a_run(folder: Path) -> DragomanError:
+    return DragomanError(
+        f"{folder} already holds a run. To go on with it, add --resume (with a larger budget, if it has "
+        "finished). To train a new model, choose another --out."
+    )
+
+
 def _check(folder: Path, resume: bool) -> bool:
     present = [name for name in FILES if os.path.lexists(folder / name)]
     if CHECKPOINT in present and not resume:
-        raise DragomanError(
-            f"{folder} already holds a run. To go on with it, add --resume (with a larger budget, if it has "
-            "finished). To train a new model, choose another --out."
-        )
+        raise holds_a_run(folder)
     if present and CHECKPOINT not in present:
         reason = f", and no {CHECKPOINT} to resume from" if resume else ""
         raise DragomanError(f"{folder} already holds {present[0]}{reason}. Choose another --out.")

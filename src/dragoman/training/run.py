@@ -3,12 +3,12 @@
 import dataclasses
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,8 +25,11 @@ from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Checkpoint, read_checkpoint
 from dragoman.training.display import Display
 from dragoman.training.fine_tuning import check_changes
-from dragoman.training.job import Job
-from dragoman.training.output import claim
+from dragoman.training.job import Job, Reader
+from dragoman.training.output import claim, holds_a_run
+
+if TYPE_CHECKING:
+    from dragoman.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -85,18 +88,20 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def run_job(job: Job, read: Callable[[tuple[str, str] | None], tuple[Corpus, Corpus | None]]) -> TrainingResult:
-    """`read` gives the corpus and the dev set. It is told the languages of a model that is being fine-tuned."""
+def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResult:
     display = Display(job.quiet)
-    with claim(job.out, job.resume) as has_checkpoint:
+    with claim(job.out, job.resume or bool(job.launch)) as has_checkpoint:
         earlier = _continued(read_checkpoint(job.out), job) if has_checkpoint else None
         base = read_config(job.base) if job.base and not earlier else None
         if job.base and base:
             check_changes(job.base, base.model, job.overrides)
         if not earlier:  # a run that goes on may name some of its settings without the others
             check_relevance({**({"architecture": base.model.architecture} if base else {}), **job.overrides})
-        corpus, dev = read(base.langs if base else earlier.langs if earlier and earlier.inherited else None)
+        known = base.langs if base else earlier.langs if earlier and earlier.inherited else None
+        corpus, dev = read(known)
         _check_speech(corpus, job)
+        if team:
+            team.check_text(corpus, dev, known)
         display.say(corpus.summary())
         if dev:
             display.say(dev.summary())
@@ -104,7 +109,7 @@ def run_job(job: Job, read: Callable[[tuple[str, str] | None], tuple[Corpus, Cor
             display.say(f"There is no checkpoint in {job.out} yet, so the run starts afresh.")
         from dragoman.training.fit import fit
 
-        progress = fit(corpus, dev, job, earlier, display)
+        progress = fit(corpus, dev, job, earlier, display, team)
     best, before = progress.best or {}, next((record for record in progress.history if not record["step"]), {})
     if best.get("dev_loss", 0) > before.get("dev_loss", math.inf) and best["dev_chrf"] <= before["dev_chrf"]:
         display.say("Fine-tuning did not help on the dev set. Try more pairs, or --set schedule_factor=0.3.")
@@ -177,6 +182,8 @@ def _with_overlap_noted(dev: Corpus, train: Corpus) -> Corpus:
 
 def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
     """The saved run under the job's budget, unless the job contradicts it or leaves it nothing to do."""
+    if not job.resume and earlier.progress.launch != job.launch:
+        raise holds_a_run(job.out)
     if job.base and not earlier.inherited:
         raise DragomanError(f"The run in {job.out} began without --from. To fine-tune, choose another --out.")
     if job.base and earlier.inherited and job.base.resolve().name != (began := earlier.inherited.record["name"]):
@@ -185,6 +192,10 @@ def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
     asked = {**job.overrides, **{k: v for k, v in (("seed", job.seed), ("task", job.task)) if v is not None}}
     if asked.get("vocab_size", 0) > chosen["vocab_size"]:  # only an upper bound
         del asked["vocab_size"]
+    # It is there to fit the machines, which may have changed.
+    training = dataclasses.replace(
+        earlier.plan.training, accumulation=asked.pop("accumulation", chosen["accumulation"])
+    )
     for name, value in asked.items():
         if value != chosen[name]:
             raise DragomanError(
@@ -205,4 +216,4 @@ def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
             f"The run in {job.out} {state}. To train it further, resume with a larger total, such as "
             f"--{old.unit} {2 * old.amount:.10g}. To train a new model, choose another --out."
         )
-    return dataclasses.replace(earlier, budget=new)
+    return dataclasses.replace(earlier, budget=new, plan=dataclasses.replace(earlier.plan, training=training))

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def deferred_stop() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM in the yielded list. When the block has ended, the first takes its usual effect."""
-    received: list[int] = []
+def deferred_stop(received: list[int]) -> Iterator[None]:
+    """Collect Ctrl-C and SIGTERM in this list. When the block has ended, the first takes its usual effect."""
     wanted = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {
         kind: signal.signal(kind, lambda number, _: received.append(number))
@@ -17,7 +16,7 @@ def deferred_stop() -> Iterator[list[int]]:
         if signal.getsignal(kind) is not None
     }
     try:
-        yield received
+        yield
     finally:
         for kind, handler in previous.items():
             signal.signal(kind, handler)
