@@ -1,4 +1,4 @@
-"""The one exception that Dragoman raises for a fault that the user can mend."""
+"""What Dragoman raises for a fault that the user can mend."""
 
 import importlib
 from types import ModuleType
@@ -6,6 +6,17 @@ from types import ModuleType
 
 class DragomanError(Exception):
     """Says what happened, where, and what to do next. The command line prints it without a traceback."""
+
+
+class MisreadError(DragomanError):
+    """A file is not what it was taken for. Its second way out is an option, which a server's client does not have."""
+
+    def __init__(self, message: str, option: str = "name its format with --format") -> None:
+        super().__init__(message, option)
+        self.without_option = f"{message}."
+
+    def __str__(self) -> str:
+        return "{}, or {}.".format(*self.args)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
