@@ -6,8 +6,14 @@ from typing import NamedTuple
 
 import regex
 
-UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-"""The scripts that put no space between words, as part of a character class. Each of their letters counts as one."""
+# Unicode counts two combining marks among them, which Latin letters take too.
+_HAN_AND_KANA = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}--\u0300-\u036f]"
+
+UNSPACED = rf"{_HAN_AND_KANA}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}"
+"""The scripts that put no space between words, as part of a class for `regex.V1`. Each letter counts as one."""
+
+CJK = rf"[{_HAN_AND_KANA}\u3000-\u303f\uff01-\uff60--\u00b7]"
+"""Those of them whose lines may break between any two letters, with their punctuation. A whole class."""
 
 NUMBER = r"(?:\d{1,3}(?:[\x20\u00a0\u202f]\d{3}(?!\d))+|\d+)(?:[.,'’]\d+)*"
 
