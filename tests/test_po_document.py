@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from dragoman.documents import File, open_document, translate_document
 from dragoman.errors import DragomanError
-from dragoman.formats.gettext import read_catalogue
+from dragoman.formats.gettext import parse_catalogue
 from dragoman.text.passage import plain
 
 from .passages import rewriting, shuffling, unchanged
@@ -206,7 +206,7 @@ def test_line_breaks_at_the_ends_follow_the_source():
 @given(st.text(st.sampled_from('a ä\\"\t\n\r<&#n\0\u2028\x85') | st.characters(max_codepoint=0x2FF), max_size=200))
 def test_whatever_the_model_writes_stays_text(written):
     output = translated(entry("word"), lambda _: [[f"[{written}]"]])
-    assert read_catalogue(output, "out.po")[0].msgstr == re.sub("[\0\4\ud800-\udfff]", "", f"[{written}]")
+    assert parse_catalogue(output.decode(), "out.po")[0].msgstr == re.sub("[\0\4\ud800-\udfff]", "", f"[{written}]")
 
 
 @pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs gettext")

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from functools import cache
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from dragoman.text.passage import Code, plain
 from dragoman.text.protect import protect
 from dragoman.text.sentences import Sentence, cut_sentences
 from dragoman.text.tokenizer import STAND_INS, Tokenizer
+from dragoman.text.words import is_unspaced, split_words
 from dragoman.translator.loops import looping, may_loop
 
 LEXICON = {"a": "ein", "green": "grün", "door": "Tor", "dog": "Hund", "the": "das", "red": "rot", "runs": "rennt"}
@@ -374,6 +376,36 @@ def test_details_align_the_words_of_each_segment(verbatim):
     assert first.confidence == pytest.approx(np.exp(-1 / 4), abs=1e-4)
     assert second.word_confidences == pytest.approx([np.exp(-0.1)] * 2, abs=1e-4)
     assert (second.source, second.text) == ("the dog", "Hund das")
+
+
+@pytest.mark.parametrize("search", [{}, {"sample": True, "n_best": 2}])
+def test_verbatim_details_come_from_one_trace_and_stay_with_their_texts(search):
+    translator, texts = model(backwards), ["a green door\n\nthe dog", "", "the red door"]
+    alone = [translator.hypotheses(text, details=True, verbatim=True, **search)[0] for text in texts]
+    with mock.patch.object(translator.engine, "trace", wraps=translator.engine.trace) as trace:
+        assert translator.hypotheses(texts, details=True, verbatim=True, **search) == alone
+    assert trace.call_count == 1
+    assert [len(result.segments) for result in alone] == [2, 0, 1]
+
+
+@pytest.mark.parametrize(("task", "verbatim"), [("translation", False), ("translation", True), ("other", False)])
+def test_a_text_file_is_translated_as_its_lines_are(tmp_path, task, verbatim):
+    translator, lines = model(backwards, task=task), ["a green door. the dog", "the\rred dog"]
+    (tmp_path / "in.txt").write_bytes("\r\n\n".join(lines).encode())
+    translator.translate_file(tmp_path / "in.txt", tmp_path / "out.txt", verbatim=verbatim)
+    assert (tmp_path / "out.txt").read_bytes().decode() == "\r\n\n".join(translator.translate(lines, verbatim=verbatim))
+
+
+def test_a_line_of_a_file_that_is_too_long_for_another_task_is_quoted(tmp_path):
+    (tmp_path / "in.txt").write_text("\na dog\n" + "red door " * 2000)
+    with pytest.raises(DragomanError, match=r'^"red door red.*" is longer than'):
+        model(str, task="other").translate_file(tmp_path / "in.txt", tmp_path / "out.txt")
+    assert not (tmp_path / "out.txt").exists()
+
+
+def test_a_dot_below_belongs_to_its_word():
+    assert [word.text for word in split_words("ax\u0323a 雨だ")] == ["ax\u0323a", "雨", "だ"]
+    assert not is_unspaced("\u0323")
 
 
 PLURAL, IMAGE = "{n, plural, one {{x} a} other {" + "b " * 300 + "}}", '<img src="' + "A" * 9000 + '">'

@@ -11,7 +11,7 @@ from lxml import etree
 from dragoman.errors import DragomanError
 from dragoman.formats import archive
 from dragoman.formats.archive import open_archive, read_member
-from dragoman.formats.gettext import MAX_ENTRY_LINES, read_catalogue
+from dragoman.formats.gettext import MAX_ENTRY_LINES, decode_catalogue, parse_catalogue
 from dragoman.formats.xml import MAX_DEPTH, MAX_TEXT, parse_xml, stream_xml
 
 QUICK = settings(max_examples=150, deadline=None, derandomize=True)
@@ -118,13 +118,11 @@ def with_field(data, offset, form, value):
     return bytes(data)
 
 
-def test_a_member_is_read_from_a_path_or_from_bytes(tmp_path):
-    (tmp_path / "a.zip").write_bytes(zipped({"a": "text"}))
-    for source in tmp_path / "a.zip", zipped({"a": "text"}):
-        with open_archive(source, "a.zip") as file:
-            assert read_member(file, "a", "a.zip") == b"text"
-            with pytest.raises(DragomanError, match="lacks its part b"):
-                read_member(file, "b", "a.zip")
+def test_a_member_is_read_by_its_name():
+    with open_archive(zipped({"a": "text"}), "a.zip") as file:
+        assert read_member(file, "a", "a.zip") == b"text"
+        with pytest.raises(DragomanError, match="lacks its part b"):
+            read_member(file, "b", "a.zip")
 
 
 @pytest.mark.parametrize(
@@ -167,6 +165,10 @@ def test_a_damaged_archive_gives_its_content_or_a_message(data):
     except DragomanError as error:
         outcome = str(error)
     assert outcome == "some text " * 20 or outcome.startswith("a.zip ")
+
+
+def read_catalogue(data, name, encoding=None):
+    return parse_catalogue(decode_catalogue(data, name, encoding)[0], name)
 
 
 def catalogue(charset):

@@ -53,7 +53,7 @@ def every_model_writes_backwards(monkeypatch):
     """It doubts a word with a z, and warns of a sentence with a digit."""
     monkeypatch.setattr(Translator, "hypotheses", hypotheses)
     monkeypatch.setattr(Translator, "translate", lambda self, texts, **options: list(map(backwards, texts)))
-    monkeypatch.setattr(Translator, "translate_passages", lambda self, some, **options: rewriting(backwards)(some))
+    monkeypatch.setattr(Translator, "translate_passages", lambda self, some, lines, **_: rewriting(backwards)(some))
 
 
 @contextmanager

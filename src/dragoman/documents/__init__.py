@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from dragoman.documents.document import Document, File
 from dragoman.documents.endings import ended_alike
-from dragoman.errors import DragomanError
+from dragoman.errors import DragomanError, MisreadError
 from dragoman.text.passage import TranslatePassages
 
 __all__ = [
@@ -56,9 +56,8 @@ def format_of(name: str, asked: str | None = None) -> str | None:
         if suffix in _UNREAD:
             raise DragomanError(f"Dragoman does not translate {suffix} files. Save {name} as DOCX, HTML or text.")
         if suffix in _STRUCTURED:
-            raise DragomanError(
-                f"Dragoman does not translate {suffix} files. "
-                f"Convert {name} to XLIFF, PO or subtitles in SRT, or name its format with --format."
+            raise MisreadError(
+                f"Dragoman does not translate {suffix} files. Convert {name} to XLIFF, PO or subtitles in SRT"
             )
         return EXTENSIONS.get(suffix)
     word = str(asked).strip().lower().removeprefix(".")

@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
+import regex
+
 from dragoman.documents.splicing import normalised
 from dragoman.text.passage import Code, Passage
-from dragoman.text.words import has_letters
+from dragoman.text.words import CJK, has_letters
 
 MAX_DEPTH = 32
 """Tags that nest deeper than this within a passage keep their order, but no longer follow their words."""
 
-UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uff9f\U00020000-\U0003ffff"
-"""Chinese and Japanese, whose lines break where there is no space. For use in a character class."""
-
 BLANK = " \t\n\r\f"
 _BLANKS = re.compile(f"[{BLANK}]+")
-_UNSPACED_WRAP = re.compile(rf"(?<=[{UNSPACED}])[ \t]*+[\r\n][{BLANK}]*+(?=[{UNSPACED}])")
+_UNSPACED_WRAP = regex.compile(rf"(?<={CJK})[ \t]*+[\r\n][{BLANK}]*+(?={CJK})", regex.V1)
 _CONTROLS = frozenset({"a", "button", "label", "link"})
 
 

@@ -1,6 +1,5 @@
 """How many plural forms a catalogue has, and which of them is the singular."""
 
-import gettext
 import re
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from babel import UnknownLocaleError
 from babel.messages.plurals import get_plural
 
 from dragoman.errors import DragomanError
+from dragoman.formats.gettext import plural_forms
 
 MAX_FORMS = 10
 DEFAULT_RULE = "nplurals=2; plural=(n != 1);"  # what gettext assumes
@@ -35,14 +35,9 @@ def rule_for(language: str | None) -> str:
 
 def read_rule(rule: str, name: str) -> Plurals:
     """From the value of a Plural-Forms header."""
-    count, formula = re.search(r"nplurals\s*=\s*(\d+)", rule), re.search(r"\bplural\s*=([^;]+)", rule)
-    try:
-        if count and formula and int(count[1]) <= MAX_FORMS:
-            select = gettext.c2py(formula[1].strip())  # it takes only arithmetic on n, of bounded length
-            if 0 <= select(1) < int(count[1]):
-                return Plurals(int(count[1]), int(select(1)), any(select(n) == select(1) for n in range(2, 200)))
-    except (ValueError, ArithmeticError, SyntaxError):
-        pass
+    count, forms = re.search(r"nplurals\s*=\s*0*(\d{1,2})(?!\d)", rule), plural_forms(rule, range(1, 200))
+    if count and forms and 0 <= forms[0] < int(count[1]) <= MAX_FORMS:
+        return Plurals(int(count[1]), forms[0], forms[0] in forms[1:])
     raise DragomanError(
         f"The Plural-Forms in the header of {name} is not a rule of at most {MAX_FORMS} forms, such as "
         f'"{DEFAULT_RULE}". Correct it, or delete it to get the usual rule of the language.'

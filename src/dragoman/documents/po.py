@@ -14,7 +14,7 @@ from dragoman.documents.plurals import Plurals, read_rule, rule_for
 from dragoman.documents.po_lines import Entry, Lines
 from dragoman.documents.splicing import normalised
 from dragoman.errors import DragomanError
-from dragoman.formats.gettext import decode_catalogue, read_catalogue
+from dragoman.formats.gettext import decode_catalogue, parse_catalogue
 from dragoman.text.passage import Code, Passage, plain
 
 # GNOME's and KDE's places for the names of the people who translated.
@@ -27,8 +27,8 @@ _UNWRITABLE = re.compile("[\0\4\ud800-\udfff]")  # a compiled catalogue ends a s
 
 class Catalogue:
     def __init__(self, file: File) -> None:
-        read_catalogue(file.data, file.name, file.encoding)  # for its complaints
         text, self._encoding = decode_catalogue(file.data, file.name, file.encoding)
+        parse_catalogue(text, file.name)  # for its complaints
         self._file, self._lines = file, Lines(text)
         if broken := next((entry for entry in self._lines.entries if not entry.targets), None):
             raise DragomanError(f'{file.name}, line {(broken.start or 0) + 1}, has no msgstr. Add msgstr "" after it.')

@@ -10,8 +10,8 @@ from functools import partial
 from itertools import islice
 
 from dragoman.documents.document import File
-from dragoman.errors import DragomanError
-from dragoman.formats.decoding import decode
+from dragoman.errors import DragomanError, MisreadError
+from dragoman.text.decoding import decode
 from dragoman.text.passage import Code, Passage, joined
 
 # The mark of UTF-32-LE begins with that of UTF-16-LE, so it comes first.
@@ -94,8 +94,5 @@ def _change(old: Passage, new: Passage) -> Passage:
 def _decode(data: bytes, encoding: str, name: str) -> str:
     text = decode(data, encoding, name)
     if "\0" in text[:1000]:
-        raise DragomanError(
-            f"{name} holds NUL bytes, so this is not a text file. "
-            "Save it as UTF-8 text, or name its format with --format."
-        )
+        raise MisreadError(f"{name} holds NUL bytes, so this is not a text file. Save it as UTF-8 text")
     return text

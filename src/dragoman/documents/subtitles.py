@@ -10,12 +10,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
+import regex
+
 from dragoman.documents.document import File
 from dragoman.documents.html_reader import escape, unescape
-from dragoman.documents.pieces import UNSPACED, Piece, stretches, unwrap
+from dragoman.documents.pieces import Piece, stretches, unwrap
 from dragoman.documents.splicing import Copy, Slot, Spliced, check_size
-from dragoman.errors import DragomanError
+from dragoman.errors import DragomanError, MisreadError
 from dragoman.text.passage import Passage
+from dragoman.text.words import CJK
 
 MAX_CHARACTERS = 10_000_000
 MAX_CUE_LINES = 1000
@@ -32,8 +35,8 @@ _NEW_VOICE = re.compile(rf"{_DASH}|[♪♫\[]|[A-Z][A-Z .]{{1,20}}:")
 _FIRST_DASH = re.compile(rf"\s*+{_DASH}")
 _NEXT_DASH = rf"(?<=[.!?…])\s++{_DASH}"
 # Where a line may be broken: not before a dash, which would bring in a speaker, nor before closing punctuation.
-_GAP = re.compile(
-    rf"(?<=\S) (?=[^\s\-‐–—!?:;»])|(?<=[{UNSPACED}])(?<![「『（])(?=[{UNSPACED}])(?![、。，！？：；」』）ー])"
+_GAP = regex.compile(
+    rf"(?<=\S) (?=[^\s\-‐–—!?:;»])|(?<={CJK})(?<![「『（])(?={CJK})(?![、。，！？：；」』）ー])", regex.V1
 )
 
 _Line = re.Match[str]
@@ -48,9 +51,9 @@ class _Subtitles(Spliced):
         lines = list(_LINE.finditer(self.text))
         times = [number for number, line in enumerate(lines) if _TIMES.match(line[1])]
         if not times and self.text.strip() and not self.text.lstrip().startswith("WEBVTT"):
-            raise DragomanError(
+            raise MisreadError(
                 f"{file.name} has no line of times, such as 00:00:01,000 --> 00:00:04,000, so it holds no subtitles. "
-                "Check the file, or name its format with --format."
+                "Check the file"
             )
         for number, following in pairwise([*times, len(lines)]):
             cue = self._cue(lines[number + 1 : following], last=following == len(lines))

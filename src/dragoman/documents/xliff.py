@@ -8,7 +8,7 @@ from dragoman.documents.bilingual import check_language, model_language
 from dragoman.documents.document import File
 from dragoman.documents.xliff_inline import Reader, copy_content, text_of, write
 from dragoman.documents.xml_output import SPACE, serialise
-from dragoman.errors import DragomanError
+from dragoman.errors import MisreadError
 from dragoman.formats.xliff import NOT_BEGUN, is_to_translate, segments_of
 from dragoman.formats.xml import LANG, Element, child_of, local_name, parse_xml, qualified
 from dragoman.text.lines import harmless
@@ -35,9 +35,8 @@ class Xliff:
         self._file, self._tree = file, parse_xml(file.data, file.name)
         root = self._tree.getroot()
         if local_name(root) != "xliff":
-            raise DragomanError(
-                f"{file.name} is not XLIFF: its outermost element is <{harmless(local_name(root), 40)}>. "
-                "Check the file, or name its format with --format."
+            raise MisreadError(
+                f"{file.name} is not XLIFF: its outermost element is <{harmless(local_name(root), 40)}>. Check the file"
             )
         self._second = root.get("version", "").startswith("2") or "srcLang" in root.attrib
         self._fields = ("srcLang", "trgLang") if self._second else ("source-language", "target-language")

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import re
 import time
 import traceback
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dragoman.errors import DragomanError
+from dragoman.errors import DragomanError, MisreadError
 from dragoman.server.limits import RefusalError
 from dragoman.server.metrics import Metrics
 
@@ -28,8 +27,6 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
 ]
 _GONE = 499  # as nginx counts a client that hung up
-# The readers of files end their advice with a second way out, which only the command line has.
-_COMMAND_LINE_ADVICE = re.compile(r", or name its \w+ with --\w+(?: \([\w ]+\))?\.\Z")
 
 _log = logging.getLogger("dragoman.server")
 
@@ -79,7 +76,7 @@ def _response_to(error: BaseException) -> Response:
         headers = {"Retry-After": str(error.retry_after)} if error.retry_after else None
         return error_response(error.status, str(error), headers)
     if isinstance(error, DragomanError):
-        return error_response(400, _COMMAND_LINE_ADVICE.sub(".", str(error)))
+        return error_response(400, error.without_option if isinstance(error, MisreadError) else str(error))
     if isinstance(error, ClientDisconnect):
         return error_response(_GONE, "The client hung up.")
     if isinstance(error, asyncio.CancelledError):

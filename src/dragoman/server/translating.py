@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from dragoman.documents import File, open_document, translate_document, translate_documents
@@ -10,7 +11,7 @@ from dragoman.errors import DragomanError
 from dragoman.server.glossaries import Terms
 from dragoman.server.models import Route, languages_along
 from dragoman.text.glossary import Glossary
-from dragoman.text.passage import Passage, plain
+from dragoman.text.passage import Passage
 from dragoman.translator import Translator
 from dragoman.translator.results import Segment, Translation
 
@@ -44,7 +45,7 @@ class Task:
         if not self.route:
             open_document(file, format)  # to refuse what any other pair would
             return file.data
-        return translate_document(file, format, self._lines if format == "text" else self._passages)
+        return translate_document(file, format, partial(self._passages, lines=format == "text"))
 
     def _steps(self) -> Iterator[tuple[Translator, Glossary | None]]:
         for number, model in enumerate(self.route):
@@ -70,14 +71,11 @@ class Task:
         files = (html_file(text, languages_along(self.route)) for text in texts)
         return [data.decode("utf-8-sig") for data in translate_documents(files, "html", self._passages)]
 
-    def _lines(self, passages: Sequence[Passage]) -> Sequence[Passage]:
-        """As `dragoman translate` takes a text file, which a model for any task can."""
-        return [[result.text] for result in self._texts(list(map(plain, passages)))]
-
-    def _passages(self, passages: Sequence[Passage]) -> Sequence[Passage]:
-        _check_translates(self.route, "keep a document's markup. Send plain text")
+    def _passages(self, passages: Sequence[Passage], lines: bool = False) -> Sequence[Passage]:
+        if not lines:
+            _check_translates(self.route, "keep a document's markup. Send plain text")
         for translator, glossary in self._steps():
-            passages = translator.translate_passages(passages, glossary=glossary)
+            passages = translator.translate_passages(passages, lines, glossary=glossary)
         return passages
 
 

@@ -1,13 +1,14 @@
 """From a document on disk to its translation on disk."""
 
 import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from dragoman.documents import MAX_BYTES, File, check_output_name, format_of, translate_document
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, open_atomically
-from dragoman.text.passage import TranslatePassages
+from dragoman.text.passage import Passage
 
 
 def read_file(source: Path | int, encoding: str | None, langs: tuple[str, str] | None) -> File:
@@ -26,7 +27,7 @@ def translate_file(
     format: str | None,
     encoding: str | None,
     langs: tuple[str, str] | None,
-    translate: TranslatePassages,
+    translate: Callable[[Sequence[Passage], bool], Sequence[Passage]],
 ) -> None:
     with suppress(OSError):
         if os.path.samefile(source, output):  # noqa: PTH121
@@ -35,4 +36,4 @@ def translate_file(
     kind = format_of(file.name, format) or "text"
     check_output_name(os.fspath(output), kind)
     with open_atomically(output) as written:  # first, so that a wrong path shows before the work
-        written.write(translate_document(file, kind, translate))
+        written.write(translate_document(file, kind, lambda passages: translate(passages, kind == "text")))

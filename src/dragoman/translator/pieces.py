@@ -12,6 +12,7 @@ from dragoman.speech.recordings import Recording
 from dragoman.text.lines import one_line, pieces_of
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import EOS, Vocabulary
+from dragoman.translator.troubles import place_of
 
 
 class Piece(NamedTuple):
@@ -40,7 +41,7 @@ def read_source(text: str, tokenizer: Vocabulary, config: ModelConfig) -> Input 
     return frames if len(frames) <= limit else None
 
 
-def cut(text: str, number: int, tokenizer: Vocabulary, config: ModelConfig) -> Iterator[Piece]:
+def cut(text: str, number: int | None, tokenizer: Vocabulary, config: ModelConfig) -> Iterator[Piece]:
     """One piece a line, or several for a line that is too long. For another task, the whole text is one piece."""
     parts = ["", *re.split(r"(\r?\n)", text)] if config.task == "translation" else ["", text]
     for glue, line in zip(parts[::2], parts[1::2], strict=True):
@@ -54,6 +55,6 @@ def cut(text: str, number: int, tokenizer: Vocabulary, config: ModelConfig) -> I
                 waiting += (piece[start:end] for start, end in reversed(pieces_of(piece, 0, len(piece))))
             else:
                 raise DragomanError(
-                    f"Line {number} is longer than the {config.model.max_positions:,} tokens that this model reads, "
-                    "and the input of a model for --task other is never split. Shorten it."
+                    f"{place_of(text, number)} is longer than the {config.model.max_positions:,} tokens that this "
+                    "model reads, and the input of a model for --task other is never split. Shorten it."
                 )

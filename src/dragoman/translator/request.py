@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice, tee
 from typing import TYPE_CHECKING
 
 from dragoman.engines.engine import Engine
@@ -19,7 +19,7 @@ from dragoman.text.passage import Passage, plain
 from dragoman.text.vocabulary import EOS, Vocabulary
 from dragoman.translator.loops import may_loop
 from dragoman.translator.pieces import Piece, cut
-from dragoman.translator.results import Hypothesis, Translation, total
+from dragoman.translator.results import Hypothesis, Segment, Translation, total
 from dragoman.translator.searcher import Found, Searcher
 from dragoman.translator.troubles import warned
 from dragoman.translator.windows import windows
@@ -66,13 +66,17 @@ class Request:
         self._limit, self._draws = model.config.model.max_positions, options.n_best if options.sample else 1
         self._has_shortcut = not (details or options.sample)
 
-    def translations(self, batches: Iterable[list[str]]) -> Iterator[Translation]:
-        done = 0
+    def translations(self, batches: Iterable[list[str]], numbered: bool = True) -> Iterator[Translation]:
+        first = 1
         for texts in batches:
-            yield from self._as_they_are(texts, done + 1) if self._verbatim else self._real(texts)
-            done += len(texts)
+            yield from self._as_they_are(texts, first if numbered else None) if self._verbatim else self._real(texts)
+            first += len(texts)
 
-    def passages(self, passages: Sequence[Passage], warn: Callable[[str], None]) -> list[Passage]:
+    def passages(self, warn: Callable[[str], None], passages: Sequence[Passage], lines: bool) -> list[Passage]:
+        """The `lines` of a text file have no markup, and are translated as any texts are."""
+        if lines:
+            found = self.translations(windows(map(plain, passages)), numbered=False)
+            return [[result.text] for result in warned(found, warn, self._limit, numbered=False)]
         if self._verbatim:
             raise DragomanError("A document's markup must be protected, which --verbatim and --task other rule out.")
         translated: list[Passage] = []
@@ -123,32 +127,40 @@ class Request:
         encoded = zip(distinct, self._model.tokenizer.encode(distinct), strict=True)
         return {text: (*ids, EOS) for text, ids in encoded if len(ids) < self._limit}
 
-    def _as_they_are(self, texts: list[str], first: int) -> Iterator[Translation]:
+    def _as_they_are(self, texts: list[str], first: int | None) -> Iterator[Translation]:
         """The texts before one that is refused are still translated."""
         tokenizer, config = self._model.tokenizer, self._model.config
         lines = (text for text in texts if len(text) < self._limit and text.isprintable() and text.strip())
         short, cuts, refusal = self._encode(() if config.model.sample_rate else lines), list[list[Piece]](), None
         try:
-            for number, text in enumerate(texts, first):
+            for index, text in enumerate(texts):
                 ids = short.get(text)
-                cuts.append([Piece(text, ids, "")] if ids else list(cut(text, number, tokenizer, config)))
+                cuts.append(
+                    [Piece(text, ids, "")] if ids else list(cut(text, first and first + index, tokenizer, config))
+                )
         except DragomanError as error:
             refusal = error
-        found = self._search(piece.ids for pieces in cuts for piece in pieces * self._draws if piece.ids)
+        asked = [(piece, draw) for pieces in cuts for draw in range(self._draws) for piece in pieces if piece.ids]
+        found, segments = self._search(piece.ids for piece, _ in asked), iter(tuple[Segment, ...]())
+        if self._details:
+            found, ahead = tee(found)
+            best = [(piece, some[0]) for (piece, draw), some in zip(asked, ahead, strict=True) if not draw]
+            segments = self._model.real_text.describe(best)
         for text, pieces in zip(texts, cuts, strict=False):
             if text in short and self._has_shortcut:
                 yield Translation(text, tuple(map(Found.hypothesis, next(found))))
             else:
-                yield self._put_together(text, pieces, found)
+                yield self._put_together(text, pieces, found, segments)
         if refusal:
             raise refusal
 
-    def _put_together(self, text: str, pieces: list[Piece], found: Iterator[list[Found]]) -> Translation:
+    def _put_together(
+        self, text: str, pieces: list[Piece], found: Iterator[list[Found]], segments: Iterator[Segment]
+    ) -> Translation:
         draws = [[next(found) if piece.ids else [Found("")] for piece in pieces] for _ in range(self._draws)]
         hypotheses = tuple(hypothesis for draw in draws for hypothesis in _joined(pieces, draw))
-        best = [(piece, some[0]) for piece, some in zip(pieces, draws[0], strict=True) if piece.ids]
-        segments = tuple(self._model.real_text.describe(best)) if self._details else ()
-        return Translation(text, hypotheses, any(piece.glue == " " for piece in pieces), segments)
+        own = tuple(islice(segments, sum(bool(piece.ids) for piece in pieces)))
+        return Translation(text, hypotheses, any(piece.glue == " " for piece in pieces), own)
 
 
 def _joined(pieces: list[Piece], found: list[list[Found]]) -> Iterable[Hypothesis]:

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, overload
 
 from dragoman.engines.engine import Engine
@@ -91,14 +92,16 @@ class Translator:
         """Translate a document and keep its form. The output appears only when it is whole, and is never the source."""
         from dragoman.translator.files import translate_file
 
+        if self.config.model.sample_rate:
+            raise DragomanError("A speech model reads recordings, not documents. Give their paths to translate.")
         request = self._request(1, False, False, keywords)
-        translate_file(
-            source, output, format, encoding, self.config.langs, lambda some: request.passages(some, self._warn)
-        )
+        translate_file(source, output, format, encoding, self.config.langs, partial(request.passages, self._warn))
 
-    def translate_passages(self, passages: Sequence["Passage"], **keywords: Unpack[Keywords]) -> list["Passage"]:
-        """Internal: a TranslatePassages."""
-        return self._request(1, False, False, keywords).passages(passages, self._warn)
+    def translate_passages(
+        self, passages: Sequence["Passage"], lines: bool = False, **keywords: Unpack[Keywords]
+    ) -> list["Passage"]:
+        """Internal: a TranslatePassages. `lines` says that the passages are those of a text file."""
+        return self._request(1, False, False, keywords).passages(self._warn, passages, lines)
 
     def quiet(self) -> "Translator":
         """Internal: the same, but it warns nobody."""

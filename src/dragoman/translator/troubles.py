@@ -14,6 +14,11 @@ _TROUBLES = {
 }
 
 
+def place_of(text: str, number: int | None) -> str:
+    """A document's passages have no numbers, so a message quotes them."""
+    return f"Line {number}" if number else f'"{harmless(text.strip(), 40)}"'
+
+
 def warned(
     results: Iterable[Translation], warn: Callable[[str], None], limit: int, numbered: bool = True
 ) -> Iterator[Translation]:
@@ -21,7 +26,7 @@ def warned(
     for number, result in enumerate(results, 1):
         if result.split or result.hypotheses[0].warnings:
             troubles = [f"is longer than {limit} tokens, so it was translated in pieces"] * result.split
-            where = f"Line {number}" if numbered else f'"{harmless(result.source.strip(), 40)}"'
+            where = place_of(result.source, number if numbered else None)
             for trouble in (*troubles, *map(_TROUBLES.__getitem__, result.hypotheses[0].warnings)):
                 if (count := count + 1) <= _MOST:
                     warn(f"{where} {trouble}.")
