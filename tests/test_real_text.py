@@ -25,6 +25,7 @@ from dragoman.text.sentences import Sentence, cut_sentences
 from dragoman.text.tokenizer import STAND_INS, Tokenizer
 from dragoman.text.words import is_unspaced, split_words
 from dragoman.translator.loops import looping, may_loop
+from dragoman.translator.windows import LINES
 
 LEXICON = {"a": "ein", "green": "grün", "door": "Tor", "dog": "Hund", "the": "das", "red": "rot", "runs": "rennt"}
 PANGRAM = 'The quick brown fox jumps over the lazy dog, 0123456789 times; it\'s "odd" (no?) - yes! 雨だ帰ろう。'
@@ -401,6 +402,11 @@ def test_a_line_of_a_file_that_is_too_long_for_another_task_is_quoted(tmp_path):
     with pytest.raises(DragomanError, match=r'^"red door red.*" is longer than'):
         model(str, task="other").translate_file(tmp_path / "in.txt", tmp_path / "out.txt")
     assert not (tmp_path / "out.txt").exists()
+
+
+def test_a_text_that_is_too_long_for_another_task_is_numbered_across_windows():
+    with pytest.raises(DragomanError, match=f"^Line {LINES + 2} is longer than"):
+        model(str, task="other").translate([*[""] * (LINES + 1), "red door " * 2000])
 
 
 def test_a_dot_below_belongs_to_its_word():

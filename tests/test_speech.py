@@ -161,6 +161,7 @@ def test_speech_and_text_are_never_mistaken_for_each_other(corpus, model, tmp_pa
         "only for speech": lambda: train(tmp_path / "text.tsv", tmp_path / "out", {"sample_rate": 8000}),
         "Only the Transformer": lambda: dragoman.train(corpus, out=tmp_path / "out", preset="rnn", steps=1),
         "takes audio files": lambda: dragoman.load(model).translate("hello"),
+        "not documents": lambda: dragoman.load(model).translate_file(tmp_path / "text.tsv", tmp_path / "out.txt"),
     }.items():
         with pytest.raises(DragomanError, match=message):
             action()

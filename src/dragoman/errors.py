@@ -19,6 +19,13 @@ class MisreadError(DragomanError):
         return "{}, or {}.".format(*self.args)
 
 
+def one_of(option: str, value: object, *choices: str) -> str:
+    """The choice that the value names, in any case."""
+    if (name := str(value).strip().lower()) not in choices:
+        raise DragomanError(f"{option} takes {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}.")
+    return name
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """A library that comes only with one of the package's extras."""
     try:

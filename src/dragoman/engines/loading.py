@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from dragoman.engines.engine import Engine
 from dragoman.engines.native_engine import NativeEngine, obstacle
-from dragoman.errors import DragomanError
+from dragoman.errors import DragomanError, one_of
 from dragoman.folder import WRITABLE, PathLike
 from dragoman.native.cores import thread_count
 from dragoman.settings import ModelSettings
@@ -19,8 +19,8 @@ def load_engine(
     folder: PathLike, settings: ModelSettings, threads: int | None, device: str, engine: str, precision: str | None
 ) -> tuple[Engine, Container[int]]:
     """The engine, and the tokens that the model may write. A choice that cannot be met is refused, never replaced."""
-    engine = _one_of("--engine", engine, "auto", "native", "torch")
-    precision = None if precision is None else _one_of("--precision", precision, "int8", "float32")
+    engine = one_of("--engine", engine, "auto", "native", "torch")
+    precision = None if precision is None else one_of("--precision", precision, "int8", "float32")
     if engine != "torch":
         reason = obstacle(settings) if str(device).strip().lower() == "cpu" else f"it runs on the CPU, not on {device}"
         if not reason:
@@ -44,9 +44,3 @@ def load_torch_engine(folder: PathLike, settings: ModelSettings, threads: int | 
     where = find_device(device)
     use_threads(threads)
     return TorchEngine(restore_model(folder, settings, weights).to(where).eval())
-
-
-def _one_of(option: str, value: str, *choices: str) -> str:
-    if (name := str(value).strip().lower()) not in choices:
-        raise DragomanError(f"{option} takes {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}.")
-    return name

@@ -15,7 +15,7 @@ from dragoman.search.greedy import greedy_search
 from dragoman.search.request import Beam, Greedy, Input, Method, Output, Source
 from dragoman.search.sampling import sample
 from dragoman.speech.frames import Frames
-from dragoman.text.tokenizer import BOS
+from dragoman.text.vocabulary import BOS
 
 _ROWS = 512  # of logits in one step of a search
 _CACHED_TOKENS = 50_000  # of keys and values, were every row to reach its cap

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from rapidfuzz.distance import Prefix
 
-from dragoman.errors import DragomanError
+from dragoman.errors import DragomanError, one_of
 from dragoman.folder import PathLike, read_config, read_tokenizer
 from dragoman.formats import parse_langs
 from dragoman.text.lines import harmless, read_lines
@@ -52,8 +52,7 @@ def export(
 
     The arguments are the options of `dragoman export`.
     """
-    if (name := str(to).strip().lower()) not in _TARGETS:
-        raise DragomanError(f"--to takes {', '.join(_TARGETS[:-1])} or {_TARGETS[-1]}, not {to!r}.")
+    name = one_of("--to", to, *_TARGETS)
     if encoding and check is None:
         raise DragomanError("--encoding is that of the file given to --check. Add one, or leave it out.")
     _check_out(out := Path(out))

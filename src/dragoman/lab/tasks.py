@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.data.examples import Examples, Sequences
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 
 Words = list[str]
 Task = Callable[[random.Random], tuple[Words, Words]]

@@ -14,7 +14,7 @@ from dragoman.lab.tasks import Data
 from dragoman.nn.multi_head import watch
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.search.request import Greedy, Method, Source
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 
 CPU = torch.device("cpu")
 

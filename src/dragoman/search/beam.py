@@ -9,7 +9,7 @@ import torch
 from dragoman.nn.seq2seq import DecoderState
 from dragoman.search.forbid import forbid
 from dragoman.search.request import Beam, Output, Source
-from dragoman.text.tokenizer import BOS, EOS
+from dragoman.text.vocabulary import BOS, EOS
 
 
 def beam_search(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dragoman.rules import Rules
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 
 
 def forbid(scores: Tensor, history: Tensor, rules: Rules) -> None:

@@ -11,7 +11,7 @@ from dragoman.nn.seq2seq import DecoderState
 from dragoman.rules import Rules
 from dragoman.search.forbid import forbid
 from dragoman.search.request import Output, Source
-from dragoman.text.tokenizer import BOS, EOS
+from dragoman.text.vocabulary import BOS, EOS
 
 Chooser = Callable[[Tensor, list[int]], Tensor]
 """From logits, [rows, vocab_size], and the source of each row to the next tokens, [rows]."""

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, islice, tee
+from itertools import chain, count, islice, repeat
 from typing import TYPE_CHECKING
 
 from dragoman.engines.engine import Engine
@@ -32,6 +32,8 @@ _LONGEST_PLAIN = 300  # characters
 _ODD = re.compile("[%{$\ufffd\u2047<]")
 _BLANK_LINE = re.compile(r"(?m)^[^\S\r\n]++(?=\r?$)")
 _LONE_RETURN = re.compile(r"\r(?!\n)")
+
+_Draw = list[list[Found]]  # for each piece of a text, the best first
 
 
 class Model:
@@ -67,10 +69,9 @@ class Request:
         self._has_shortcut = not (details or options.sample)
 
     def translations(self, batches: Iterable[list[str]], numbered: bool = True) -> Iterator[Translation]:
-        first = 1
+        numbers = count(1) if numbered else repeat(None)
         for texts in batches:
-            yield from self._as_they_are(texts, first if numbered else None) if self._verbatim else self._real(texts)
-            first += len(texts)
+            yield from self._as_they_are(texts, numbers) if self._verbatim else self._real(texts)
 
     def passages(self, warn: Callable[[str], None], passages: Sequence[Passage], lines: bool) -> list[Passage]:
         """The `lines` of a text file have no markup, and are translated as any texts are."""
@@ -127,43 +128,54 @@ class Request:
         encoded = zip(distinct, self._model.tokenizer.encode(distinct), strict=True)
         return {text: (*ids, EOS) for text, ids in encoded if len(ids) < self._limit}
 
-    def _as_they_are(self, texts: list[str], first: int | None) -> Iterator[Translation]:
+    def _as_they_are(self, texts: list[str], numbers: Iterator[int | None]) -> Iterator[Translation]:
         """The texts before one that is refused are still translated."""
         tokenizer, config = self._model.tokenizer, self._model.config
         lines = (text for text in texts if len(text) < self._limit and text.isprintable() and text.strip())
         short, cuts, refusal = self._encode(() if config.model.sample_rate else lines), list[list[Piece]](), None
         try:
-            for index, text in enumerate(texts):
+            for text, number in zip(texts, numbers, strict=False):
                 ids = short.get(text)
-                cuts.append(
-                    [Piece(text, ids, "")] if ids else list(cut(text, first and first + index, tokenizer, config))
-                )
+                cuts.append([Piece(text, ids, "")] if ids else list(cut(text, number, tokenizer, config)))
         except DragomanError as error:
             refusal = error
-        asked = [(piece, draw) for pieces in cuts for draw in range(self._draws) for piece in pieces if piece.ids]
-        found, segments = self._search(piece.ids for piece, _ in asked), iter(tuple[Segment, ...]())
+        found = self._search(piece.ids for pieces in cuts for piece in pieces * self._draws if piece.ids)
         if self._details:
-            found, ahead = tee(found)
-            best = [(piece, some[0]) for (piece, draw), some in zip(asked, ahead, strict=True) if not draw]
-            segments = self._model.real_text.describe(best)
-        for text, pieces in zip(texts, cuts, strict=False):
-            if text in short and self._has_shortcut:
-                yield Translation(text, tuple(map(Found.hypothesis, next(found))))
-            else:
-                yield self._put_together(text, pieces, found, segments)
+            yield from self._described(texts, cuts, found)
+        else:
+            for text, pieces in zip(texts, cuts, strict=False):
+                if text in short and self._has_shortcut:
+                    yield Translation(text, tuple(map(Found.hypothesis, next(found))))
+                else:
+                    yield _put_together(text, pieces, self._draws_of(pieces, found))
         if refusal:
             raise refusal
 
-    def _put_together(
-        self, text: str, pieces: list[Piece], found: Iterator[list[Found]], segments: Iterator[Segment]
-    ) -> Translation:
-        draws = [[next(found) if piece.ids else [Found("")] for piece in pieces] for _ in range(self._draws)]
-        hypotheses = tuple(hypothesis for draw in draws for hypothesis in _joined(pieces, draw))
-        own = tuple(islice(segments, sum(bool(piece.ids) for piece in pieces)))
-        return Translation(text, hypotheses, any(piece.glue == " " for piece in pieces), own)
+    def _draws_of(self, pieces: list[Piece], found: Iterator[list[Found]]) -> list[_Draw]:
+        return [[next(found) if piece.ids else [Found("")] for piece in pieces] for _ in range(self._draws)]
+
+    def _described(
+        self, texts: list[str], cuts: list[list[Piece]], found: Iterator[list[Found]]
+    ) -> Iterator[Translation]:
+        """One call of the engine traces them all."""
+        answers = [self._draws_of(pieces, found) for pieces in cuts]
+        bests = [
+            [(piece, some[0]) for piece, some in zip(pieces, draws[0], strict=True) if piece.ids]
+            for pieces, draws in zip(cuts, answers, strict=True)
+        ]
+        segments = self._model.real_text.describe(list(chain(*bests)))
+        for text, pieces, draws, best in zip(texts, cuts, answers, bests, strict=False):
+            yield _put_together(text, pieces, draws, tuple(islice(segments, len(best))))
 
 
-def _joined(pieces: list[Piece], found: list[list[Found]]) -> Iterable[Hypothesis]:
+def _put_together(
+    text: str, pieces: list[Piece], draws: list[_Draw], segments: tuple[Segment, ...] = ()
+) -> Translation:
+    hypotheses = tuple(hypothesis for draw in draws for hypothesis in _joined(pieces, draw))
+    return Translation(text, hypotheses, any(piece.glue == " " for piece in pieces), segments)
+
+
+def _joined(pieces: list[Piece], found: _Draw) -> Iterable[Hypothesis]:
     if len(pieces) == 1:
         return map(Found.hypothesis, found[0])
     text = "".join(piece.glue + some[0].text for piece, some in zip(pieces, found, strict=True))

@@ -145,10 +145,8 @@ class Translator:
 
     def _request(self, n_best: int, scored: bool, details: bool, keywords: Keywords) -> Request:
         search: dict[str, Any] = dict(keywords)
-        verbatim, terms = (
-            search.pop("verbatim", False) or self.config.task != "translation",
-            search.pop("glossary", None),
-        )
+        verbatim = search.pop("verbatim", False) or self.config.task != "translation"
+        terms = search.pop("glossary", None)
         options = SearchOptions(n_best=n_best, **search)
         if terms is not None and verbatim:
             why = "--verbatim" if self.config.task == "translation" else "a model for --task other"

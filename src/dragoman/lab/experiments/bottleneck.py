@@ -8,7 +8,7 @@ from dragoman.lab import figures, tasks
 from dragoman.lab.bench import Bench, Numbers, Recipe
 from dragoman.lab.trial import Trial, mean_by
 from dragoman.lab.verdict import Claim, Finding, learnt, provided
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 
 TRANSFORMER, FIXED, ATTENDING = "Transformer", "RNN, fixed vector", "RNN with attention"
 _SHORTEST, _BAND, _BANDS = 3, 3, 6  # lengths are pooled in bands of three
