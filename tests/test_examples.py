@@ -1,3 +1,6 @@
+import random
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -56,6 +59,28 @@ def test_a_source_that_repeats_thousands_of_times_stays_in_training(others):
 def test_the_seed_alone_decides_the_split():
     corpus = numbered(distinct(400))
     assert hold_out(corpus, 1) == hold_out(corpus, 1) != hold_out(corpus, 2)
+
+
+def plainly_held_out(sources, seed):
+    """The draw on the texts themselves. A checkpoint can be resumed only while the split stays this one."""
+    counts = Counter(sources)
+    room = min(500, max(1, round(0.05 * len(sources))))
+    most, candidates, held = max(room // 10, min(counts.values())), list(counts), set()
+    random.Random(seed).shuffle(candidates)
+    for source in candidates:
+        if counts[source] <= min(room, most):
+            held.add(source)
+            room -= counts[source]
+            if not room or len(held) >= len(counts) // 10:
+                break
+    held = held or {min(candidates, key=counts.get)}
+    return [source for source in sources if source in held][:500]
+
+
+@given(st.integers(2, 400), st.integers(0, 900), st.integers(0, 99))
+def test_the_split_by_hashes_is_the_split_by_texts(kinds, more, seed):
+    sources = random.Random(seed).choices(distinct(kinds), k=more) + distinct(kinds)
+    assert hold_out(numbered(sources), seed)[1].sources == plainly_held_out(sources, seed)
 
 
 texts = st.lists(st.sampled_from(["the", "owl", "Katze", "早", ""]), max_size=8).map(" ".join)

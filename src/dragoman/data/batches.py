@@ -52,7 +52,7 @@ def gather(sequences: Sequences, indices: Indices, device: torch.device) -> tupl
     starts = sequences.offsets[indices]
     layout = Layout(sequences.offsets[indices + 1] - starts, device)
     places = np.arange(layout.offsets[-1]) + (starts - layout.offsets[:-1]).repeat(layout.lengths)
-    return sequences.ids[places].astype(np.int64 if sequences.ids.ndim == 1 else np.float32), layout
+    return sequences.take(places), layout
 
 
 def batches_per_epoch(examples: Examples, batch_tokens: int) -> int:

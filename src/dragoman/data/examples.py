@@ -1,8 +1,11 @@
 """From sentence pairs to what training sees: a held-out set, and flat arrays of token ids."""
 
+import hashlib
+import mmap
 import random
-from collections import Counter
-from dataclasses import dataclass
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -10,13 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.formats.corpus import Corpus
+from dragoman.formats.progress import Meter
 from dragoman.speech.frames import BANDS, FRAMES_A_TOKEN
 from dragoman.text.vocabulary import EOS, Vocabulary
 
 DEV_SHARE = 0.05
 DEV_PAIRS = 500
 
-_CHUNK = 4096
+_CHUNK = 4096  # pairs
+_COUNTED_AT_ONCE = 1 << 22  # ids
 _END_MARKS = ".!?…。！？"
 
 
@@ -25,30 +30,41 @@ def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
 
     The dev set has about 5% of the pairs, up to 500. It is empty only if all sources are one sentence.
     """
-    keys = ["".join(source.casefold().split()).rstrip(_END_MARKS) or source for source in corpus.sources]
-    held = _draw(Counter(keys), seed)
-    train = [index for index, key in enumerate(keys) if key not in held]
-    dev = [index for index, key in enumerate(keys) if key in held][:DEV_PAIRS]
+    keys = np.fromiter(_keys(corpus), "S8", len(corpus)).view(np.int64)
+    distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    order = firsts.argsort()
+    held = np.isin(keys, distinct[order[_draw(counts[order], seed)]])
+    train, dev = np.flatnonzero(~held), np.flatnonzero(held)[:DEV_PAIRS]
     return corpus.part(train), corpus.part(dev, f"a held-out part of {corpus.name}")
 
 
-def _draw(counts: Counter[str], seed: int) -> set[str]:
+def _keys(corpus: Corpus) -> Iterator[bytes]:
+    """Eight bytes stand for each source. If two ever met by chance, they would only go to the same side."""
+    meter = Meter("Choosing a dev set", "pairs", len(corpus))
+    for index, source in enumerate(corpus.sources):
+        if not index % _CHUNK:
+            meter.reached(index)
+        key = "".join(source.casefold().split()).rstrip(_END_MARKS) or source
+        yield hashlib.blake2b(key.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+
+
+def _draw(counts: NDArray[np.int64], seed: int) -> list[int]:
     """The sources to hold out, given how many pairs each has."""
     if len(counts) < 2:
-        return set()
-    room = min(DEV_PAIRS, max(1, round(DEV_SHARE * counts.total())))
+        return []
+    room = min(DEV_PAIRS, max(1, round(DEV_SHARE * int(counts.sum()))))
     # A source that repeats a lot would be most of the dev set, and a great loss to training.
-    most = max(room // 10, min(counts.values()))
-    candidates = list(counts)
+    most = max(room // 10, counts.min())
+    candidates = array("i", range(len(counts)))
     random.Random(seed).shuffle(candidates)
-    held = set()
-    for key in candidates:
-        if counts[key] <= min(room, most):
-            held.add(key)
-            room -= counts[key]
+    held = []
+    for source in candidates:
+        if counts[source] <= min(room, most):
+            held.append(source)
+            room -= counts[source]
             if not room or len(held) >= len(counts) // 10:
                 break
-    return held or {min(candidates, key=counts.__getitem__)}
+    return held or [candidates[counts[candidates].argmin()]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,7 @@ class Sequences:
 
     ids: NDArray[Any]
     offsets: NDArray[np.int64]
+    pages: mmap.mmap | None = field(default=None, repr=False)  # the mapped file, if the ids lie in one
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -68,6 +85,20 @@ class Sequences:
     def __getitem__(self, index: int) -> NDArray[Any]:
         index = range(len(self))[index]
         return self.ids[self.offsets[index] : self.offsets[index + 1]]
+
+    def take(self, places: NDArray[np.int64] | slice) -> NDArray[Any]:
+        """A copy of these ids. A mapped file then gives its pages back, or in time all of it would be resident."""
+        taken = self.ids[places].astype(np.int64 if self.ids.ndim == 1 else np.float32)
+        if self.pages is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self.pages.madvise(mmap.MADV_DONTNEED)
+        return taken
+
+    def counts(self, size: int) -> NDArray[np.int64]:
+        """How often each token of a vocabulary occurs."""
+        counts = np.zeros(size, np.int64)
+        for start in range(0, len(self.ids), _COUNTED_AT_ONCE):
+            counts += np.bincount(self.take(slice(start, start + _COUNTED_AT_ONCE)), minlength=size)
+        return counts
 
 
 @dataclass(frozen=True)

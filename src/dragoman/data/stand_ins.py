@@ -35,19 +35,21 @@ class StandIns:
         self._unspaced = np.array([is_unspaced(name[-1:]) for name in names])
 
         random, lengths = np.random.default_rng(0), (examples.sources.lengths, examples.targets.lengths)
-        sample = random.permutation(len(examples))
-        sample = sample[: 1 + np.multiply(*lengths)[sample].cumsum().searchsorted(_MEETINGS)]
+        sample = random.permutation(len(examples))[: _MEETINGS + 1]
+        sample = sample[: 1 + (lengths[0][sample] * lengths[1][sample]).cumsum().searchsorted(_MEETINGS)]
         source, target = self._sides(sample, torch.device("cpu"))
         self._origins, self._chances = self._lexicon(source, target)
         self._reach = len(np.unique(self._links(source, target, np.ones(len(sample), bool), random)[0])) / len(sample)
-        self._rates = (2 * np.maximum(*lengths) <= longest) * share / (self._reach or 1)  # a stand-in is two tokens
+        self._rate = share / (self._reach or 1)
+        self._has_room = np.maximum(*lengths) <= longest // 2  # a stand-in is two tokens
 
     def __bool__(self) -> bool:
         return self._reach > 0
 
     def batch(self, indices: Indices, device: torch.device, random: np.random.Generator) -> Batch:
         source, target = self._sides(indices, device)
-        pairs, here, there = self._links(source, target, random.random(len(indices)) < self._rates[indices], random)
+        among = (random.random(len(indices)) < self._rate) & self._has_room[indices]
+        pairs, here, there = self._links(source, target, among, random)
         # Those of one pair differ, and come in no particular order.
         order = np.lexsort((random.random(len(pairs)), pairs))
         tokens = np.resize(random.permutation(self._stand_ins), len(pairs))

@@ -1,31 +1,33 @@
 """Two text files, where each line of one translates the same line of the other."""
 
+from itertools import islice
 from pathlib import Path
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import Corpus, Request, counted, gather
+from dragoman.formats.texts import Texts
 from dragoman.text.languages import TAG, language_tag
 
 # Extensions that are shaped like a language's code.
 _NOT_LANGUAGES = {"txt", "src", "tgt", "trg", "ref", "hyp", "in", "out", "tok", "raw", "dat", "tsv", "csv"}
 
 
-def read_aligned(sources: list[str], targets: list[str], source: Path, target: Path, request: Request) -> Corpus:
-    if len(sources) != len(targets):
+def read_aligned(sources: Texts, targets: Texts, source: Path, target: Path, request: Request) -> Corpus:
+    length = len(sources)
+    if length != len(targets):
         length = _without_blank_end(sources)
         if length != _without_blank_end(targets):
             raise DragomanError(
                 f"{source} has {counted(len(sources), 'line')} but {target} has {len(targets):,}. "
                 "Each line of one must translate the same line of the other, and blank lines count."
             )
-        sources, targets = sources[:length], targets[:length]
     named = _languages(source, target)
     request.check_direction(named, f"{source} and {target}", "Give the source's file first")
-    entries = enumerate(zip(sources, targets, strict=True), 1)
+    entries = enumerate(islice(zip(sources, targets, strict=True), length), 1)
     return gather(entries, f"{source} and {target}", request.keep_empty, request.langs or named)
 
 
-def _without_blank_end(lines: list[str]) -> int:
+def _without_blank_end(lines: Texts) -> int:
     return next((length for length in range(len(lines), 0, -1) if lines[length - 1].strip()), 0)
 
 

@@ -8,6 +8,8 @@ from itertools import groupby
 from typing import cast
 
 from dragoman.errors import DragomanError
+from dragoman.formats.progress import Meter
+from dragoman.formats.texts import DiskTexts, Spool, Texts, select
 from dragoman.speech.recordings import Recording
 from dragoman.text.languages import language_of
 from dragoman.text.lines import harmless
@@ -15,7 +17,7 @@ from dragoman.text.lines import harmless
 EMPTY_SIDE = "with an empty side"
 
 MAX_LINES = 20_000_000
-MAX_CHARACTERS = 1_000_000_000
+MAX_CHARACTERS = 10_000_000_000
 
 
 class NoPairsError(DragomanError):
@@ -31,8 +33,8 @@ class NoPairsError(DragomanError):
 class Corpus:
     """Aligned sources and targets. `dropped` maps each reason to the numbers of the lines that it cost."""
 
-    sources: list[str] = field(repr=False)
-    targets: list[str] = field(repr=False)
+    sources: Texts = field(repr=False)
+    targets: Texts = field(repr=False)
     name: str = "the corpus"
     dropped: Mapping[str, Sequence[int]] = field(default_factory=dict, repr=False)
     langs: tuple[str, str] | None = None
@@ -58,10 +60,19 @@ class Corpus:
         spoken = self.sources and isinstance(self.sources[0], Recording)
         return cast(list[Recording], self.sources) if spoken else []
 
+    @property
+    def pairs_in_memory(self) -> int:
+        """All the pairs or, of a corpus that is on disk, the most that a part can have and not be."""
+        return min(side.fits if isinstance(side, DiskTexts) else len(side) for side in (self.sources, self.targets))
+
+    @property
+    def on_disk(self) -> bool:
+        return isinstance(self.sources, DiskTexts) or isinstance(self.targets, DiskTexts)
+
     def part(self, indices: Iterable[int], name: str | None = None) -> "Corpus":
         """These pairs, without the account of the whole."""
-        pairs = [(self.sources[i], self.targets[i]) for i in indices]
-        return Corpus([s for s, _ in pairs], [t for _, t in pairs], name or self.name, langs=self.langs)
+        sources, targets = select((self.sources, self.targets), indices)
+        return Corpus(sources, targets, name or self.name, langs=self.langs)
 
     def summary(self) -> str:
         """What was read, and what was dropped and why, as lines of plain text."""
@@ -109,7 +120,7 @@ def gather(
     named: tuple[str, str] = ("", ""),
 ) -> Corpus:
     """Keep the whole pairs and account for the rest. Every format ends here."""
-    sources, targets, lines = [], [], array("i")
+    sources, targets, lines = Spool(Meter(f"Pairing {name}", "pairs")), Spool(), array("i")
     dropped: dict[str, list[int]] = defaultdict(list)
     for number, entry in entries:
         if isinstance(entry, str):
@@ -123,8 +134,8 @@ def gather(
             lines.append(number)
         else:
             dropped[EMPTY_SIDE].append(number)
-    corpus = Corpus(sources, targets, name, dict(dropped), langs, notes, lines, named)
-    if not sources:
+    corpus = Corpus(sources.finish(), targets.finish(), name, dict(dropped), langs, notes, lines, named)
+    if not lines:
         raise NoPairsError(without_pairs(corpus))
     return corpus
 
@@ -134,15 +145,15 @@ def without_pairs(corpus: Corpus) -> str:
     return " ".join([f"There are no pairs in {corpus.name}.", *account, "Check the path and the content."])
 
 
-def check_size(pairs: int, characters: int, name: str) -> None:
-    if pairs > MAX_LINES or characters > MAX_CHARACTERS:
+def check_size(pairs: int, characters: int, name: str, most_characters: int | None = None) -> None:
+    most = most_characters or MAX_CHARACTERS
+    if pairs > MAX_LINES or characters > most:
         raise DragomanError(
-            f"{name} has more than {MAX_LINES:,} lines or {MAX_CHARACTERS:,} characters of text, "
-            "and a corpus is held in memory. Use a part of it."
+            f"{name} has more than {MAX_LINES:,} lines or {most:,} characters of text. Use a part of it."
         )
 
 
-def check_line_ends(lines: list[str], name: str, allowed: int = 1) -> None:
+def check_line_ends(lines: Texts, name: str, allowed: int = 1) -> None:
     """Refuse a file that is one line with more carriage returns in it than text would have."""
     if len(lines) == 1 and lines[0].count("\r") > allowed:
         raise DragomanError(

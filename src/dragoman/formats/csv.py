@@ -5,22 +5,22 @@ from collections.abc import Iterator
 
 from dragoman.errors import DragomanError
 from dragoman.formats.table import Row
+from dragoman.formats.texts import Texts
 from dragoman.text.lines import MAX_LINE
 
 # The csv module would end a row at a lone carriage return. No text contains this stand-in.
 _RETURN = "\udc0d"
 
 
-def csv_rows(lines: list[str], name: str, separator: str, *, strict: bool = True) -> Iterator[Row]:
+def csv_rows(lines: Texts, name: str, separator: str, *, strict: bool = True) -> Iterator[Row]:
     # The limit belongs to the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    returns = any("\r" in line for line in lines)
     text = (line.replace("\r", _RETURN) + "\n" for line in lines)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
     number = 1
     try:
         for cells in reader:
-            yield number, [cell.replace(_RETURN, "\r") for cell in cells] if returns else cells
+            yield number, [cell.replace(_RETURN, "\r") for cell in cells]
             number = reader.line_num + 1
     except csv.Error:
         raise DragomanError(

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import Corpus, Request
 from dragoman.formats.csv import csv_rows
 from dragoman.formats.table import SAMPLE, Row, filled, find_header, fits, read_table, usual_width
+from dragoman.formats.texts import Texts, collect
 from dragoman.formats.tsv import tsv_rows
 
 _DECLARED = re.compile(r'"?sep=(\t|[^\w\s"])"?[\s,;]*', re.IGNORECASE)
 
 
-def read_delimited(lines: list[str], name: str, extension: str, request: Request) -> Corpus:
+def read_delimited(lines: Texts, name: str, extension: str, request: Request) -> Corpus:
     rows = delimited_rows(lines, name, extension, request)
     if rows is None:
         raise DragomanError(
@@ -26,18 +27,19 @@ def read_delimited(lines: list[str], name: str, extension: str, request: Request
     return read_table(rows, name, request)
 
 
-def delimited_rows(lines: list[str], name: str, extension: str, request: Request) -> Iterator[Row] | None:
+def delimited_rows(lines: Texts, name: str, extension: str, request: Request) -> Iterator[Row] | None:
     """None if nothing separates the lines into cells."""
-    lines = [line.rstrip("\r") for line in lines]  # on Windows, Python's csv module may end rows in CR CR LF
-    if declared := _DECLARED.fullmatch(lines[0]):
-        lines[0] = ""  # Excel's way to name the separator
+    if any(line.endswith("\r") for line in lines):  # on Windows, Python's csv module may end rows in CR CR LF
+        lines = collect(line.rstrip("\r") for line in lines)
+    if declared := _DECLARED.fullmatch(lines[0]):  # Excel's way to name the separator
+        lines = collect(chain([""], islice(lines, 1, None)))
     separator = declared[1] if declared else _separator(lines, name, extension, request)
     if separator is None:
         return None
     return tsv_rows(lines, name) if separator == "\t" else csv_rows(lines, name, separator)
 
 
-def _separator(lines: list[str], name: str, extension: str, request: Request) -> str | None:
+def _separator(lines: Texts, name: str, extension: str, request: Request) -> str | None:
     """A tab if most rows have one; else the mark that reveals a header, or gives the most rows one width."""
     sample = list(islice(dropwhile(lambda line: not line.strip(), lines), SAMPLE))
     texts = list(filter(str.strip, sample))

@@ -9,6 +9,8 @@ from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_line_en
 from dragoman.formats.delimited import read_delimited
 from dragoman.formats.jsonl import read_jsonl
 from dragoman.formats.memory import read_units
+from dragoman.formats.progress import Meter
+from dragoman.formats.texts import Spool, Texts
 from dragoman.speech.recordings import names_recording
 from dragoman.text.lines import harmless, opened, read_lines
 
@@ -111,11 +113,12 @@ def _refuse_recording(path: Path) -> None:
         raise DragomanError(f"{path} is one recording, but a corpus is a list: a path, a tab and its text on each row.")
 
 
-def _load(path: Path, encoding: str | None) -> list[str]:
-    lines, characters, name = [], 0, str(path)
-    for line in read_lines(path, encoding):
-        lines.append(line)
+def _load(path: Path, encoding: str | None) -> Texts:
+    spool, characters, name = Spool(Meter(f"Reading {path}", "lines")), 0, str(path)
+    for count, line in enumerate(read_lines(path, encoding), 1):
+        spool.append(line)
         characters += len(line)
-        check_size(len(lines), characters, name)
+        check_size(count, characters, name)
+    lines = spool.finish()
     check_line_ends(lines, name)
     return lines

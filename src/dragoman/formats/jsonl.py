@@ -11,6 +11,7 @@ from dragoman.errors import DragomanError
 from dragoman.formats.columns import choose
 from dragoman.formats.corpus import Corpus, Entry, Request, gather
 from dragoman.formats.table import SAMPLE
+from dragoman.formats.texts import Texts
 from dragoman.text.lines import SURROGATE, one_line
 
 MAX_FIELDS = 1000
@@ -21,7 +22,7 @@ Record = tuple[int, dict[str, object]]
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 
 
-def read_jsonl(lines: list[str], name: str, request: Request) -> Corpus:
+def read_jsonl(lines: Texts, name: str, request: Request) -> Corpus:
     if re.fullmatch(r"\s*(\{\s*|\[\s*([{\[].*)?)", next(filter(str.strip, lines))):
         raise DragomanError(
             f"{name} is one JSON document, not JSON Lines. Put one whole object on each line, "

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_size, without_pairs
+from dragoman.formats.progress import Meter
+from dragoman.formats.texts import Spool
 from dragoman.formats.varieties import Sides, Tags, variety_notes
 
 UNTRANSLATED = "without a translation"
@@ -32,7 +34,7 @@ class Unit(NamedTuple):
 def read_units(units: Iterable[Unit], name: str, request: Request) -> Corpus:
     """Only the chosen texts are kept, and four bytes for each unit."""
     sides = Sides(name, request.langs)
-    sources, targets, lines, characters = [], [], array("I"), 0
+    sources, targets, lines, characters = Spool(Meter(f"Reading {name}", "pairs")), Spool(), array("I"), 0
     dropped: dict[str, array[int]] = defaultdict(lambda: array("I"))
     for line, tags, texts, unfit in units:
         found = sides.find(tags)
@@ -52,8 +54,8 @@ def read_units(units: Iterable[Unit], name: str, request: Request) -> Corpus:
         raise NoPairsError(f"{missing} Choose two of them with --langs.", sides.seen)
     langs = request.langs or (sides.named if all(sides.named) else None)
     notes = tuple(variety_notes(langs or (), sides.used))
-    corpus = Corpus(sources, targets, name, dict(dropped), langs, notes, lines, sides.named, "unit")
-    if not sources:
+    corpus = Corpus(sources.finish(), targets.finish(), name, dict(dropped), langs, notes, lines, sides.named, "unit")
+    if not lines:
         raise NoPairsError(without_pairs(corpus), sides.seen)
     return corpus
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from dragoman.errors import DragomanError
 from dragoman.formats import read_corpus
 from dragoman.formats.corpus import Corpus
+from dragoman.formats.disk import cache_folder
 from dragoman.text.languages import language_of
 
 URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/"
@@ -42,7 +43,7 @@ def fetch_multi30k(langs: Sequence[str] | None = None) -> tuple[Corpus, Corpus]:
 def _fetch(name: str) -> Path:
     import pooch
 
-    cache = pooch.os_cache("dragoman") / "multi30k"
+    cache = cache_folder() / "multi30k"
     try:
         return Path(pooch.retrieve(URL + name, f"sha256:{SHA256[name]}", name, cache))
     except OSError as error:  # the errors of the requests library are among these

@@ -5,9 +5,12 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_size, counted, listed, some
+from dragoman.formats.progress import Meter
+from dragoman.formats.texts import Spool, select
 from dragoman.formats.varieties import common_tag, distance, variety_notes
 from dragoman.text.languages import language_of
 from dragoman.text.lines import harmless
@@ -20,7 +23,9 @@ class Parts:
 
     def __init__(self, name: str, noun: str, request: Request) -> None:
         self._name, self._noun, self._langs = name, noun, request.langs
-        self._kept: dict[str, Corpus] = {}
+        self._kept: dict[str, Corpus] = {}  # without their texts
+        self._sources, self._targets = Spool(Meter(f"Joining {name}", "pairs")), Spool()
+        self._rows: dict[str, range] = {}  # of each part, among those
         self._refusals: dict[str, NoPairsError] = {}
         self._used: tuple[set[str], set[str]] = (set(), set())
         self._pairs = self._characters = 0
@@ -41,7 +46,10 @@ class Parts:
             raise NoPairsError(f"{part.name} is in {found}. Check --langs.", filter(None, part.named))
         for used, tag in zip(self._used, part.named, strict=True):
             used.update(filter(None, [tag]))
-        self._kept[label] = part
+        self._kept[label] = dataclasses.replace(part, sources=[], targets=[])
+        self._rows[label] = range(self._pairs, self._pairs + len(part))
+        self._sources.extend(part.sources)
+        self._targets.extend(part.targets)
         self._pairs += len(part)
         self._characters += sum(map(len, part.sources)) + sum(map(len, part.targets))
         check_size(self._pairs, self._characters, self._name)
@@ -59,9 +67,12 @@ class Parts:
             for reason, numbers in part.dropped.items():
                 dropped[reason].extend(numbers)
                 places[reason].append(f"{label} ({listed(numbers, 3)})")
+        sources, targets = self._sources.finish(), self._targets.finish()
+        if len(self._kept) < len(self._rows):
+            sources, targets = select((sources, targets), chain.from_iterable(map(self._rows.__getitem__, self._kept)))
         return Corpus(
-            [text for part in parts for text in part.sources],
-            [text for part in parts for text in part.targets],
+            sources,
+            targets,
             self._name,
             dict(dropped),
             langs,

@@ -15,6 +15,7 @@ from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_size, c
 from dragoman.formats.parts import Parts
 from dragoman.formats.table import SAMPLE, Row, find_header, padded, read_table
 
+MAX_CHARACTERS = 1_000_000_000  # a workbook is held in memory
 MAX_CELLS = 50_000_000
 """With the empty ones to the left of a cell and above it."""
 
@@ -82,7 +83,7 @@ class _Size:
 
     def add(self, cells: int, characters: int) -> None:
         self._rows, self._cells, self._characters = self._rows + 1, self._cells + cells, self._characters + characters
-        check_size(self._rows, self._characters, self._name)
+        check_size(self._rows, self._characters, self._name, MAX_CHARACTERS)
         if self._cells > MAX_CELLS:
             raise DragomanError(
                 f"{self._name} spans more than {MAX_CELLS:,} cells. Copy the columns of text into a new workbook."

@@ -12,7 +12,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from dragoman.errors import DragomanError
+from dragoman.errors import DragomanError, MisreadError
+from dragoman.text.decoding import undecodable, unknown_encoding
 
 MAX_LINE = 10_000_000
 """The longest line, in characters."""
@@ -41,10 +42,25 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
                 if line.endswith("\n"):
                     line = line[:-1].removesuffix("\r")
                 line = line.removeprefix("\ufeff")  # on any line: files that were joined keep their marks
-                _check(line, number, name, text.encoding)
-                yield unicodedata.normalize("NFC", line)
+                yield checked_line(line, number, name, text.encoding)
     except UnicodeError as error:
         raise DragomanError(f"{name} is not {encoding} text: {error}. Check --encoding.") from None
+
+
+def checked_line(line: str, number: int, name: str, encoding: str) -> str:
+    """The line in NFC, if it is text and not too long."""
+    if number == 1 and "\0" in line:
+        raise MisreadError(
+            f"{name}, line 1, holds NUL bytes, so this is not a text file. Save it as UTF-8 text",
+            "name its encoding with --encoding",
+        )
+    if not line.isascii() and SURROGATE.search(line):
+        raise undecodable(name, number, encoding)
+    if len(line) > MAX_LINE:
+        raise DragomanError(
+            f"{name}, line {number}, is longer than {MAX_LINE:,} characters. Put one sentence on each line."
+        )
+    return unicodedata.normalize("NFC", line)
 
 
 @contextmanager
@@ -98,10 +114,7 @@ def _open_text(source: BinaryIO, encoding: str | None, stack: ExitStack) -> io.T
     try:
         text = io.TextIOWrapper(stream, encoding, errors="dragoman.mark", newline="\n")
     except (LookupError, ValueError):
-        raise DragomanError(
-            f"There is no text encoding called {encoding!r}. "
-            "--encoding takes a name such as utf-8, cp1252, gb18030 or shift_jis."
-        ) from None
+        raise unknown_encoding(encoding) from None
     stack.callback(_release, text)
     return text
 
@@ -110,20 +123,3 @@ def _release(wrapper: io.TextIOWrapper | io.BufferedReader) -> None:
     """Stop a wrapper from closing the caller's stream when it is collected."""
     if not wrapper.closed:
         wrapper.detach()
-
-
-def _check(line: str, number: int, name: str, encoding: str) -> None:
-    if number == 1 and "\0" in line:
-        raise DragomanError(
-            f"{name}, line 1, holds NUL bytes, so this is not a text file. "
-            "Save it as UTF-8 text, or name its encoding with --encoding."
-        )
-    if not line.isascii() and SURROGATE.search(line):
-        raise DragomanError(
-            f"{name}, line {number}, is not {encoding.removesuffix('-sig').upper()} text. "
-            "Save the file as UTF-8, or name its encoding with --encoding (such as cp1252 or gb18030)."
-        )
-    if len(line) > MAX_LINE:
-        raise DragomanError(
-            f"{name}, line {number}, is longer than {MAX_LINE:,} characters. Put one sentence on each line."
-        )

@@ -18,7 +18,7 @@ from dragoman.settings import ModelSettings, TrainingSettings, override
 from dragoman.stored import read_weights
 from dragoman.text.imported import ImportedVocabulary
 from dragoman.text.vocabulary import Vocabulary
-from dragoman.training import plan
+from dragoman.training import plan, prepare
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
 
@@ -56,7 +56,8 @@ def read_base(folder: Path, corpus: Corpus, seed: int) -> tuple[Base, list[str]]
     """The model with a piece for every letter of the corpus, and the pieces that it had to be given."""
     config, tokenizer, weights = read_config(folder), read_tokenizer(folder), read_weights(folder)
     check_source_kind(corpus, config.model)
-    tokenizer, new = tokenizer.adapted(corpus.sources, corpus.targets)
+    sample = prepare.in_memory(corpus)
+    tokenizer, new = tokenizer.adapted(sample.sources, sample.targets)
     if new:
         weights = _with_rows(weights, tokenizer, new, np.random.default_rng(seed))
     model = dataclasses.replace(config.model, vocab_size=len(tokenizer))

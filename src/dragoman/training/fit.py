@@ -1,4 +1,4 @@
-"""From a corpus in memory to a model in a folder: plan a run or take one up, and see it through."""
+"""From a corpus to a model in a folder: plan a run or take one up, and see it through."""
 
 import dataclasses
 import math
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from dragoman import native
-from dragoman.data.examples import Examples, encode_corpus, hold_out
+from dragoman.data.examples import Examples, hold_out
 from dragoman.data.stand_ins import StandIns
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
@@ -132,7 +132,8 @@ def _begin(
         inherited = fine_tuning.inheritance(base, prepare.random_part(corpus, 2000, seed))
         started = run(plan, langs=base.config.langs, tokenizer=base.tokenizer, inherited=inherited)
         return started, partial(restore_model, base.folder, weights=base.weights)
-    tokenizer = Tokenizer.learn(written(prepare.random_part(corpus, plan.pairs, seed)), plan.model.vocab_size)
+    sample = prepare.in_memory(prepare.random_part(corpus, plan.pairs, seed))
+    tokenizer = Tokenizer.learn(written(sample), plan.model.vocab_size)
     plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
     return run(plan, langs=corpus.langs, tokenizer=tokenizer), build_model
 
@@ -163,7 +164,9 @@ def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, display: Display) -> t
     can_rise = limit < model.max_positions
     if run.plan.pairs < len(corpus):
         display.say(f"The time is too short to see every pair, so a random {run.plan.pairs:,} are used.")
-    examples = encode_corpus(prepare.random_part(corpus, run.plan.pairs, run.seed), run.tokenizer, limit, rate)
+    examples = prepare.training_examples(
+        prepare.random_part(corpus, run.plan.pairs, run.seed), run.tokenizer, limit, rate
+    )
     if not len(examples):
         raise DragomanError(
             f"Every pair in {corpus.name} has a side of more than {limit} tokens. "

@@ -46,7 +46,7 @@ class Learner:
         reseed(device, seed, 0)
         self.model = build(plan.model)
         # The model may write what the targets contain, and starts out knowing how common each token is.
-        counts = torch.from_numpy(np.bincount(examples.targets.ids, minlength=plan.model.vocab_size))
+        counts = torch.from_numpy(examples.targets.counts(plan.model.vocab_size))
         if stand_ins:
             counts[stand_ins.tokens] += math.ceil(plan.training.stand_ins * len(examples) / len(stand_ins.tokens))
         self.model.generator.allowed.copy_(counts > 0)

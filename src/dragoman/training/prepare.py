@@ -4,6 +4,7 @@ import hashlib
 
 import numpy as np
 
+from dragoman.data.cache import cached_examples
 from dragoman.data.examples import Examples, encode_corpus
 from dragoman.formats import Corpus
 from dragoman.text.vocabulary import Vocabulary
@@ -23,6 +24,23 @@ def random_part(corpus: Corpus, pairs: int, seed: int) -> Corpus:
     if pairs >= len(corpus):
         return corpus
     return corpus.part(np.sort(np.random.default_rng(seed).choice(len(corpus), pairs, replace=False)))
+
+
+def in_memory(corpus: Corpus) -> Corpus:
+    """The corpus or, if it is on disk, a random part to make a vocabulary from.
+
+    The part is the same under any seed, so that runs on the same pairs can share their tokens.
+    """
+    return random_part(corpus, corpus.pairs_in_memory, seed=0)
+
+
+def training_examples(
+    corpus: Corpus, tokenizer: Vocabulary, max_length: int, sample_rate: int | None = None
+) -> Examples:
+    """Where the text is on disk, so are its tokens."""
+    if corpus.on_disk and not sample_rate:
+        return cached_examples(corpus, fingerprint(corpus), tokenizer, max_length)
+    return encode_corpus(corpus, tokenizer, max_length, sample_rate)
 
 
 def validation_pairs(

@@ -18,6 +18,7 @@ from dragoman.formats import Corpus, read_corpus
 from dragoman.formats.corpus import counted
 from dragoman.formats.direction import check_dev, check_scripts
 from dragoman.formats.multi30k import fetch_multi30k, is_multi30k
+from dragoman.formats.progress import reporting
 from dragoman.presets import preset_settings
 from dragoman.settings import FOR_SPEECH, check_relevance, check_task, read_overrides
 from dragoman.text.languages import language_of
@@ -90,7 +91,7 @@ def _plain(value: Any) -> Any:
 
 def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResult:
     display = Display(job.quiet)
-    with claim(job.out, job.resume or bool(job.launch)) as has_checkpoint:
+    with claim(job.out, job.resume or bool(job.launch)) as has_checkpoint, reporting(display.say):
         earlier = _continued(read_checkpoint(job.out), job) if has_checkpoint else None
         base = read_config(job.base) if job.base and not earlier else None
         if job.base and base:
