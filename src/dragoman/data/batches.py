@@ -24,6 +24,7 @@ class Batch:
     source: Packed
     inputs: Packed
     labels: Tensor
+    allowed: Tensor | None = None  # the tokens that may be written, if not those that the model keeps
 
 
 def make_batch(examples: Examples, indices: Indices, device: torch.device) -> Batch:

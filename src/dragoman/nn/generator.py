@@ -1,6 +1,8 @@
 """§3.4 and §5.4. From the decoder's vectors to the next token, and the loss."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import cast
 
 import torch
@@ -10,6 +12,7 @@ from dragoman import ops
 from dragoman.errors import DragomanError
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.shortlist import shortlist
+from dragoman.ops.devices import upload
 
 _ROWS = 1200  # whose logits are held at once
 _NEVER = -1e4  # for log 0: its exponential is 0 as well, and so is its product with 0
@@ -36,6 +39,16 @@ class Generator(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.linear(x, self.weight, self.bias.masked_fill(~self.allowed, -math.inf)).float()
+
+    @contextmanager
+    def allowing(self, allowed: Tensor | None) -> Iterator[None]:
+        """Within this block the model may write these tokens in place of its own, such as another language's."""
+        own = self.allowed
+        self.allowed = own if allowed is None else upload(allowed, own.device)
+        try:
+            yield
+        finally:
+            self.allowed = own
 
     def extra_repr(self) -> str:
         return "{1}, {0}".format(*self.weight.shape)

@@ -46,9 +46,10 @@ class Replica:
         # A process that is left without a part must still join in the sum, so it learns one that counts for nothing.
         own = list(shares.items())[self.rank :: self.ranks] or [(0, 0.0)]
         total = torch.zeros((), device=self._device)
-        for place, share in own:
-            reseed(self._device, self._seed, number, place)
-            total += share * self._add_gradient(parts[place], spent, share, last=place == own[-1][0])
+        with self.model.generator.allowing(batch.allowed):
+            for place, share in own:
+                reseed(self._device, self._seed, number, place)
+                total += share * self._add_gradient(parts[place], spent, share, last=place == own[-1][0])
         total = self._sum(total)
         return total.where(self.optimizer.step(rate_at(self._settings, number, spent)), math.nan)
 

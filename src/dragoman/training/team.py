@@ -190,9 +190,10 @@ def _pack(batch: Batch) -> Weights:
     arrays = {"labels": batch.labels.numpy()}
     for name, side in (("source", batch.source), ("inputs", batch.inputs)):
         arrays |= {name: side.values.numpy(), f"{name} lengths": side.layout.lengths}
-    return arrays
+    return arrays if batch.allowed is None else arrays | {"allowed": batch.allowed.numpy()}
 
 
 def _unpack(arrays: Weights) -> Batch:
     source, inputs = (Packed(torch.tensor(arrays[n]), Layout(arrays[f"{n} lengths"])) for n in ("source", "inputs"))
-    return Batch(source, inputs, torch.tensor(arrays["labels"]))
+    allowed = torch.tensor(arrays["allowed"]) if "allowed" in arrays else None
+    return Batch(source, inputs, torch.tensor(arrays["labels"]), allowed)
