@@ -5,7 +5,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from dragoman.errors import DragomanError
 from dragoman.text.lines import harmless
@@ -27,14 +26,14 @@ class _Archive(zipfile.ZipFile):
             return stream.read(info.file_size + 1)
 
 
-def open_archive(source: Path | bytes, name: str, max_unpacked: int = MAX_UNPACKED) -> zipfile.ZipFile:
+def open_archive(data: bytes, name: str, max_unpacked: int = MAX_UNPACKED) -> zipfile.ZipFile:
     """The caller closes it. The sizes that it declares can be trusted, since zipfile yields no byte past them."""
-    if _start(source, name) == _COMPOUND_FILE:
+    if data.startswith(_COMPOUND_FILE):
         raise DragomanError(
             f"{name} has a password, or is in a format of Office 2003. Save it in today's format, without a password."
         )
     with _undamaged(name):
-        archive = _Archive(source if isinstance(source, Path) else io.BytesIO(source))
+        archive = _Archive(io.BytesIO(data))
     if fault := _fault(archive.infolist(), max_unpacked):
         archive.close()
         raise DragomanError(f"{name} {fault}")
@@ -58,16 +57,6 @@ def damaged(name: str, error: Exception) -> DragomanError:
         f"{name} is damaged, or is not the kind of file that its name says ({harmless(str(error) or 'cut short')}). "
         "Fetch it or save it again."
     )
-
-
-def _start(source: Path | bytes, name: str) -> bytes:
-    if not isinstance(source, Path):
-        return source[: len(_COMPOUND_FILE)]
-    try:
-        with source.open("rb") as stream:
-            return stream.read(len(_COMPOUND_FILE))
-    except OSError as error:
-        raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
 def _fault(members: list[zipfile.ZipInfo], max_unpacked: int) -> str | None:

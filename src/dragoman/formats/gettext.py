@@ -1,15 +1,17 @@
 """A gettext catalogue (PO), from its bytes to polib's entries."""
 
 import codecs
+import gettext
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polib
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import check_line_ends
-from dragoman.formats.decoding import decode
+from dragoman.text.decoding import decode
 
 MAX_ENTRY_LINES = 10_000
 """polib copies an entry's text for each line that it adds."""
@@ -21,15 +23,14 @@ _STRING = re.compile(r'(msgctxt|msgid|msgid_plural|msgstr(?:\[\d\])?|)\s*("(?:[^
 _COMMENT = re.compile(r"#(?:[:,.|]|~\|?)?")
 
 
-def read_catalogue(data: bytes, name: str, encoding: str | None = None) -> polib.POFile:
-    """The entries, each with the number of its first line. The result's `encoding` is the one that was read."""
-    text, encoding = decode_catalogue(data, name, encoding)
+def parse_catalogue(text: str, name: str) -> polib.POFile:
+    """The entries, each with the number of its first line."""
     lines = text.split("\n")
     check_line_ends(lines, name)
     lines = [_tidy(line.strip(), name, number) for number, line in enumerate(lines, 1)]
     _check_lengths(lines, name)
     try:
-        catalogue = polib.pofile(_Lines(lines), encoding=encoding)
+        catalogue = polib.pofile(_Lines(lines), encoding="utf-8")
     except OSError as error:
         number = re.search(r"line (\d+)", str(error))
         raise _syntax_error(name, int(number[1]) if number else 1) from None
@@ -42,6 +43,16 @@ def decode_catalogue(data: bytes, name: str, encoding: str | None = None) -> tup
     """The text, without a byte order mark, and its encoding."""
     encoding = _encoding(data, encoding)
     return decode(data, encoding, name), encoding
+
+
+def plural_forms(rule: str, numbers: Iterable[int]) -> list[int]:
+    """The form that the value of a Plural-Forms header selects for each number. None at all if it has no formula."""
+    formula = re.search(r"\bplural\s*=([^;]+)", rule)
+    try:
+        # c2py takes only arithmetic on n, of bounded length.
+        return list(map(int, map(gettext.c2py(formula[1].strip()), numbers))) if formula else []
+    except (ValueError, ArithmeticError, SyntaxError):  # a template says EXPRESSION
+        return []
 
 
 def _encoding(data: bytes, given: str | None) -> str:

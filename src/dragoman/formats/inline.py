@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from dragoman.formats.memory import tidy
 from dragoman.formats.xml import Element, local_name
+from dragoman.text.words import is_unspaced
 
 # Marks a code that stood between words, as a line break or an image does. XML cannot hold this character.
 _GAP = "\0"
@@ -17,7 +18,6 @@ _ALONE = {"ph", "x", "ut"}
 _BREAK = re.compile(r"</?(?:br|hr|p|div|li|[uod]l|d[td]|t[dhr]|h[1-6])\b|\\(?:par|line|tab)\b", re.IGNORECASE)
 _STYLE = re.compile(r"</?(?:[abisu]|em|strong|span|su[bp]|font|cf)\b", re.IGNORECASE)
 _SHORTCUT = re.compile(r"</?[a-zA-Z]{1,8}\d{1,4}(/?)>")
-_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC", "FULLWIDTH", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
 def text_of(segment: Element | None, shortcuts: bool = False) -> str:
@@ -54,5 +54,4 @@ def _close_gap(gap: re.Match[str]) -> str:
     if before == " ":
         return _GAP if after in ".,)" else ""
     opens, closes = unicodedata.category(before) == "Ps", not (after.isalnum() or after in "([¿¡„“«")
-    unspaced = all(unicodedata.name(letter, "").startswith(_UNSPACED) for letter in (before, after))
-    return "" if opens or closes or unspaced else " "
+    return "" if opens or closes or (is_unspaced(before) and is_unspaced(after)) else " "

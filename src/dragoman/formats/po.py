@@ -1,7 +1,6 @@
 """A gettext catalogue as a memory: each msgid with its msgstr, and each plural form."""
 
 import dataclasses
-import gettext
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import polib
 
 from dragoman.formats.corpus import Corpus, NoPairsError, Request
-from dragoman.formats.gettext import read_catalogue
+from dragoman.formats.gettext import decode_catalogue, parse_catalogue, plural_forms
 from dragoman.formats.memory import FUZZY, UNTRANSLATED, Unit, read_units, tidy
 from dragoman.formats.varieties import Tags, tag_of
 from dragoman.text.languages import language_of, language_tag
@@ -19,13 +18,14 @@ _LOCALE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z0-9]{2,4})*(?:@\w+)?")
 
 
 def read_po(data: bytes, path: Path, request: Request) -> Corpus:
-    catalogue = read_catalogue(data, str(path), request.encoding)
+    text, _ = decode_catalogue(data, str(path), request.encoding)
+    catalogue = parse_catalogue(text, str(path))
     header = {key.strip().lower(): value for key, value in catalogue.metadata.items()}
     stated, language = tag_of(header.get("x-source-language")), _target_language(header, path)
     if not stated and language_of(language) == "en" and _repeats_msgids(catalogue):
         stated = "en"
     tags = stated or tag_of(request.msgid), language
-    singular = _singular_form(header.get("plural-forms", ""))
+    [singular] = plural_forms(header.get("plural-forms", ""), [1]) or [0]  # Arabic's first form is for none
     try:
         corpus = read_units((unit for entry in catalogue for unit in _units(entry, tags, singular)), str(path), request)
     except NoPairsError as error:
@@ -47,15 +47,6 @@ def _units(entry: polib.POEntry, tags: Tags, singular: int) -> Iterator[Unit]:
 def _repeats_msgids(catalogue: polib.POFile) -> bool:
     same = [entry.msgstr == entry.msgid for entry in catalogue if entry.msgstr]
     return 2 * sum(same) > len(same)
-
-
-def _singular_form(plural_forms: str) -> int:
-    """The form for one thing. It is not always the first: Arabic begins with none."""
-    formula = re.search(r"\bplural\s*=([^;]+)", plural_forms)
-    try:
-        return gettext.c2py(formula[1].strip())(1) if formula else 0
-    except (ValueError, ArithmeticError, SyntaxError):  # a template says EXPRESSION
-        return 0
 
 
 def _target_language(header: Mapping[str, str], path: Path) -> str:
