@@ -37,6 +37,14 @@ def check_dev(dev: Corpus, train: Corpus) -> None:
         )
 
 
+def reads_like_the_sources(texts: Sequence[str], corpus: Corpus) -> bool:
+    """And not like the targets."""
+    if min(len(texts), len(corpus)) < _FEWEST_TO_JUDGE:
+        return False
+    own = _bigrams(texts)
+    return _overlap(own, _bigrams(corpus.sources)) > 1.2 * _overlap(own, _bigrams(corpus.targets))
+
+
 def _sample(texts: Sequence[str]) -> str:
     return "\n".join(text[:200] for text in texts[:: len(texts) // 300 + 1])
 

@@ -82,6 +82,13 @@ def read_two_files(source: Path, target: Path, request: Request) -> Corpus:
     return read_aligned(_load(source, request.encoding), _load(target, request.encoding), source, target, request)
 
 
+def read_plain_text(path: Path, encoding: str | None) -> Texts:
+    _refuse_recording(path)
+    if (extension := extension_of(path.name)) in (*PAIRED, *OTHER_WORKBOOKS, *_UNREAD) and extension != ".tsv":
+        raise DragomanError(f"{path} is not plain text. Save it as that, with a sentence or a paragraph on each line.")
+    return _load(path, encoding)
+
+
 def read_whole(path: Path) -> bytes:
     with opened(path) as stream:
         data = stream.read(MAX_WHOLE + 1)

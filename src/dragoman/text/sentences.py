@@ -62,7 +62,7 @@ def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentenc
     flat = _Flat(parts)
     result: list[Part | T] = []
     done = 0
-    for sentence in _ranges(flat.visible, language):
+    for sentence in sentence_ranges(flat.visible, language):
         waiting = [sentence]
         while waiting:
             start, end = here = waiting.pop()
@@ -76,7 +76,7 @@ def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentenc
     return [*result, *flat.parts(done, len(flat.text))]
 
 
-def _ranges(text: str, language: str) -> Iterator[tuple[int, int]]:
+def sentence_ranges(text: str, language: str) -> Iterator[tuple[int, int]]:
     text = _MONSIEUR.sub("_", text) if language == "fr" else text
     for line in _LINE.finditer(text):
         for start, end in itertools.pairwise([line.start(), *_boundaries(text, *line.span(), language), line.end()]):
