@@ -111,7 +111,7 @@ def perturbed_model(**settings):
     """A real model, in which no weight is still the zero or the one that it starts as."""
     torch.manual_seed(0)
     shape = {"vocab_size": VOCABULARY, "d_model": 24, "d_ff": 40, "heads": 3, "encoder_layers": 2, "decoder_layers": 2}
-    model = build_model(ModelSettings(**shape, **settings)).eval()
+    model = build_model(ModelSettings(**shape | settings)).eval()
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     return model
