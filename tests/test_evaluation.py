@@ -6,7 +6,7 @@ import pytest
 import dragoman
 from dragoman.evaluation import Comparison, Evaluation
 from dragoman.rules import Rules
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 
 from .fakes import logits, tokenizer, translator
 

@@ -26,7 +26,7 @@ from dragoman.search.request import Beam, Source
 from dragoman.settings import VARIANTS
 from dragoman.stored import read_weights
 from dragoman.text.imported import PipelineVocabulary
-from dragoman.text.tokenizer import BOS, EOS
+from dragoman.text.vocabulary import BOS, EOS
 
 from .fakes import RuleModel, load, logits, random_model, tokenizer
 

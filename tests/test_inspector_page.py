@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from dragoman import nn
 from dragoman.inspection import inspect
-from dragoman.text.tokenizer import BOS, EOS
+from dragoman.text.vocabulary import BOS, EOS
 
 from .fakes import random_model
 from .test_inspection import T5, edit_config, speech_model

@@ -11,7 +11,7 @@ from dragoman.engines.torch_engine import TorchEngine
 from dragoman.rules import Rules
 from dragoman.search.request import Beam, Greedy, Sampling, Source
 from dragoman.search.sampling import draw
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 
 from .fakes import RuleModel, arbitrary, copying, logits
 

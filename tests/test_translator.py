@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from dragoman import DragomanError, Translator
 from dragoman.search.request import Output
 from dragoman.settings import MAX_TOKENS
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 from dragoman.translator.windows import LINES
 
 from .fakes import SENTENCES, arbitrary, logits, random_model, tokenizer, translator

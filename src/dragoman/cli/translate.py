@@ -37,6 +37,24 @@ def translate(
     """Translate text, one line out for each line in; or a document, keeping its form."""
     from dragoman.cli.translating import run
 
-    search = {"beam": beam, "n_best": n_best, "sample": sample, "temperature": temperature, "seed": seed}
-    search |= {"top_k": top_k, "top_p": top_p}
-    run(model, inputs, output, json, encoding, threads, device, engine, precision, format, glossary, verbatim, **search)
+    run(
+        model,
+        inputs,
+        output=output,
+        format=format,
+        glossary=glossary,
+        verbatim=verbatim,
+        beam=beam,
+        n_best=n_best,
+        sample=sample,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        seed=seed,
+        json=json,
+        encoding=encoding,
+        threads=threads,
+        device=device,
+        engine=engine,
+        precision=precision,
+    )

@@ -18,7 +18,7 @@ from dragoman.folder import FILES, read_config
 from dragoman.search.options import SearchOptions
 from dragoman.speech.recordings import Recording, names_recording
 from dragoman.text.lines import read_lines
-from dragoman.translator.files import read_file
+from dragoman.translator.files import read_file, same_file
 from dragoman.translator.translator import open_glossary
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ _STDIN, _STDOUT = 0, 1
 def run(
     model: Path,
     inputs: list[Path] | None = None,
+    *,
     output: Path | None = None,
     json: bool = False,
     encoding: str | None = None,
@@ -45,40 +46,18 @@ def run(
     options = SearchOptions(**search)
     config = read_config(model)
     hears, details = bool(config.model.sample_rate), json or options.n_best > 1
-    clips = [Recording(str(path)) for path in inputs or [] if names_recording(str(path))]
-    if clips and not hears:
-        raise DragomanError(f"{clips[0]} is a recording, but the model in {model} reads text. Name a speech model.")
-    if len(inputs or []) > max(1, len(clips)):
-        advice = "Name recordings alone, or one list." if hears else "To translate text, pipe it in: echo TEXT | ..."
-        raise DragomanError(f"translate takes one INPUT, not {len(inputs or [])}. {advice}")
-    source = inputs[0] if inputs and str(inputs[0]) != "-" else None
-    if source and not (_mode(source) or source.suffix):
-        raise DragomanError(
-            f"There is no file {source}. To translate text, pipe it in: echo TEXT | dragoman translate ..."
-        )
-    if source is None and sys.stdin is None:
-        raise DragomanError("Standard input is closed. Name a file to translate.")
-    if output is not None and (str(output) == "-" or _same(output, _STDOUT)):
+    source, clips = _sort_inputs(inputs or [], hears, model)
+    if output is not None and (str(output) == "-" or same_file(output, _STDOUT)):
         output = None
-    for protected in inputs if inputs and clips else [source]:
-        _protect(output, protected, model)
-    if glossary and _same(output or _STDOUT, glossary):
-        raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
+    _protect(output, inputs if inputs and clips else [source], glossary, model)
     load = partial(dragoman.load, model, threads=threads, device=device, engine=engine, precision=precision)
     keywords: dict[str, Any] = vars(options) | {
         "verbatim": verbatim,
         "glossary": glossary and open_glossary(glossary, config.langs, encoding),
     }
     as_lines = (verbatim or config.task != "translation") and not str(source).lower().endswith(".docx")
-    by_name = source.name if source and not as_lines else ""
-    if (kind := format_of(by_name, format) or "text") != "text":
-        if details:
-            raise DragomanError(
-                f"--json and --n-best are for lines of text, not {kind}. Add --format text to get them."
-            )
-        if kind == "docx" and output is None and sys.stdout.isatty():
-            raise DragomanError("A Word document cannot be shown on a terminal. Name a file with -o.")
-        check_output_name(str(output or ""), kind)
+    if (kind := format_of(source.name if source and not as_lines else "", format) or "text") != "text":
+        _check_document(kind, details, output)
         del keywords["n_best"]
         write_bytes(_document(read_file(source or _STDIN, encoding, config.langs), kind, load, keywords), output)
         return
@@ -87,19 +66,50 @@ def run(
     total = len(clips) or sum(1 for _ in read_lines(source if source and not live else io.BytesIO(), encoding))
 
     def lines() -> Iterator[str]:
-        translator = load()
-        if source is None and os.isatty(_STDIN):
-            print(f"Type {'a path' if hears else 'a sentence'} and press Enter. Ctrl-C ends.", file=sys.stderr)
-        # Not sys.stdin: Python aborts if a thread is still waiting on that when the program ends.
-        texts: Iterable[str] = clips or read_lines(source or open(_STDIN, "rb", closefd=False), encoding)  # noqa: SIM115
-        if hears and not clips:
-            folder, name = source.parent if source and not live else Path(), source or "standard input"
-            texts = (Recording(text, folder, f"{name}, line {number}") for number, text in enumerate(texts, 1))
+        translator, texts = load(), clips or _texts(source, encoding, hears, live)
         for result in translator.stream(texts, live=live, details=details, **keywords):
             yield _as_json(result) if details else result.text
 
     bar = total and sys.stderr.isatty() and (output or not sys.stdout.isatty())
     write_lines(with_progress(lines(), total, "Translating") if bar else lines(), output)
+
+
+def _sort_inputs(inputs: list[Path], hears: bool, model: Path) -> tuple[Path | None, list[Recording]]:
+    """The file to read, which is None for standard input, and the inputs that are recordings."""
+    clips = [Recording(str(path)) for path in inputs if names_recording(str(path))]
+    if clips and not hears:
+        raise DragomanError(f"{clips[0]} is a recording, but the model in {model} reads text. Name a speech model.")
+    if len(inputs) > max(1, len(clips)):
+        advice = "Name recordings alone, or one list." if hears else "To translate text, pipe it in: echo TEXT | ..."
+        raise DragomanError(f"translate takes one INPUT, not {len(inputs)}. {advice}")
+    source = inputs[0] if inputs and str(inputs[0]) != "-" else None
+    if source and not (_mode(source) or source.suffix):
+        raise DragomanError(
+            f"There is no file {source}. To translate text, pipe it in: echo TEXT | dragoman translate ..."
+        )
+    if source is None and sys.stdin is None:
+        raise DragomanError("Standard input is closed. Name a file to translate.")
+    return source, clips
+
+
+def _texts(source: Path | None, encoding: str | None, hears: bool, live: bool) -> Iterable[str]:
+    """The input's lines or, for a speech model, the recordings that they name."""
+    if source is None and os.isatty(_STDIN):
+        print(f"Type {'a path' if hears else 'a sentence'} and press Enter. Ctrl-C ends.", file=sys.stderr)
+    # Not sys.stdin: Python aborts if a thread is still waiting on that when the program ends.
+    lines = read_lines(source or open(_STDIN, "rb", closefd=False), encoding)  # noqa: SIM115
+    if not hears:
+        return lines
+    folder, name = source.parent if source and not live else Path(), source or "standard input"
+    return (Recording(line, folder, f"{name}, line {number}") for number, line in enumerate(lines, 1))
+
+
+def _check_document(kind: str, details: bool, output: Path | None) -> None:
+    if details:
+        raise DragomanError(f"--json and --n-best are for lines of text, not {kind}. Add --format text to get them.")
+    if kind == "docx" and output is None and sys.stdout.isatty():
+        raise DragomanError("A Word document cannot be shown on a terminal. Name a file with -o.")
+    check_output_name(str(output or ""), kind)
 
 
 def _document(file: File, kind: str, load: Callable[[], "Translator"], keywords: dict[str, Any]) -> Iterator[bytes]:
@@ -114,24 +124,20 @@ def _as_json(result: "Translation") -> str:
     return json_line(record | {"segments": list(map(vars, result.segments))})
 
 
-def _protect(output: Path | None, source: Path | None, model: Path) -> None:
+def _protect(output: Path | None, sources: Iterable[Path | None], glossary: Path | None, model: Path) -> None:
+    """Refuse to write over anything that the command reads."""
     written = output or _STDOUT
-    if not stat.S_ISREG(_mode(written)):
-        return
-    name = output or "Standard output"
-    if _same(written, source or _STDIN):
-        raise DragomanError(f"{name} is the input too, which would be lost. Write to another file.")
-    if any(_same(written, model / part) for part in FILES):
-        raise DragomanError(f"{name} is a part of the model, which would be lost. Write to another file.")
+    if stat.S_ISREG(_mode(written)):
+        name = output or "Standard output"
+        if any(same_file(written, source or _STDIN) for source in sources):
+            raise DragomanError(f"{name} is the input too, which would be lost. Write to another file.")
+        if any(same_file(written, model / part) for part in FILES):
+            raise DragomanError(f"{name} is a part of the model, which would be lost. Write to another file.")
+    if glossary and same_file(written, glossary):
+        raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
 
 
 def _mode(file: Path | int) -> int:
     with suppress(OSError):
         return os.stat(file).st_mode  # noqa: PTH116
     return 0
-
-
-def _same(first: Path | int, second: Path | int) -> bool:
-    with suppress(OSError):
-        return os.path.samefile(first, second)  # noqa: PTH121
-    return False

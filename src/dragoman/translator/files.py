@@ -21,6 +21,13 @@ def read_file(source: Path | int, encoding: str | None, langs: tuple[str, str] |
         raise DragomanError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
 
 
+def same_file(first: PathLike | int, second: PathLike | int) -> bool:
+    """Of two paths or descriptors. One that cannot be reached is no file."""
+    with suppress(OSError):
+        return os.path.samefile(first, second)  # noqa: PTH121
+    return False
+
+
 def translate_file(
     source: PathLike,
     output: PathLike,
@@ -29,9 +36,8 @@ def translate_file(
     langs: tuple[str, str] | None,
     translate: Callable[[Sequence[Passage], bool], Sequence[Passage]],
 ) -> None:
-    with suppress(OSError):
-        if os.path.samefile(source, output):  # noqa: PTH121
-            raise DragomanError(f"{output} is the input too, which would be lost. Write to another file.")
+    if same_file(source, output):
+        raise DragomanError(f"{output} is the input too, which would be lost. Write to another file.")
     file = read_file(Path(source), encoding, langs)
     kind = format_of(file.name, format) or "text"
     check_output_name(os.fspath(output), kind)
