@@ -10,9 +10,10 @@ from typing import Any
 from sacrebleu import BLEU
 
 from benchmarks.pieces import join_pieces, lines_of, write_pieces
-from benchmarks.process import run
+from benchmarks.process import Finished, run
 
 STEPS = 1000
+_TRIAL_STEPS = 40
 
 SHAPE = {
     "vocab_size": 4000,
@@ -45,20 +46,30 @@ class Result:
     peak_mb: float
     speed: Speed
     dev_bleu: float
-    test_bleu: float
 
 
-def settings(folder: Path, steps: int) -> dict[str, Any]:
-    """Eole's settings file. docs/benchmarks.md lists the settings that lost to these."""
+@dataclass(frozen=True)
+class Setting:
+    """The defaults are the best for 1,000 steps. docs/benchmarks.md lists those that lost to them."""
+
+    d_model: int = SHAPE["d_model"]
+    d_ff: int = SHAPE["d_ff"]
+    dropout: float = SHAPE["dropout"]
+    batch: int = 2048
+    rate: float = 0.004
+
+
+def settings(folder: Path, steps: int, setting: Setting) -> dict[str, Any]:
+    """Eole's settings file."""
     pieces = folder / "pieces"
     model = {
         "architecture": "transformer",
-        "hidden_size": SHAPE["d_model"],
-        "transformer_ff": SHAPE["d_ff"],
+        "hidden_size": setting.d_model,
+        "transformer_ff": setting.d_ff,
         "heads": SHAPE["heads"],
         "encoder": {"layers": SHAPE["encoder_layers"]},
         "decoder": {"layers": SHAPE["decoder_layers"]},
-        "embeddings": {"word_vec_size": SHAPE["d_model"], "position_encoding_type": "SinusoidalInterleaved"},
+        "embeddings": {"word_vec_size": setting.d_model, "position_encoding_type": "SinusoidalInterleaved"},
         "share_embeddings": True,
         "share_decoder_embeddings": True,
     }
@@ -66,12 +77,12 @@ def settings(folder: Path, steps: int) -> dict[str, Any]:
         "optim": "adamw",
         "adam_beta2": 0.98,
         "decay_method": "cosine",
-        "learning_rate": 0.004,
+        "learning_rate": setting.rate,
         "warmup_steps": steps * 3 // 10,
         "max_grad_norm": 0,
         "param_init_method": "normal",
         "param_init": 0.05,
-        "dropout": [SHAPE["dropout"]],
+        "dropout": [setting.dropout],
         "attention_dropout": [0.0],
         "label_smoothing": 0.1,
         "normalization": "tokens",
@@ -81,7 +92,7 @@ def settings(folder: Path, steps: int) -> dict[str, Any]:
         "train_steps": steps,
         "save_checkpoint_steps": steps,
         "batch_type": "tokens",
-        "batch_size": 2048,
+        "batch_size": setting.batch,
         "bucket_size": len(lines_of(pieces / "train.en")),
         "num_workers": 0,
         "compute_dtype": "fp32",
@@ -100,15 +111,24 @@ def settings(folder: Path, steps: int) -> dict[str, Any]:
     }
 
 
-def measure(eole: Path, corpus: Path, folder: Path, steps: int) -> Result:
-    """Train on tokenised Multi30k, English to German, and translate its dev and test sets."""
+def measure(eole: Path, corpus: Path, folder: Path, steps: int, setting: Setting) -> Result:
+    """Train on tokenised Multi30k, English to German, and translate its dev set."""
+    training, speed = _train(eole, corpus, folder, steps, setting)
+    return Result(training.seconds, training.peak_mb, speed, bleu(eole, corpus, folder, "val"))
+
+
+def steps_in(seconds: float, eole: Path, corpus: Path, folder: Path, setting: Setting) -> int:
+    """Eole has no budget of time, so a short trial tells how many steps fit. Its start is not held against it."""
+    _, speed = _train(eole, corpus, folder, _TRIAL_STEPS, setting)
+    return max(2, round(seconds * speed.tokens_per_second / speed.target_batch))
+
+
+def _train(eole: Path, corpus: Path, folder: Path, steps: int, setting: Setting) -> tuple[Finished, Speed]:
     write_pieces(corpus, folder / "pieces", int(SHAPE["vocab_size"]))
     config, log = folder / "settings.yaml", folder / "train.log"
-    config.write_text(json.dumps(settings(folder, steps), indent=2), encoding="utf-8")  # JSON is YAML
+    config.write_text(json.dumps(settings(folder, steps, setting), indent=2), encoding="utf-8")  # JSON is YAML
     training = run([eole, "train", "-config", config], log, environment=KEEP_MEMORY)
-    dev_bleu, test_bleu = (_bleu(eole, corpus, folder, split) for split in ("val", "test2016"))
-    speed = read_speed(log.read_text(encoding="utf-8"))
-    return Result(training.seconds, training.peak_mb, speed, dev_bleu, test_bleu)
+    return training, read_speed(log.read_text(encoding="utf-8"))
 
 
 def read_speed(log: str) -> Speed:
@@ -117,7 +137,7 @@ def read_speed(log: str) -> Speed:
     return Speed(fmean(sources), fmean(targets), harmonic_mean(rates, weights=targets))
 
 
-def _bleu(eole: Path, corpus: Path, folder: Path, split: str) -> float:
+def bleu(eole: Path, corpus: Path, folder: Path, split: str) -> float:
     source, output = folder / "pieces" / f"{split}.en", folder / f"{split}.de"
     command = [eole, "predict", "-model_path", folder / "model", "-src", source, "-output", output]
     run([*command, "-beam_size", 5], folder / f"{split}.log", environment=KEEP_MEMORY)

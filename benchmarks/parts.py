@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import eole, exports, inference, ours, pretrained, real_text, serving, tasks
+from benchmarks import eole, exports, inference, large_corpus, ours, pretrained, quality, real_text, serving, tasks
 from benchmarks.job import Job
+from benchmarks.multi30k import TOKENISED, split, tokenised_bleu, with_dev
 from benchmarks.pieces import lines_of
 from benchmarks.process import run
 from benchmarks.report import Figure
@@ -18,21 +19,20 @@ from benchmarks.report import Figure
 MINUTES = 5
 SPEED_STEPS = 300
 SECONDS_AFTER_FIRST_STEP = 15
-TOKENISED = ("--tokenize", "none")
 LADDER = (15, 10, 7, 5, 4, 3, 2)
 """Dragoman's budgets in the race, as divisors of Eole's time."""
 
 
 def multi30k(job: Job) -> Iterator[Figure]:
-    test = [*_split(job.data, "test2016"), *TOKENISED]
-    return _five_minutes("Multi30k tok", job, _with_dev(job.data), test)
+    test = [*split(job.data, "test2016"), *TOKENISED]
+    return _five_minutes("Multi30k tok", job, with_dev(job.data), test)
 
 
 def against_eole(job: Job) -> Iterator[Figure]:
     assert job.eole
-    peer = eole.measure(job.eole, job.data, job.out, job.steps(eole.STEPS))
+    peer = eole.measure(job.eole, job.data, job.out, job.steps(eole.STEPS), eole.Setting())
     yield from _equal_shape(job, peer)
-    yield from _race(job, peer)
+    yield from _race(job, peer, eole.bleu(job.eole, job.data, job.out, "test2016"))
 
 
 def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
@@ -41,7 +41,7 @@ def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
         model = job.out / ("full-softmax" if more else "equal-shape")
         settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, "stand_ins": 0, **more}
         options = [f"--set={name}={value}" for name, value in settings.items()]
-        training = ours.train(model, *_with_dev(job.data), "--steps", job.steps(SPEED_STEPS), *options)
+        training = ours.train(model, *with_dev(job.data), "--steps", job.steps(SPEED_STEPS), *options)
         first, *_, last = ours.curve(model)
         tokens = last["tokens"] - first["tokens"]
         batch = tokens / (last["step"] - first["step"])
@@ -52,14 +52,14 @@ def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
         yield Figure(f"{name}: peak memory, MB", training.peak_mb, peer.peak_mb)
 
 
-def _race(job: Job, peer: eole.Result) -> Iterator[Figure]:
+def _race(job: Job, peer: eole.Result, peer_test_bleu: float) -> Iterator[Figure]:
     """Find the smallest budget on the ladder whose dev BLEU reaches Eole's."""
     tried: dict[int, tuple[float, float]] = {}
 
     def reaches(divisor: int) -> bool:
         model = job.out / f"race-{divisor}"
-        training = ours.train(model, *_with_dev(job.data), "--minutes", f"{peer.seconds / 60 / divisor:.4f}")
-        dev_bleu = _tokenised_bleu(model, job.data, "val")
+        training = ours.train(model, *with_dev(job.data), "--minutes", f"{peer.seconds / 60 / divisor:.4f}")
+        dev_bleu = tokenised_bleu(model, job.data, "val")
         tried[divisor] = training.seconds, dev_bleu
         return dev_bleu >= peer.dev_bleu
 
@@ -68,13 +68,13 @@ def _race(job: Job, peer: eole.Result) -> Iterator[Figure]:
         yield Figure(f"Race: dev BLEU with a budget of 1/{divisor} of Eole's time", dev_bleu, peer.dev_bleu)
     if rung == len(LADDER):
         yield Figure("Race: seconds to Eole's dev BLEU (not reached)", None, peer.seconds)
-        yield Figure("Race: test BLEU", None, peer.test_bleu)
+        yield Figure("Race: test BLEU", None, peer_test_bleu)
         return
     seconds, _ = tried[LADDER[rung]]
     yield Figure("Race: seconds to Eole's dev BLEU", seconds, peer.seconds)
     yield Figure("Race: times sooner than Eole", peer.seconds / seconds)
-    test_bleu = _tokenised_bleu(job.out / f"race-{LADDER[rung]}", job.data, "test2016")
-    yield Figure("Race: test BLEU", test_bleu, peer.test_bleu)
+    test_bleu = tokenised_bleu(job.out / f"race-{LADDER[rung]}", job.data, "test2016")
+    yield Figure("Race: test BLEU", test_bleu, peer_test_bleu)
 
 
 def scale(job: Job) -> Iterator[Figure]:
@@ -112,7 +112,7 @@ def chinese(job: Job) -> Iterator[Figure]:
 
 
 def raw(job: Job) -> Iterator[Figure]:
-    return _five_minutes("Multi30k raw", job, _with_dev(job.data), _split(job.data, "test2016"))
+    return _five_minutes("Multi30k raw", job, with_dev(job.data), split(job.data, "test2016"))
 
 
 def _five_minutes(name: str, job: Job, train: Sequence[object], test: Sequence[Any]) -> Iterator[Figure]:
@@ -134,24 +134,15 @@ def profile(job: Job) -> Iterator[Figure]:
         yield Figure(f"Profile: % of a step in {name}", 100 * share)
 
 
-def _split(corpus: Path, name: str) -> tuple[Path, Path]:
-    return corpus / f"{name}.en", corpus / f"{name}.de"
-
-
-def _with_dev(corpus: Path) -> list[object]:
-    source, target = _split(corpus, "val")
-    return [*_split(corpus, "train"), "--dev", source, "--dev", target]
-
-
-def _tokenised_bleu(model: Path, corpus: Path, split: str) -> float:
-    bleu, _ = ours.evaluate(model, *_split(corpus, split), *TOKENISED)
-    return bleu
-
-
 PARTS = {
     "multi30k": (multi30k, "multi30k/tok"),
     "eole": (against_eole, "multi30k/tok"),
+    "record": (quality.record, "multi30k/tok"),
+    "budgets": (quality.budgets, "multi30k/tok"),
+    "wixarika": (quality.wixarika, "americasnlp-es-hch"),
+    "monolingual": (quality.monolingual, "multi30k/tok"),
     "scale": (scale, "tatoeba-fra-eng"),
+    "large": (large_corpus.large_corpus, "."),
     "chinese": (chinese, "tatoeba-cmn-eng"),
     "raw": (raw, "multi30k/raw"),
     "profile": (profile, "."),

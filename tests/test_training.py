@@ -5,7 +5,6 @@ import json
 import math
 import os
 import pickle
-import random
 import shutil
 import signal
 import subprocess
@@ -26,15 +25,7 @@ from dragoman.training.learner import Learner
 from dragoman.training.output import claim
 from dragoman.training.validation import Validator
 
-WORDS = {"red": "rot", "blue": "blau", "cat": "Katze", "dog": "Hund", "owl": "Eule", "old": "alt", "big": "groß"}
-TINY = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "dropout": 0.1, "batch_tokens": 200, "validations": 2}
-
-
-def write_pairs(path, count, seed=0):
-    draw = random.Random(seed)
-    sentences = [draw.choices(list(WORDS), k=draw.randint(1, 5)) for _ in range(count)]
-    path.write_text("".join(f"{' '.join(s)}\t{' '.join(map(WORDS.get, s))}\n" for s in sentences), encoding="utf-8")
-    return path
+from .runs import TINY, WORDS, at_step, interrupted, train, weights, write_pairs
 
 
 @pytest.fixture
@@ -53,39 +44,12 @@ def no_pictures(monkeypatch):
     monkeypatch.setattr(loop, "draw_curve", lambda folder, records: None)
 
 
-def train(corpus, out, settings=None, **options):
-    budget = {} if {"minutes", "epochs"} & options.keys() else {"steps": 20}
-    return dragoman.train(corpus, out=out, settings=TINY | (settings or {}), **{"threads": 1, **budget, **options})
-
-
-def weights(folder):
-    return (folder / "model.safetensors").read_bytes()
-
-
 def records(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def at_step(patch, number, action):
-    step = Learner.step
-
-    def wrapped(self, current, *arguments):
-        if current == number:
-            action()
-        return step(self, current, *arguments)
-
-    patch.setattr(Learner, "step", wrapped)
-
-
-def interrupted(corpus, out, step, **options):
-    with pytest.MonkeyPatch.context() as patch:
-        at_step(patch, step, lambda: signal.raise_signal(signal.SIGINT))
-        with pytest.raises(KeyboardInterrupt):
-            train(corpus, out, **options)
 
 
 @pytest.mark.parametrize("path", native.paths())

@@ -28,6 +28,7 @@ VARIANTS = (
 """The settings in which pretrained and speech models depart from the paper's Transformer."""
 
 FOR_SPEECH = ("sample_rate", "spec_augment", "join_recordings")
+FOR_TEXT = ("both_ways", "join_pairs", "piece_dropout")
 
 ONLY_FOR = {
     "transformer": ("d_ff", "heads", "norm", "feed_forward_dropout", *VARIANTS),
@@ -127,6 +128,9 @@ class TrainingSettings(_Checked):
     label_smoothing: float = _between(0.1, 0, 0.9)
     word_dropout: float = _between(0.0, 0, 0.9)
     stand_ins: float = _between(0.0, 0, 1)
+    piece_dropout: float = _between(0.0, 0, 0.9)
+    join_pairs: float = _between(0.0, 0, 1)
+    both_ways: float = _between(0.0, 0, 0.95)
     scheduled_sampling: float = _between(0.0, 0, 1)
     softmax_samples: int = _between(800, 0, 256_000)
     softmax_rivals: int = _between(0, 0, 256_000)

@@ -1,5 +1,6 @@
 """dragoman train"""
 
+import dataclasses
 import shlex
 import sys
 import time
@@ -76,6 +77,10 @@ def train(
         Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model: one of ours, or an imported one.")
     ] = None,
     task: Task = None,
+    monolingual: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Untranslated text in the targets' language, to learn from by back-translation."),
+    ] = None,
 ) -> None:
     """Train a model, or fine-tune one. Its size and recipe follow from the corpus and the budget."""
     started = command_start()
@@ -93,9 +98,8 @@ def train(
         preset_settings(preset) | (read_overrides(config) if config else {}) | parse_overrides(assignments or [])
     )
     budget, kind = Budget.of(minutes, steps, epochs), None if task is None else check_task(task)
-    job = Job(
-        out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base, launch=launch.name
-    )
+    job = Job(out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base)
+    job = dataclasses.replace(job, monolingual=tuple(monolingual or ()), encoding=encoding, launch=launch.name)
     result = run_job(job, read, team)
     if team:
         team.dismiss()

@@ -19,7 +19,7 @@ from dragoman.training.budget import Budget
 from dragoman.training.plan import Plan
 
 CHECKPOINT = "checkpoint.safetensors"
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 
 Record = dict[str, Any]
 """One line of metrics.jsonl."""
@@ -36,6 +36,7 @@ class Progress:
     train_seconds: float = 0.0
     setup_seconds: float = 0.0  # before the first step
     spent: float = 0.0  # the share of the budget
+    rounds: int = 0  # of back-translation
     ended_early: bool = False  # there was nothing more to learn before the minutes were up
     launch: str | None = None  # the call of torchrun that last worked on it, whose restarts go on unasked
     best: Record | None = None
@@ -62,7 +63,7 @@ class Checkpoint:
     langs: tuple[str, str] | None
     tokenizer: Vocabulary
     progress: Progress = field(default_factory=Progress)
-    arrays: Weights = field(default_factory=dict)  # the optimizer's, with the weights among them
+    arrays: Weights = field(default_factory=dict)  # the optimizer's, with the weights among them, and back-translations
     task: Task = "translation"
     inherited: Inheritance | None = None
 

@@ -1,7 +1,6 @@
 """From a corpus to a model in a folder: plan a run or take one up, and see it through."""
 
 import dataclasses
-import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +10,7 @@ import torch
 
 from dragoman import native
 from dragoman.data.examples import Examples, hold_out
-from dragoman.data.stand_ins import StandIns
+from dragoman.data.lessons import Lessons
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
 from dragoman.formats import Corpus
@@ -24,12 +23,13 @@ from dragoman.settings import MAX_TOKENS, ModelSettings
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.training import fine_tuning, prepare
+from dragoman.training.back_translation import BackTranslator, encode_sentences
 from dragoman.training.checkpoint import Checkpoint, Progress, damaged_checkpoint
 from dragoman.training.display import Display, clock
 from dragoman.training.job import Job
 from dragoman.training.learner import Learner
 from dragoman.training.loop import Loop
-from dragoman.training.plan import FOR_OTHER_TASKS, check_memory, default_budget, make_plan, written
+from dragoman.training.plan import FOR_OTHER_TASKS, ROUNDS, check_memory, default_budget, make_plan, written
 from dragoman.training.replica import memory_errors
 from dragoman.training.signals import deferred_stop
 from dragoman.training.speed import operations_per_second
@@ -42,7 +42,13 @@ DEFAULT_SEED = 1
 
 
 def fit(
-    corpus: Corpus, dev: Corpus | None, job: Job, earlier: Checkpoint | None, display: Display, team: "Team | None"
+    corpus: Corpus,
+    dev: Corpus | None,
+    monolingual: list[str],
+    job: Job,
+    earlier: Checkpoint | None,
+    display: Display,
+    team: "Team | None",
 ) -> Progress:
     """Train in `job.out`, which the caller has claimed. Leaves PyTorch's random state as it was."""
     device, threads = (team.device, team.threads) if team else (find_device(job.device), use_threads(job.threads))
@@ -54,29 +60,40 @@ def fit(
     if dev is None:
         corpus, dev = hold_out(corpus, seed)
         display.say(f"Held out {counted(len(dev), 'pair')} as the dev set.")
-    if earlier and earlier.fingerprint != prepare.fingerprint(corpus, dev):
+    fingerprint = prepare.fingerprint(corpus, dev, Corpus(monolingual, monolingual))
+    if earlier and earlier.fingerprint != fingerprint:
         raise DragomanError(
-            f"The run in {job.out} began on other text. Resume it with the same corpus, --dev and --columns, "
-            "or choose another --out."
+            f"The run in {job.out} began on other text. Resume it with the same corpus, --dev, --columns "
+            "and --monolingual, or choose another --out."
         )
     others = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad(), memory_errors():
+        speed = team.operations_per_second if team else partial(operations_per_second, device, threads)
         run, build = (
-            (earlier, empty_model) if earlier else _begin(corpus, dev, job, seed, device, threads, display, team)
+            (earlier, empty_model) if earlier else _begin(corpus, monolingual, fingerprint, job, seed, speed, display)
         )
+        if not earlier and device.type == "cpu":
+            check_memory(run.plan, corpus, team.channel.ranks if team else 1)
         run.progress.launch = job.launch
         run = dataclasses.replace(run, langs=corpus.langs or run.langs)
         examples, dev = _encode(corpus, dev, run, display)
         writable = run.inherited.writable if run.inherited else None
-        learner = Learner(run.plan, examples, seed, device, build, writable, _stand_ins(run, examples), team)
+        plan, tokenizer = run.plan, run.tokenizer
+        limit = min(plan.training.max_length, plan.model.max_positions)
+        untranslated = encode_sentences(monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, limit)
+        lessons = Lessons(examples, plan.model, plan.training, seed, tokenizer, untranslated)
+        learner = Learner(plan, examples, seed, device, build, writable, lessons, team)
         del build  # and with it the base model's arrays
         if earlier and not learner.restore(earlier.arrays):
             raise damaged_checkpoint(job.out)
+        config, back = _describe(run, examples, engine), None
+        if monolingual:
+            back = BackTranslator(learner, tokenizer, config, plan.back_translated, threads, str(device))
+            back.restore(run.arrays)
         run.arrays.clear()
         learner.replica.share()
-        config = _describe(run, examples, engine)
         validator = Validator(dev, learner.model, run.tokenizer, config)
-        loop = Loop(job, run, config, examples, learner, validator, display)
+        loop = Loop(job, run, config, examples, learner, validator, back, display)
 
         display.say(run.plan.describe(learner.optimizer.weights.numel()))
         if not earlier and run.plan.training.warmup_steps > max(run.plan.steps, 100):
@@ -97,53 +114,44 @@ def fit(
 
 def _begin(
     corpus: Corpus,
-    dev: Corpus,
+    monolingual: list[str],
+    fingerprint: str,
     job: Job,
     seed: int,
-    device: torch.device,
-    threads: int,
+    speed: Callable[[], float],
     display: Display,
-    team: "Team | None",
 ) -> tuple[Checkpoint, Callable[[ModelSettings], Seq2Seq]]:
     """A new run, and what makes its model."""
     base, new = fine_tuning.read_base(job.base, corpus, seed) if job.base else (None, [])
     if new:
         shown = harmless(" ".join(new), 100)
         display.say(f"Added {counted(len(new), 'piece')} for new letters: {shown}")
-    budget = job.budget or (fine_tuning.default_budget(corpus, base.config.model) if base else default_budget(corpus))
+    budget = job.budget or (
+        fine_tuning.default_budget(corpus, base.config.model) if base else default_budget(corpus, len(monolingual))
+    )
     if not job.budget:
         display.say(f"No budget was given, so training takes up to {budget}. Change that with --minutes.")
     operations = None
     if budget.unit == "minutes":
         seconds = budget.seconds - (time.monotonic() - job.started)
-        speed = team.operations_per_second() if team else operations_per_second(device, threads)
-        operations = speed * max(seconds, 1)
+        operations = speed() * max(seconds, 1)
     task = "other" if corpus.recordings else job.task or (base.config.task if base else "translation")
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
-    planner = partial(fine_tuning.make_plan, base) if base else partial(make_plan, task=task)
+    planner = (
+        partial(fine_tuning.make_plan, base) if base else partial(make_plan, task=task, monolingual=len(monolingual))
+    )
     plan = planner(corpus, budget, operations, overrides)
-    if device.type == "cpu":
-        part = math.ceil(
-            plan.training.batch_tokens / max(plan.training.accumulation, team.channel.ranks if team else 1)
-        )
-        check_memory(dataclasses.replace(plan, training=dataclasses.replace(plan.training, batch_tokens=part)), corpus)
-    run = partial(Checkpoint, budget=budget, seed=seed, fingerprint=prepare.fingerprint(corpus, dev), task=task)
+    run = partial(Checkpoint, budget=budget, seed=seed, fingerprint=fingerprint, task=task)
     if base:
         inherited = fine_tuning.inheritance(base, prepare.random_part(corpus, 2000, seed))
         started = run(plan, langs=base.config.langs, tokenizer=base.tokenizer, inherited=inherited)
         return started, partial(restore_model, base.folder, weights=base.weights)
     sample = prepare.in_memory(prepare.random_part(corpus, plan.pairs, seed))
-    tokenizer = Tokenizer.learn(written(sample), plan.model.vocab_size)
+    tokenizer = Tokenizer.learn(
+        written(sample) + monolingual[: min(plan.back_translated, 2 * len(sample))], plan.model.vocab_size
+    )
     plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
     return run(plan, langs=corpus.langs, tokenizer=tokenizer), build_model
-
-
-def _stand_ins(run: Checkpoint, examples: Examples) -> StandIns | None:
-    """An imported model needs no teaching: it copies a name as it is."""
-    share, model = run.plan.training.stand_ins, run.plan.model
-    if not share or model.sample_rate or not isinstance(run.tokenizer, Tokenizer):
-        return None
-    return StandIns(examples, run.tokenizer, share, model.max_positions)
 
 
 def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:

@@ -30,9 +30,17 @@ class Job:
     started: float = field(default_factory=time.monotonic)
     task: Task | None = None
     base: Path | None = None  # the model to fine-tune
+    monolingual: tuple[Path, ...] = ()
+    encoding: str | None = None  # of those files
     launch: str | None = None  # the call of torchrun that started this process
 
     def __post_init__(self) -> None:
         check_overrides(self.overrides)
+        if self.monolingual and self.base:
+            raise DragomanError(
+                "A model that is fine-tuned knows only one direction. Leave out --monolingual or --from."
+            )
+        if self.monolingual and self.overrides.get("both_ways") == 0:
+            raise DragomanError("To translate --monolingual text back, the model must learn both_ways. Leave that out.")
         if self.seed is not None and not (isinstance(self.seed, int) and 0 <= self.seed < 2**32):
             raise DragomanError(f"--seed takes a whole number from 0 to {2**32 - 1:,}, not {self.seed!r}.")

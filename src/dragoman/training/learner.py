@@ -1,6 +1,5 @@
 """A model and its examples: one step of learning at a time."""
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -9,10 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dragoman.data.augment import Augmentation
-from dragoman.data.batches import Batch, Indices, make_batch
+from dragoman.data.batches import Indices, make_batch
 from dragoman.data.examples import Examples
-from dragoman.data.stand_ins import StandIns
+from dragoman.data.lessons import Lessons
 from dragoman.folder import Weights
 from dragoman.nn.models import build_model
 from dragoman.nn.seq2seq import Seq2Seq
@@ -22,8 +20,6 @@ from dragoman.training.replica import Replica, reseed
 
 if TYPE_CHECKING:
     from dragoman.training.team import Team
-
-_HOST = torch.device("cpu")
 
 
 class Learner:
@@ -37,28 +33,22 @@ class Learner:
         device: torch.device,
         build: Callable[[ModelSettings], Seq2Seq] = build_model,
         writable: NDArray[np.bool_] | None = None,
-        stand_ins: StandIns | None = None,
+        lessons: Lessons | None = None,
         team: "Team | None" = None,
     ) -> None:
         """`writable` is given for a model that is trained already: what it could write so far."""
-        self._examples, self._seed, self._device = examples, seed, device
-        self._stand_ins = stand_ins
+        self._examples, self._device = examples, device
+        self.lessons = lessons or Lessons(examples, plan.model, plan.training, seed)
         reseed(device, seed, 0)
         self.model = build(plan.model)
         # The model may write what the targets contain, and starts out knowing how common each token is.
-        counts = torch.from_numpy(examples.targets.counts(plan.model.vocab_size))
-        if stand_ins:
-            counts[stand_ins.tokens] += math.ceil(plan.training.stand_ins * len(examples) / len(stand_ins.tokens))
+        counts = torch.from_numpy(self.lessons.label_counts())
         self.model.generator.allowed.copy_(counts > 0)
         if writable is not None:
             self.model.generator.allowed |= torch.from_numpy(writable)
         elif plan.model.biases:
             log_counts = counts.log1p()
             self.model.generator.bias.data.copy_(log_counts - log_counts[counts > 0].mean())
-        self._augment = None
-        if plan.model.sample_rate:
-            t = plan.training
-            self._augment = Augmentation(t.spec_augment, t.join_recordings, plan.model.max_positions)
         self.replica = (
             team.replica(self.model, plan, seed) if team else Replica(self.model, plan.training, seed, device)
         )
@@ -69,17 +59,8 @@ class Learner:
 
         Returns the loss, which stays on the device and is NaN if the step had to be skipped, and the target tokens.
         """
-        batch = self.batch(number, indices)
+        batch = self.lessons.batch(number, indices, spent)
         return self.replica.learn(number, batch, spent), len(batch.labels)
-
-    def batch(self, number: int, indices: Indices) -> Batch:
-        """The whole batch of a step, on the host. It depends on the seed and the number alone."""
-        random = np.random.default_rng([self._seed, number, 1])
-        if self._stand_ins:
-            batch = self._stand_ins.batch(indices, _HOST, random)
-        else:
-            batch = make_batch(self._examples, indices, _HOST)
-        return self._augment(batch, random) if self._augment else batch
 
     @torch.no_grad()
     def works(self) -> bool:

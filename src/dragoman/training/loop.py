@@ -11,12 +11,15 @@ from dragoman.data.batches import Indices, batches_per_epoch, shuffled_batches
 from dragoman.data.examples import Examples
 from dragoman.errors import DragomanError
 from dragoman.folder import CONFIG, ModelConfig, save_model
+from dragoman.formats.corpus import counted
+from dragoman.training.back_translation import BackTranslator
 from dragoman.training.checkpoint import Checkpoint, Record, save_checkpoint
 from dragoman.training.curve import append_record, draw_curve, write_records
 from dragoman.training.display import Display, describe_scores
 from dragoman.training.job import Job
 from dragoman.training.launch import LostContact
 from dragoman.training.learner import Learner
+from dragoman.training.plan import ROUNDS
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator
 
 MOST_FAILURES = 10
@@ -40,10 +43,11 @@ class Loop:
         examples: Examples,
         learner: Learner,
         validator: Validator,
+        back: BackTranslator | None,
         display: Display,
     ) -> None:
         self._out, self._run, self._config, self._examples = job.out, run, config, examples
-        self._learner, self._validator, self._display = learner, validator, display
+        self._learner, self._validator, self._back, self._display = learner, validator, back, display
         self._progress, self._settings = run.progress, run.plan.training
         self._last_step = run.plan.last_step(run.budget, batches_per_epoch(examples, self._settings.batch_tokens))
         self._origin = job.started - run.progress.seconds
@@ -75,6 +79,8 @@ class Loop:
         progress.spent = min(self.spent(), 0.999)
         batches = shuffled_batches(self._examples, self._settings.batch_tokens, self._run.seed, progress.step)
         while progress.spent < 1 and not stop:
+            if not self._translate_back(stop):
+                break
             before = progress.spent
             self._step(next(batches))
             progress.spent = max(before, self.spent())
@@ -84,6 +90,18 @@ class Loop:
         if progress.spent < 1:
             self._close()
         return progress.spent == 1
+
+    def _translate_back(self, stop: list[int]) -> bool:
+        """If a round is due. Returns False if it was stopped."""
+        progress = self._progress
+        if self._back and (due := self._back.rounds_due(progress.spent)) > progress.rounds:
+            if not self._back.translate(due, stop):
+                return False
+            progress.rounds = due
+            self._display.say(
+                f"Translated {counted(self._back.pairs(), 'sentence')} back, in round {due} of {len(ROUNDS)}."
+            )
+        return True
 
     def _step(self, indices: Indices) -> None:
         progress, start = self._progress, time.monotonic()
@@ -231,5 +249,6 @@ class Loop:
 
     def _save_checkpoint(self) -> None:
         self._saved_at = self._progress.seconds = self._seconds()
-        save_checkpoint(self._out, dataclasses.replace(self._run, arrays=self._learner.state()))
+        arrays = self._learner.state() | (self._back.state() if self._back else {})
+        save_checkpoint(self._out, dataclasses.replace(self._run, arrays=arrays))
         self._saving_seconds = self._seconds() - self._saved_at

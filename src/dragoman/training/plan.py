@@ -36,7 +36,13 @@ _RNN_COST = 4  # times the Transformer's, for each operation: it goes token by t
 _LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _AUGMENTED = 10
+_MOST_WORTH = 3  # with back-translations, since a third of a batch stays real
 _LONGEST_WORD = 20  # characters, on average
+
+_BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that the run will see
+
+ROUNDS = (0.4, 0.7, 1.0)
+"""When untranslated text is translated back, in shares of the time for which the model learns both directions."""
 
 STAND_IN_SHARE = 0.1
 FOR_OTHER_TASKS = {"max_length": MAX_TOKENS, "word_dropout": 0.0, "stand_ins": 0.0}
@@ -52,6 +58,7 @@ class Plan:
     steps: int  # an estimate
     most_epochs: int = _MOST_EPOCHS  # in a budget of minutes, unless they make fewer steps than the next
     fewest_steps: int = _FEWEST_STEPS
+    back_translated: int = 0  # sentences in each round
 
     def last_step(self, budget: Budget, batches_per_epoch: int) -> int:
         """Where a run ends. With minutes, it is where more passes stop helping, unless the time is up first."""
@@ -91,10 +98,15 @@ def cost(model: ModelSettings) -> float:
     return max(operations_per_token(model) * (_RNN_COST if model.architecture == "rnn" else 1), _LEAST_COST)
 
 
-def default_budget(corpus: Corpus) -> Budget:
+def default_budget(corpus: Corpus, monolingual: int = 0) -> Budget:
     """About ten passes over the corpus on two cores, within a wait that most people accept."""
-    size = corpus_tokens(corpus) * (_AUGMENTED if corpus.recordings else 1)
+    size = corpus_tokens(corpus) * _worth(corpus, monolingual)
     return Budget(within(round(size / 100_000), 1, 30), "minutes")
+
+
+def _worth(corpus: Corpus, monolingual: int) -> float:
+    """How many times its size a corpus is worth. No two passes hear augmented speech alike."""
+    return _AUGMENTED if corpus.recordings else min(1 + monolingual / len(corpus), _MOST_WORTH)
 
 
 def tokens_seen(
@@ -109,10 +121,17 @@ def tokens_seen(
 
 
 def make_plan(
-    corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any], task: Task = "translation"
+    corpus: Corpus,
+    budget: Budget,
+    operations: float | None,
+    overrides: Mapping[str, Any],
+    task: Task = "translation",
+    monolingual: int = 0,
 ) -> Plan:
-    # Augmented speech is worth several times its size, since no two passes hear it alike.
-    worth = _AUGMENTED if corpus.recordings and budget.unit != "epochs" else 1
+    """`monolingual` counts the sentences that there are to translate back."""
+    worth = 1 if budget.unit == "epochs" else _worth(corpus, monolingual)
+    if monolingual:
+        overrides = {"both_ways": 0.6, **overrides}
     size = corpus_tokens(corpus) * worth
     alphabet = smallest_vocabulary(written(corpus, len(corpus) // 20_000 + 1))
     if task == "other" and (letters := _letters_of_word_list(corpus)):
@@ -137,7 +156,9 @@ def make_plan(
     training = _recipe(model, seen, size, overrides)
     pairs = pairs_seen(corpus, seen / size) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
-    return Plan(model, training, pairs, dev_tokens(seen, training), steps, _MOST_EPOCHS * worth)
+    each_round = min(monolingual, math.ceil(_BACK_TRANSLATED * len(corpus) * worth * seen / size))
+    most_epochs = round(_MOST_EPOCHS * worth)
+    return Plan(model, training, pairs, dev_tokens(seen, training), steps, most_epochs, back_translated=each_round)
 
 
 def _letters_of_word_list(corpus: Corpus) -> float:
@@ -216,12 +237,13 @@ def _recipe(model: ModelSettings, seen: float, size: float, overrides: Mapping[s
     return override(TrainingSettings(), {**recipe, **overrides})
 
 
-def check_memory(plan: Plan, corpus: Corpus) -> None:
+def check_memory(plan: Plan, corpus: Corpus, ranks: int = 1) -> None:
     """Refuse settings that would have the system end the process. The estimate errs on the low side."""
     m = plan.model
     weights = operations_per_token(m) / 6
     kept_per_token = (m.encoder_layers + m.decoder_layers) * (8 * m.d_model + m.d_ff)
-    needed = 4 * (10 * weights + kept_per_token * min(plan.training.batch_tokens, corpus_tokens(corpus)))
+    part = plan.training.batch_tokens / max(plan.training.accumulation, ranks)
+    needed = 4 * (10 * weights + kept_per_token * min(part, corpus_tokens(corpus)))
     if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
         raise DragomanError(
             f"These settings need at least {needed / 1e9:,.0f} GB of memory, and this machine has "

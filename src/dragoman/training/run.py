@@ -20,7 +20,7 @@ from dragoman.formats.direction import check_dev, check_scripts
 from dragoman.formats.multi30k import fetch_multi30k, is_multi30k
 from dragoman.formats.progress import reporting
 from dragoman.presets import preset_settings
-from dragoman.settings import FOR_SPEECH, check_relevance, check_task, read_overrides
+from dragoman.settings import FOR_SPEECH, FOR_TEXT, check_relevance, check_task, read_overrides
 from dragoman.text.languages import language_of
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Checkpoint, read_checkpoint
@@ -70,6 +70,7 @@ def train(
     quiet: bool = False,
     from_model: PathLike | None = None,
     task: str | None = None,
+    monolingual: PathLike | Sequence[PathLike] | None = None,
 ) -> TrainingResult:
     """Train a translator on a file of pairs, or on two aligned files, and save it in the folder `out`.
 
@@ -81,7 +82,12 @@ def train(
     budget = Budget.of(_plain(minutes), _plain(steps), _plain(epochs))
     base, kind = None if from_model is None else Path(from_model), None if task is None else check_task(task)
     job = Job(Path(out), budget, overrides, _plain(seed), threads, device, resume, quiet, task=kind, base=base)
+    job = dataclasses.replace(job, monolingual=_paths(monolingual), encoding=encoding)
     return run_job(job, lambda known: read_corpora(corpus, target, dev, langs, columns, encoding, known))
+
+
+def _paths(files: PathLike | Sequence[PathLike] | None) -> tuple[Path, ...]:
+    return tuple(map(Path, [files] if isinstance(files, str | os.PathLike) else files or []))
 
 
 def _plain(value: Any) -> Any:
@@ -106,11 +112,17 @@ def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResul
         display.say(corpus.summary())
         if dev:
             display.say(dev.summary())
+        monolingual: list[str] = []
+        if job.monolingual:
+            from dragoman.formats.monolingual import read_monolingual
+
+            monolingual, summary = read_monolingual(job.monolingual, job.encoding, corpus, dev)
+            display.say(summary)
         if job.resume and not earlier:
             display.say(f"There is no checkpoint in {job.out} yet, so the run starts afresh.")
         from dragoman.training.fit import fit
 
-        progress = fit(corpus, dev, job, earlier, display, team)
+        progress = fit(corpus, dev, monolingual, job, earlier, display, team)
     best, before = progress.best or {}, next((record for record in progress.history if not record["step"]), {})
     if best.get("dev_loss", 0) > before.get("dev_loss", math.inf) and best["dev_chrf"] <= before["dev_chrf"]:
         display.say("Fine-tuning did not help on the dev set. Try more pairs, or --set schedule_factor=0.3.")
@@ -121,6 +133,10 @@ def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResul
 def _check_speech(corpus: Corpus, job: Job) -> None:
     if corpus.recordings and job.task == "translation":
         raise DragomanError("A recording is never split into sentences, so speech is --task other. Leave --task out.")
+    if corpus.recordings and job.monolingual:
+        raise DragomanError("A model cannot turn text back into speech. Leave out --monolingual.")
+    if corpus.recordings and (idle := [name for name in FOR_TEXT if job.overrides.get(name)]):
+        raise DragomanError(f"The setting {idle[0]} is only for text, and {corpus.name} names recordings.")
     if not corpus.recordings and (idle := [name for name in FOR_SPEECH if job.overrides.get(name)]):
         raise DragomanError(f"The setting {idle[0]} is only for speech, and {corpus.name} names no recordings.")
 
@@ -135,7 +151,7 @@ def read_corpora(
     known: tuple[str, str] | None = None,
 ) -> tuple[Corpus, Corpus | None]:
     """The training pairs, and the dev pairs if there are any. A model's `known` languages set the direction."""
-    dev_files = [Path(file) for file in ([dev] if isinstance(dev, str | os.PathLike) else dev or [])]
+    dev_files = _paths(dev)
     if len(dev_files) > 2:
         raise DragomanError("--dev takes one file of pairs or, given twice, the sources and then the targets.")
     if target is None and is_multi30k(os.fspath(corpus)):

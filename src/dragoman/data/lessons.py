@@ -1,0 +1,100 @@
+"""What each step learns from: its examples, with whatever the recipe adds to them and changes in them."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dragoman.data.augment import Augmentation
+from dragoman.data.batches import Batch, Indices, gather, make_batch
+from dragoman.data.examples import Examples, Sequences
+from dragoman.data.stand_ins import StandIns
+from dragoman.data.variation import batch_of, join_pairs, marked_backwards, sides_of, split_pieces, together
+from dragoman.settings import ModelSettings, TrainingSettings
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import Vocabulary
+
+_LEAST_REAL = 1 / 3  # of a batch that has back-translated pairs
+_HOST = torch.device("cpu")
+_PLAIN_END = 0.1  # of the budget, in which text is cut as it will be in use, and every pair is real
+_NOTHING = Sequences(np.empty(0, np.int32), np.zeros(1, np.int64))
+
+
+class Lessons:
+    """A batch depends on the seed, the step and the share of the budget that is spent, and on `synthetic`."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        model: ModelSettings,
+        settings: TrainingSettings,
+        seed: int,
+        tokenizer: Vocabulary | None = None,
+        monolingual: Sequences = _NOTHING,
+    ) -> None:
+        self.examples, self.monolingual, self.both_ways = examples, monolingual, settings.both_ways
+        self.synthetic: tuple[Sequences, Indices] | None = None  # made-up sources, and which sentence each is for
+        self._settings, self._seed, self._size, self._longest = settings, seed, model.vocab_size, model.max_positions
+        self._stand_ins = self._halves = self._augment = None
+        if model.sample_rate:
+            self._augment = Augmentation(settings.spec_augment, settings.join_recordings, self._longest)
+        elif isinstance(tokenizer, Tokenizer):  # an imported model needs no stand-ins: it copies a name as it is
+            if settings.stand_ins:
+                self._stand_ins = StandIns(examples, tokenizer, settings.stand_ins, self._longest)
+            if settings.piece_dropout:
+                self._halves = np.array(tokenizer.halves())
+
+    def label_counts(self) -> NDArray[np.int64]:
+        """About how often each token is to be written."""
+        return self._counts(self.examples.targets) + self.monolingual.counts(self._size)
+
+    @functools.cached_property
+    def allowed_backwards(self) -> Tensor:
+        """The tokens that may be written in the other direction."""
+        return torch.from_numpy(self._counts(self.examples.sources) > 0)
+
+    def batch(self, number: int, indices: Indices, spent: float) -> Batch:
+        """The whole batch of a step, on the host."""
+        random, settings = np.random.default_rng([self._seed, number, 1]), self._settings
+        varied, backwards = spent < 1 - _PLAIN_END, spent < self.both_ways and number % 2 == 0
+        made_up = int(len(indices) * self._synthetic_share()) if varied else 0
+        if self._stand_ins:
+            batch = self._stand_ins.batch(indices[made_up:], _HOST, random)
+        else:
+            batch = make_batch(self.examples, indices[made_up:], _HOST)
+        if self._augment:
+            return self._augment(batch, random)
+        source, target = sides_of(batch)
+        if self.synthetic and made_up:
+            sources, sentences = self.synthetic
+            drawn = random.integers(len(sentences), size=made_up)
+            source = together(source, gather(sources, drawn, _HOST))
+            target = together(target, gather(self.monolingual, sentences[drawn], _HOST))
+        if backwards:
+            source, target = target, source
+        if self._halves is not None and varied:
+            source = split_pieces(source, self._halves, settings.piece_dropout, self._longest, random)
+            target = split_pieces(target, self._halves, settings.piece_dropout, self._longest, random)
+        if settings.join_pairs:
+            source, target = join_pairs(source, target, settings.join_pairs, self._longest, random)
+        if backwards:
+            return dataclasses.replace(batch_of(marked_backwards(source), target), allowed=self.allowed_backwards)
+        return batch_of(source, target)
+
+    def _synthetic_share(self) -> float:
+        made_up = len(self.synthetic[1]) if self.synthetic else 0
+        return min(1 - _LEAST_REAL, made_up / (made_up + len(self.examples)))
+
+    def _counts(self, side: Sequences) -> NDArray[np.int64]:
+        counts = side.counts(self._size)
+        if self._stand_ins:
+            tokens = self._stand_ins.tokens
+            counts[tokens] += math.ceil(self._settings.stand_ins * len(self.examples) / len(tokens))
+        if self._halves is not None:
+            for token in np.flatnonzero(self._halves[:, 0] >= 0)[::-1]:  # its halves were merged before it
+                counts[self._halves[token]] += math.ceil(self._settings.piece_dropout * counts[token])
+        return counts

@@ -1,0 +1,69 @@
+"""Pairs are scarce, so a step sees its own changed at random: cut into other pieces, joined, or turned round."""
+
+import numpy as np
+import torch
+
+from dragoman.data.batches import Batch, Indices, teacher_forced
+from dragoman.ops.packed import Layout, Packed
+from dragoman.text.tokenizer import BOS, EOS
+
+Side = tuple[Indices, Layout]
+"""Sentences end to end, each closed by EOS."""
+
+_SPLITS = 3  # of one piece and then of its parts, at most
+
+
+def sides_of(batch: Batch) -> tuple[Side, Side]:
+    return (batch.source.values.numpy(), batch.source.layout), (batch.labels.numpy(), batch.inputs.layout)
+
+
+def batch_of(source: Side, target: Side) -> Batch:
+    return teacher_forced(Packed(torch.from_numpy(source[0]), source[1]), *target)
+
+
+def together(first: Side, second: Side) -> Side:
+    return np.concatenate([first[0], second[0]]), Layout(np.concatenate([first[1].lengths, second[1].lengths]))
+
+
+def marked_backwards(side: Side) -> Side:
+    """A source that ends with BOS in place of EOS asks for the other direction. No text can ask for that."""
+    ids, layout = side
+    return np.where(ids == EOS, BOS, ids), layout
+
+
+def split_pieces(side: Side, halves: Indices, rate: float, longest: int, random: np.random.Generator) -> Side:
+    """BPE-dropout (Provilkov et al. 2020), from the top: a piece falls into its `halves` with the chance `rate`.
+
+    So may each of those. `halves` is [vocab_size, 2], and -1 for a token that was not merged.
+    """
+    ids, layout = side
+    chances = np.full(len(ids), rate)
+    for _ in range(_SPLITS):
+        has_room = (layout.lengths <= longest // 2).repeat(layout.lengths)
+        split = (random.random(len(ids)) < chances) & (halves[ids, 0] >= 0) & has_room
+        places = np.flatnonzero(split)
+        firsts, seconds = halves[ids[places]].T
+        ids = np.insert(ids, places, firsts)
+        ids[places + np.arange(1, len(places) + 1)] = seconds
+        chances = (rate * split).repeat(1 + split)
+        layout = Layout(layout.lengths + np.add.reduceat(split, layout.offsets[:-1], dtype=np.int64))
+    return ids, layout
+
+
+def join_pairs(
+    source: Side, target: Side, share: float, longest: int, random: np.random.Generator
+) -> tuple[Side, Side]:
+    """Join this share of the pairs, two by two (Nguyen et al. 2021), so that a model meets longer ones than there are.
+
+    Every text starts with a space, so joining only takes out the EOS between.
+    """
+    firsts = np.arange(0, len(source[1]) - 1, 2)
+    fits = np.maximum(*(side.lengths[firsts] + side.lengths[firsts + 1] for _, side in (source, target))) <= longest
+    seconds = firsts[fits & (random.random(len(firsts)) < share)] + 1
+
+    def joined(ids: Indices, layout: Layout) -> Side:
+        lengths = layout.lengths.copy()
+        lengths[seconds - 1] += lengths[seconds] - 1
+        return np.delete(ids, layout.offsets[seconds] - 1), Layout(np.delete(lengths, seconds))
+
+    return joined(*source), joined(*target)

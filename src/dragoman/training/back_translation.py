@@ -1,0 +1,85 @@
+"""Back-translation (Sennrich et al. 2016), by the very model that is being trained, while it knows both directions."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Sequence
+
+import numpy as np
+
+from dragoman.data.examples import Sequences, encode_corpus
+from dragoman.engines.loading import load_engine
+from dragoman.folder import WRITABLE, ModelConfig, Weights, save_model
+from dragoman.formats import Corpus
+from dragoman.search.request import Greedy, Source
+from dragoman.text.vocabulary import BOS, EOS, Vocabulary
+from dragoman.training.learner import Learner
+from dragoman.training.plan import ROUNDS
+
+_CHUNK = 4000  # sentences, between which a stop is noticed
+_PREFIX = "back-translated "
+
+
+def encode_sentences(sentences: list[str], tokenizer: Vocabulary, max_length: int) -> Sequences:
+    return encode_corpus(Corpus([""] * len(sentences), sentences), tokenizer, max_length).targets
+
+
+class BackTranslator:
+    """Each round translates the next sentences, and its pairs take the place of the round before's."""
+
+    def __init__(
+        self, learner: Learner, tokenizer: Vocabulary, config: ModelConfig, each_round: int, threads: int, device: str
+    ) -> None:
+        self._learner, self._tokenizer, self._config = learner, tokenizer, config
+        self._each_round, self._threads, self._device = each_round, threads, device
+        self._lessons = lessons = learner.lessons
+        pairs = lessons.examples
+        self._ratio = float(np.quantile(pairs.sources.lengths / pairs.targets.lengths, 0.99))
+
+    def pairs(self) -> int:
+        """Of the latest round."""
+        return len(self._lessons.synthetic[1]) if self._lessons.synthetic else 0
+
+    def rounds_due(self, spent: float) -> int:
+        """By the time that this share of the budget is gone."""
+        return sum(spent >= share * self._lessons.both_ways for share in ROUNDS)
+
+    def translate(self, number: int, stop: Sequence[int]) -> bool:
+        """Round `number`, from 1. Changes nothing, and returns False, if `stop` fills first."""
+        texts = self._lessons.monolingual
+        count = min(self._each_round, len(texts))
+        chosen = (np.arange(count) + (number - 1) * count) % max(len(texts), 1)
+        with tempfile.TemporaryDirectory() as folder, self._learner.optimizer.averaged():
+            if not self._learner.works():
+                return True
+            weights = self._learner.weights() | {WRITABLE: self._lessons.allowed_backwards.numpy()}
+            save_model(folder, self._config, self._tokenizer, weights)
+            engine, _ = load_engine(folder, self._config.model, self._threads, self._device, "auto", None)
+        found, kept = [], []
+        for start in range(0, count, _CHUNK):
+            if stop:
+                return False
+            part = chosen[start : start + _CHUNK].tolist()
+            asked = [self._asking(texts[index].tolist()) for index in part]
+            for index, source, outputs in zip(part, asked, engine.search(asked, Greedy(False)), strict=True):
+                if outputs and len(outputs[0].ids) < source.cap:  # or else it was caught in a loop
+                    found.append((*outputs[0].ids, EOS))
+                    kept.append(index)
+        ids = np.fromiter(itertools.chain.from_iterable(found), np.int32)
+        self._lessons.synthetic = Sequences(ids, np.cumsum([0, *map(len, found)])), np.array(kept, np.int64)
+        return True
+
+    def _asking(self, ids: list[int]) -> Source:
+        most = self._config.model.max_positions - 1
+        return Source((*ids[:-1], BOS), min(math.ceil(self._ratio * len(ids)) + 5, most))
+
+    def state(self) -> Weights:
+        if not self._lessons.synthetic:
+            return {}
+        sources, kept = self._lessons.synthetic
+        return {f"{_PREFIX}ids": sources.ids, f"{_PREFIX}offsets": sources.offsets, f"{_PREFIX}sentences": kept}
+
+    def restore(self, arrays: Weights) -> None:
+        if f"{_PREFIX}ids" in arrays:
+            ids, offsets, kept = (arrays[_PREFIX + name] for name in ("ids", "offsets", "sentences"))
+            self._lessons.synthetic = Sequences(ids, offsets), kept

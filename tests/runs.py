@@ -1,0 +1,46 @@
+"""Tiny training runs, on a language that is translated word by word."""
+
+import random
+import signal
+
+import pytest
+
+import dragoman
+from dragoman.training.learner import Learner
+
+WORDS = {"red": "rot", "blue": "blau", "cat": "Katze", "dog": "Hund", "owl": "Eule", "old": "alt", "big": "groß"}
+TINY = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "dropout": 0.1, "batch_tokens": 200, "validations": 2}
+
+
+def write_pairs(path, count, seed=0):
+    draw = random.Random(seed)
+    sentences = [draw.choices(list(WORDS), k=draw.randint(1, 5)) for _ in range(count)]
+    path.write_text("".join(f"{' '.join(s)}\t{' '.join(map(WORDS.get, s))}\n" for s in sentences), encoding="utf-8")
+    return path
+
+
+def train(corpus, out, settings=None, **options):
+    budget = {} if {"minutes", "epochs"} & options.keys() else {"steps": 20}
+    return dragoman.train(corpus, out=out, settings=TINY | (settings or {}), **{"threads": 1, **budget, **options})
+
+
+def weights(folder):
+    return (folder / "model.safetensors").read_bytes()
+
+
+def at_step(patch, number, action):
+    step = Learner.step
+
+    def wrapped(self, current, *arguments):
+        if current == number:
+            action()
+        return step(self, current, *arguments)
+
+    patch.setattr(Learner, "step", wrapped)
+
+
+def interrupted(corpus, out, step, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        at_step(patch, step, lambda: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            train(corpus, out, **options)

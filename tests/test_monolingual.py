@@ -1,0 +1,136 @@
+"""Untranslated text: how it is read, and what back-translation makes of it."""
+
+import gzip
+import random
+import signal
+
+import pytest
+
+import dragoman
+from dragoman import DragomanError
+from dragoman.formats import Corpus, monolingual
+from dragoman.formats.monolingual import read_monolingual
+from dragoman.training import back_translation, loop
+from dragoman.training.checkpoint import read_checkpoint
+
+from .runs import WORDS, interrupted, train, weights, write_pairs
+
+PAIRS = Corpus([f"the old dog barks {n}." for n in range(30)], [f"Hunde bellen oft im Hof {n}." for n in range(30)])
+NEW = ["Eulen rufen oft.", "Im Hof bellen Hunde."]
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    monkeypatch.setattr(loop, "draw_curve", lambda folder, records: None)
+
+
+def read(folder, data, name="text.txt", encoding=None, dev=None):
+    (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return read_monolingual([folder / name], encoding, PAIRS, dev)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        ("{}\n{}\n".format(*NEW), {}),
+        ("\ufeff{} \r\n\r\n  {}".format(*NEW), {}),
+        ("{0}\n{1}\n{0}\n".format(*NEW), {}),
+        (" ".join(NEW), {}),
+        ("1\t{}\n2\t{}\n".format(*NEW), {}),
+        ("77\tdeu\t{}\n78\tdeu\t{}\n".format(*NEW), {"name": "deu_sentences.tsv"}),
+        ("\n".join(NEW).encode("utf-16"), {}),
+        ("\n".join(NEW).encode("cp500"), {"encoding": "cp500"}),
+        (gzip.compress("\n".join(NEW).encode()), {"name": "text.de.gz"}),
+    ],
+)
+def test_a_file_as_users_save_it_gives_its_sentences(tmp_path, data, options):
+    assert sorted(read(tmp_path, data, **options).sentences) == NEW
+
+
+def test_targets_of_the_corpus_and_of_the_dev_set_are_left_out(tmp_path):
+    found = read(tmp_path, "\n".join([*NEW, PAIRS.targets[3]]), dev=Corpus(["owls"], [NEW[0]]))
+    assert found.sentences == NEW[1:]
+    assert "Read 1 untranslated sentence" in found.summary
+    assert "besides 2 that" in found.summary
+
+
+def test_of_too_many_sentences_each_file_gives_a_random_part(tmp_path, monkeypatch):
+    monkeypatch.setattr(monolingual, "MOST_SENTENCES", 100)
+    for name in "ab":
+        (tmp_path / name).write_text("".join(f"Hunde {name} {n}\n" for n in range(1000)))
+    found = [text.split() for text in read_monolingual([tmp_path / "a", tmp_path / "b"], None, PAIRS, None).sentences]
+    assert [sum(words[1] == name for words in found) for name in "ab"] == [50, 50]
+    assert max(int(words[2]) for words in found) > 900
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "message"),
+    [
+        ("\n \n", "text.txt", "no text in"),
+        ("owl\tEule\n", "text.txt", "has columns"),
+        ("Eule\n", "text.docx", "not plain text"),
+        ("\n".join(f"the dog is old {n}" for n in range(30)), "text.txt", "reads like the sources"),
+        (PAIRS.targets[0], "text.txt", "a target of the pairs already"),
+        (b"Eule \xff\n", "text.txt", "--encoding"),
+    ],
+)
+def test_other_files_are_refused_with_the_cause(tmp_path, data, name, message):
+    with pytest.raises(DragomanError, match=message):
+        read(tmp_path, data, name)
+
+
+@pytest.fixture
+def files(tmp_path):
+    draw, text = random.Random(1), tmp_path / "text.de"
+    text.write_text("".join(" ".join(draw.choices(list(WORDS.values()), k=4)) + "\n" for _ in range(300)), "utf-8")
+    return write_pairs(tmp_path / "pairs.tsv", 600), text
+
+
+def test_the_model_translates_the_text_back_and_still_translates_forwards(files, tmp_path, monkeypatch):
+    rounds, translate = [], back_translation.BackTranslator.translate
+
+    def noted(self, *arguments):
+        done = translate(self, *arguments)
+        sources, sentences = self._lessons.synthetic
+        sides = [sources[n] for n in range(len(sources))], [self._lessons.monolingual[n] for n in sentences]
+        rounds.append(list(zip(*map(self._tokenizer.decode, sides), strict=True)))
+        return done
+
+    monkeypatch.setattr(back_translation.BackTranslator, "translate", noted)
+    train(files[0], tmp_path / "model", {"dropout": 0.0, "stand_ins": 0.0}, steps=500, monolingual=files[1])
+    assert len(rounds) == 3
+    right = [" ".join(WORDS.get(word, "?") for word in source.split()) == target for source, target in rounds[-1]]
+    assert sum(right) > 0.8 * len(right) > 150
+    assert dragoman.load(tmp_path / "model").translate(["old owl", "big red cat"]) == ["alt Eule", "groß rot Katze"]
+
+
+@pytest.mark.parametrize("stop", [30, 50, "in a round"])
+def test_stopping_and_resuming_changes_nothing(files, tmp_path, stop):
+    (corpus, text), out = files, tmp_path / "model"
+    train(corpus, tmp_path / "whole", steps=100, monolingual=text)
+    if stop == "in a round":
+        load = back_translation.load_engine
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(back_translation, "load_engine", lambda *a: (signal.raise_signal(signal.SIGINT), load(*a))[1])
+            with pytest.raises(KeyboardInterrupt):
+                train(corpus, out, steps=100, monolingual=text)
+    else:
+        interrupted(corpus, out, stop, steps=100, monolingual=text)
+    assert read_checkpoint(out).progress.rounds == {30: 1, 50: 2, "in a round": 0}[stop]
+    with pytest.raises(DragomanError, match=r"other text.*--monolingual"):
+        dragoman.train(corpus, out=out, resume=True, threads=1)
+    dragoman.train(corpus, out=out, resume=True, threads=1, monolingual=[text])
+    assert weights(out) == weights(tmp_path / "whole")
+
+
+def test_the_rnn_translates_back_too(files, tmp_path, capsys):
+    train(files[0], tmp_path / "model", {"architecture": "rnn"}, steps=60, monolingual=files[1])
+    assert "in round 3 of 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"from_model": "any"}, "--from"), ({"settings": {"both_ways": 0}}, "both_ways")]
+)
+def test_a_model_that_cannot_translate_back_is_refused(files, tmp_path, options, message):
+    with pytest.raises(DragomanError, match=message):
+        train(files[0], tmp_path / "model", monolingual=files[1], **options)
