@@ -39,8 +39,8 @@ endfunction()
 # function compiled for a newer processor into the code for an older one.
 function(add_kernels name)
   add_module(${name} OPTIONS ${ARGN} LIBRARIES OpenMP::OpenMP_CXX SOURCES
-    csrc/adamw.cpp csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/orthogonalize.cpp
-    csrc/product.cpp csrc/project.cpp)
+    csrc/adamw.cpp csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/muon.cpp
+    csrc/product.cpp csrc/project.cpp csrc/stack.cpp)
 endfunction()
 
 function(add_engine name)
@@ -67,6 +67,6 @@ if(TARGET_IS_X86)
   add_engine(_engine_avx512_vnni ${AVX512} -mavx512vnni)
   check_cxx_compiler_flag(-mavx512bf16 COMPILER_HAS_BF16)
   if(COMPILER_HAS_BF16)
-    add_kernels(_avx512_bf16 ${AVX512} -mavx512bf16 -DDRAGOMAN_BF16)
+    add_kernels(_avx512_bf16 ${AVX512} -mavx512vnni -mavx512bf16 -DDRAGOMAN_BF16)
   endif()
 endif()

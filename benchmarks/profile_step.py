@@ -25,24 +25,23 @@ from dragoman.training.plan import make_plan
 from dragoman.training.speed import operations_per_second
 
 WARMUP_STEPS, STEPS = 10, 150
+ACTIVITIES = "multiplying", "packing operands", "attention", "residual, dropout and norm"  # as in csrc/stopwatch.h
 KERNELS = {
-    "the rest of the linear layers": ("project", "project_backward"),
-    "attention": ("attend", "attend_backward"),
-    "residual, dropout and norm": ("add_norm", "add_norm_backward"),
+    "the rest of the layers": ("stack", "project", "attend", "add_norm"),
     "the rest of the loss": ("projected_loss",),
-    "the rest of Muon and AdamW": ("orthogonalize", "adamw"),
+    "the rest of Muon and AdamW": ("muon", "adamw"),
 }
 
 
 def watch(kernel: Callable[..., Any], name: str, seconds: Counter[str]) -> Callable[..., Any]:
-    """Charge a kernel's time to `name`, but for what the calling thread spends in the packed products."""
+    """Charge a kernel's time to `name`, but for what the calling thread spends in the ACTIVITIES."""
 
     def watched(*arguments: Any) -> Any:
-        before, start = native.kernels().product_seconds(), time.perf_counter()
+        before, start = native.kernels().seconds_spent(), time.perf_counter()
         result = kernel(*arguments)
-        elapsed, after = time.perf_counter() - start, native.kernels().product_seconds()
-        packing, multiplying = after[0] - before[0], after[1] - before[1]
-        seconds.update({"multiplying": multiplying, "packing operands": packing, name: elapsed - packing - multiplying})
+        elapsed, after = time.perf_counter() - start, native.kernels().seconds_spent()
+        parts = {activity: end - begin for activity, begin, end in zip(ACTIVITIES, before, after, strict=True)}
+        seconds.update({**parts, name: elapsed - sum(parts.values())})
         return result
 
     return watched
@@ -68,7 +67,7 @@ def main(data: str, *assignments: str) -> None:
     train(WARMUP_STEPS)
     seconds: Counter[str] = Counter()
     for name, functions in KERNELS.items():
-        for function in functions:
+        for function in (f for f in dir(native.kernels()) if f.removesuffix("_backward") in functions):
             setattr(native.kernels(), function, watch(getattr(native.kernels(), function), name, seconds))
     start = time.perf_counter()
     tokens = train(STEPS)

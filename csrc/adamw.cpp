@@ -9,12 +9,14 @@ namespace dragoman {
 void adamw(Matrix weights, Matrix gradient, Matrix mean, Matrix variance, AdamStep step) {
   share_out(weights.columns, 4096, [=](int, Range share) {
     float* __restrict w = weights.data, * __restrict m = mean.data, * __restrict v = variance.data;
-    const float* __restrict g = gradient.data;
-    const float beta1 = step.beta1, beta2 = step.beta2, epsilon = step.epsilon, rate = step.rate, keep = step.keep;
+    float* __restrict spent = gradient.data;
+    const auto [clip, beta1, beta2, epsilon, rate, keep] = step;
 #pragma omp simd
     for (Index i = share.begin; i < share.end; ++i) {
-      m[i] += (1 - beta1) * (g[i] - m[i]);
-      v[i] += (1 - beta2) * (g[i] * g[i] - v[i]);
+      const float g = clip * spent[i];
+      spent[i] = 0;
+      m[i] += (1 - beta1) * (g - m[i]);
+      v[i] += (1 - beta2) * (g * g - v[i]);
       w[i] = keep * w[i] - rate * m[i] / (std::sqrt(v[i]) + epsilon);
     }
   });

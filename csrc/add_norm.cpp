@@ -1,13 +1,14 @@
-// Residual, dropout and norm in one visit to each row. No mask is stored: both passes compute it.
+// Residual, dropout and norm in one visit to each few rows. No mask is stored: both passes compute it.
 #include <cmath>
 
 #include "kernels.h"
+#include "stopwatch.h"
 #include "team.h"
 
 namespace dragoman {
 namespace {
 
-constexpr Index kLeastRows = 64;
+constexpr Index kLeastRows = 64, kCachedRows = 16;
 
 // The finaliser of MurmurHash3: every input bit changes every output bit with probability near one half.
 template <class Bits>
@@ -21,7 +22,7 @@ Bits scramble(Bits x) {
 class Mask {
  public:
   Mask(Dropout dropout, Index row)
-      : counters_(lane_numbers() + scramble(dropout.seed + std::uint32_t(row))),
+      : counters_(lane_numbers() + scramble(dropout.from_row(row).seed)),
         threshold_(std::uint32_t(dropout.rate * 4294967296.0)),
         boost_(1 / (1 - dropout.rate)) {}
 
@@ -36,42 +37,100 @@ class Mask {
   float boost_;
 };
 
-struct Moments {
-  float mean, inverse_deviation;
-};
-
-[[gnu::always_inline]] inline Moments moments(const float* row, Index width, const Norm& norm) {
-  Floats total = {}, squares = {};
-  if (norm.centred) each_vector(width, [&](Index i, auto lanes) { total += lanes.load(row + i); });
-  const float mean = sum(total) / width;
+// The mean of term(row, column, lanes) along each of a few rows. Together, so that no row waits for its own sum.
+template <class Term>
+[[gnu::always_inline]] inline Floats means(Range rows, Index width, Term term) {
+  Floats totals[kLanes];
+#pragma GCC unroll 16
+  for (Floats& total : totals) total = Floats{};
   each_vector(width, [&](Index i, auto lanes) {
-    const Floats centred = lanes.load(row + i, mean) - mean;
-    squares += centred * centred;
+#pragma GCC unroll 16
+    for (int row = 0; row < kLanes; ++row) totals[row] += term(row < rows.size() ? row : 0, i, lanes);
   });
-  return {mean, 1 / std::sqrt(sum(squares) / width + norm.epsilon)};
+  return fold_each(totals, [](Floats a, Floats b) { return a + b; }) / float(width);
+}
+
+// Room for what the backward pass finds again.
+Standard passing(Matrix like) {
+  thread_local RawBuffer values, deviations;
+  return {values.matrix(like.rows, like.columns), deviations.take<float>(like.rows)};
 }
 
 }  // namespace
 
+void add_rows(Matrix x, Matrix update, Dropout dropout, Matrix total) {
+  const Stopwatch watch(kNormalising);
+  for (Index row = 0; row < total.rows; ++row) {
+    const float *base = x[row], *change = update[row];
+    each_vector(total.columns, [=, sums = total[row], mask = Mask(dropout, row)](Index i, auto lanes) {
+      lanes.store(sums + i, (base ? lanes.load(base + i) : Floats{}) + mask(i, lanes.load(change + i)));
+    });
+  }
+}
+
+void normalise_rows(Matrix total, const Norm& norm, Standard standard, Matrix normed) {
+  const Stopwatch watch(kNormalising);
+  const Index width = total.columns;
+  const float *gain = norm.gain.data, *bias = norm.bias.data;
+  each_block({0, total.rows}, kLanes, [&](Range rows) {
+    const Matrix x = total.rows_in(rows);
+    Floats mean = {};
+    if (norm.centred) mean = means(rows, width, [=](Index row, Index i, auto lanes) { return lanes.load(x[row] + i); });
+    const Floats variance = means(rows, width, [=](Index row, Index i, auto lanes) {
+      const Floats centred = lanes.load(x[row] + i, mean[row]) - mean[row];
+      return centred * centred;
+    });
+    const Floats inverse = 1 / sqrt(variance + norm.epsilon);
+    for (Index row = 0; row < x.rows; ++row) {
+      const float centre = mean[row], scale = standard.inverse_deviations[rows.begin + row] = inverse[row];
+      float *kept = standard.values[rows.begin + row], *out = normed[rows.begin + row];
+      each_vector(width, [=, in = x[row]](Index i, auto lanes) {
+        const Floats z = (lanes.load(in + i) - centre) * scale;
+        lanes.store(kept + i, z);
+        if (out) lanes.store(out + i, z * lanes.load(gain + i) + (bias ? lanes.load(bias + i) : Floats{}));
+      });
+    }
+  });
+}
+
+// With z the standardised row and g = d_normed gain: d_x = (g - mean(g) - z mean(g z)) / deviation.
+void normalise_rows_backward(Standard standard, const float* gain, bool centred, Matrix d_normed, Matrix bypass,
+                             Matrix d_x, float* d_gain, float* d_bias) {
+  const Stopwatch watch(kNormalising);
+  const Index width = d_x.columns;
+  each_block({0, d_x.rows}, kLanes, [&](Range rows) {
+    const Matrix z = standard.values.rows_in(rows), d_y = d_normed.rows_in(rows);
+    standard.values.rows_in({rows.end, std::min(rows.end + kLanes, d_x.rows)}).prefetch();
+    const auto g = [=](Index row, Index i, auto lanes) { return lanes.load(d_y[row] + i) * lanes.load(gain + i); };
+    const Floats g_means = centred ? means(rows, width, g) : Floats{};
+    const Floats gz_means =
+        means(rows, width, [=](Index row, Index i, auto lanes) { return g(row, i, lanes) * lanes.load(z[row] + i); });
+    each_vector(width, [=](Index i, auto lanes) {
+      Floats gains = {}, biases = {};
+      for (Index row = 0; row < z.rows; ++row) {
+        gains += lanes.load(d_y[row] + i) * lanes.load(z[row] + i);
+        biases += lanes.load(d_y[row] + i);
+      }
+      lanes.store(d_gain + i, lanes.load(d_gain + i) + gains);
+      if (centred) lanes.store(d_bias + i, lanes.load(d_bias + i) + biases);
+    });
+    for (Index row = 0; row < z.rows; ++row) {
+      const float g_mean = g_means[row], gz_mean = gz_means[row], scale = standard.inverse_deviations[rows.begin + row];
+      each_vector(width, [=, other = bypass[rows.begin + row], out = d_x[rows.begin + row]](Index i, auto lanes) {
+        const Floats d = (g(row, i, lanes) - g_mean - lanes.load(z[row] + i) * gz_mean) * scale;
+        lanes.store(out + i, other ? d + lanes.load(other + i) : d);
+      });
+    }
+  });
+}
+
 void add_norm(Matrix x, Matrix update, Dropout dropout, Norm norm, Matrix total, Matrix normed) {
   share_out(total.rows, kLeastRows, [=](int, Range share) {
-    const Index width = total.columns;
-    const float *gain = norm.gain.data, *bias = norm.bias.data;
-    for (Index row = share.begin; row < share.end; ++row) {
-      float* sums = total[row];
-      if (update) {
-        const float *base = x ? x[row] : nullptr, *change = update[row];
-        each_vector(width, [=, mask = Mask(dropout, row)](Index i, auto lanes) {
-          lanes.store(sums + i, (base ? lanes.load(base + i) : Floats{}) + mask(i, lanes.load(change + i)));
-        });
-      }
-      if (normed) {
-        each_vector(width, [=, out = normed[row], m = moments(sums, width, norm)](Index i, auto lanes) {
-          const Floats standard = (lanes.load(sums + i) - m.mean) * m.inverse_deviation;
-          lanes.store(out + i, standard * lanes.load(gain + i) + (bias ? lanes.load(bias + i) : Floats{}));
-        });
-      }
-    }
+    each_block(share, kCachedRows, [&](Range rows) {
+      const Matrix sums = total.rows_in(rows);
+      if (update) add_rows(x.rows_in(rows), update.rows_in(rows), dropout.from_row(rows.begin), sums);
+      if (normed) normalise_rows(sums, norm, passing(sums), normed.rows_in(rows));
+    });
   });
 }
 
@@ -80,37 +139,16 @@ void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total,
   Totals totals(d_normed ? std::vector{d_gain, d_bias} : std::vector<Matrix>{});
   share_out(d_x.rows, kLeastRows, [=, &totals](int thread, Range share) {
     const std::vector<Matrix>& mine = totals.start(thread);
-    const Index width = d_x.columns;
-    for (Index row = share.begin; row < share.end; ++row) {
-      float* out = d_x[row];
+    each_block(share, kCachedRows, [&](Range rows) {
+      const Matrix d_sums = d_x.rows_in(rows);
       if (d_normed) {
-        // With z the standardised row and g = d_normed gain: d_x = (g - mean(g) - z mean(g z)) / deviation.
-        const float *sums = total[row], *d_y = d_normed[row], *gain = norm.gain.data;
-        const float* bypass = d_total ? d_total[row] : nullptr;
-        float *gains = mine[0].data, *biases = mine[1].data;
-        const Moments m = moments(sums, width, norm);
-        Floats g_total = {}, gz_total = {};
-        each_vector(width, [&](Index i, auto lanes) {
-          const Floats z = (lanes.load(sums + i) - m.mean) * m.inverse_deviation, d = lanes.load(d_y + i);
-          const Floats g = d * lanes.load(gain + i);
-          g_total += g;
-          gz_total += g * z;
-          lanes.store(gains + i, lanes.load(gains + i) + d * z);
-          if (norm.centred) lanes.store(biases + i, lanes.load(biases + i) + d);
-        });
-        const float g_mean = norm.centred ? sum(g_total) / width : 0, gz_mean = sum(gz_total) / width;
-        each_vector(width, [=](Index i, auto lanes) {
-          const Floats z = (lanes.load(sums + i) - m.mean) * m.inverse_deviation;
-          const Floats d = (lanes.load(d_y + i) * lanes.load(gain + i) - g_mean - z * gz_mean) * m.inverse_deviation;
-          lanes.store(out + i, bypass ? d + lanes.load(bypass + i) : d);
-        });
+        const Standard standard = passing(d_sums);
+        normalise_rows(total.rows_in(rows), norm, standard, {});
+        normalise_rows_backward(standard, norm.gain.data, norm.centred, d_normed.rows_in(rows), d_total.rows_in(rows),
+                                d_sums, mine[0].data, mine[1].data);
       }
-      if (d_update) {
-        each_vector(width, [=, change = d_update[row], mask = Mask(dropout, row)](Index i, auto lanes) {
-          lanes.store(change + i, mask(i, lanes.load(out + i)));
-        });
-      }
-    }
+      if (d_update) add_rows({}, d_sums, dropout.from_row(rows.begin), d_update.rows_in(rows));
+    });
   });
   totals.finish();
 }

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "kernels.h"
+#include "stopwatch.h"
 #include "team.h"
 
 namespace dragoman {
@@ -47,28 +48,6 @@ void small_product(Strided a, Matrix b, Matrix out, Index column = 0) {
   }
   if constexpr (kColumns > 1)
     if (column < out.columns) small_product<kColumns / 2, 1>(a, b, out, column);
-}
-
-// Four rows by four columns at a time, which compilers turn into eight shuffles.
-void transpose(Matrix from, Matrix to) {
-  using Four = FloatsOf<4>;
-  const auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
-  const auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };
-  for (Index row = 0; row < to.columns; row += 4) {
-    const float* rows[4];
-    for (int i = 0; i < 4; ++i) rows[i] = from[std::min(row + i, from.rows - 1)];
-    Index column = 0;
-    for (; column + 4 <= from.columns; column += 4) {
-      const Four a = load<Four>(rows[0] + column), b = load<Four>(rows[1] + column);
-      const Four c = load<Four>(rows[2] + column), d = load<Four>(rows[3] + column);
-      store(to[column] + row, low(low(a, c), low(b, d)));
-      store(to[column + 1] + row, high(low(a, c), low(b, d)));
-      store(to[column + 2] + row, low(high(a, c), high(b, d)));
-      store(to[column + 3] + row, high(high(a, c), high(b, d)));
-    }
-    for (; column < from.columns; ++column)
-      for (int i = 0; i < 4; ++i) to[column][row + i] = rows[i][column];
-  }
 }
 
 // keys queries^T. The last query repeats to fill up the last vector.
@@ -138,8 +117,9 @@ struct Head {
 
 // A head's rows are too short and too far apart for the processor to foresee, so the next head's are asked for early.
 template <class Work>
-void each_head(const Attention& a, std::initializer_list<Matrix> by_query, std::initializer_list<Matrix> by_key,
-               Work work) {
+void each_head(const Attention& a, Range items, std::initializer_list<Matrix> by_query,
+               std::initializer_list<Matrix> by_key, Work work) {
+  const Stopwatch watch(kAttending);
   const Index width = a.q.columns / a.heads;
   const auto head = [&](Index item) {
     const Index i = item / a.heads, column = item % a.heads * width;
@@ -148,34 +128,32 @@ void each_head(const Attention& a, std::initializer_list<Matrix> by_query, std::
                 {a.key_offsets[i], a.key_offsets[i + 1]},
                 {column, column + width}};
   };
-  const Index count = a.sequences * a.heads;
-  const auto each_of = [&](Range items) {
-    for (Index item = items.begin; item < items.end; ++item) {
-      if (item + 1 < count) {
-        const Head next = head(item + 1);
-        for (const Matrix& m : by_query) next.of_queries(m).prefetch();
-        for (const Matrix& m : by_key) next.of_keys(m).prefetch();
-      }
-      work(head(item));
+  for (Index item = items.begin; item < items.end; ++item) {
+    if (item + 1 < a.sequences * a.heads) {
+      const Head next = head(item + 1);
+      for (const Matrix& m : by_query) next.of_queries(m).prefetch();
+      for (const Matrix& m : by_key) next.of_keys(m).prefetch();
     }
-  };
-  Chores chores(count, 16, a.heads);
-  chores.share_out([&](int thread, Range) { chores.finish(thread, each_of); });
+    work(head(item));
+  }
 }
 
-}  // namespace
+template <class Work>
+void share_heads(const Attention& a, Work work) {
+  Chores chores(a.sequences * a.heads, 16, a.heads);
+  chores.share_out([&](int thread, Range) { chores.finish(thread, work); });
+}
 
-void attend(const Attention& a, Matrix y) {
-  each_head(a, {a.q, y}, {a.k, a.v}, [&](const Head& head) {
+void forward(const Attention& a, Range items, Matrix y) {
+  each_head(a, items, {a.q, y}, {a.k, a.v}, [&](const Head& head) {
     if (!head.queries.size()) return;
     const Matrix weights = attention_weights(a, head.of_queries(a.q), head.of_keys(a.k), head.item % a.heads);
     small_product(transposed(weights), head.of_keys(a.v), head.of_queries(y));
   });
 }
 
-void attend_backward(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias) {
-  d_bias.clear();
-  each_head(a, {a.q, d_y, d_q}, {a.k, a.v, d_k, d_v}, [&](const Head& head) {
+void backward(const Attention& a, Range items, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias) {
+  each_head(a, items, {a.q, d_y, d_q}, {a.k, a.v, d_k, d_v}, [&](const Head& head) {
     if (!head.queries.size()) return head.of_keys(d_k).clear(), head.of_keys(d_v).clear();
     thread_local Buffer memory;
     const Matrix q = head.of_queries(a.q), k = head.of_keys(a.k), d_out = head.of_queries(d_y);
@@ -191,6 +169,23 @@ void attend_backward(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Mat
     small_product(plain(d_scores), q, head.of_keys(d_k));
     small_product(transposed(d_scores), k, head.of_queries(d_q));
   });
+}
+
+}  // namespace
+
+void attend(const Attention& a, Matrix y) {
+  share_heads(a, [&](Range items) { forward(a, items, y); });
+}
+
+void attend_backward(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias) {
+  d_bias.clear();
+  share_heads(a, [&](Range items) { backward(a, items, d_y, d_q, d_k, d_v, d_bias); });
+}
+
+void attend_alone(const Attention& a, Matrix y) { forward(a, {0, a.sequences * a.heads}, y); }
+
+void attend_backward_alone(const Attention& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v) {
+  backward(a, {0, a.sequences * a.heads}, d_y, d_q, d_k, d_v, {});
 }
 
 }  // namespace dragoman

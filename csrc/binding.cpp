@@ -1,14 +1,15 @@
 // The Python side of the kernels: every shape and index is checked here.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <stdexcept>
 
 #include "kernels.h"
-#include "product.h"
+#include "stack.h"
+#include "stopwatch.h"
 #include "tensor.h"
 
 namespace nb = nanobind;
@@ -18,6 +19,7 @@ namespace {
 
 using Indices = nb::ndarray<const Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 constexpr Index kAny = -1;
+constexpr char kTapeName[] = "tape";  // whose address tells the builds apart
 
 void require(bool condition, const char* what) {
   if (!condition) throw std::invalid_argument(what);
@@ -61,6 +63,8 @@ Dropout dropout(double rate, std::uint32_t seed) {
   require(rate >= 0 && rate < 1, "the dropout rate must be at least 0 and less than 1");
   return {float(rate), seed};
 }
+
+Precision precision(bool coarse) { return coarse ? Precision::kCoarse : Precision::kFine; }
 
 void py_project(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tensor>> tensors, bool relu) {
   const Matrix x = matrix(x_);
@@ -119,26 +123,95 @@ void py_add_norm_backward(Tensor total, double rate, std::uint32_t seed, Tensor 
 }
 
 double py_projected_loss(Tensor x_, Tensor weight_, Tensor bias_, Indices labels, Tensor spread, double smoothing,
-                         Tensor d_x_, Tensor d_weight, Tensor d_bias) {
+                         double agreement, bool coarse, Tensor d_x_, Tensor d_weight, Tensor d_bias) {
   const Matrix x = matrix(x_, labels.size()), weight = matrix(weight_, kAny, x.columns);
   const Matrix bias = matrix(bias_, 1, weight.rows), d_x = like_or_absent(d_x_, x);
   require(std::all_of(labels.data(), labels.data() + x.rows, [&](Index i) { return i >= 0 && i < weight.rows; }),
           "a label is out of range");
-  return projected_loss(x, weight, bias, labels.data(), {float(smoothing), like(spread, bias)}, d_x,
-                        d_x ? like(d_weight, weight) : Matrix{}, d_x ? like(d_bias, bias) : Matrix{});
+  require(!agreement || x.rows % 2 == 0, "the rows must come in twos");
+  return projected_loss(x, weight, bias, labels.data(), {float(smoothing), like(spread, bias)}, agreement,
+                        precision(coarse), d_x, d_x ? like(d_weight, weight) : Matrix{},
+                        d_x ? like(d_bias, bias) : Matrix{});
 }
 
-void py_adamw(Tensor weights_, Tensor gradient, Tensor mean, Tensor variance, double beta1, double beta2,
+void py_adamw(Tensor weights_, Tensor gradient, Tensor mean, Tensor variance, double clip, double beta1, double beta2,
               double epsilon, double rate, double keep) {
   const Matrix weights = matrix(weights_, 1);
   adamw(weights, like(gradient, weights), like(mean, weights), like(variance, weights),
-        {float(beta1), float(beta2), float(epsilon), float(rate), float(keep)});
+        {float(clip), float(beta1), float(beta2), float(epsilon), float(rate), float(keep)});
 }
 
-void py_orthogonalize(Tensor stack_, Index count, Tensor steps) {
-  const Matrix stack = matrix(stack_);
-  require(count > 0 && stack.rows >= count && stack.rows % count == 0, "the count must divide the rows");
-  orthogonalize(stack, count, matrix(steps, kAny, 3));
+// The vectors hold one matrix after another. Each of `shapes` is the rows, the columns and whether to be coarse.
+void py_muon(Tensor weights_, Tensor gradient_, Tensor momentum_, std::vector<std::tuple<Index, Index, bool>> shapes,
+             Tensor steps, double clip, double beta, double rate, double keep) {
+  const Matrix weights = matrix(weights_, 1), gradient = like(gradient_, weights), momentum = like(momentum_, weights);
+  std::vector<MuonMatrix> matrices;
+  Index used = 0;
+  for (const auto& [rows, columns, coarse] : shapes) {
+    require(rows > 0 && columns > 0 && rows <= (weights.columns - used) / columns, "the shapes must fit the vectors");
+    const Matrix shape{nullptr, rows, columns, columns};
+    const auto part = [&](Matrix all) { return Matrix{all.data + used, shape.rows, shape.columns, shape.stride}; };
+    matrices.push_back({part(weights), part(gradient), part(momentum), precision(coarse)});
+    used += rows * columns;
+  }
+  muon(matrices, {float(clip), float(beta), float(rate), float(keep)}, matrix(steps, kAny, 3));
+}
+
+// The kind, the heads, whether post-norm, epsilon, and the rate and seed of the hidden and of the last dropout.
+using SublayerSettings = std::tuple<int, Index, bool, double, double, std::uint32_t, double, std::uint32_t>;
+
+// A tape, and the shapes that its backward pass must be given.
+struct Recording {
+  Matrix x, memory;
+  std::vector<Affine> parameters;
+  std::unique_ptr<Tape> tape;
+};
+
+// `tensors` has a weight and a bias for each linear layer and then the norm of each sublayer.
+nb::capsule py_stack(std::vector<SublayerSettings> settings, std::vector<Tensor> tensors, Tensor x_, Indices rows,
+                     Tensor memory_, Indices memory_rows, bool coarse, Tensor y) {
+  const Matrix x = matrix(x_), memory = memory_ ? matrix(memory_, kAny, x.columns) : Matrix{};
+  const Index count = Index(rows.size()) - 1, width = x.columns;
+  const auto sentences = [&](Matrix vectors, const Indices& array) {
+    const Index* values = offsets(array, count, vectors.rows);
+    require(count && std::adjacent_find(values, values + count + 1) == values + count + 1, "a sentence is empty");
+    return Sentences{vectors, values};
+  };
+  auto recording = std::make_unique<Recording>(Recording{x, memory, {}, nullptr});
+  const auto next = [&](Index rows, Index columns, bool is_norm = false) {
+    const std::size_t place = 2 * recording->parameters.size();
+    require(place + 2 <= tensors.size(), "too few parameters");
+    const Matrix weight = matrix(tensors[place], rows, columns);
+    return recording->parameters.emplace_back(Affine{weight, matrix(tensors[place + 1], 1, is_norm ? columns : weight.rows)});
+  };
+  std::vector<Sublayer> sublayers;
+  for (const auto& [kind, heads, post_norm, epsilon, hidden_rate, hidden_seed, rate, seed] : settings) {
+    require(kind >= 0 && kind <= (memory ? Sublayer::kCrossAttention : Sublayer::kCausalAttention), "wrong kind");
+    std::vector<Affine> linears{next(kAny, width)};
+    const Index inner = linears[0].weight.rows;
+    require(heads > 0 && inner % heads == 0, "the heads must divide the width");
+    if (kind != Sublayer::kFeedForward) linears.insert(linears.end(), {next(inner, width), next(inner, width)});
+    linears.push_back(next(width, inner));
+    const Affine norm = next(1, width, true);
+    sublayers.push_back({Sublayer::Kind(kind), std::move(linears), Norm{norm.weight, norm.bias, float(epsilon), true},
+                         post_norm, heads, dropout(hidden_rate, hidden_seed), dropout(rate, seed)});
+  }
+  require(!sublayers.empty(), "there is no sublayer");
+  recording->tape = std::make_unique<Tape>(std::move(sublayers), count, sentences(x, rows),
+                                           memory ? sentences(memory, memory_rows) : Sentences{}, precision(coarse),
+                                           like(y, x));
+  return nb::capsule(recording.release(), kTapeName, [](void* p) noexcept { delete static_cast<Recording*>(p); });
+}
+
+void py_stack_backward(nb::capsule tape, Tensor d_y, Tensor d_x, Tensor d_memory, std::vector<Tensor> tensors) {
+  require(tape.name() == kTapeName, "expected a tape of this build");
+  const Recording& recording = *static_cast<Recording*>(tape.data());
+  require(tensors.size() == 2 * recording.parameters.size(), "each parameter needs a gradient");
+  std::vector<Affine> gradients;
+  for (const auto& [weight, bias] : recording.parameters)
+    gradients.push_back({like(tensors[2 * gradients.size()], weight), like(tensors[2 * gradients.size() + 1], bias)});
+  recording.tape->backward(like(d_y, recording.x), like(d_x, recording.x),
+                           recording.memory ? like(d_memory, recording.memory) : Matrix{}, gradients);
 }
 
 // None stands for an absent tensor.
@@ -156,8 +229,10 @@ void define_all(nb::module_& module) {
   define(module, "add_norm_backward", py_add_norm_backward);
   define(module, "projected_loss", py_projected_loss);
   define(module, "adamw", py_adamw);
-  define(module, "orthogonalize", py_orthogonalize);
-  module.def("product_seconds", [] { return std::pair(product_time().packing, product_time().multiplying); });
+  define(module, "muon", py_muon);
+  define(module, "stack", py_stack);
+  define(module, "stack_backward", py_stack_backward);
+  module.def("seconds_spent", [] { return seconds_spent(); });
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 // d_x is the gradient of the loss with respect to x. Every result is overwritten, not added to.
 #pragma once
 
-#include "matrix.h"
+#include "product.h"
 
 namespace dragoman {
 
@@ -29,12 +29,16 @@ struct Attention {
 };
 void attend(const Attention& attention, Matrix y);
 void attend_backward(const Attention& attention, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias);
+// The same on the calling thread, without a bias.
+void attend_alone(const Attention& attention, Matrix y);
+void attend_backward_alone(const Attention& attention, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v);
 
 // total = x + dropout(update) and normed = norm(total). The mask is a function of the seed.
 // Either of x and update may be absent, and so may the norm.
 struct Dropout {
   float rate;
   std::uint32_t seed;
+  Dropout from_row(Index row) const { return {rate, seed + std::uint32_t(row)}; }
 };
 struct Norm {
   Matrix gain, bias;
@@ -45,22 +49,41 @@ void add_norm(Matrix x, Matrix update, Dropout dropout, Norm norm, Matrix total,
 void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total, Matrix d_normed, Matrix d_x,
                        Matrix d_update, Matrix d_gain, Matrix d_bias);
 
+// Their parts, on the calling thread. A result may take the place of an argument. d_gain and d_bias are added to.
+struct Standard {
+  Matrix values;  // (total - mean) / deviation
+  float* inverse_deviations;
+};
+void add_rows(Matrix x, Matrix update, Dropout dropout, Matrix total);
+void normalise_rows(Matrix total, const Norm& norm, Standard standard, Matrix normed);
+void normalise_rows_backward(Standard standard, const float* gain, bool centred, Matrix d_normed, Matrix bypass,
+                             Matrix d_x, float* d_gain, float* d_bias);
+
 // The mean smoothed cross-entropy of softmax(x weight^T + bias) and, if d_x is present, its gradients.
 // A share of each target goes not to its label but to all classes, in the proportions `spread`.
+// Unless `agreement` is 0, the rows come in twos, and it weighs the mean symmetric divergence of their softmaxes.
 struct Smoothing {
   float share;
   Matrix spread;
 };
-double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing, Matrix d_x,
-                      Matrix d_weight, Matrix d_bias);
+double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing, float agreement,
+                      Precision precision, Matrix d_x, Matrix d_weight, Matrix d_bias);
 
-// Updates the running mean and variance of the gradient, and then the weights. All four are vectors.
+// Updates the running mean and variance of `clip` times the gradient, then the weights, and zeroes the gradient.
+// All four are vectors.
 struct AdamStep {
-  float beta1, beta2, epsilon, rate, keep;
+  float clip, beta1, beta2, epsilon, rate, keep;
 };
 void adamw(Matrix weights, Matrix gradient, Matrix mean, Matrix variance, AdamStep step);
 
-// Newton-Schulz steps, in place, on `count` matrices stacked by rows. Each row of `steps` is (a, b, c).
-void orthogonalize(Matrix stack, Index count, Matrix steps);
+// Likewise, with a momentum alone. Each row of `steps` is the (a, b, c) of a Newton-Schulz step.
+struct MuonStep {
+  float clip, beta, rate, keep;
+};
+struct MuonMatrix {
+  Matrix weights, gradient, momentum;
+  Precision precision;
+};
+void muon(const std::vector<MuonMatrix>& matrices, MuonStep step, Matrix steps);
 
 }  // namespace dragoman

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "simd.h"
@@ -64,9 +65,59 @@ class Buffer {
   std::vector<Line> lines_;
 };
 
+// The same for memory that lives no longer than a step: it is not zeroed, and forgets what it held when it grows.
+class RawBuffer {
+ public:
+  template <class T>
+  T* take(Index count) {
+    const std::size_t needed = count * sizeof(T) + kLine;
+    if (size_ < needed) bytes_.reset(new char[needed]), size_ = needed;
+    return reinterpret_cast<T*>(bytes_.get() + -reinterpret_cast<std::uintptr_t>(bytes_.get()) % kLine);
+  }
+
+  // The rows are an odd number of cache lines apart, so that a column spreads over the whole cache.
+  Matrix matrix(Index rows, Index columns) {
+    const Index stride = round_up(columns, kLine / sizeof(float)) | kLine / sizeof(float);
+    return {take<float>(rows * stride), rows, columns, stride};
+  }
+
+ private:
+  static constexpr std::size_t kLine = 64;
+  std::unique_ptr<char[]> bytes_;
+  std::size_t size_ = 0;
+};
+
 inline void add_to(float* total, const float* row, Index length) {
   each_vector(length,
               [&](Index i, auto lanes) { lanes.store(total + i, lanes.load(total + i) + lanes.load(row + i)); });
+}
+
+inline void add_rows_to(float* total, Matrix m) {
+  Index row = 0;
+  for (; row + 4 <= m.rows; row += 4) {
+    each_vector(m.columns, [=](Index i, auto lanes) {
+      const auto at = [=](int step) { return lanes.load(m[row + step] + i); };
+      lanes.store(total + i, lanes.load(total + i) + ((at(0) + at(1)) + (at(2) + at(3))));
+    });
+  }
+  for (; row < m.rows; ++row) add_to(total, m[row], m.columns);
+}
+
+// If `to` has more columns than `from` has rows, the last row repeats.
+inline void transpose(Matrix from, Matrix to) {
+  for (Index row = 0; row < to.columns; row += kLanes) {
+    each_vector(from.columns, [&](Index column, auto lanes) {
+      Floats square[kLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) square[i] = lanes.load(from[std::min(row + i, from.rows - 1)] + column);
+      transpose(square);
+      if (row + kLanes <= to.columns && column + kLanes <= to.rows)
+        for (int i = 0; i < kLanes; ++i) store(to[column + i] + row, square[i]);
+      else
+        for (Index i = 0; i < std::min<Index>(kLanes, to.rows - column); ++i)
+          FirstLanes{std::min<Index>(kLanes, to.columns - row)}.store(to[column + i] + row, square[i]);
+    });
+  }
 }
 
 }  // namespace dragoman

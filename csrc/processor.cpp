@@ -11,10 +11,11 @@ static std::vector<const char*> supported() {
   std::vector<const char*> names;
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vnni")) {
       unsigned a = 0, b, c, d;
       if (__get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 5 & 1) names.push_back("avx512-bf16");
-      if (__builtin_cpu_supports("avx512vnni")) names.push_back("avx512-vnni");
+      names.push_back("avx512-vnni");
     }
     names.push_back("avx2");
   }

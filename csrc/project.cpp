@@ -79,7 +79,7 @@ void project_backward(Matrix x, const std::vector<ProjectionGradient>& projectio
       inputs.columns_of(x.rows_in(block));
       for (std::size_t i = 0; i < projections.size(); ++i) {
         const Matrix d_weight = mine[2 * i], d_bias = mine[2 * i + 1], d_y = d_ys[i];
-        for (Index row = 0; d_bias.rows && row < d_y.rows; ++row) add_to(d_bias.data, d_y[row], d_y.columns);
+        if (d_bias.rows) add_rows_to(d_bias.data, d_y);
         multiply(left.columns_of(d_y), inputs, d_weight, d_weight);
       }
       chores.take(block, pass_back);

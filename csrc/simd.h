@@ -1,9 +1,11 @@
 // Vectors of the width that this build targets, written once with the compiler's vector extensions.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 namespace dragoman {
 
@@ -64,6 +66,43 @@ inline float largest(Floats v) {
   return fold(v, [](auto a, auto b) { return a > b ? a : b; });
 }
 
+// Swaps the lanes of `a` that have the bit kBit in their number with those of `b` that have it not.
+template <int kBit, class Vector, int... kLane>
+[[gnu::always_inline]] inline void exchange(Vector& a, Vector& b, std::integer_sequence<int, kLane...>) {
+  const Vector low = __builtin_shuffle(a, b, Words{(kLane & kBit ? kLanes + kLane - kBit : kLane)...});
+  b = __builtin_shuffle(a, b, Words{(kLane & kBit ? kLanes + kLane : kLane + kBit)...});
+  a = low;
+}
+
+// Of kLanes vectors, in place.
+template <int kBit = kLanes / 2, class Vector>
+[[gnu::always_inline]] inline void transpose(Vector* rows) {
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i)
+    if (!(i & kBit)) exchange<kBit>(rows[i], rows[i + kBit], std::make_integer_sequence<int, kLanes>{});
+  if constexpr (kBit > 1) transpose<kBit / 2>(rows);
+}
+
+// Folds each of kLanes vectors into one lane of the result, and spoils them.
+template <int kBit = kLanes / 2, class Combine>
+[[gnu::always_inline]] inline Floats fold_each(Floats* rows, Combine combine) {
+#pragma GCC unroll 8
+  for (int i = 0; i < kBit; ++i) {
+    exchange<kBit>(rows[i], rows[i + kBit], std::make_integer_sequence<int, kLanes>{});
+    rows[i] = combine(rows[i], rows[i + kBit]);
+  }
+  if constexpr (kBit > 1) return fold_each<kBit / 2>(rows, combine);
+  return rows[0];
+}
+
+inline Floats sqrt(Floats x) {
+  float lanes[kLanes];
+  store(lanes, x);
+#pragma GCC unroll 1
+  for (float& lane : lanes) lane = std::sqrt(lane);
+  return load(lanes);
+}
+
 // Adding this to a float of less than 2^22 leaves the nearest whole number in the low bits of the sum.
 constexpr float kRounder = 1.5f * (1 << 23);
 
@@ -100,6 +139,7 @@ template <class Visit>
   if (i < length) visit(i, FirstLanes{length - i});
 }
 
-constexpr Index round_up(Index n, Index step) { return (n + step - 1) / step * step; }
+constexpr Index divide_up(Index n, Index step) { return (n + step - 1) / step; }
+constexpr Index round_up(Index n, Index step) { return divide_up(n, step) * step; }
 
 }  // namespace dragoman

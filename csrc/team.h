@@ -75,6 +75,13 @@ class Chores {
   std::vector<std::atomic<bool>> taken_;  // by a block's first item
 };
 
+// Calls work(i) for each i below `count`, on whichever thread is free.
+template <class Work>
+void each_task(Index count, Work work) {
+  Chores chores(count, 1, 1);
+  chores.share_out([&](int thread, Range) { chores.finish(thread, [&](Range one) { work(one.begin); }); });
+}
+
 // Matrices that every thread adds to, such as a weight's gradient. Each thread gets a copy of its own.
 class Totals {
  public:

@@ -49,7 +49,7 @@ def test_the_kernels_and_the_engine_pass_their_tests_under_the_sanitizers(tmp_pa
     python = (sys.executable, "-S")  # without the hook of an editable install, which would find the usual build
     where = run(*python, "-c", "from dragoman import native; print(native.kernels().__file__)", env=variables)
     assert Path(where).is_relative_to(package)
-    tests = "-k", "not pytorch and not torch-", "tests/test_ops.py", "tests/test_engines.py"
+    tests = "-k", "not pytorch and not torch-", "tests/test_ops.py", "tests/test_stack.py", "tests/test_engines.py"
     run(*python, "-m", "pytest", "-q", "-s", *tests, env=variables, cwd=ROOT)
 
 

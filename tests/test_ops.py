@@ -1,5 +1,6 @@
 """Fast operations equal the reference, in values and gradients, on every path that this machine can run."""
 
+import math
 import os
 from unittest import mock
 
@@ -11,11 +12,12 @@ from hypothesis import strategies as st
 from torch import nn
 
 from dragoman import DragomanError, native, ops
-from dragoman.ops import pytorch, reference, standing
+from dragoman.ops import fused, pytorch, reference, standing
 from dragoman.ops.packed import Layout
 
 EXACT = 3e-5
 PRODUCT_ERROR = {"avx2": 1e-3, "avx512-vnni": 1e-3, "avx512-bf16": 1e-2, "emulated-bf16": 1e-2}
+COARSE_ERROR = PRODUCT_ERROR | {"avx2": 0.04, "avx512-vnni": 0.02}
 KERNELS = [path for path in native.paths() if path != native.PYTORCH]
 
 quick = settings(max_examples=25)
@@ -47,6 +49,19 @@ def leaves(seed, *shapes):
 def assert_near(found, wanted, error):
     assert found.shape == wanted.shape
     assert (found - wanted).norm() <= error * (wanted.norm() + 1)
+
+
+def product_error(path, width):
+    """Of the loss and of Muon."""
+    return (COARSE_ERROR if fused.is_coarse(width) else PRODUCT_ERROR).get(path, EXACT)
+
+
+def orthogonalize(x):
+    """Muon's update from nothing, but for its factor for tall matrices."""
+    weights, momentum = torch.zeros(2, x.numel())
+    step = reference.MuonStep(1, 0, -(max(1, x.shape[1] / x.shape[2]) ** -0.5), 0)
+    ops.muon(weights, x.flatten().clone(), momentum, [x.shape], step)
+    return weights.view_as(x)
 
 
 def assert_agree(compute, inputs, error):
@@ -95,7 +110,7 @@ def test_the_bits_do_not_depend_on_which_thread_takes_a_block(path):
         return (
             z,
             *torch.autograd.grad(z, [x, *layer.parameters()], slope),
-            ops.orthogonalize(z.detach().view(30, 100, 40)),
+            orthogonalize(z.detach().view(30, 100, 40)),
         )
 
     first = compute()
@@ -227,10 +242,33 @@ def test_loss_agrees(path, seed, tokens, width, classes, smoothing):
     def compute(backend):
         return [tokens * backend.projected_loss(x, weight * width**-0.5, bias, labels, spread, smoothing)]
 
-    error = PRODUCT_ERROR.get(path, EXACT)
-    assert_agree(compute, [x, weight, bias], error)
+    assert_agree(compute, [x, weight, bias], product_error(path, width))
     with torch.no_grad():
-        assert_near(compute(ops)[0], compute(reference)[0], error)
+        assert_near(compute(ops)[0], compute(reference)[0], PRODUCT_ERROR.get(path, EXACT))
+
+
+@pytest.mark.parametrize("length", [64, 130, 192, 256])
+@pytest.mark.parametrize("filled", [1, 2, 3, 4, 9, 32, 256])
+@pytest.mark.parametrize("stride", [1, 8])
+def test_coarse_sums_neither_overflow_nor_saturate(path, length, filled, stride):
+    """Equal rows have the largest product there is. Entries 8 apart share a word."""
+    row = torch.zeros(length)
+    row[::stride][:filled] = 1
+    weight, labels, nothing = torch.stack([row, -row]), torch.tensor([1]), torch.zeros(2)
+    for x in (row, -row):
+        found, wanted = (
+            backend.projected_loss(x[None].requires_grad_(), weight, nothing, labels, nothing + 0.5, 0.5)
+            for backend in (ops, reference)
+        )
+        assert_near(found, wanted, 0.06)
+
+
+@pytest.mark.parametrize("bad", [float("nan"), float("inf")])
+@pytest.mark.parametrize("place", [0, 8, 16, 24, 99])
+def test_a_bad_number_survives_coarse_products(path, bad, place):
+    x, weight = leaves(0, (3, 100), (5, 100))
+    x.data[1, place] = bad
+    assert not ops.projected_loss(x, weight, torch.zeros(5), torch.arange(3), torch.zeros(5), 0).isfinite()
 
 
 @quick
@@ -238,7 +276,7 @@ def test_loss_agrees(path, seed, tokens, width, classes, smoothing):
 def test_adamw_agrees(path, seed, size):
     found = [leaf.detach() for leaf in leaves(seed, size, size, size, size)]
     found[3].square_()
-    wanted, step = [vector.clone() for vector in found], reference.AdamStep(0.9, 0.98, 1e-3, 0.1, 0.99)
+    wanted, step = [vector.clone() for vector in found], reference.AdamStep(0.5, 0.9, 0.98, 1e-3, 0.1, 0.99)
     ops.adamw(*found, step)
     reference.adamw(*wanted, step)
     torch.testing.assert_close(found, wanted)
@@ -273,18 +311,26 @@ def test_autocast_goes_to_pytorch(path):
 
 
 @quick
-@given(seeds, st.integers(1, 4), widths, widths)
-def test_orthogonalizing_agrees(path, seed, count, height, width):
-    x = leaves(seed, (count, height, width))[0].detach()
-    assert_near(ops.orthogonalize(x), reference.orthogonalize(x), 15 * PRODUCT_ERROR.get(path, EXACT))
+@given(seeds, st.lists(st.tuples(st.integers(1, 3), widths, widths), min_size=1, max_size=2))
+@example(0, [(1, 128, 300), (1, 256, 200)])
+def test_muon_agrees(path, seed, stacks):
+    size = sum(map(math.prod, stacks))
+    weights, *rest = (leaf.detach() for leaf in leaves(seed, size, size, size))
+    found = [weights / 100, *rest]
+    wanted, step = [vector.clone() for vector in found], reference.MuonStep(0.5, 0.9, 1, 0.5)
+    ops.muon(*found, stacks, step)
+    reference.muon(*wanted, stacks, step)
+    error = max(product_error(path, min(shape[1:])) for shape in stacks)
+    assert_near(found[0], wanted[0], min(15 * error, 0.15))
+    torch.testing.assert_close(found[1:], wanted[1:])
 
 
-@pytest.mark.parametrize("shape", [(32, 96), (96, 32), (32, 32)])
+@pytest.mark.parametrize("shape", [(32, 96), (96, 32), (32, 32), (128, 128), (256, 128)])
 def test_orthogonalizing_levels_the_singular_values(path, shape):
     u, _, v = torch.linalg.svd(leaves(0, shape)[0].detach(), full_matrices=False)
-    x = u * torch.logspace(0, -1.2, 32) * 1e-6 @ v
-    result, nothing = ops.orthogonalize(torch.stack([x, x * 0]))
-    assert torch.allclose(u.T @ result @ v.T, torch.eye(32), atol=0.3)
+    x = u * torch.logspace(0, -1.1, len(v)) * 1e-6 @ v
+    result, nothing = orthogonalize(torch.stack([x, x * 0]))
+    assert torch.allclose(u.T @ result @ v.T, torch.eye(len(v)), atol=0.3)
     assert not nothing.any()
 
 
@@ -298,6 +344,8 @@ def test_kernels_refuse_what_they_cannot_safely_read(name, monkeypatch):
         ops.attention(x, x, x, Layout([5]), Layout([4]), 2, False)
     with pytest.raises(ValueError, match="every distance"):
         ops.attention(x, x, x, Layout([4]), Layout([4]), 2, False, None, torch.zeros(2, 5))
+    with pytest.raises(ValueError, match="fit"):
+        ops.muon(x[0], x[1], x[2], [(1, 3, 3)], reference.MuonStep(1, 0, 1, 1))
     with pytest.raises(ValueError, match="label"):
         ops.projected_loss(x, x, x[:, 0], torch.tensor([0, 1, 2, 4]), x[:, 0], 0.1)
 

@@ -53,13 +53,21 @@ class Generator(nn.Module):
     def extra_repr(self) -> str:
         return "{1}, {0}".format(*self.weight.shape)
 
-    def loss(self, x: Tensor, labels: Tensor, smoothing: float, samples: int, rivals: int = 0) -> Tensor:
-        """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`."""
+    def loss(
+        self, x: Tensor, labels: Tensor, smoothing: float, samples: int, rivals: int = 0, r_drop: float = 0.0
+    ) -> Tensor:
+        """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`.
+
+        With `r_drop`, the second half of the rows repeats the first under other dropout, and so much of the
+        divergence between their two predictions is added (Liang et al. 2021).
+        """
+        if r_drop:
+            x, labels = (rows.unflatten(0, (2, -1)).transpose(0, 1).flatten(0, 1) for rows in (x, labels))
         likely = self._nearness(x) if samples and rivals else None
         tokens, counts, places = shortlist(self.allowed, labels, samples, likely, rivals)
         spread, boost = counts / counts.sum(), counts.log().clamp(min=_NEVER)
         weight, bias = ops.look_up(self.weight, tokens), self.bias.index_select(0, tokens) + boost
-        return ops.projected_loss(x, weight, bias, places, spread, smoothing) + (smoothing * spread).dot(boost)
+        return ops.projected_loss(x, weight, bias, places, spread, smoothing, r_drop) + (smoothing * spread).dot(boost)
 
     @torch.no_grad()
     def _nearness(self, x: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 from dragoman import ops
+from dragoman.nn.at_once import at_once
 from dragoman.nn.decoding import CachedDecoder, Past
 from dragoman.nn.embedding import Embedding, PositionalEncoding
 from dragoman.nn.front_end import FrontEnd
@@ -195,14 +196,14 @@ class Transformer(Seq2Seq):
         check_batch(source)
         x = self.source_embedding(source if isinstance(self.source_embedding, FrontEnd) else source.values)
         x = self.positions(x, source.layout.positions)
-        return Packed(self.encoder(x, PackedMask(source.layout, source.layout)), source.layout)
+        return Packed(at_once(self.encoder, x, PackedMask(source.layout, source.layout)), source.layout)
 
     def decode(self, memory: Packed, inputs: Packed) -> Tensor:
         """A vector for each input token, [tokens, d_model], from which the generator predicts the next."""
         check_batch(inputs, len(memory.layout))
         layout = inputs.layout
         x = self.target_positions(self.target_embedding(inputs.values), layout.positions)
-        return self.decoder(x, memory.values, PackedMask(layout, memory.layout), PackedMask(layout, layout))
+        return at_once(self.decoder, x, memory.values, PackedMask(layout, memory.layout), PackedMask(layout, layout))
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         return self.generator(self.decode(self.encode(source), inputs))
@@ -210,7 +211,10 @@ class Transformer(Seq2Seq):
     def loss(
         self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0, rivals: int = 0
     ) -> Tensor:
-        return self.generator.loss(self.decode(self.encode(source), inputs), labels, smoothing, samples, rivals)
+        return self.generator.loss(self.vectors(source, inputs), labels, smoothing, samples, rivals)
+
+    def vectors(self, source: Packed, inputs: Packed) -> Tensor:
+        return self.decode(self.encode(source), inputs)
 
     def start(self, source: Packed) -> DecoderState:
         memory = self.encode(source)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from dragoman import native
 from dragoman.ops import fused, pytorch, standing
 from dragoman.ops.packed import Layout
-from dragoman.ops.reference import AdamStep
+from dragoman.ops.reference import AdamStep, MuonStep, Stacks
 
 _TRAINING = ContextVar("training", default=False)
 
@@ -32,12 +32,17 @@ def _backend_for_tokens(x: Tensor) -> ModuleType:
 
 @contextmanager
 def fused_training() -> Iterator[None]:
-    """Within this block the kernels take gradients too, and linear layers may multiply 16-bit numbers."""
+    """Within this block the kernels take gradients too, and products may round their operands to 16 or 8 bits."""
     token = _TRAINING.set(True)
     try:
         yield
     finally:
         _TRAINING.reset(token)
+
+
+def takes_stacks(x: Tensor) -> bool:
+    """Whether `stack.run` serves these tokens."""
+    return _TRAINING.get() and torch.is_grad_enabled() and _backend_for_tokens(x) is fused
 
 
 def look_up(table: Tensor, tokens: Tensor) -> Tensor:
@@ -72,13 +77,15 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) 
     return (_backend_for_tokens(x) if known else pytorch).add_norm(x, update, dropout, norm)
 
 
-def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
-    return _backend(x).projected_loss(x, weight, bias, labels, spread, smoothing)
+def projected_loss(
+    x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, agreement: float = 0.0
+) -> Tensor:
+    return _backend(x).projected_loss(x, weight, bias, labels, spread, smoothing, agreement)
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:
     _backend(weights).adamw(weights, gradient, mean, variance, step)
 
 
-def orthogonalize(x: Tensor) -> Tensor:
-    return _backend(x).orthogonalize(x)
+def muon(weights: Tensor, gradient: Tensor, momentum: Tensor, stacks: Stacks, step: MuonStep) -> None:
+    _backend(weights).muon(weights, gradient, momentum, stacks, step)

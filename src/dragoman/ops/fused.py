@@ -11,12 +11,13 @@ from dragoman.native import kernels
 from dragoman.ops import reference, standing
 from dragoman.ops.packed import Layout
 
+COARSE_WIDTHS = range(64, 257)
+"""Models so wide learn as well from 8-bit products. Narrower ones gain no time, and wider ones are untried."""
+
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
     parameters = [layer.weight for layer in layers] + [layer.bias for layer in layers]
-    # Autograd need not hear of parameters whose gradients the kernel adds to, as long as x makes it call back.
-    direct = x.requires_grad and all(p is None or standing.has_gradient(p) for p in parameters)
-    return _Project.apply(x.contiguous(), relu, _dense(*parameters), *([] if direct else parameters))
+    return _Project.apply(x.contiguous(), relu, dense(*parameters), *standing.to_track(x, parameters))
 
 
 def attention(
@@ -31,35 +32,47 @@ def attention(
     bias: Tensor | None = None,
 ) -> Tensor:
     scale = scale or (q.shape[1] // heads) ** -0.5
-    return _Attention.apply(*_dense(q, k, v, bias), (queries.offsets, keys.offsets, heads, causal, scale))
+    return _Attention.apply(*dense(q, k, v, bias), (queries.offsets, keys.offsets, heads, causal, scale))
 
 
 def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
-    return _AddNorm.apply(*_dense(x, update), None, None, dropout, 0.0)[0]
+    return _AddNorm.apply(*dense(x, update), None, None, dropout, 0.0)[0]
 
 
 def add_norm(
     x: Tensor, update: Tensor | None, dropout: float, norm: nn.LayerNorm | nn.RMSNorm
 ) -> tuple[Tensor, Tensor]:
     bias = norm.bias if isinstance(norm, nn.LayerNorm) else None  # without one, the kernel takes no mean either
-    return _AddNorm.apply(*_dense(x, update), norm.weight, bias, dropout, norm.eps)
+    return _AddNorm.apply(*dense(x, update), norm.weight, bias, dropout, norm.eps)
 
 
-def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
-    return _ProjectedLoss.apply(*_dense(x, weight, bias, labels, spread), smoothing, torch.is_grad_enabled())
+def projected_loss(
+    x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, agreement: float = 0.0
+) -> Tensor:
+    return _ProjectedLoss.apply(*dense(x, weight, bias, labels, spread), smoothing, agreement, torch.is_grad_enabled())
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: reference.AdamStep) -> None:
     kernels().adamw(weights, gradient, mean, variance, *step)
 
 
-def orthogonalize(x: Tensor) -> Tensor:
-    x = x.clone(memory_format=torch.contiguous_format)
-    kernels().orthogonalize(x.flatten(0, 1), len(x), x.new_tensor(reference.NEWTON_SCHULZ))
-    return x
+def muon(
+    weights: Tensor, gradient: Tensor, momentum: Tensor, stacks: reference.Stacks, step: reference.MuonStep
+) -> None:
+    shapes = [(*shape, is_coarse(min(shape))) for count, *shape in stacks for _ in range(count)]
+    kernels().muon(weights, gradient, momentum, shapes, weights.new_tensor(reference.NEWTON_SCHULZ), *step)
 
 
-def _dense(*tensors: Tensor | None) -> list[Any]:
+def is_coarse(width: int) -> bool:
+    return width in COARSE_WIDTHS
+
+
+def seed_for(dropout: float) -> int:
+    """One number from PyTorch's generator fixes a whole mask, so seeding PyTorch seeds dropout."""
+    return int(torch.randint(2**32, ())) if dropout else 0
+
+
+def dense(*tensors: Tensor | None) -> list[Any]:
     return [None if tensor is None else tensor.contiguous() for tensor in tensors]
 
 
@@ -79,8 +92,8 @@ class _Project(Function):
     def backward(ctx: Any, *d_ys: Tensor) -> tuple[Tensor | None, ...]:
         (x, *relu_ys), count = ctx.saved_tensors, len(d_ys)
         d_x = empty_like(x)
-        totals = [p if p is None else torch.zeros_like(p) if ctx.tracked else p.grad for p in ctx.parameters]
-        projections = zip(ctx.parameters[:count], relu_ys, _dense(*d_ys), totals[:count], totals[count:], strict=True)
+        totals = standing.totals(ctx.parameters, ctx.tracked)
+        projections = zip(ctx.parameters[:count], relu_ys, dense(*d_ys), totals[:count], totals[count:], strict=True)
         kernels().project_backward(x, list(projections), d_x)
         return d_x, None, None, *(totals if ctx.tracked else [])
 
@@ -108,8 +121,7 @@ class _AddNorm(Function):
     def forward(
         ctx: Any, x: Any, update: Any, gain: Tensor | None, bias: Tensor | None, dropout: float, epsilon: float
     ) -> tuple[Tensor, Tensor | None]:
-        # One number from PyTorch's generator fixes the whole mask, so seeding PyTorch seeds dropout.
-        seed = int(torch.randint(2**32, ())) if dropout and update is not None else 0
+        seed = 0 if update is None else seed_for(dropout)
         total = x if update is None else empty_like(update)
         normed = None if gain is None else empty_like(total)
         kernels().add_norm(x, update, dropout, seed, gain, bias, epsilon, total, normed)
@@ -120,7 +132,7 @@ class _AddNorm(Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
-        (total, gain), (d_total, d_normed) = ctx.saved_tensors, _dense(*gradients)
+        (total, gain), (d_total, d_normed) = ctx.saved_tensors, dense(*gradients)
         if d_normed is None:
             d_x, d_gain, d_bias = d_total, None, None
         else:
@@ -137,12 +149,14 @@ class _ProjectedLoss(Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, *rest: Any) -> Tensor:
-        spread, smoothing, learning = rest
+        *target, learning = rest
         gradients = [empty_like(tensor) if learning else None for tensor in (x, weight, bias)]
         ctx.save_for_backward(*gradients)
-        return x.new_tensor(kernels().projected_loss(x, weight, bias, labels.numpy(), spread, smoothing, *gradients))
+        coarse = learning and is_coarse(x.shape[1])
+        loss = kernels().projected_loss(x, weight, bias, labels.numpy(), *target, coarse, *gradients)
+        return x.new_tensor(loss)
 
     @staticmethod
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
         gradients = ctx.saved_tensors if d_loss == 1 else [gradient * d_loss for gradient in ctx.saved_tensors]
-        return *gradients, None, None, None, None
+        return *gradients, None, None, None, None, None

@@ -12,6 +12,7 @@ from torch.nn import functional
 from dragoman.ops.packed import Layout
 
 Number = float | Tensor  # on a GPU, one that the host need not know
+Stacks = Sequence[tuple[int, ...]]  # of matrices that lie end to end in a vector: (count, rows, columns)
 
 NEWTON_SCHULZ = ((6.6469, -17.394, 12.0902), (2.5382, -1.8462, 0.4252))
 """Each odd quintic is the one nearest to 1 on the range that the last one leaves (Remez's algorithm).
@@ -89,13 +90,26 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) 
     return total, norm(total)
 
 
-def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
-    """The mean of -(1 - ε) log p(label) - ε Σ spread log p, where p = softmax(x Wᵀ + b) and Σ spread = 1."""
+def projected_loss(
+    x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, agreement: float = 0.0
+) -> Tensor:
+    """The mean of -(1 - ε) log p(label) - ε Σ spread log p, where p = softmax(x Wᵀ + b) and Σ spread = 1.
+
+    To that comes `agreement` times the `disagreement` of the rows.
+    """
     log_p = functional.linear(x, weight, bias).float().log_softmax(-1)
-    return -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * (log_p @ spread).mean())
+    loss = -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * (log_p @ spread).mean())
+    return loss + agreement * disagreement(log_p) if agreement else loss
+
+
+def disagreement(log_p: Tensor) -> Tensor:
+    """The mean of ½ (KL(p ‖ q) + KL(q ‖ p)), where p is each even row and q the row after it."""
+    first, second = log_p[0::2], log_p[1::2]
+    return ((first.exp() - second.exp()) * (first - second)).sum(1).mean() / 2
 
 
 class AdamStep(NamedTuple):
+    clip: Number  # what the gradient is multiplied by
     beta1: Number
     beta2: Number
     epsilon: float
@@ -104,10 +118,32 @@ class AdamStep(NamedTuple):
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:
-    """In place: m ← β₁ m + (1 - β₁) g;  v ← β₂ v + (1 - β₂) g²;  w ← keep w - rate m / (√v + ε)."""
-    mean.lerp_(gradient, 1 - step.beta1)
+    """In place: m ← β₁ m + (1 - β₁) g;  v ← β₂ v + (1 - β₂) g²;  w ← keep w - rate m / (√v + ε);  g ← 0."""
+    mean.lerp_(gradient.mul_(step.clip), 1 - step.beta1)
     variance.lerp_(gradient.square(), 1 - step.beta2)
     weights.mul_(step.keep).addcdiv_(mean * step.rate, variance.sqrt().add_(step.epsilon), value=-1)
+    gradient.zero_()
+
+
+class MuonStep(NamedTuple):
+    clip: Number
+    beta: Number
+    rate: Number
+    keep: Number
+
+
+def muon(weights: Tensor, gradient: Tensor, momentum: Tensor, stacks: Stacks, step: MuonStep) -> None:
+    """Nesterov momentum, with each matrix's update replaced by the nearest orthogonal one (Jordan 2024).
+
+    In place: m ← β m + (1 - β) g;  W ← keep W - rate √max(1, rows / columns) orthogonalize(β m + (1 - β) g);  g ← 0.
+    """
+    momentum.lerp_(gradient.mul_(step.clip), 1 - step.beta)
+    direction, sizes = gradient.lerp_(momentum, step.beta), [math.prod(shape) for shape in stacks]
+    weights *= step.keep
+    for shape, stack, update in zip(stacks, weights.split(sizes), direction.split(sizes), strict=True):
+        scale = math.sqrt(max(1, shape[1] / shape[2]))
+        stack.view(shape).sub_(orthogonalize(update.view(shape)).mul_(step.rate * scale))
+    gradient.zero_()
 
 
 def orthogonalize(x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dragoman import ops
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.ops.reference import AdamStep, Number
+from dragoman.ops.reference import AdamStep, MuonStep, Number
 from dragoman.ops.standing import give_gradient
 from dragoman.settings import TrainingSettings
 
@@ -66,21 +66,19 @@ class Optimizer:
         finite, limit = norm.isfinite(), self.settings.clip_norm
         if not self._on_host:
             self._gradient.masked_fill_(~finite, 0)
-            if limit:
-                self._gradient *= (limit / norm.where(finite, 0)).clamp(max=1)
-            self._update(rate, finite.float())
+            self._update(rate, (limit / norm.where(finite, 0)).clamp(max=1) if limit else 1, finite.float())
         elif finite:
-            if 0 < limit < norm:
-                self._gradient *= limit / float(norm)
-            self._update(rate, 1)
-        self._gradient.zero_()
+            self._update(rate, limit / float(norm) if 0 < limit < norm else 1, 1)
+        else:
+            self._gradient.zero_()
         return finite
 
-    def _update(self, rate: float, go: Number) -> None:
-        """`go` is 1, or 0 to change nothing."""
+    def _update(self, rate: float, clip: Number, go: Number) -> None:
+        """`go` is 1, or 0 to change nothing. Either way the gradient ends as zeros."""
         self._updates += 1
-        self._muon(rate * self.settings.muon_rate * go, go)
-        self._adamw(rate * self.settings.learning_rate * go, go)
+        if self._stacks:
+            self._muon(rate * self.settings.muon_rate * go, clip, go)
+        self._adamw(rate * self.settings.learning_rate * go, clip, go)
         if self.settings.average_share and self._updates % AVERAGE_EVERY == 0:
             self._blend_in(self.average)
 
@@ -88,24 +86,18 @@ class Optimizer:
         """The average reaches back over the last `average_share` of the updates so far."""
         average.lerp_(self.weights, 1 / max(1.0, self.settings.average_share * int(self._updates) / AVERAGE_EVERY))
 
-    def _muon(self, rate: Number, go: Number) -> None:
-        """Nesterov momentum, with each matrix's update replaced by the nearest orthogonal one (Jordan 2024)."""
-        beta, weights = self.settings.muon_momentum, self.weights[: self._muon_end]
-        gradient = self._gradient[: self._muon_end]
-        direction = gradient.lerp_(self._momentum[: self._muon_end].lerp_(gradient, (1 - beta) * go), beta)
-        weights *= 1 - rate * self.settings.weight_decay
-        sizes = [math.prod(shape) for shape in self._stacks]
-        for shape, stack, update in zip(self._stacks, weights.split(sizes), direction.split(sizes), strict=True):
-            scale = math.sqrt(max(1, shape[1] / shape[2]))
-            stack.view(shape).sub_(ops.orthogonalize(update.view(shape)).mul_(rate * scale))
+    def _muon(self, rate: Number, clip: Number, go: Number) -> None:
+        beta, end = 1 - (1 - self.settings.muon_momentum) * go, self._muon_end
+        step = MuonStep(clip, beta, rate, 1 - rate * self.settings.weight_decay)
+        ops.muon(self.weights[:end], self._gradient[:end], self._momentum[:end], self._stacks, step)
 
-    def _adamw(self, rate: Number, go: Number) -> None:
+    def _adamw(self, rate: Number, clip: Number, go: Number) -> None:
         """Adam (Kingma and Ba 2015), with weight decay on the matrices kept apart from the gradient."""
         beta1, beta2, updates = self.settings.beta1, self.settings.beta2, int(self._updates)
         # Both running averages start from zero. Their corrections fold into the rate and into ε.
         correction = math.sqrt(1 - beta2**updates)
         betas = 1 - (1 - beta1) * go, 1 - (1 - beta2) * go
-        constants = *betas, EPSILON * correction, rate * correction / (1 - beta1**updates)
+        constants = clip, *betas, EPSILON * correction, rate * correction / (1 - beta1**updates)
         first, middle = self._muon_end, self._matrices_end
         for part, variance, keep in (
             (slice(first, middle), self._variance[: middle - first], 1 - rate * self.settings.weight_decay),
