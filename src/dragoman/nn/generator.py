@@ -27,6 +27,7 @@ class Generator(nn.Module):
 
     allowed: Tensor
     bias: Tensor
+    _r_drop = 0.0
 
     def __init__(self, d_model: int, vocab_size: int, *, tied_to: Embedding | None = None, bias: bool = True) -> None:
         super().__init__()
@@ -41,27 +42,25 @@ class Generator(nn.Module):
         return nn.functional.linear(x, self.weight, self.bias.masked_fill(~self.allowed, -math.inf)).float()
 
     @contextmanager
-    def allowing(self, allowed: Tensor | None) -> Iterator[None]:
-        """Within this block the model may write these tokens in place of its own, such as another language's."""
+    def _learning(self, allowed: Tensor | None, r_drop: float) -> Iterator[None]:
+        """Within this block the model may write the `allowed` tokens in place of its own, such as another language's.
+
+        With `r_drop`, the second half of the rows repeats the first under other dropout, and the loss gains so much
+        of the divergence between their two predictions (Liang et al. 2021).
+        """
         own = self.allowed
-        self.allowed = own if allowed is None else upload(allowed, own.device)
+        self.allowed, self._r_drop = own if allowed is None else upload(allowed, own.device), r_drop
         try:
             yield
         finally:
-            self.allowed = own
+            self.allowed, self._r_drop = own, 0.0
 
     def extra_repr(self) -> str:
         return "{1}, {0}".format(*self.weight.shape)
 
-    def loss(
-        self, x: Tensor, labels: Tensor, smoothing: float, samples: int, rivals: int = 0, r_drop: float = 0.0
-    ) -> Tensor:
-        """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`.
-
-        With `r_drop`, the second half of the rows repeats the first under other dropout, and so much of the
-        divergence between their two predictions is added (Liang et al. 2021).
-        """
-        if r_drop:
+    def loss(self, x: Tensor, labels: Tensor, smoothing: float, samples: int, rivals: int = 0) -> Tensor:
+        """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`."""
+        if r_drop := self._r_drop:
             x, labels = (rows.unflatten(0, (2, -1)).transpose(0, 1).flatten(0, 1) for rows in (x, labels))
         likely = self._nearness(x) if samples and rivals else None
         tokens, counts, places = shortlist(self.allowed, labels, samples, likely, rivals)

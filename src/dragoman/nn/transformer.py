@@ -211,10 +211,7 @@ class Transformer(Seq2Seq):
     def loss(
         self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0, rivals: int = 0
     ) -> Tensor:
-        return self.generator.loss(self.vectors(source, inputs), labels, smoothing, samples, rivals)
-
-    def vectors(self, source: Packed, inputs: Packed) -> Tensor:
-        return self.decode(self.encode(source), inputs)
+        return self.generator.loss(self.decode(self.encode(source), inputs), labels, smoothing, samples, rivals)
 
     def start(self, source: Packed) -> DecoderState:
         memory = self.encode(source)

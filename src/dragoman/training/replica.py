@@ -47,10 +47,9 @@ class Replica:
         # A process that is left without a part must still join in the sum, so it learns one that counts for nothing.
         own = list(shares.items())[self.rank :: self.ranks] or [(0, 0.0)]
         total = torch.zeros((), device=self._device)
-        with self.model.generator.allowing(batch.allowed):
-            for place, share in own:
-                reseed(self._device, self._seed, number, place)
-                total += share * self._add_gradient(parts[place], spent, share, last=place == own[-1][0])
+        for place, share in own:
+            reseed(self._device, self._seed, number, place)
+            total += share * self._add_gradient(parts[place], spent, share, last=place == own[-1][0])
         total = self._sum(total)
         return total.where(self.optimizer.step(rate_at(self._settings, number, spent)), math.nan)
 
@@ -69,9 +68,9 @@ class Replica:
             source, inputs, labels = _twice(source), _twice(inputs), labels.repeat(2)
         source, inputs = (drop_words(side, settings.word_dropout) for side in (source, inputs))
         shortlist = settings.softmax_samples, settings.softmax_rivals
-        with ops.fused_training(), torch.autocast(device.type, torch.bfloat16) if self._bf16 else nullcontext():
-            vectors = self.model.vectors(source, inputs)
-            return self.model.generator.loss(vectors, labels, settings.label_smoothing, *shortlist, r_drop)
+        precision = torch.autocast(device.type, torch.bfloat16) if self._bf16 else nullcontext()
+        with ops.fused_training(), precision, self.model.generator._learning(part.allowed, r_drop):
+            return self.model.loss(source, inputs, labels, settings.label_smoothing, *shortlist)
 
     def _sum(self, value: Tensor) -> Tensor:
         """Over all processes."""
@@ -103,7 +102,7 @@ def cut_batch(batch: Batch, count: int) -> list[Batch]:
     bounds = np.unique(ends.searchsorted(ends[-1] * np.arange(count + 1) / count))
     sides = batch.source, batch.inputs, Packed(batch.labels, batch.inputs.layout)
     runs = ([_run(side, first, end) for side in sides] for first, end in itertools.pairwise(bounds))
-    return [Batch(source, inputs, labels.values) for source, inputs, labels in runs]
+    return [Batch(source, inputs, labels.values, batch.allowed) for source, inputs, labels in runs]
 
 
 def _run(side: Packed, first: int, end: int) -> Packed:
