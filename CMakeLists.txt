@@ -39,8 +39,8 @@ endfunction()
 # function compiled for a newer processor into the code for an older one.
 function(add_kernels name)
   add_module(${name} OPTIONS ${ARGN} LIBRARIES OpenMP::OpenMP_CXX SOURCES
-    csrc/adamw.cpp csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/loss.cpp csrc/muon.cpp
-    csrc/product.cpp csrc/project.cpp csrc/stack.cpp)
+    csrc/adamw.cpp csrc/add_norm.cpp csrc/attention.cpp csrc/binding.cpp csrc/look_up.cpp csrc/loss.cpp
+    csrc/muon.cpp csrc/product.cpp csrc/project.cpp csrc/stack.cpp)
 endfunction()
 
 function(add_engine name)

@@ -27,7 +27,7 @@ from dragoman.training.speed import operations_per_second
 WARMUP_STEPS, STEPS = 10, 150
 ACTIVITIES = "multiplying", "packing operands", "attention", "residual, dropout and norm"  # as in csrc/stopwatch.h
 KERNELS = {
-    "the rest of the layers": ("stack", "project", "attend", "add_norm"),
+    "the rest of the layers": ("stack", "look_up", "project", "attend", "add_norm"),
     "the rest of the loss": ("projected_loss",),
     "the rest of Muon and AdamW": ("muon", "adamw"),
 }

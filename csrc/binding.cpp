@@ -66,6 +66,23 @@ Dropout dropout(double rate, std::uint32_t seed) {
 
 Precision precision(bool coarse) { return coarse ? Precision::kCoarse : Precision::kFine; }
 
+const Index* rows_of(Matrix table, const Indices& array, const char* fault) {
+  require(std::all_of(array.data(), array.data() + array.size(), [&](Index i) { return i >= 0 && i < table.rows; }),
+          fault);
+  return array.data();
+}
+
+void py_look_up(Tensor table_, Indices tokens, double scale, Tensor y) {
+  const Matrix table = matrix(table_);
+  look_up(table, rows_of(table, tokens, "a token is out of range"), scale, matrix(y, tokens.size(), table.columns));
+}
+
+void py_look_up_backward(Tensor d_y, Indices tokens, double scale, Tensor d_table_) {
+  const Matrix d_table = matrix(d_table_);
+  look_up_backward(matrix(d_y, tokens.size(), d_table.columns), rows_of(d_table, tokens, "a token is out of range"),
+                   scale, d_table);
+}
+
 void py_project(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tensor>> tensors, bool relu) {
   const Matrix x = matrix(x_);
   std::vector<Projection> projections;
@@ -126,10 +143,9 @@ double py_projected_loss(Tensor x_, Tensor weight_, Tensor bias_, Indices labels
                          double agreement, bool coarse, Tensor d_x_, Tensor d_weight, Tensor d_bias) {
   const Matrix x = matrix(x_, labels.size()), weight = matrix(weight_, kAny, x.columns);
   const Matrix bias = matrix(bias_, 1, weight.rows), d_x = like_or_absent(d_x_, x);
-  require(std::all_of(labels.data(), labels.data() + x.rows, [&](Index i) { return i >= 0 && i < weight.rows; }),
-          "a label is out of range");
+  const Index* right = rows_of(weight, labels, "a label is out of range");
   require(!agreement || x.rows % 2 == 0, "the rows must come in twos");
-  return projected_loss(x, weight, bias, labels.data(), {float(smoothing), like(spread, bias)}, agreement,
+  return projected_loss(x, weight, bias, right, {float(smoothing), like(spread, bias)}, agreement,
                         precision(coarse), d_x, d_x ? like(d_weight, weight) : Matrix{},
                         d_x ? like(d_bias, bias) : Matrix{});
 }
@@ -182,7 +198,8 @@ nb::capsule py_stack(std::vector<SublayerSettings> settings, std::vector<Tensor>
     const std::size_t place = 2 * recording->parameters.size();
     require(place + 2 <= tensors.size(), "too few parameters");
     const Matrix weight = matrix(tensors[place], rows, columns);
-    return recording->parameters.emplace_back(Affine{weight, matrix(tensors[place + 1], 1, is_norm ? columns : weight.rows)});
+    const Matrix bias = matrix(tensors[place + 1], 1, is_norm ? columns : weight.rows);
+    return recording->parameters.emplace_back(Affine{weight, bias});
   };
   std::vector<Sublayer> sublayers;
   for (const auto& [kind, heads, post_norm, epsilon, hidden_rate, hidden_seed, rate, seed] : settings) {
@@ -221,6 +238,8 @@ void define(nb::module_& module, const char* name, Result (*function)(Arguments.
 }
 
 void define_all(nb::module_& module) {
+  define(module, "look_up", py_look_up);
+  define(module, "look_up_backward", py_look_up_backward);
   define(module, "project", py_project);
   define(module, "project_backward", py_project_backward);
   define(module, "attend", py_attend);

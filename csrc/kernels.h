@@ -6,6 +6,10 @@
 
 namespace dragoman {
 
+// y = scale table[tokens]. d_table is added to.
+void look_up(Matrix table, const Index* tokens, float scale, Matrix y);
+void look_up_backward(Matrix d_y, const Index* tokens, float scale, Matrix d_table);
+
 // y = x weight^T + bias, for several projections of one x. A bias may be absent.
 struct Projection {
   Matrix weight, bias, y;

@@ -69,12 +69,6 @@ float cross_entropy(Row first, Row second, Smoothing smoothing, float agreement,
   return first.loss + second.loss + agreement * (mean_p - mean_q);
 }
 
-void add_multiple(float* total, const float* row, float factor, Index length) {
-  each_vector(length, [=](Index i, auto lanes) {
-    lanes.store(total + i, lanes.load(total + i) + factor * lanes.load(row + i));
-  });
-}
-
 }  // namespace
 
 double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing, float agreement,

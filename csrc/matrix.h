@@ -92,6 +92,12 @@ inline void add_to(float* total, const float* row, Index length) {
               [&](Index i, auto lanes) { lanes.store(total + i, lanes.load(total + i) + lanes.load(row + i)); });
 }
 
+inline void add_multiple(float* total, const float* row, float factor, Index length) {
+  each_vector(length, [=](Index i, auto lanes) {
+    lanes.store(total + i, lanes.load(total + i) + factor * lanes.load(row + i));
+  });
+}
+
 inline void add_rows_to(float* total, Matrix m) {
   Index row = 0;
   for (; row + 4 <= m.rows; row += 4) {

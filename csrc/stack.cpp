@@ -267,7 +267,8 @@ void Tape::backward(Matrix d_y, Matrix d_x, Matrix d_memory, const std::vector<A
   auto total = gradients.begin();
   for (Index layer = 0; layer < Index(layers_.size()); ++layer, ++total) {
     for (Index linear = 0; linear <= layers_[layer].last(); ++linear, ++total)
-      each_block({0, total->weight.rows}, kGradientRows, [&](Range rows) { tasks.push_back({layer, linear, rows, *total}); });
+      each_block({0, total->weight.rows}, kGradientRows,
+                 [&](Range rows) { tasks.push_back({layer, linear, rows, *total}); });
     for (const Block& block : blocks_) block.add_norm_gradient(layer, *total);
   }
   each_task(tasks.size(), [&](Index i) {

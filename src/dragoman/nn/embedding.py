@@ -19,7 +19,7 @@ class Embedding(nn.Module):
         self.weight = nn.Parameter(torch.randn(vocab_size, d_model) / math.sqrt(d_model))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return ops.look_up(self.weight, tokens) * self.scale
+        return ops.look_up(self.weight, tokens, self.scale)
 
     def extra_repr(self) -> str:
         return "{}, {}".format(*self.weight.shape)

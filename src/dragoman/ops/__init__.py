@@ -45,9 +45,13 @@ def takes_stacks(x: Tensor) -> bool:
     return _TRAINING.get() and torch.is_grad_enabled() and _backend_for_tokens(x) is fused
 
 
-def look_up(table: Tensor, tokens: Tensor) -> Tensor:
-    """table[tokens]. Of a standing gradient, only the rows that were used are touched."""
-    return nn.functional.embedding(tokens, table, sparse=table.is_cpu and standing.has_gradient(table))
+def look_up(table: Tensor, tokens: Tensor, scale: float = 1.0) -> Tensor:
+    """scale table[tokens]. Of a standing gradient, only the rows that were used are touched."""
+    stands = table.is_cpu and standing.has_gradient(table)
+    if stands and tokens.ndim == 1 and takes_stacks(table):
+        return fused.look_up(table, tokens, scale)
+    rows = nn.functional.embedding(tokens, table, sparse=stands)
+    return rows if scale == 1 else rows * scale
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:

@@ -15,6 +15,11 @@ COARSE_WIDTHS = range(64, 257)
 """Models so wide learn as well from 8-bit products. Narrower ones gain no time, and wider ones are untried."""
 
 
+def look_up(table: Tensor, tokens: Tensor, scale: float) -> Tensor:
+    """The table's gradient must be standing."""
+    return _LookUp.apply(table, tokens.contiguous().numpy(), scale)
+
+
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
     parameters = [layer.weight for layer in layers] + [layer.bias for layer in layers]
     return _Project.apply(x.contiguous(), relu, dense(*parameters), *standing.to_track(x, parameters))
@@ -74,6 +79,20 @@ def seed_for(dropout: float) -> int:
 
 def dense(*tensors: Tensor | None) -> list[Any]:
     return [None if tensor is None else tensor.contiguous() for tensor in tensors]
+
+
+class _LookUp(Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, tokens: Any, scale: float) -> Tensor:
+        y = table.new_empty(len(tokens), table.shape[1])
+        kernels().look_up(table, tokens, scale, y)
+        ctx.arguments = tokens, scale, table.grad
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, d_y: Tensor) -> tuple[None, None, None]:
+        kernels().look_up_backward(d_y.contiguous(), *ctx.arguments)
+        return None, None, None
 
 
 class _Project(Function):
