@@ -28,7 +28,7 @@ VARIANTS = (
 """The settings in which pretrained and speech models depart from the paper's Transformer."""
 
 FOR_SPEECH = ("sample_rate", "spec_augment", "join_recordings")
-FOR_TEXT = ("both_ways", "join_pairs", "piece_dropout")
+FOR_TEXT = ("both_ways", "join_pairs")
 
 ONLY_FOR = {
     "transformer": ("d_ff", "heads", "norm", "feed_forward_dropout", *VARIANTS),
@@ -129,7 +129,6 @@ class TrainingSettings(_Checked):
     word_dropout: float = _between(0.0, 0, 0.9)
     stand_ins: float = _between(0.0, 0, 1)
     r_drop: float = _between(0.0, 0, 100)
-    piece_dropout: float = _between(0.0, 0, 0.9)
     join_pairs: float = _between(0.0, 0, 1)
     both_ways: float = _between(0.0, 0, 0.95)
     scheduled_sampling: float = _between(0.0, 0, 1)

@@ -13,14 +13,14 @@ from dragoman.data.augment import Augmentation
 from dragoman.data.batches import Batch, Indices, gather, make_batch
 from dragoman.data.examples import Examples, Sequences
 from dragoman.data.stand_ins import StandIns
-from dragoman.data.variation import batch_of, join_pairs, marked_backwards, sides_of, split_pieces, together
+from dragoman.data.variation import batch_of, join_pairs, marked_backwards, sides_of, together
 from dragoman.settings import ModelSettings, TrainingSettings
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import Vocabulary
 
 _LEAST_REAL = 1 / 3  # of a batch that has back-translated pairs
 _HOST = torch.device("cpu")
-_PLAIN_END = 0.1  # of the budget, in which text is cut as it will be in use, and every pair is real
+_REAL_END = 0.1  # of the budget, in which every pair is real
 _NOTHING = Sequences(np.empty(0, np.int32), np.zeros(1, np.int64))
 
 
@@ -39,14 +39,11 @@ class Lessons:
         self.examples, self.monolingual, self.both_ways = examples, monolingual, settings.both_ways
         self.synthetic: tuple[Sequences, Indices] | None = None  # made-up sources, and which sentence each is for
         self._settings, self._seed, self._size, self._longest = settings, seed, model.vocab_size, model.max_positions
-        self._stand_ins = self._halves = self._augment = None
+        self._stand_ins = self._augment = None
         if model.sample_rate:
             self._augment = Augmentation(settings.spec_augment, settings.join_recordings, self._longest)
-        elif isinstance(tokenizer, Tokenizer):  # an imported model needs no stand-ins: it copies a name as it is
-            if settings.stand_ins:
-                self._stand_ins = StandIns(examples, tokenizer, settings.stand_ins, self._longest)
-            if settings.piece_dropout:
-                self._halves = np.array(tokenizer.halves())
+        elif settings.stand_ins and isinstance(tokenizer, Tokenizer):  # an imported model copies a name as it is
+            self._stand_ins = StandIns(examples, tokenizer, settings.stand_ins, self._longest)
 
     def label_counts(self) -> NDArray[np.int64]:
         """About how often each token is to be written."""
@@ -60,8 +57,8 @@ class Lessons:
     def batch(self, number: int, indices: Indices, spent: float) -> Batch:
         """The whole batch of a step, on the host."""
         random, settings = np.random.default_rng([self._seed, number, 1]), self._settings
-        varied, backwards = spent < 1 - _PLAIN_END, spent < self.both_ways and number % 2 == 0
-        made_up = int(len(indices) * self._synthetic_share()) if varied else 0
+        backwards = spent < self.both_ways and number % 2 == 0
+        made_up = int(len(indices) * self._synthetic_share()) if spent < 1 - _REAL_END else 0
         if self._stand_ins:
             batch = self._stand_ins.batch(indices[made_up:], _HOST, random)
         else:
@@ -76,9 +73,6 @@ class Lessons:
             target = together(target, gather(self.monolingual, sentences[drawn], _HOST))
         if backwards:
             source, target = target, source
-        if self._halves is not None and varied:
-            source = split_pieces(source, self._halves, settings.piece_dropout, self._longest, random)
-            target = split_pieces(target, self._halves, settings.piece_dropout, self._longest, random)
         if settings.join_pairs:
             source, target = join_pairs(source, target, settings.join_pairs, self._longest, random)
         if backwards:
@@ -94,7 +88,4 @@ class Lessons:
         if self._stand_ins:
             tokens = self._stand_ins.tokens
             counts[tokens] += math.ceil(self._settings.stand_ins * len(self.examples) / len(tokens))
-        if self._halves is not None:
-            for token in np.flatnonzero(self._halves[:, 0] >= 0)[::-1]:  # its halves were merged before it
-                counts[self._halves[token]] += math.ceil(self._settings.piece_dropout * counts[token])
         return counts

@@ -1,4 +1,4 @@
-"""Pairs are scarce, so a step sees its own changed at random: cut into other pieces, joined, or turned round."""
+"""Pairs are scarce, so a step sees its own joined to each other, or turned round."""
 
 import numpy as np
 import torch
@@ -9,8 +9,6 @@ from dragoman.text.tokenizer import BOS, EOS
 
 Side = tuple[Indices, Layout]
 """Sentences end to end, each closed by EOS."""
-
-_SPLITS = 3  # of one piece and then of its parts, at most
 
 
 def sides_of(batch: Batch) -> tuple[Side, Side]:
@@ -29,25 +27,6 @@ def marked_backwards(side: Side) -> Side:
     """A source that ends with BOS in place of EOS asks for the other direction. No text can ask for that."""
     ids, layout = side
     return np.where(ids == EOS, BOS, ids), layout
-
-
-def split_pieces(side: Side, halves: Indices, rate: float, longest: int, random: np.random.Generator) -> Side:
-    """BPE-dropout (Provilkov et al. 2020), from the top: a piece falls into its `halves` with the chance `rate`.
-
-    So may each of those. `halves` is [vocab_size, 2], and -1 for a token that was not merged.
-    """
-    ids, layout = side
-    chances = np.full(len(ids), rate)
-    for _ in range(_SPLITS):
-        has_room = (layout.lengths <= longest // 2).repeat(layout.lengths)
-        split = (random.random(len(ids)) < chances) & (halves[ids, 0] >= 0) & has_room
-        places = np.flatnonzero(split)
-        firsts, seconds = halves[ids[places]].T
-        ids = np.insert(ids, places, firsts)
-        ids[places + np.arange(1, len(places) + 1)] = seconds
-        chances = (rate * split).repeat(1 + split)
-        layout = Layout(layout.lengths + np.add.reduceat(split, layout.offsets[:-1], dtype=np.int64))
-    return ids, layout
 
 
 def join_pairs(

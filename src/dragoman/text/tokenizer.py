@@ -115,21 +115,6 @@ class Tokenizer(Vocabulary):
         pieces = (bytes([10, len(text) + 2, 10, len(text)]) + text for text in map(str.encode, new))
         return Tokenizer(self.proto + b"".join(pieces)), list(range(len(self), len(self) + len(new)))
 
-    def halves(self) -> list[tuple[int, int]]:
-        """For each token, the two that were merged to make it, or (-1, -1).
-
-        The model does not record them. Its merges are numbered in order, so they are the two that were ready first.
-        """
-        merged = {piece: token for token, piece in enumerate(self.pieces(range(len(self)))) if token >= FIXED - 1}
-        ready = {piece: token if len(piece) > 1 else 0 for piece, token in merged.items()}
-        halves = [(-1, -1)] * len(self)
-        for piece, token in merged.items():
-            cuts = [(piece[:n], piece[n:]) for n in range(1, len(piece)) if piece[:n] in ready and piece[n:] in ready]
-            if cuts:
-                first, second = min(cuts, key=lambda cut: max(ready[cut[0]], ready[cut[1]]))
-                halves[token] = merged[first], merged[second]
-        return halves
-
     def _parts(self, token: int, allowed: Container[int]) -> list[int]:
         """The fewest allowed tokens that spell this one, or else itself."""
         piece = "" if token < FIXED - 1 else self._model.id_to_piece(token)

@@ -28,7 +28,7 @@ MOST_FAILURES = 10
 _RECORDS = 200  # lines of metrics.jsonl in a whole run
 _CHECKPOINT_SECONDS = 60
 _CHECKPOINT_SHARE = 0.02  # of the time at most, which makes a large model's rarer
-_LUCK = 1.0  # chrF. Short answers score so unevenly that a later model this far behind is likely the better
+_LUCK = {"translation": 0.5, "other": 1.0}  # chrF. A later model that is no further behind is likely the better
 _DISPLAY_SECONDS = 0.5
 _DRAWING_SECONDS = 20
 _EXIT_SECONDS = 0.7  # to draw the last curve, and for Python to unload PyTorch
@@ -205,7 +205,7 @@ class Loop:
             raise self._diverged()
 
     def _is_best(self, record: Record) -> bool:
-        """By chrF, since BLEU is 0 for perfect lines of under four words. A tie goes to the later model.
+        """By chrF, since BLEU is 0 for perfect lines of under four words. A near tie goes to the later model.
 
         Fine-tuning and speech go by the loss. Their dev sets are small, so a few words' luck would decide.
         """
@@ -215,7 +215,7 @@ class Loop:
         if self._run.inherited or self._run.plan.model.sample_rate:
             return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
         peak = max(earlier.get("dev_chrf", -1) for earlier in self._progress.history)
-        return record.get("dev_chrf", -1) >= peak - (_LUCK if self._run.task == "other" else 0)
+        return record.get("dev_chrf", -1) >= peak - _LUCK[self._run.task]
 
     def _skip(self, step: int) -> None:
         self._failures += 1
