@@ -140,14 +140,12 @@ void py_add_norm_backward(Tensor total, double rate, std::uint32_t seed, Tensor 
 }
 
 double py_projected_loss(Tensor x_, Tensor weight_, Tensor bias_, Indices labels, Tensor spread, double smoothing,
-                         double agreement, bool coarse, Tensor d_x_, Tensor d_weight, Tensor d_bias) {
+                         bool coarse, Tensor d_x_, Tensor d_weight, Tensor d_bias) {
   const Matrix x = matrix(x_, labels.size()), weight = matrix(weight_, kAny, x.columns);
   const Matrix bias = matrix(bias_, 1, weight.rows), d_x = like_or_absent(d_x_, x);
   const Index* right = rows_of(weight, labels, "a label is out of range");
-  require(!agreement || x.rows % 2 == 0, "the rows must come in twos");
-  return projected_loss(x, weight, bias, right, {float(smoothing), like(spread, bias)}, agreement,
-                        precision(coarse), d_x, d_x ? like(d_weight, weight) : Matrix{},
-                        d_x ? like(d_bias, bias) : Matrix{});
+  return projected_loss(x, weight, bias, right, {float(smoothing), like(spread, bias)}, precision(coarse), d_x,
+                        d_x ? like(d_weight, weight) : Matrix{}, d_x ? like(d_bias, bias) : Matrix{});
 }
 
 void py_adamw(Tensor weights_, Tensor gradient, Tensor mean, Tensor variance, double clip, double beta1, double beta2,

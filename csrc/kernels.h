@@ -65,12 +65,11 @@ void normalise_rows_backward(Standard standard, const float* gain, bool centred,
 
 // The mean smoothed cross-entropy of softmax(x weight^T + bias) and, if d_x is present, its gradients.
 // A share of each target goes not to its label but to all classes, in the proportions `spread`.
-// Unless `agreement` is 0, the rows come in twos, and it weighs the mean symmetric divergence of their softmaxes.
 struct Smoothing {
   float share;
   Matrix spread;
 };
-double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing, float agreement,
+double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing,
                       Precision precision, Matrix d_x, Matrix d_weight, Matrix d_bias);
 
 // Updates the running mean and variance of `clip` times the gradient, then the weights, and zeroes the gradient.

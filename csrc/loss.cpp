@@ -10,74 +10,34 @@
 namespace dragoman {
 namespace {
 
-// A row of logits, which become the softmax's numerators, and then the loss's gradient.
-struct Row {
-  float* entries;
-  Index label;
-  float partition = 0, loss = 0;
-
-  void exponentiate(Smoothing smoothing) {
-    const Index classes = smoothing.spread.columns;
-    const float* spread = smoothing.spread.data;
-    float* logits = entries;
-    Floats tops = splat(-kInfinity), spread_total = {}, exp_total = {};
-    each_vector(classes, [&](Index i, auto lanes) { tops = at_least(tops, lanes.load(logits + i, -kInfinity)); });
-    const float top = largest(tops), right = logits[label];
-    each_vector(classes, [&](Index i, auto lanes) {
-      spread_total += lanes.load(logits + i) * lanes.load(spread + i);
-      const Floats e = exp(lanes.load(logits + i, -kInfinity) - top);
-      exp_total += e;
-      lanes.store(logits + i, e);
-    });
-    partition = sum(exp_total);
-    loss = top + std::log(partition) - (1 - smoothing.share) * right - smoothing.share * sum(spread_total);
-  }
-};
-
-// Returns the row's loss, and leaves weight (softmax - target).
-float cross_entropy(Row row, Smoothing smoothing, float weight) {
-  row.exponentiate(smoothing);
-  const float *spread = smoothing.spread.data, scale = weight / row.partition, share = weight * smoothing.share;
-  each_vector(smoothing.spread.columns, [=, e = row.entries](Index i, auto lanes) {
-    lanes.store(e + i, lanes.load(e + i) * scale - lanes.load(spread + i) * share);
-  });
-  row.entries[row.label] -= weight - share;
-  return row.loss;
-}
-
-// The same for two rows, plus agreement (KL(p, q) + KL(q, p)). With d the difference of the logits, that sum is
-// E_p d - E_q d, and its gradient for the first row is p - q + p (d - E_p d).
-float cross_entropy(Row first, Row second, Smoothing smoothing, float agreement, float weight) {
-  thread_local RawBuffer memory;
+// Returns the row's loss, and replaces its logits by weight (softmax - target).
+float cross_entropy(float* logits, Index label, Smoothing smoothing, float weight) {
   const Index classes = smoothing.spread.columns;
-  float *const a = first.entries, *const b = second.entries, *const d = memory.take<float>(classes);
-  each_vector(classes, [=](Index i, auto lanes) { lanes.store(d + i, lanes.load(a + i) - lanes.load(b + i)); });
-  first.exponentiate(smoothing), second.exponentiate(smoothing);
-  Floats by_a = {}, by_b = {};
+  const float* spread = smoothing.spread.data;
+  Floats tops = splat(-kInfinity), spread_total = {}, exp_total = {};
+  each_vector(classes, [&](Index i, auto lanes) { tops = at_least(tops, lanes.load(logits + i, -kInfinity)); });
+  const float top = largest(tops), right = logits[label];
   each_vector(classes, [&](Index i, auto lanes) {
-    by_a += lanes.load(a + i) * lanes.load(d + i), by_b += lanes.load(b + i) * lanes.load(d + i);
+    spread_total += lanes.load(logits + i) * lanes.load(spread + i);
+    const Floats e = exp(lanes.load(logits + i, -kInfinity) - top);
+    exp_total += e;
+    lanes.store(logits + i, e);
   });
-  const float mean_p = sum(by_a) / first.partition, mean_q = sum(by_b) / second.partition;
-  const float to_p = weight / first.partition, to_q = weight / second.partition, share = weight * smoothing.share;
-  each_vector(classes, [=, spread = smoothing.spread.data](Index i, auto lanes) {
-    const Floats p = lanes.load(a + i) * to_p, q = lanes.load(b + i) * to_q, gap = lanes.load(d + i);
-    const Floats smooth = lanes.load(spread + i) * share;
-    lanes.store(a + i, p - smooth + agreement * (p - q + p * (gap - mean_p)));
-    lanes.store(b + i, q - smooth + agreement * (q - p - q * (gap - mean_q)));
+  const float partition = sum(exp_total), share = smoothing.share;
+  each_vector(classes, [=, scale = weight / partition](Index i, auto lanes) {
+    lanes.store(logits + i, lanes.load(logits + i) * scale - lanes.load(spread + i) * (weight * share));
   });
-  a[first.label] -= weight - share, b[second.label] -= weight - share;
-  return first.loss + second.loss + agreement * (mean_p - mean_q);
+  logits[label] -= weight * (1 - share);
+  return top + std::log(partition) - (1 - share) * right - share * sum(spread_total);
 }
 
 }  // namespace
 
-double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing, float agreement,
+double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels, Smoothing smoothing,
                       Precision precision, Matrix d_x, Matrix d_weight, Matrix d_bias) {
   Totals totals(d_x ? std::vector{d_weight, d_bias} : std::vector<Matrix>{});
   std::vector<float> losses(x.rows);
-  const Index together = agreement ? 2 : 1;
-  share_out(x.rows / together, 32, [&](int thread, Range groups) {
-    const Range share{groups.begin * together, groups.end * together};
+  share_out(x.rows, 32, [&](int thread, Range share) {
     thread_local Right by_class, by_feature, inputs;
     thread_local Left left;
     thread_local RawBuffer memory;
@@ -88,12 +48,10 @@ double projected_loss(Matrix x, Matrix weight, Matrix bias, const Index* labels,
     each_block(share, kBlockRows, [&](Range block) {
       const Matrix logits = memory.matrix(block.size(), weight.rows);
       multiply(left.rows_of(x.rows_in(block), precision), by_class, logits, bias);
-      const auto at = [&](Index row) { return Row{logits[row - block.begin], labels[row]}; };
       for (Index row = block.begin; row < block.end; ++row) {
-        float* entries = at(row).entries;
+        float* entries = logits[row - block.begin];
         const Index label = labels[row];
-        if (!agreement) losses[row] = cross_entropy(at(row), smoothing, 1.0f / x.rows);
-        else if (row % 2 == 0) losses[row] = cross_entropy(at(row), at(row + 1), smoothing, agreement, 1.0f / x.rows);
+        losses[row] = cross_entropy(entries, label, smoothing, 1.0f / x.rows);
         if (!d_x) continue;
         add_to(mine[1].data, entries, weight.rows);
         // The label's entry dwarfs the others, which would be rounded to zero beside it. So it is spent here.

@@ -247,25 +247,6 @@ def test_loss_agrees(path, seed, tokens, width, classes, smoothing):
         assert_near(compute(ops)[0], compute(reference)[0], PRODUCT_ERROR.get(path, EXACT))
 
 
-@quick
-@given(seeds, rows, widths, st.one_of(st.integers(1, 70), st.just(900)), st.sampled_from([0.5, 3]))
-def test_loss_with_the_divergence_of_rows_in_twos_agrees(path, seed, tokens, width, classes, agreement):
-    x, weight, bias = leaves(seed, (2 * tokens, width), (classes, width), (classes,))
-    labels, spread = torch.randint(classes, (tokens,)).repeat_interleave(2), torch.randn(classes).softmax(0)
-
-    def compute(backend):
-        return [tokens * backend.projected_loss(x, weight * width**-0.5, bias, labels, spread, 0.1, agreement)]
-
-    assert_agree(compute, [x, weight, bias], 1.5 * product_error(path, width))
-
-
-def test_disagreement_is_the_mean_of_both_divergences():
-    log_p = leaves(0, (6, 5))[0].log_softmax(-1)
-    p, q = (torch.distributions.Categorical(logits=log_p[start::2]) for start in (0, 1))
-    divergences = torch.distributions.kl_divergence(p, q) + torch.distributions.kl_divergence(q, p)
-    assert_near(reference.disagreement(log_p), divergences.mean() / 2, EXACT)
-
-
 @pytest.mark.parametrize("length", [64, 130, 192, 256])
 @pytest.mark.parametrize("filled", [1, 2, 3, 4, 9, 32, 256])
 @pytest.mark.parametrize("stride", [1, 8])
@@ -380,8 +361,6 @@ def test_kernels_refuse_what_they_cannot_safely_read(name, monkeypatch):
         ops.muon(x[0], x[1], x[2], [(1, 3, 3)], reference.MuonStep(1, 0, 1, 1))
     with pytest.raises(ValueError, match="label"):
         ops.projected_loss(x, x, x[:, 0], torch.tensor([0, 1, 2, 4]), x[:, 0], 0.1)
-    with pytest.raises(ValueError, match="twos"):
-        ops.projected_loss(x[:3], x, x[:, 0], torch.tensor([0, 1, 2]), x[:, 0], 0.1, 1.0)
     with pytest.raises(ValueError, match="token"):
         fused.look_up(x, torch.tensor([4]), 1.0)
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dragoman.formats import Corpus
+from dragoman.presets import preset_settings
 from dragoman.schedule import paper_peak, rate_at
 from dragoman.settings import TrainingSettings
 from dragoman.training.budget import Budget
@@ -35,6 +36,22 @@ def test_a_small_corpus_gets_a_smaller_model_and_more_dropout_in_the_same_time()
     assert small.model.vocab_size < large.model.vocab_size
     assert small.model.dropout > large.model.dropout
     assert small.training.word_dropout > large.training.word_dropout
+
+
+def test_only_a_translator_that_meets_its_pairs_often_learns_them_both_ways_and_joined():
+    def recipe(epochs, pairs=30_000, task="translation", **settings):
+        training = make_plan(corpus_of(pairs), Budget(epochs, "epochs"), None, settings, task).training
+        return training.both_ways, training.join_pairs, training.label_smoothing, training.weight_decay
+
+    assert recipe(8) == recipe(100, pairs=300) == recipe(100, task="other") == (0, 0, 0.1, 0.1)
+    assert recipe(16) == (0.4, 0.2, 0.15, 0.15)
+    assert recipe(32) == recipe(500) == (0.8, 0.4, 0.2, 0.2)
+    assert recipe(100, **preset_settings("base")) == (0, 0, 0.1, 0)
+
+
+def test_passes_in_the_other_direction_do_not_bring_the_early_end_nearer():
+    plans = [make_plan(corpus_of(30_000), MINUTES, 1e18, settings) for settings in ({"both_ways": 0}, {})]
+    assert [plan.most_epochs for plan in plans] == [100, 167]
 
 
 @pytest.mark.parametrize("budget", [Budget(3, "steps"), Budget(1, "epochs")])

@@ -128,7 +128,6 @@ class TrainingSettings(_Checked):
     label_smoothing: float = _between(0.1, 0, 0.9)
     word_dropout: float = _between(0.0, 0, 0.9)
     stand_ins: float = _between(0.0, 0, 1)
-    r_drop: float = _between(0.0, 0, 100)
     join_pairs: float = _between(0.0, 0, 1)
     both_ways: float = _between(0.0, 0, 0.95)
     scheduled_sampling: float = _between(0.0, 0, 1)

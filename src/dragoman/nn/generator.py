@@ -27,7 +27,6 @@ class Generator(nn.Module):
 
     allowed: Tensor
     bias: Tensor
-    _r_drop = 0.0
 
     def __init__(self, d_model: int, vocab_size: int, *, tied_to: Embedding | None = None, bias: bool = True) -> None:
         super().__init__()
@@ -42,31 +41,25 @@ class Generator(nn.Module):
         return nn.functional.linear(x, self.weight, self.bias.masked_fill(~self.allowed, -math.inf)).float()
 
     @contextmanager
-    def _learning(self, allowed: Tensor | None, r_drop: float) -> Iterator[None]:
-        """Within this block the model may write the `allowed` tokens in place of its own, such as another language's.
-
-        With `r_drop`, the second half of the rows repeats the first under other dropout, and the loss gains so much
-        of the divergence between their two predictions (Liang et al. 2021).
-        """
+    def _allowing(self, allowed: Tensor | None) -> Iterator[None]:
+        """Within this block the model may write these tokens in place of its own, such as another language's."""
         own = self.allowed
-        self.allowed, self._r_drop = own if allowed is None else upload(allowed, own.device), r_drop
+        self.allowed = own if allowed is None else upload(allowed, own.device)
         try:
             yield
         finally:
-            self.allowed, self._r_drop = own, 0.0
+            self.allowed = own
 
     def extra_repr(self) -> str:
         return "{1}, {0}".format(*self.weight.shape)
 
     def loss(self, x: Tensor, labels: Tensor, smoothing: float, samples: int, rivals: int = 0) -> Tensor:
         """LabelSmoothing(smoothing)(self(x), labels) without ever holding the logits, or an estimate from `samples`."""
-        if r_drop := self._r_drop:
-            x, labels = (rows.unflatten(0, (2, -1)).transpose(0, 1).flatten(0, 1) for rows in (x, labels))
         likely = self._nearness(x) if samples and rivals else None
         tokens, counts, places = shortlist(self.allowed, labels, samples, likely, rivals)
         spread, boost = counts / counts.sum(), counts.log().clamp(min=_NEVER)
         weight, bias = ops.look_up(self.weight, tokens), self.bias.index_select(0, tokens) + boost
-        return ops.projected_loss(x, weight, bias, places, spread, smoothing, r_drop) + (smoothing * spread).dot(boost)
+        return ops.projected_loss(x, weight, bias, places, spread, smoothing) + (smoothing * spread).dot(boost)
 
     @torch.no_grad()
     def _nearness(self, x: Tensor) -> Tensor:

@@ -81,10 +81,8 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) 
     return (_backend_for_tokens(x) if known else pytorch).add_norm(x, update, dropout, norm)
 
 
-def projected_loss(
-    x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, agreement: float = 0.0
-) -> Tensor:
-    return _backend(x).projected_loss(x, weight, bias, labels, spread, smoothing, agreement)
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
+    return _backend(x).projected_loss(x, weight, bias, labels, spread, smoothing)
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:

@@ -51,10 +51,8 @@ def add_norm(
     return _AddNorm.apply(*dense(x, update), norm.weight, bias, dropout, norm.eps)
 
 
-def projected_loss(
-    x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, agreement: float = 0.0
-) -> Tensor:
-    return _ProjectedLoss.apply(*dense(x, weight, bias, labels, spread), smoothing, agreement, torch.is_grad_enabled())
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
+    return _ProjectedLoss.apply(*dense(x, weight, bias, labels, spread), smoothing, torch.is_grad_enabled())
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: reference.AdamStep) -> None:

@@ -52,17 +52,14 @@ def attention(
     return in_groups(pad_and_attend, q, k, v, queries, keys, _SHORT)
 
 
-def projected_loss(
-    x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, agreement: float = 0.0
-) -> Tensor:
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
     """Under autocast, only the logits are made in 16 bits. It would round the log-probabilities to them as well."""
     if not (x.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(x.device.type)):
-        return reference.projected_loss(x, weight, bias, labels, spread, smoothing, agreement)
+        return reference.projected_loss(x, weight, bias, labels, spread, smoothing)
     logits = functional.linear(x, weight, bias)
     with torch.autocast(x.device.type, enabled=False):
         log_p = logits.log_softmax(-1, dtype=torch.float32)
-        loss = (1 - smoothing) * functional.nll_loss(log_p, labels) - smoothing * log_p.mean(0) @ spread
-        return loss + agreement * reference.disagreement(log_p) if agreement else loss
+        return (1 - smoothing) * functional.nll_loss(log_p, labels) - smoothing * log_p.mean(0) @ spread
 
 
 def in_groups(attend: Attend, q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, short: int) -> Tensor:

@@ -90,22 +90,10 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) 
     return total, norm(total)
 
 
-def projected_loss(
-    x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, agreement: float = 0.0
-) -> Tensor:
-    """The mean of -(1 - ε) log p(label) - ε Σ spread log p, where p = softmax(x Wᵀ + b) and Σ spread = 1.
-
-    To that comes `agreement` times the `disagreement` of the rows.
-    """
+def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
+    """The mean of -(1 - ε) log p(label) - ε Σ spread log p, where p = softmax(x Wᵀ + b) and Σ spread = 1."""
     log_p = functional.linear(x, weight, bias).float().log_softmax(-1)
-    loss = -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * (log_p @ spread).mean())
-    return loss + agreement * disagreement(log_p) if agreement else loss
-
-
-def disagreement(log_p: Tensor) -> Tensor:
-    """The mean of ½ (KL(p ‖ q) + KL(q ‖ p)), where p is each even row and q the row after it."""
-    first, second = log_p[0::2], log_p[1::2]
-    return ((first.exp() - second.exp()) * (first - second)).sum(1).mean() / 2
+    return -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * (log_p @ spread).mean())
 
 
 class AdamStep(NamedTuple):

@@ -43,11 +43,11 @@ class Channel:
         self.rank, self.ranks = rank, ranks
         self.signals: list[int] = []  # asking this process to stop and, in rank 0, any other
         with in_contact():
-            store, *_ = next(distributed.rendezvous("env://", rank, ranks, timeout=_MEETING))
-            store = distributed.PrefixStore(self._name_attempt(store), store)
+            store, *_ = next(distributed.rendezvous("env://", rank, ranks, timeout=_MEETING))  # type: ignore[attr-defined]
+            store = distributed.PrefixStore(self._name_attempt(store), store)  # type: ignore[attr-defined]
             distributed.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=_PATIENCE)
 
-    def _name_attempt(self, store: distributed.Store) -> str:
+    def _name_attempt(self, store: Any) -> str:
         """torchrun's store outlives a restart, with the addresses of dead processes in it, and the machines count
         restarts differently. So rank 0 makes up a name, and answers each process under that process's own."""
         name = uuid.uuid4().hex

@@ -39,6 +39,7 @@ _AUGMENTED = 10
 _MOST_WORTH = 3  # with back-translations, since a third of a batch stays real
 _LONGEST_WORD = 20  # characters, on average
 
+_BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
 _BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that the run will see
 
 ROUNDS = (0.4, 0.7, 1.0)
@@ -110,11 +111,16 @@ def _worth(corpus: Corpus, monolingual: int) -> float:
 
 
 def tokens_seen(
-    model: ModelSettings, size: float, budget: Budget, operations: float | None, overrides: Mapping[str, Any]
+    model: ModelSettings,
+    size: float,
+    budget: Budget,
+    operations: float | None,
+    overrides: Mapping[str, Any],
+    most_epochs: float = _MOST_EPOCHS,
 ) -> float:
     """`operations` is what the machine can do in the time, and None when the budget is not in minutes."""
     if operations is not None:
-        return min(operations / cost(model), max(_MOST_EPOCHS * size, 100_000))
+        return min(operations / cost(model), max(most_epochs * size, 100_000))
     if budget.unit == "epochs":
         return budget.amount * size
     return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
@@ -130,8 +136,6 @@ def make_plan(
 ) -> Plan:
     """`monolingual` counts the sentences that there are to translate back."""
     worth = 1 if budget.unit == "epochs" else _worth(corpus, monolingual)
-    if monolingual:
-        overrides = {"both_ways": 0.6, **overrides}
     size = corpus_tokens(corpus) * worth
     alphabet = smallest_vocabulary(written(corpus, len(corpus) // 20_000 + 1))
     if task == "other" and (letters := _letters_of_word_list(corpus)):
@@ -142,8 +146,16 @@ def make_plan(
         rate = sorted(recording.measures[1] for recording in corpus.recordings)[len(corpus) // 10]
         overrides = {"sample_rate": 16_000 if rate >= 16_000 else 8000, **for_speech(corpus), **overrides}
 
+    def variety(seen: float) -> dict[str, Any]:
+        chosen = _variety(seen, size) if task == "translation" else {}
+        least = _BOTH_WAYS_TO_TRANSLATE_BACK if monolingual else 0.0
+        return chosen | {"both_ways": overrides.get("both_ways", max(chosen.get("both_ways", 0), least))}
+
+    # A pass in the other direction does not count towards the most that a corpus can bear.
+    most_epochs = _MOST_EPOCHS / _forwards(variety(_MOST_EPOCHS * size))
+
     def seen_by(model: ModelSettings) -> float:
-        return tokens_seen(model, size, budget, operations, overrides)
+        return tokens_seen(model, size, budget, operations, overrides, most_epochs)
 
     model = _shape(*_SHAPES[0][2:], alphabet + 1000, overrides)
     for least_seen, least_size, width, encoders, decoders in _SHAPES:
@@ -152,13 +164,30 @@ def make_plan(
         if seen_by(draft) >= least_seen and size >= least_size:
             model = draft
     seen = seen_by(model)
-    model = override(model, {"dropout": dropout_for(seen / size), **overrides})
-    training = _recipe(model, seen, size, overrides)
+    recipe = variety(seen)
+    model = override(model, {"dropout": dropout_for(_forwards(recipe) * seen / size), **overrides})
+    training = _recipe(model, seen, size, recipe, overrides)
     pairs = pairs_seen(corpus, seen / size) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
     each_round = min(monolingual, math.ceil(_BACK_TRANSLATED * len(corpus) * worth * seen / size))
-    most_epochs = round(_MOST_EPOCHS * worth)
-    return Plan(model, training, pairs, dev_tokens(seen, training), steps, most_epochs, back_translated=each_round)
+    tokens = dev_tokens(seen, training)
+    return Plan(model, training, pairs, tokens, steps, round(most_epochs * worth), back_translated=each_round)
+
+
+def _variety(seen: float, size: float) -> dict[str, Any]:
+    """What keeps a translator learning from pairs that it has met many times. It only slows a short run down.
+
+    It grows from 8 passes to 32, and from half a million tokens to two million.
+    """
+    need = within(math.log(min(seen / size / 8, seen / 500_000), 4), 0, 1.0)
+    most = {"both_ways": 0.8, "join_pairs": 0.4, "label_smoothing": 0.2, "weight_decay": 0.2}
+    least = vars(TrainingSettings())
+    return {name: round(least[name] + need * (most[name] - least[name]), 2) for name in most}
+
+
+def _forwards(recipe: Mapping[str, Any]) -> float:
+    """The share of the steps that go from source to target."""
+    return 1 - recipe["both_ways"] / 2
 
 
 def _letters_of_word_list(corpus: Corpus) -> float:
@@ -218,10 +247,13 @@ def _batch_for_steps(steps: float, size: float) -> int:
     return batch
 
 
-def _recipe(model: ModelSettings, seen: float, size: float, overrides: Mapping[str, Any]) -> TrainingSettings:
+def _recipe(
+    model: ModelSettings, seen: float, size: float, variety: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> TrainingSettings:
     batch = overrides.get("batch_tokens", batch_for(seen, size))
     steps = seen / min(batch, size)
     recipe: dict[str, Any] = {
+        **variety,
         "batch_tokens": batch,
         "word_dropout": min(0.1, dropout_for(seen / size)),
         "stand_ins": STAND_IN_SHARE,

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -63,13 +62,10 @@ class Replica:
         settings, device = self._settings, self._device
         source, inputs, labels = _moved(part.source, device), _moved(part.inputs, device), upload(part.labels, device)
         inputs = mix_in_own_tokens(self.model, source, inputs, settings.scheduled_sampling * spent)
-        r_drop = settings.r_drop if spent >= float(os.environ.get("RFROM", 0)) else 0
-        if r_drop:
-            source, inputs, labels = _twice(source), _twice(inputs), labels.repeat(2)
         source, inputs = (drop_words(side, settings.word_dropout) for side in (source, inputs))
         shortlist = settings.softmax_samples, settings.softmax_rivals
         precision = torch.autocast(device.type, torch.bfloat16) if self._bf16 else nullcontext()
-        with ops.fused_training(), precision, self.model.generator._learning(part.allowed, r_drop):
+        with ops.fused_training(), precision, self.model.generator._allowing(part.allowed):
             return self.model.loss(source, inputs, labels, settings.label_smoothing, *shortlist)
 
     def _sum(self, value: Tensor) -> Tensor:
@@ -108,10 +104,6 @@ def cut_batch(batch: Batch, count: int) -> list[Batch]:
 def _run(side: Packed, first: int, end: int) -> Packed:
     offsets = side.layout.offsets
     return Packed(side.values[offsets[first] : offsets[end]], Layout(side.layout.lengths[first:end]))
-
-
-def _twice(side: Packed) -> Packed:
-    return Packed(torch.cat([side.values] * 2), Layout(np.tile(side.layout.lengths, 2), side.layout.device))
 
 
 def _moved(side: Packed, device: torch.device) -> Packed:
