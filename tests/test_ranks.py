@@ -207,7 +207,7 @@ def test_a_job_outlives_a_killed_rank_and_goes_on_in_three_processes_and_in_one(
     assert "run this again with --resume" in errors[0]
 
     codes, errors = unwatched(*[[RANK, "SIGTERM", "2", "7", tmp_path / "asked", *words]] * 3)
-    assert (codes, errors[1:]) == ([130, 1, 130], ("", ""))
+    assert (codes, errors[1:]) == ([130] * 3, ("", ""))
     assert "Stopped after step 8" in errors[0]
 
     train(corpus, out, settings, steps=12, resume=True)
