@@ -15,6 +15,7 @@ from dragoman.ops.packed import Packed
 from dragoman.settings import ModelSettings, TrainingSettings
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import BOS, EOS
+from dragoman.training import replica
 
 from .fakes import unpack
 from .runs import WORDS, interrupted, train, weights
@@ -67,6 +68,18 @@ def test_pairs_are_not_joined_past_the_models_positions():
         model = ModelSettings(vocab_size=len(TOKENIZER), max_positions=longest)
         lessons = Lessons(long, model, TrainingSettings(join_pairs=1), 1, TOKENIZER)
         assert len(lessons.batch(1, np.arange(2), 0).source.layout) == sentences
+
+
+def test_scheduled_sampling_draws_from_the_language_of_the_step(corpus, out, monkeypatch):
+    labels_allowed, mix = [], replica.mix_in_own_tokens
+
+    def noted(model, source, inputs, share):
+        labels_allowed.append(bool(model.generator.allowed[inputs.values[inputs.values != BOS]].all()))
+        return mix(model, source, inputs, share)
+
+    monkeypatch.setattr(replica, "mix_in_own_tokens", noted)
+    train(corpus, out, {"both_ways": 0.9, "scheduled_sampling": 0.5}, steps=4)
+    assert labels_allowed == [True] * 4
 
 
 def test_a_run_with_both_resumes_exactly_and_writes_only_the_targets_language(corpus, out, tmp_path):

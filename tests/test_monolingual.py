@@ -2,7 +2,9 @@
 
 import gzip
 import random
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -123,6 +125,25 @@ def test_stopping_and_resuming_changes_nothing(files, tmp_path, stop):
     assert weights(out) == weights(tmp_path / "whole")
 
 
+def test_a_run_that_is_extended_translates_back_again(files, tmp_path, capsys):
+    train(files[0], tmp_path / "model", steps=40, monolingual=files[1])
+    capsys.readouterr()
+    train(files[0], tmp_path / "model", steps=200, monolingual=files[1], resume=True)
+    assert capsys.readouterr().err.count("back, in round") == 3
+
+
+def test_a_round_that_runs_out_of_time_keeps_what_it_has(files, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(back_translation, "_CHUNK", 10)
+    monkeypatch.setattr(loop, "_ROUND_SHARE", 1e-9)
+    train(files[0], tmp_path / "model", minutes=0.1, monolingual=files[1])
+    assert 0 < len(read_checkpoint(tmp_path / "model").arrays["back-translated sentences"]) <= 10
+
+
+def test_the_text_of_another_task_is_not_cut_into_sentences(tmp_path):
+    (tmp_path / "text.txt").write_text(" ".join(NEW))
+    assert read_monolingual([tmp_path / "text.txt"], None, PAIRS, None, split=False).sentences == [" ".join(NEW)]
+
+
 def test_the_rnn_translates_back_too(files, tmp_path, capsys):
     train(files[0], tmp_path / "model", {"architecture": "rnn"}, steps=60, monolingual=files[1])
     assert "in round 3 of 3" in capsys.readouterr().err
@@ -134,3 +155,13 @@ def test_the_rnn_translates_back_too(files, tmp_path, capsys):
 def test_a_model_that_cannot_translate_back_is_refused(files, tmp_path, options, message):
     with pytest.raises(DragomanError, match=message):
         train(files[0], tmp_path / "model", monolingual=files[1], **options)
+
+
+def test_a_run_in_format_3_goes_on_with_the_pairs_that_it_had_translated_back(files, tmp_path):
+    """Users hold runs like this. If this fails, mend the reader and leave the folder as it is."""
+    out = shutil.copytree(Path(__file__).parent / "data" / "run-v3-monolingual", tmp_path / "run")
+    before = read_checkpoint(out)
+    assert (before.progress.step, before.progress.rounds) == (250, 3)
+    assert dragoman.train(files[0], out=out, resume=True, threads=1, monolingual=files[1]).steps == 400
+    assert read_checkpoint(out).arrays["back-translated ids"].tolist() == before.arrays["back-translated ids"].tolist()
+    assert dragoman.load(out).translate("old owl") == "alt Eule"

@@ -49,6 +49,13 @@ def test_only_a_translator_that_meets_its_pairs_often_learns_them_both_ways_and_
     assert recipe(100, **preset_settings("base")) == (0, 0, 0.1, 0)
 
 
+def test_untranslated_text_pushes_no_real_pair_out():
+    corpus = corpus_of(300_000)
+    for operations in (1e13, 3e13):
+        alone, mixed = (make_plan(corpus, MINUTES, operations, {"d_model": 128}, monolingual=n) for n in (0, 600_000))
+        assert mixed.pairs == pytest.approx(alone.pairs, rel=0.01)
+
+
 def test_passes_in_the_other_direction_do_not_bring_the_early_end_nearer():
     plans = [make_plan(corpus_of(30_000), MINUTES, 1e18, settings) for settings in ({"both_ways": 0}, {})]
     assert [plan.most_epochs for plan in plans] == [100, 167]

@@ -15,6 +15,8 @@ from dragoman.ops.packed import Layout, Packed
 from dragoman.text.tokenizer import BOS, EOS, UNK
 
 Indices = NDArray[np.int64]
+Side = tuple[Indices, Layout]
+"""Sentences end to end, each closed by EOS."""
 
 
 @dataclass(frozen=True)

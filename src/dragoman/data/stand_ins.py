@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dragoman.data.batches import Batch, Indices, gather, teacher_forced
+from dragoman.data.batches import Batch, Indices, Side, gather, teacher_forced
 from dragoman.data.examples import Examples
 from dragoman.ops.packed import Layout, Packed
 from dragoman.text.tokenizer import FIXED, STAND_INS, Tokenizer
@@ -17,8 +17,6 @@ _MEETINGS = 1_500_000  # of a source token and a target token that are counted, 
 _FEWEST_MEETINGS = 3
 _LEAST_DICE, _LEAST_SHARE = 0.1, 0.7
 _COMMON = 0.02  # of sentences. A commoner word is less like a name or a term, and is replaced less often
-
-Side = tuple[Indices, Layout]
 
 
 class StandIns:

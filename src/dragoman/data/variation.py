@@ -3,12 +3,9 @@
 import numpy as np
 import torch
 
-from dragoman.data.batches import Batch, Indices, teacher_forced
+from dragoman.data.batches import Batch, Indices, Side, teacher_forced
 from dragoman.ops.packed import Layout, Packed
 from dragoman.text.tokenizer import BOS, EOS
-
-Side = tuple[Indices, Layout]
-"""Sentences end to end, each closed by EOS."""
 
 
 def sides_of(batch: Batch) -> tuple[Side, Side]:

@@ -1,6 +1,7 @@
 """Text in the targets' language that has no translation: a sentence or a paragraph on each line."""
 
 import itertools
+import math
 import random
 import re
 from collections.abc import Iterator, Sequence
@@ -27,10 +28,12 @@ class Monolingual(NamedTuple):
     summary: str
 
 
-def read_monolingual(paths: Sequence[Path], encoding: str | None, corpus: Corpus, dev: Corpus | None) -> Monolingual:
+def read_monolingual(
+    paths: Sequence[Path], encoding: str | None, corpus: Corpus, dev: Corpus | None, split: bool = True
+) -> Monolingual:
     """A target of the corpus teaches nothing new, and one of the dev set would spoil its score. Both are left out."""
     language = language_of(corpus.langs[1]) if corpus.langs else "en"
-    longest = max(map(len, corpus.targets[:: len(corpus) // 20_000 + 1]))
+    longest = max(map(len, corpus.targets[:: len(corpus) // 20_000 + 1])) if split else math.inf
     found: dict[str, None] = {}
     for path in paths:
         lines = _lines(path, encoding, MOST_SENTENCES // len(paths))
@@ -69,7 +72,7 @@ def _lines(path: Path, encoding: str | None, most: int) -> list[str]:
     return lines
 
 
-def _sentences(line: str, longest: int, language: str) -> Iterator[str]:
+def _sentences(line: str, longest: float, language: str) -> Iterator[str]:
     """A line that is longer than any target is a paragraph."""
     ranges = sentence_ranges(line, language) if len(line) > longest else [(0, len(line))]
     return (line[start:end] for start, end in ranges)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import tempfile
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,8 @@ from dragoman.text.vocabulary import BOS, EOS, Vocabulary
 from dragoman.training.learner import Learner
 from dragoman.training.plan import ROUNDS
 
-_CHUNK = 4000  # sentences, between which a stop is noticed
+_CHUNK = 1000  # sentences, between which a stop or the time is noticed
+_LATEST = 0.8  # of the budget, so that the last round is still learnt from
 _PREFIX = "back-translated "
 
 
@@ -42,11 +44,11 @@ class BackTranslator:
 
     def rounds_due(self, spent: float) -> int:
         """By the time that this share of the budget is gone."""
-        return sum(spent >= share * self._lessons.both_ways for share in ROUNDS)
+        return sum(spent >= share * min(self._lessons.both_ways, _LATEST) for share in ROUNDS)
 
-    def translate(self, number: int, stop: Sequence[int]) -> bool:
-        """Round `number`, from 1. Changes nothing, and returns False, if `stop` fills first."""
-        texts = self._lessons.monolingual
+    def translate(self, number: int, stop: Sequence[int], seconds: float) -> bool:
+        """Round `number`, from 1, for about so long at most. Changes nothing, and returns False, if `stop` fills."""
+        texts, deadline = self._lessons.monolingual, time.monotonic() + seconds
         count = min(self._each_round, len(texts))
         chosen = (np.arange(count) + (number - 1) * count) % max(len(texts), 1)
         with tempfile.TemporaryDirectory() as folder, self._learner.optimizer.averaged():
@@ -65,6 +67,8 @@ class BackTranslator:
                 if outputs and len(outputs[0].ids) < source.cap:  # or else it was caught in a loop
                     found.append((*outputs[0].ids, EOS))
                     kept.append(index)
+            if time.monotonic() > deadline:
+                break
         ids = np.fromiter(itertools.chain.from_iterable(found), np.int32)
         self._lessons.synthetic = Sequences(ids, np.cumsum([0, *map(len, found)])), np.array(kept, np.int64)
         return True

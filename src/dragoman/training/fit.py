@@ -79,8 +79,7 @@ def fit(
         examples, dev = _encode(corpus, dev, run, display)
         writable = run.inherited.writable if run.inherited else None
         plan, tokenizer = run.plan, run.tokenizer
-        limit = min(plan.training.max_length, plan.model.max_positions)
-        untranslated = encode_sentences(monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, limit)
+        untranslated = encode_sentences(monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, plan.longest)
         lessons = Lessons(examples, plan.model, plan.training, seed, tokenizer, untranslated)
         learner = Learner(plan, examples, seed, device, build, writable, lessons, team)
         del build  # and with it the base model's arrays
@@ -168,7 +167,7 @@ def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:
 
 def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, display: Display) -> tuple[Examples, Corpus]:
     model = run.plan.model
-    limit, rate = min(run.plan.training.max_length, model.max_positions), model.sample_rate
+    limit, rate = run.plan.longest, model.sample_rate
     can_rise = limit < model.max_positions
     if run.plan.pairs < len(corpus):
         display.say(f"The time is too short to see every pair, so a random {run.plan.pairs:,} are used.")

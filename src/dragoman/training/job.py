@@ -41,6 +41,9 @@ class Job:
                 "A model that is fine-tuned knows only one direction. Leave out --monolingual or --from."
             )
         if self.monolingual and self.overrides.get("both_ways") == 0:
-            raise DragomanError("To translate --monolingual text back, the model must learn both_ways. Leave that out.")
+            raise DragomanError(
+                "To translate --monolingual text back, the model must learn both directions, which these settings "
+                "turn off. Add --set both_ways=0.6."
+            )
         if self.seed is not None and not (isinstance(self.seed, int) and 0 <= self.seed < 2**32):
             raise DragomanError(f"--seed takes a whole number from 0 to {2**32 - 1:,}, not {self.seed!r}.")

@@ -29,6 +29,7 @@ _RECORDS = 200  # lines of metrics.jsonl in a whole run
 _CHECKPOINT_SECONDS = 60
 _CHECKPOINT_SHARE = 0.02  # of the time at most, which makes a large model's rarer
 _LUCK = {"translation": 0.5, "other": 1.0}  # chrF. A later model that is no further behind is likely the better
+_ROUND_SHARE = 0.05  # of the minutes, after which a round of back-translation makes do with what it has
 _DISPLAY_SECONDS = 0.5
 _DRAWING_SECONDS = 20
 _EXIT_SECONDS = 0.7  # to draw the last curve, and for Python to unload PyTorch
@@ -76,7 +77,9 @@ class Loop:
             self._measure_start()
         if not progress.step:
             progress.setup_seconds = self._seconds()
-        progress.spent = min(self.spent(), 0.999)
+        progress.spent = min(self.spent(), 1 - 1e-7)  # so that a step and a validation are still to come
+        if self._back:  # under a larger budget, rounds are due again
+            progress.rounds = min(progress.rounds, self._back.rounds_due(progress.spent))
         batches = shuffled_batches(self._examples, self._settings.batch_tokens, self._run.seed, progress.step)
         while progress.spent < 1 and not stop:
             if not self._translate_back(stop):
@@ -95,7 +98,7 @@ class Loop:
         """If a round is due. Returns False if it was stopped."""
         progress = self._progress
         if self._back and (due := self._back.rounds_due(progress.spent)) > progress.rounds:
-            if not self._back.translate(due, stop):
+            if not self._back.translate(due, stop, _ROUND_SHARE * self._run.budget.seconds):
                 return False
             progress.rounds = due
             self._display.say(

@@ -61,6 +61,11 @@ class Plan:
     fewest_steps: int = _FEWEST_STEPS
     back_translated: int = 0  # sentences in each round
 
+    @property
+    def longest(self) -> int:
+        """The most tokens that a side of a pair may have."""
+        return min(self.training.max_length, self.model.max_positions)
+
     def last_step(self, budget: Budget, batches_per_epoch: int) -> int:
         """Where a run ends. With minutes, it is where more passes stop helping, unless the time is up first."""
         if budget.unit == "minutes":
@@ -167,7 +172,7 @@ def make_plan(
     recipe = variety(seen)
     model = override(model, {"dropout": dropout_for(_forwards(recipe) * seen / size), **overrides})
     training = _recipe(model, seen, size, recipe, overrides)
-    pairs = pairs_seen(corpus, seen / size) if operations else len(corpus)
+    pairs = pairs_seen(corpus, seen / size * (worth if monolingual else 1)) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
     each_round = min(monolingual, math.ceil(_BACK_TRANSLATED * len(corpus) * worth * seen / size))
     tokens = dev_tokens(seen, training)

@@ -61,12 +61,13 @@ class Replica:
     def _loss(self, part: Batch, spent: float) -> Tensor:
         settings, device = self._settings, self._device
         source, inputs, labels = _moved(part.source, device), _moved(part.inputs, device), upload(part.labels, device)
-        inputs = mix_in_own_tokens(self.model, source, inputs, settings.scheduled_sampling * spent)
-        source, inputs = (drop_words(side, settings.word_dropout) for side in (source, inputs))
         shortlist = settings.softmax_samples, settings.softmax_rivals
         precision = torch.autocast(device.type, torch.bfloat16) if self._bf16 else nullcontext()
-        with ops.fused_training(), precision, self.model.generator._allowing(part.allowed):
-            return self.model.loss(source, inputs, labels, settings.label_smoothing, *shortlist)
+        with self.model.generator._allowing(part.allowed):
+            inputs = mix_in_own_tokens(self.model, source, inputs, settings.scheduled_sampling * spent)
+            source, inputs = (drop_words(side, settings.word_dropout) for side in (source, inputs))
+            with ops.fused_training(), precision:
+                return self.model.loss(source, inputs, labels, settings.label_smoothing, *shortlist)
 
     def _sum(self, value: Tensor) -> Tensor:
         """Over all processes."""

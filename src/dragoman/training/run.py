@@ -116,7 +116,8 @@ def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResul
         if job.monolingual:
             from dragoman.formats.monolingual import read_monolingual
 
-            monolingual, summary = read_monolingual(job.monolingual, job.encoding, corpus, dev)
+            task = job.task or (earlier.task if earlier else "translation")
+            monolingual, summary = read_monolingual(job.monolingual, job.encoding, corpus, dev, task == "translation")
             display.say(summary)
         if job.resume and not earlier:
             display.say(f"There is no checkpoint in {job.out} yet, so the run starts afresh.")

@@ -143,8 +143,6 @@ class _Joined(Replica):
 
     def learn(self, number: int, batch: Batch, spent: float) -> Tensor:
         if not self.rank:
-            if self._team.present is not self:
-                self.share()
             self._team.channel.tell({"order": "step", "number": number, "spent": spent}, _pack(batch))
         with in_contact():
             return super().learn(number, batch, spent)
