@@ -1,4 +1,4 @@
-"""A generated corpus of WMT's size: the wait for the first step, and the peak memory.
+"""A generated corpus of WMT's size: the wait for the first step, the peak memory, and the rate of the paper's recipe.
 
 `python -m benchmarks.large_corpus FOLDER PAIRS` only writes the corpus, as train.src and train.tgt.
 """
@@ -17,6 +17,7 @@ from benchmarks.report import Figure
 SIZES = (500_000, 5_000_000)
 STEPS = 5000  # a budget in steps has every pair tokenised
 SECONDS_OF_TRAINING = 30
+RECIPE, RECIPE_PAIRS, RECIPE_STEPS = Path(__file__).parents[1] / "recipes" / "wmt14-base.toml", 100_000, 3
 WORDS = 2_000_000  # different ones a side, by Zipf's law
 MEAN_LENGTH = 25  # words
 LETTERS = (("tnsrhldcmfpgwbvk", "eaoiuy"), ("nrstdhlgcmbfwkzß", "eiauoäüö"))
@@ -71,6 +72,19 @@ def large_corpus(job: Job) -> Iterator[Figure]:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
     yield Figure("Generated, ten times the pairs: times the wait for the first step", waits[2] / waits[0])
+
+
+def wmt14_rate(job: Job) -> Iterator[Figure]:
+    """A few steps of the paper's recipe, on enough generated text to fill its vocabulary."""
+    folder, model = job.out / "generated", job.out / "model"
+    run([sys.executable, "-m", "benchmarks.large_corpus", folder, RECIPE_PAIRS], job.out / "generate.log")
+    options = "--config", RECIPE, "--steps", RECIPE_STEPS, "--set", "validations=1"
+    training = ours.train(model, folder / "train.src", folder / "train.tgt", *options)
+    first, *_, last = ours.curve(model)
+    rate = (last["tokens"] - first["tokens"]) / (last["train_seconds"] - first["train_seconds"])
+    yield Figure("The WMT14 recipe: target tokens a second", rate)
+    yield Figure("The WMT14 recipe: days for 100,000 steps of 25,000", 2.5e9 / rate / 86_400)
+    yield Figure("The WMT14 recipe: peak memory, MB", training.peak_mb)
 
 
 def _start(job: Job, folder: Path, model: Path, resumed: bool) -> tuple[float, float]:

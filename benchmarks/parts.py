@@ -18,6 +18,7 @@ from benchmarks.report import Figure
 
 MINUTES = 5
 SPEED_STEPS = 300
+PLAIN = {"stand_ins": 0, "both_ways": 0, "join_pairs": 0}  # as Eole's batches are
 SECONDS_AFTER_FIRST_STEP = 15
 LADDER = (15, 10, 7, 5, 4, 3, 2)
 """Dragoman's budgets in the race, as divisors of Eole's time."""
@@ -39,7 +40,7 @@ def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
     batch_tokens = round((peer.speed.source_batch + peer.speed.target_batch) / 2)
     for name, more in (("Equal shape", {}), ("Equal shape, full softmax", {"softmax_samples": 0})):
         model = job.out / ("full-softmax" if more else "equal-shape")
-        settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, "stand_ins": 0, **more}
+        settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, **PLAIN, **more}
         options = [f"--set={name}={value}" for name, value in settings.items()]
         training = ours.train(model, *with_dev(job.data), "--steps", job.steps(SPEED_STEPS), *options)
         first, *_, last = ours.curve(model)
@@ -143,6 +144,7 @@ PARTS = {
     "monolingual": (quality.monolingual, "multi30k/tok"),
     "scale": (scale, "tatoeba-fra-eng"),
     "large": (large_corpus.large_corpus, "."),
+    "wmt14": (large_corpus.wmt14_rate, "."),
     "chinese": (chinese, "tatoeba-cmn-eng"),
     "raw": (raw, "multi30k/raw"),
     "profile": (profile, "."),
