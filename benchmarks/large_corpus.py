@@ -75,7 +75,7 @@ def large_corpus(job: Job) -> Iterator[Figure]:
 
 
 def wmt14_rate(job: Job) -> Iterator[Figure]:
-    """A few steps of the paper's recipe, on enough generated text to fill its vocabulary."""
+    """A few steps of the paper's recipe, on generated text."""
     folder, model = job.out / "generated", job.out / "model"
     run([sys.executable, "-m", "benchmarks.large_corpus", folder, RECIPE_PAIRS], job.out / "generate.log")
     options = "--config", RECIPE, "--steps", RECIPE_STEPS, "--set", "validations=1"
