@@ -6,10 +6,17 @@ import signal
 import pytest
 
 import dragoman
+from dragoman.training import loop
 from dragoman.training.learner import Learner
 
 WORDS = {"red": "rot", "blue": "blau", "cat": "Katze", "dog": "Hund", "owl": "Eule", "old": "alt", "big": "groß"}
 TINY = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "dropout": 0.1, "batch_tokens": 200, "validations": 2}
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    """Drawing takes longer than these runs. The command-line tests draw."""
+    monkeypatch.setattr(loop, "draw_curve", lambda folder, records: None)
 
 
 def write_pairs(path, count, seed=0):

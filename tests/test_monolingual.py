@@ -15,15 +15,10 @@ from dragoman.formats.monolingual import read_monolingual
 from dragoman.training import back_translation, loop
 from dragoman.training.checkpoint import read_checkpoint
 
-from .runs import WORDS, interrupted, train, weights, write_pairs
+from .runs import WORDS, interrupted, no_pictures, train, weights, write_pairs  # noqa: F401
 
 PAIRS = Corpus([f"the old dog barks {n}." for n in range(30)], [f"Hunde bellen oft im Hof {n}." for n in range(30)])
 NEW = ["Eulen rufen oft.", "Im Hof bellen Hunde."]
-
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr(loop, "draw_curve", lambda folder, records: None)
 
 
 def read(folder, data, name="text.txt", encoding=None, dev=None):

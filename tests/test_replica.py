@@ -22,7 +22,7 @@ LENGTHS = st.lists(st.tuples(st.integers(1, 12), st.integers(1, 12)), min_size=1
 def random_batch(lengths):
     random, (sources, targets) = np.random.default_rng(0), zip(*lengths, strict=True)
     ids, labels = (random.integers(3, VOCABULARY, sum(side)) for side in (sources, targets))
-    return teacher_forced(Packed(torch.from_numpy(ids), Layout(sources)), labels, Layout(targets))
+    return teacher_forced((ids, Layout(sources)), (labels, Layout(targets)))
 
 
 def loss_and_gradient(model, batch, device=CPU, **settings):

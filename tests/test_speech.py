@@ -211,8 +211,8 @@ def test_joined_recordings_keep_their_own_words_in_order_and_within_the_limit(le
         1, 4 * BANDS
     )
     labels = np.array([token for n, count in enumerate(written) for token in [n + 3] * count + [EOS]])
-    before = teacher_forced(Packed(frames.clone(), Layout(heard)), labels, Layout(written + 1))
-    batch = Augmentation(masked, joined, 40)(before, np.random.default_rng(seed))
+    sides = (frames.numpy().copy(), Layout(heard)), (labels, Layout(written + 1))
+    batch = teacher_forced(*Augmentation(masked, joined, 40)(*sides, np.random.default_rng(seed)))
     targets = unpack(Packed(batch.labels, batch.inputs.layout))
     assert [token for target in targets for token in target[:-1]] == labels[labels != EOS].tolist()
     assert unpack(batch.inputs) == [(BOS, *target[:-1]) for target in targets]

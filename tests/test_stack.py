@@ -53,7 +53,7 @@ def learn(model, source, inputs):
 
 
 def one_by_one(*arguments):
-    with mock.patch.object(ops, "takes_stacks", return_value=False):
+    with mock.patch.object(ops, "learns_on_kernels", return_value=False):
         return learn(*arguments)
 
 

@@ -2,7 +2,6 @@ import random
 
 import numpy as np
 import pytest
-import torch
 
 import dragoman
 from dragoman.data.examples import encode_corpus
@@ -25,9 +24,8 @@ def corpus(count, order=-1):
 def batch_of(pairs, share, longest=1024):
     tokenizer = Tokenizer.learn(pairs.sources + pairs.targets, 400)
     stand_ins = StandIns(encode_corpus(pairs, tokenizer, 100), tokenizer, share, longest)
-    batch = stand_ins.batch(np.arange(len(pairs)), torch.device("cpu"), np.random.default_rng(0))
-    sides = (batch.source.values, batch.source.layout), (batch.labels, batch.inputs.layout)
-    return stand_ins, *(tokenizer.decode(ids.split(layout.lengths.tolist())) for ids, layout in sides)
+    sides = stand_ins.sides(np.arange(len(pairs)), np.random.default_rng(0))
+    return stand_ins, *(tokenizer.decode(np.split(ids, layout.offsets[1:-1])) for ids, layout in sides)
 
 
 def test_a_word_and_its_translation_get_the_same_stand_in():

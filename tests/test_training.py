@@ -25,7 +25,7 @@ from dragoman.training.learner import Learner
 from dragoman.training.output import claim
 from dragoman.training.validation import Validator
 
-from .runs import TINY, WORDS, at_step, interrupted, train, weights, write_pairs
+from .runs import TINY, WORDS, at_step, interrupted, no_pictures, train, weights, write_pairs  # noqa: F401
 
 
 @pytest.fixture
@@ -36,12 +36,6 @@ def corpus(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "model"
-
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    """Drawing takes longer than these runs. The command-line tests draw."""
-    monkeypatch.setattr(loop, "draw_curve", lambda folder, records: None)
 
 
 def records(folder):

@@ -15,6 +15,9 @@ from dragoman.errors import DragomanError
 MAX_TOKENS = 1024
 """The longest sequence, in subword tokens, that a model reads or writes."""
 
+LEAST_REAL = 1 / 3
+"""The share of a batch that stays real pairs, however much text is translated back."""
+
 Norm = Literal["pre", "post"]
 Init = Literal["small", "xavier", "he"]
 Score = Literal["scaled_dot", "dot", "bilinear", "concat", "additive"]

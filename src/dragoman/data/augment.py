@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from dragoman.data.batches import Batch, teacher_forced
-from dragoman.ops.packed import Layout, Packed
+from dragoman.data.batches import Side
+from dragoman.ops.packed import Layout
 from dragoman.speech.features import DECIBELS
 from dragoman.speech.frames import BANDS, FRAMES_A_SECOND, FRAMES_A_TOKEN
 
@@ -28,9 +27,9 @@ class Augmentation:
     joined: int
     longest: int  # tokens a side
 
-    def __call__(self, batch: Batch, random: np.random.Generator) -> Batch:
-        frames = batch.source.values.cpu().numpy().reshape(-1, BANDS)
-        source, target = batch.source.layout, batch.inputs.layout
+    def __call__(self, speech: Side, text: Side, random: np.random.Generator) -> tuple[Side, Side]:
+        frames, source = speech[0].reshape(-1, BANDS), speech[1]
+        labels, target = text
         count, own = len(source), source.lengths * FRAMES_A_TOKEN
         varied = bool(self.masked)
         heard = (own * (1 + varied * random.uniform(-_TEMPO, _TEMPO, count))).astype(np.int64).clip(1)
@@ -57,13 +56,9 @@ class Augmentation:
         x = x.clip(0) * (audible[:, None] & bands[owners])
 
         # Every target starts with a space, so joining them only takes out the EOS between.
-        device, labels = (
-            batch.labels.device,
-            np.delete(batch.labels.cpu().numpy(), np.delete(target.offsets[1:], lasts) - 1),
-        )
-        joined = Layout(np.add.reduceat(lengths, firsts) // FRAMES_A_TOKEN, device)
-        speech = Packed(torch.from_numpy(x).view(-1, FRAMES_A_TOKEN * BANDS).to(device), joined)
-        return teacher_forced(speech, labels, Layout(np.add.reduceat(target.lengths - 1, firsts) + 1, device))
+        labels = np.delete(labels, np.delete(target.offsets[1:], lasts) - 1)
+        speech = x.reshape(-1, FRAMES_A_TOKEN * BANDS), Layout(np.add.reduceat(lengths, firsts) // FRAMES_A_TOKEN)
+        return speech, (labels, Layout(np.add.reduceat(target.lengths - 1, firsts) + 1))
 
     def _runs(self, frames: Whole, tokens: Whole, random: np.random.Generator) -> Whole:
         """The first recording of each run that becomes one example."""

@@ -14,9 +14,11 @@ from dragoman.data.examples import Examples, Sequences
 from dragoman.ops.packed import Layout, Packed
 from dragoman.text.tokenizer import BOS, EOS, UNK
 
+HOST = torch.device("cpu")
+
 Indices = NDArray[np.int64]
-Side = tuple[Indices, Layout]
-"""Sentences end to end, each closed by EOS."""
+Side = tuple[NDArray[Any], Layout]
+"""Sentences end to end, each closed by EOS; or the frames of recordings."""
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,19 @@ class Batch:
 
 
 def make_batch(examples: Examples, indices: Indices, device: torch.device) -> Batch:
-    sources, source_layout = gather(examples.sources, indices, device)
-    labels, layout = gather(examples.targets, indices, device)
-    return teacher_forced(Packed(torch.from_numpy(sources).to(device), source_layout), labels, layout)
+    return teacher_forced(*sides_of(examples, indices, device))
 
 
-def teacher_forced(source: Packed, labels: Indices, layout: Layout) -> Batch:
+def sides_of(examples: Examples, indices: Indices, device: torch.device = HOST) -> tuple[Side, Side]:
+    return gather(examples.sources, indices, device), gather(examples.targets, indices, device)
+
+
+def teacher_forced(source: Side, target: Side) -> Batch:
+    labels, layout = target
     inputs = np.roll(labels, 1)
     inputs[layout.offsets[:-1]] = BOS
-    tensors = [torch.from_numpy(ids).to(layout.device) for ids in (inputs, labels)]
-    return Batch(source, Packed(tensors[0], layout), tensors[1])
+    tensors = [torch.from_numpy(ids).to(layout.device) for ids in (source[0], inputs, labels)]
+    return Batch(Packed(tensors[0], source[1]), Packed(tensors[1], layout), tensors[2])
 
 
 def drop_words(sentences: Packed, rate: float) -> Packed:
@@ -51,7 +56,7 @@ def drop_words(sentences: Packed, rate: float) -> Packed:
     return Packed(ids.masked_fill(hidden, UNK), sentences.layout)
 
 
-def gather(sequences: Sequences, indices: Indices, device: torch.device) -> tuple[NDArray[Any], Layout]:
+def gather(sequences: Sequences, indices: Indices, device: torch.device = HOST) -> Side:
     starts = sequences.offsets[indices]
     layout = Layout(sequences.offsets[indices + 1] - starts, device)
     places = np.arange(layout.offsets[-1]) + (starts - layout.offsets[:-1]).repeat(layout.lengths)

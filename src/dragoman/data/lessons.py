@@ -10,16 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dragoman.data.augment import Augmentation
-from dragoman.data.batches import Batch, Indices, gather, make_batch
+from dragoman.data.batches import Batch, Indices, gather, sides_of, teacher_forced
 from dragoman.data.examples import Examples, Sequences
 from dragoman.data.stand_ins import StandIns
-from dragoman.data.variation import batch_of, join_pairs, marked_backwards, sides_of, together
-from dragoman.settings import ModelSettings, TrainingSettings
+from dragoman.data.variation import join_pairs, marked_backwards, together
+from dragoman.settings import LEAST_REAL, ModelSettings, TrainingSettings
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import Vocabulary
 
-_LEAST_REAL = 1 / 3  # of a batch that has back-translated pairs
-_HOST = torch.device("cpu")
 _REAL_END = 0.1  # of the budget, in which every pair is real
 _NOTHING = Sequences(np.empty(0, np.int32), np.zeros(1, np.int64))
 
@@ -59,29 +57,31 @@ class Lessons:
         random, settings = np.random.default_rng([self._seed, number, 1]), self._settings
         backwards = spent < self.both_ways and number % 2 == 0
         made_up = int(len(indices) * self._synthetic_share()) if spent < 1 - _REAL_END else 0
-        if self._stand_ins:
-            batch = self._stand_ins.batch(indices[made_up:], _HOST, random)
-        else:
-            batch = make_batch(self.examples, indices[made_up:], _HOST)
+        real = indices[made_up:]
+        source, target = self._stand_ins.sides(real, random) if self._stand_ins else sides_of(self.examples, real)
         if self._augment:
-            return self._augment(batch, random)
-        source, target = sides_of(batch)
+            return teacher_forced(*self._augment(source, target, random))
         if self.synthetic and made_up:
             sources, sentences = self.synthetic
             drawn = random.integers(len(sentences), size=made_up)
-            source = together(source, gather(sources, drawn, _HOST))
-            target = together(target, gather(self.monolingual, sentences[drawn], _HOST))
+            source = together(source, gather(sources, drawn))
+            target = together(target, gather(self.monolingual, sentences[drawn]))
         if backwards:
             source, target = target, source
         if settings.join_pairs:
             source, target = join_pairs(source, target, settings.join_pairs, self._longest, random)
         if backwards:
-            return dataclasses.replace(batch_of(marked_backwards(source), target), allowed=self.allowed_backwards)
-        return batch_of(source, target)
+            source = marked_backwards(source[0]), source[1]
+        return dataclasses.replace(
+            teacher_forced(source, target), allowed=self.allowed_backwards if backwards else None
+        )
+
+    def synthetic_pairs(self) -> int:
+        return len(self.synthetic[1]) if self.synthetic else 0
 
     def _synthetic_share(self) -> float:
-        made_up = len(self.synthetic[1]) if self.synthetic else 0
-        return min(1 - _LEAST_REAL, made_up / (made_up + len(self.examples)))
+        made_up = self.synthetic_pairs()
+        return min(1 - LEAST_REAL, made_up / (made_up + len(self.examples)))
 
     def _counts(self, side: Sequences) -> NDArray[np.int64]:
         counts = side.counts(self._size)

@@ -4,12 +4,11 @@ A translator then hides an address, a placeholder or a glossary's term behind it
 """
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from dragoman.data.batches import Batch, Indices, Side, gather, teacher_forced
+from dragoman.data.batches import Indices, Side, sides_of
 from dragoman.data.examples import Examples
-from dragoman.ops.packed import Layout, Packed
+from dragoman.ops.packed import Layout
 from dragoman.text.tokenizer import FIXED, STAND_INS, Tokenizer
 from dragoman.text.words import is_unspaced
 
@@ -20,7 +19,7 @@ _COMMON = 0.02  # of sentences. A commoner word is less like a name or a term, a
 
 
 class StandIns:
-    """Makes batches in which about the `share` of the pairs have stand-ins. False if the corpus gives it no words."""
+    """Gives about the `share` of the pairs stand-ins. False if the corpus gives it no words."""
 
     def __init__(self, examples: Examples, tokenizer: Tokenizer, share: float, longest: int) -> None:
         self._examples, self._size = examples, len(tokenizer)
@@ -35,7 +34,7 @@ class StandIns:
         random, lengths = np.random.default_rng(0), (examples.sources.lengths, examples.targets.lengths)
         sample = random.permutation(len(examples))[: _MEETINGS + 1]
         sample = sample[: 1 + (lengths[0][sample] * lengths[1][sample]).cumsum().searchsorted(_MEETINGS)]
-        source, target = self._sides(sample, torch.device("cpu"))
+        source, target = sides_of(examples, sample)
         self._origins, self._chances = self._lexicon(source, target)
         self._reach = len(np.unique(self._links(source, target, np.ones(len(sample), bool), random)[0])) / len(sample)
         self._rate = share / (self._reach or 1)
@@ -44,19 +43,14 @@ class StandIns:
     def __bool__(self) -> bool:
         return self._reach > 0
 
-    def batch(self, indices: Indices, device: torch.device, random: np.random.Generator) -> Batch:
-        source, target = self._sides(indices, device)
+    def sides(self, indices: Indices, random: np.random.Generator) -> tuple[Side, Side]:
+        source, target = sides_of(self._examples, indices)
         among = (random.random(len(indices)) < self._rate) & self._has_room[indices]
         pairs, here, there = self._links(source, target, among, random)
         # Those of one pair differ, and come in no particular order.
         order = np.lexsort((random.random(len(pairs)), pairs))
         tokens = np.resize(random.permutation(self._stand_ins), len(pairs))
-        ids, layout = self._replace(*source, here[order], tokens)
-        labels = self._replace(*target, there[order], tokens)
-        return teacher_forced(Packed(torch.from_numpy(ids).to(device), layout), *labels)
-
-    def _sides(self, indices: Indices, device: torch.device) -> tuple[Side, Side]:
-        return gather(self._examples.sources, indices, device), gather(self._examples.targets, indices, device)
+        return self._replace(*source, here[order], tokens), self._replace(*target, there[order], tokens)
 
     def _links(
         self, source: Side, target: Side, among: NDArray[np.bool_], random: np.random.Generator
@@ -81,7 +75,7 @@ class StandIns:
         spaced = places[self._spaced[ids[places]]]
         ids[places] = tokens
         added = np.bincount(layout.offsets.searchsorted(spaced, "right") - 1, minlength=len(layout))
-        return np.insert(ids, spaced, self._space), Layout(layout.lengths + added, layout.device)
+        return np.insert(ids, spaced, self._space), Layout(layout.lengths + added)
 
     def _lexicon(self, source: Side, target: Side) -> tuple[Indices, NDArray[np.float64]]:
         """The source word that each target word translates, or -1, by Dice's coefficient; and each one's chance."""

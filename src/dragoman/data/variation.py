@@ -1,29 +1,19 @@
 """Pairs are scarce, so a step sees its own joined to each other, or turned round."""
 
 import numpy as np
-import torch
 
-from dragoman.data.batches import Batch, Indices, Side, teacher_forced
-from dragoman.ops.packed import Layout, Packed
+from dragoman.data.batches import Indices, Side
+from dragoman.ops.packed import Layout
 from dragoman.text.tokenizer import BOS, EOS
-
-
-def sides_of(batch: Batch) -> tuple[Side, Side]:
-    return (batch.source.values.numpy(), batch.source.layout), (batch.labels.numpy(), batch.inputs.layout)
-
-
-def batch_of(source: Side, target: Side) -> Batch:
-    return teacher_forced(Packed(torch.from_numpy(source[0]), source[1]), *target)
 
 
 def together(first: Side, second: Side) -> Side:
     return np.concatenate([first[0], second[0]]), Layout(np.concatenate([first[1].lengths, second[1].lengths]))
 
 
-def marked_backwards(side: Side) -> Side:
+def marked_backwards(ids: Indices) -> Indices:
     """A source that ends with BOS in place of EOS asks for the other direction. No text can ask for that."""
-    ids, layout = side
-    return np.where(ids == EOS, BOS, ids), layout
+    return np.where(ids == EOS, BOS, ids)
 
 
 def join_pairs(

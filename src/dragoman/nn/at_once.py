@@ -18,7 +18,7 @@ _PAPER = "dragoman.nn.transformer"  # which imports this module, so its classes 
 
 def at_once(stack: Any, x: Tensor, *arguments: Any) -> Tensor:
     """encoder(x, mask) or decoder(x, memory, source_mask, target_mask), for packed sentences that see all they may."""
-    if not (ops.takes_stacks(x) and all(map(_is_unaltered, [stack, *stack.layers.modules()]))):
+    if not (ops.learns_on_kernels(x) and all(map(_is_unaltered, [stack, *stack.layers.modules()]))):
         return stack(x, *arguments)
     mask: PackedMask = arguments[-1]
     memory = Packed(arguments[0], arguments[1].keys) if len(arguments) > 1 else None

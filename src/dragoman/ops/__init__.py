@@ -40,15 +40,15 @@ def fused_training() -> Iterator[None]:
         _TRAINING.reset(token)
 
 
-def takes_stacks(x: Tensor) -> bool:
-    """Whether `stack.run` serves these tokens."""
+def learns_on_kernels(x: Tensor) -> bool:
+    """Whether the kernels are to take the gradient of these tokens, as `stack.run` needs."""
     return _TRAINING.get() and torch.is_grad_enabled() and _backend_for_tokens(x) is fused
 
 
 def look_up(table: Tensor, tokens: Tensor, scale: float = 1.0) -> Tensor:
     """scale table[tokens]. Of a standing gradient, only the rows that were used are touched."""
     stands = table.is_cpu and standing.has_gradient(table)
-    if stands and tokens.ndim == 1 and takes_stacks(table):
+    if stands and tokens.ndim == 1 and learns_on_kernels(table):
         return fused.look_up(table, tokens, scale)
     rows = nn.functional.embedding(tokens, table, sparse=stands)
     return rows if scale == 1 else rows * scale

@@ -165,15 +165,16 @@ class _ProjectedLoss(Function):
     """Finds the gradients in the forward pass, while each block of logits is still in the cache."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, *rest: Any) -> Tensor:
-        *target, learning = rest
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, labels: Any, spread: Tensor, smoothing: float, learning: bool
+    ) -> Tensor:
         gradients = [empty_like(tensor) if learning else None for tensor in (x, weight, bias)]
         ctx.save_for_backward(*gradients)
         coarse = learning and is_coarse(x.shape[1])
-        loss = kernels().projected_loss(x, weight, bias, labels.numpy(), *target, coarse, *gradients)
+        loss = kernels().projected_loss(x, weight, bias, labels.numpy(), spread, smoothing, coarse, *gradients)
         return x.new_tensor(loss)
 
     @staticmethod
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
         gradients = ctx.saved_tensors if d_loss == 1 else [gradient * d_loss for gradient in ctx.saved_tensors]
-        return *gradients, None, None, None, None, None
+        return *gradients, None, None, None, None

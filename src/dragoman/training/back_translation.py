@@ -8,14 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dragoman.data.batches import Indices
 from dragoman.data.examples import Sequences, encode_corpus
+from dragoman.data.variation import marked_backwards
 from dragoman.engines.loading import load_engine
 from dragoman.folder import WRITABLE, ModelConfig, Weights, save_model
 from dragoman.formats import Corpus
 from dragoman.search.request import Greedy, Source
-from dragoman.text.vocabulary import BOS, EOS, Vocabulary
+from dragoman.text.vocabulary import EOS, Vocabulary
 from dragoman.training.learner import Learner
 from dragoman.training.plan import ROUNDS
+from dragoman.training.prepare import length_ratio
 
 _CHUNK = 1000  # sentences, between which a stop or the time is noticed
 _LATEST = 0.8  # of the budget, so that the last round is still learnt from
@@ -35,12 +38,7 @@ class BackTranslator:
         self._learner, self._tokenizer, self._config = learner, tokenizer, config
         self._each_round, self._threads, self._device = each_round, threads, device
         self._lessons = lessons = learner.lessons
-        pairs = lessons.examples
-        self._ratio = float(np.quantile(pairs.sources.lengths / pairs.targets.lengths, 0.99))
-
-    def pairs(self) -> int:
-        """Of the latest round."""
-        return len(self._lessons.synthetic[1]) if self._lessons.synthetic else 0
+        self._ratio = length_ratio(lessons.examples.targets, lessons.examples.sources)
 
     def rounds_due(self, spent: float) -> int:
         """By the time that this share of the budget is gone."""
@@ -62,7 +60,7 @@ class BackTranslator:
             if stop:
                 return False
             part = chosen[start : start + _CHUNK].tolist()
-            asked = [self._asking(texts[index].tolist()) for index in part]
+            asked = [self._asking(texts[index]) for index in part]
             for index, source, outputs in zip(part, asked, engine.search(asked, Greedy(False)), strict=True):
                 if outputs and len(outputs[0].ids) < source.cap:  # or else it was caught in a loop
                     found.append((*outputs[0].ids, EOS))
@@ -73,9 +71,9 @@ class BackTranslator:
         self._lessons.synthetic = Sequences(ids, np.cumsum([0, *map(len, found)])), np.array(kept, np.int64)
         return True
 
-    def _asking(self, ids: list[int]) -> Source:
+    def _asking(self, ids: Indices) -> Source:
         most = self._config.model.max_positions - 1
-        return Source((*ids[:-1], BOS), min(math.ceil(self._ratio * len(ids)) + 5, most))
+        return Source(tuple(marked_backwards(ids).tolist()), min(math.ceil(self._ratio * len(ids)) + 5, most))
 
     def state(self) -> Weights:
         if not self._lessons.synthetic:

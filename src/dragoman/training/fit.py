@@ -156,7 +156,7 @@ def _begin(
 def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:
     record = {"pairs": len(examples), "budget": str(run.budget), "seed": run.seed, "computed_on": engine}
     record["settings"] = dataclasses.asdict(run.plan.training)
-    ratio, prefix, rules = prepare.length_ratio(examples), "", Rules()
+    ratio, prefix, rules = prepare.length_ratio(examples.sources, examples.targets), "", Rules()
     if inherited := run.inherited:
         record["started_from"] = inherited.record
         ratio, prefix, rules = max(ratio, inherited.length_ratio), inherited.prefix, inherited.search

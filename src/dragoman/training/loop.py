@@ -101,9 +101,8 @@ class Loop:
             if not self._back.translate(due, stop, _ROUND_SHARE * self._run.budget.seconds):
                 return False
             progress.rounds = due
-            self._display.say(
-                f"Translated {counted(self._back.pairs(), 'sentence')} back, in round {due} of {len(ROUNDS)}."
-            )
+            sentences = counted(self._learner.lessons.synthetic_pairs(), "sentence")
+            self._display.say(f"Translated {sentences} back, in round {due} of {len(ROUNDS)}.")
         return True
 
     def _step(self, indices: Indices) -> None:

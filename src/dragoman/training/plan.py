@@ -14,7 +14,7 @@ from typing import Any
 from dragoman.errors import DragomanError
 from dragoman.formats import Corpus
 from dragoman.schedule import paper_peak
-from dragoman.settings import MAX_TOKENS, ModelSettings, Task, TrainingSettings, override
+from dragoman.settings import LEAST_REAL, MAX_TOKENS, ModelSettings, Task, TrainingSettings, override
 from dragoman.speech.frames import TOKENS_A_SECOND
 from dragoman.text.tokenizer import FIXED, smallest_vocabulary
 from dragoman.training.budget import Budget
@@ -36,7 +36,6 @@ _RNN_COST = 4  # times the Transformer's, for each operation: it goes token by t
 _LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _AUGMENTED = 10
-_MOST_WORTH = 3  # with back-translations, since a third of a batch stays real
 _LONGEST_WORD = 20  # characters, on average
 
 _BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
@@ -112,7 +111,7 @@ def default_budget(corpus: Corpus, monolingual: int = 0) -> Budget:
 
 def _worth(corpus: Corpus, monolingual: int) -> float:
     """How many times its size a corpus is worth. No two passes hear augmented speech alike."""
-    return _AUGMENTED if corpus.recordings else min(1 + monolingual / len(corpus), _MOST_WORTH)
+    return _AUGMENTED if corpus.recordings else min(1 + monolingual / len(corpus), 1 / LEAST_REAL)
 
 
 def tokens_seen(

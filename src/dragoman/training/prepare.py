@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from dragoman.data.cache import cached_examples
-from dragoman.data.examples import Examples, encode_corpus
+from dragoman.data.examples import Examples, Sequences, encode_corpus
 from dragoman.formats import Corpus
 from dragoman.text.vocabulary import Vocabulary
 
@@ -54,6 +54,6 @@ def validation_pairs(
     return dev.part(examples.kept[order[sizes.cumsum() - sizes < tokens]]), examples.too_long
 
 
-def length_ratio(examples: Examples) -> float:
+def length_ratio(sources: Sequences, targets: Sequences) -> float:
     """The target tokens per source token that 99% of the pairs stay under."""
-    return round(float(np.quantile(examples.targets.lengths / examples.sources.lengths, 0.99)), 3)
+    return round(float(np.quantile(targets.lengths / sources.lengths, 0.99)), 3)
