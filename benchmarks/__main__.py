@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import ours, report
 from benchmarks.job import Job
-from benchmarks.parts import PARTS
+from benchmarks.parts import NEED_EOLE, PARTS
 from benchmarks.process import THREADS, CommandError, run
 
 # Asked in a child: on Linux a child's peak memory starts from its parent's, so this process stays small.
@@ -24,15 +24,17 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     runs = Path(__file__).parent / "runs" / time.strftime("%Y%m%d-%H%M%S")
     parser.add_argument("data", type=Path, help="the folder that holds the corpora")
-    parser.add_argument("--eole", type=Path, help="the eole executable; without it, that part is left out")
+    parser.add_argument(
+        "--eole", type=Path, help="the eole executable; without it, the parts that need it are left out"
+    )
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part alone; may be repeated")
     parser.add_argument("--out", type=Path, default=runs, help="a new folder for results, models and logs")
     parser.add_argument("--fraction", type=float, default=1, help="spend this share of each budget, as a trial")
     arguments = parser.parse_args()
 
-    wanted = arguments.only or [name for name in PARTS if name != "eole" or arguments.eole]
+    wanted = arguments.only or [name for name in PARTS if name not in NEED_EOLE or arguments.eole]
     arguments.only = [name for name in PARTS if name in wanted]
-    if "eole" in arguments.only and not (arguments.eole and shutil.which(arguments.eole)):
+    if NEED_EOLE.intersection(wanted) and not (arguments.eole and shutil.which(arguments.eole)):
         parser.error("--eole must name Eole's executable, such as eole-venv/bin/eole")
     if not 0 < arguments.fraction <= 1:
         parser.error("--fraction must be above 0 and at most 1")

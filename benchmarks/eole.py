@@ -43,8 +43,6 @@ class Speed:
 @dataclass(frozen=True)
 class Result:
     seconds: float
-    peak_mb: float
-    speed: Speed
     dev_bleu: float
 
 
@@ -113,17 +111,17 @@ def settings(folder: Path, steps: int, setting: Setting) -> dict[str, Any]:
 
 def measure(eole: Path, corpus: Path, folder: Path, steps: int, setting: Setting) -> Result:
     """Train on tokenised Multi30k, English to German, and translate its dev set."""
-    training, speed = _train(eole, corpus, folder, steps, setting)
-    return Result(training.seconds, training.peak_mb, speed, bleu(eole, corpus, folder, "val"))
+    training, _ = train(eole, corpus, folder, steps, setting)
+    return Result(training.seconds, bleu(eole, corpus, folder, "val"))
 
 
 def steps_in(seconds: float, eole: Path, corpus: Path, folder: Path, setting: Setting) -> int:
     """Eole has no budget of time, so a short trial tells how many steps fit. Its start is not held against it."""
-    _, speed = _train(eole, corpus, folder, _TRIAL_STEPS, setting)
+    _, speed = train(eole, corpus, folder, _TRIAL_STEPS, setting)
     return max(2, round(seconds * speed.tokens_per_second / speed.target_batch))
 
 
-def _train(eole: Path, corpus: Path, folder: Path, steps: int, setting: Setting) -> tuple[Finished, Speed]:
+def train(eole: Path, corpus: Path, folder: Path, steps: int, setting: Setting) -> tuple[Finished, Speed]:
     write_pieces(corpus, folder / "pieces", int(SHAPE["vocab_size"]))
     config, log = folder / "settings.yaml", folder / "train.log"
     config.write_text(json.dumps(settings(folder, steps, setting), indent=2), encoding="utf-8")  # JSON is YAML

@@ -20,7 +20,7 @@ MINUTES = 5
 SPEED_STEPS = 300
 PLAIN = {"stand_ins": 0, "both_ways": 0, "join_pairs": 0}  # as Eole's batches are
 SECONDS_AFTER_FIRST_STEP = 15
-LADDER = (15, 10, 7, 5, 4, 3, 2)
+LADDER = (20, 15, 12, 10, 7, 5, 3)
 """Dragoman's budgets in the race, as divisors of Eole's time."""
 
 
@@ -29,15 +29,10 @@ def multi30k(job: Job) -> Iterator[Figure]:
     return _five_minutes("Multi30k tok", job, with_dev(job.data), test)
 
 
-def against_eole(job: Job) -> Iterator[Figure]:
+def equal_shape(job: Job) -> Iterator[Figure]:
     assert job.eole
-    peer = eole.measure(job.eole, job.data, job.out, job.steps(eole.STEPS), eole.Setting())
-    yield from _equal_shape(job, peer)
-    yield from _race(job, peer, eole.bleu(job.eole, job.data, job.out, "test2016"))
-
-
-def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
-    batch_tokens = round((peer.speed.source_batch + peer.speed.target_batch) / 2)
+    peer_run, peer = eole.train(job.eole, job.data, job.out, job.steps(SPEED_STEPS), eole.Setting())
+    batch_tokens = round((peer.source_batch + peer.target_batch) / 2)
     for name, more in (("Equal shape", {}), ("Equal shape, full softmax", {"softmax_samples": 0})):
         model = job.out / ("full-softmax" if more else "equal-shape")
         settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, **PLAIN, **more}
@@ -47,14 +42,17 @@ def _equal_shape(job: Job, peer: eole.Result) -> Iterator[Figure]:
         tokens = last["tokens"] - first["tokens"]
         batch = tokens / (last["step"] - first["step"])
         speed = tokens / (last["train_seconds"] - first["train_seconds"])
-        yield Figure(f"{name}: target tokens a step", batch, peer.speed.target_batch)
-        yield Figure(f"{name}: target tokens a second", speed, peer.speed.tokens_per_second)
-        yield Figure(f"{name}: times Eole's speed", speed / peer.speed.tokens_per_second)
-        yield Figure(f"{name}: peak memory, MB", training.peak_mb, peer.peak_mb)
+        yield Figure(f"{name}: target tokens a step", batch, peer.target_batch)
+        yield Figure(f"{name}: target tokens a second", speed, peer.tokens_per_second)
+        yield Figure(f"{name}: times Eole's speed", speed / peer.tokens_per_second)
+        yield Figure(f"{name}: peak memory, MB", training.peak_mb, peer_run.peak_mb)
 
 
-def _race(job: Job, peer: eole.Result, peer_test_bleu: float) -> Iterator[Figure]:
+def race(job: Job) -> Iterator[Figure]:
     """Find the smallest budget on the ladder whose dev BLEU reaches Eole's."""
+    assert job.eole
+    peer = eole.measure(job.eole, job.data, job.out, job.steps(eole.STEPS), eole.Setting())
+    peer_test_bleu = eole.bleu(job.eole, job.data, job.out, "test2016")
     tried: dict[int, tuple[float, float]] = {}
 
     def reaches(divisor: int) -> bool:
@@ -137,7 +135,8 @@ def profile(job: Job) -> Iterator[Figure]:
 
 PARTS = {
     "multi30k": (multi30k, "multi30k/tok"),
-    "eole": (against_eole, "multi30k/tok"),
+    "speed": (equal_shape, "multi30k/tok"),
+    "eole": (race, "multi30k/tok"),
     "record": (quality.record, "multi30k/tok"),
     "budgets": (quality.budgets, "multi30k/tok"),
     "wixarika": (quality.wixarika, "americasnlp-es-hch"),
@@ -160,3 +159,5 @@ PARTS = {
     "speech": (tasks.speech, "spoken-digits"),
 }
 """Each part, and where its corpus lies in the data folder."""
+
+NEED_EOLE = {"speed", "eole"}

@@ -15,6 +15,7 @@ from benchmarks.process import THREADS
 from dragoman import native
 from dragoman.data.batches import shuffled_batches
 from dragoman.data.examples import encode_corpus
+from dragoman.data.lessons import Lessons
 from dragoman.formats import read_corpus
 from dragoman.ops.devices import keep_freed_memory, use_threads
 from dragoman.settings import parse_overrides
@@ -56,10 +57,8 @@ def main(data: str, *assignments: str) -> None:
     plan = make_plan(corpus, Budget(5, "minutes"), operations, parse_overrides(assignments))
     tokenizer = Tokenizer.learn(corpus.sources + corpus.targets, plan.model.vocab_size)
     examples = encode_corpus(corpus, tokenizer, plan.training.max_length)
-    learner, batches = (
-        Learner(plan, examples, 1, cpu),
-        enumerate(shuffled_batches(examples, plan.training.batch_tokens, 1), 1),
-    )
+    learner = Learner(plan, examples, 1, cpu, lessons=Lessons(examples, plan.model, plan.training, 1, tokenizer))
+    batches = enumerate(shuffled_batches(examples, plan.training.batch_tokens, 1), 1)
 
     def train(steps: int) -> int:
         return sum(learner.step(number, indices, 0.5)[1] for number, indices in itertools.islice(batches, steps))

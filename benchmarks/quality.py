@@ -38,11 +38,12 @@ def record(job: Job) -> Iterator[Figure]:
 
 
 def budgets(job: Job) -> Iterator[Figure]:
-    """Draws budgets.png. Where the part `record` has run, its first model stands for thirty minutes."""
+    """Draws budgets.png. Where the parts `multi30k` and `record` have run, their models stand for those budgets."""
+    trained = {5: job.out.parent / "multi30k" / "model", 30: job.out.parent / "record" / f"seed-{SEEDS[0]}"}
     points: dict[str, list[tuple[float, float]]] = {"Dragoman": [], "Eole": []}
     for minutes in BUDGETS:
-        model = job.out.parent / "record" / f"seed-{SEEDS[0]}"
-        if minutes != 30 or not model.exists():
+        model = trained.get(minutes)
+        if not (model and model.exists()):
             model = job.out / f"minutes-{minutes}"
             ours.train(model, *with_dev(job.data), "--minutes", job.minutes(minutes))
         points["Dragoman"].append((minutes, bleu := tokenised_bleu(model, job.data, "val")))
