@@ -71,7 +71,7 @@ def main() -> int:
             for figure in part(Job(arguments.data / corpus, out / name, arguments.eole, arguments.fraction)):
                 figures.append(figure)
                 report.save(out, heading, figures)
-        except (CommandError, OSError) as error:
+        except (CommandError, OSError, ValueError) as error:
             print(f"The part {name} failed. {error}", file=sys.stderr)
             failed.append(name)
             heading["Failed"] = ", ".join(failed)

@@ -100,7 +100,7 @@ def settings(folder: Path, steps: int, setting: Setting) -> dict[str, Any]:
     }
     return {
         "seed": 1,
-        "report_every": max(1, steps // 50),
+        "report_every": max(1, min(20, steps // 4)),
         "data": {"multi30k": {"path_src": str(pieces / "train.en"), "path_tgt": str(pieces / "train.de")}},
         "src_vocab": str(pieces / "vocab.tsv"),
         "share_vocab": True,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks import ours
 from benchmarks.job import Job
-from benchmarks.pieces import lines_of
-from benchmarks.pretrained import GERMAN, T5, write_lines
+from benchmarks.pieces import lines_of, write_lines
+from benchmarks.pretrained import GERMAN, T5
 from benchmarks.process import THREADS, run
 from benchmarks.report import Figure
 

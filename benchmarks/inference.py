@@ -12,8 +12,9 @@ from typing import Any
 from benchmarks import ours
 from benchmarks.contestant import Contestant
 from benchmarks.job import Job
-from benchmarks.pieces import lines_of
-from benchmarks.pretrained import GERMAN, T5, write_lines
+from benchmarks.multi30k import five_minute_model
+from benchmarks.pieces import lines_of, write_lines
+from benchmarks.pretrained import GERMAN, T5
 from benchmarks.process import THREADS, Finished, run
 from benchmarks.report import Figure
 
@@ -65,10 +66,7 @@ class Case:
 def against_ctranslate2(job: Job) -> Iterator[Figure]:
     captions, news = job.data / "multi30k" / "tok", job.data / "newstest2014" / "newstest2014"
     small, t5 = job.out / "Multi30k", job.out / "t5-small"
-    if (trained := job.out.parent / "multi30k" / "model").exists():  # by the part of that name
-        small.symlink_to(trained)
-    else:
-        ours.train(small, captions / "train.en", captions / "train.de", "--minutes", job.minutes(5))
+    five_minute_model(job, "multi30k", captions, small)
     ours.import_model(t5, T5, "--prefix", GERMAN)
     test = [lines_of(captions / f"test2016.{side}")[: job.steps(1000)] for side in ("en", "de")]
     yield from _case(Case(small, "", 5, *test, "none", lines_of(captions / "val.en"), job.steps(1000), 9))
@@ -82,11 +80,11 @@ def _case(case: Case) -> Iterator[Figure]:
     name, exported, original = case.model.name, case.model.with_suffix(".ct2"), case.model.with_suffix(".hf")
     run([sys.executable, "-c", EXPORT, case.model, exported, original], case.model.with_suffix(".export.log"))
     bulk, singles = case.sources[: case.timed], [[line] for line in case.sources[: case.timed // 10 + 1]]
-    switches = _tune(case, exported, [case.trial[: case.timed // 4 + 1]], 1, None)["environment"]
+    switches = tuned(case, exported, [case.trial[: case.timed // 4 + 1]], 1, None)["environment"]
     with Contestant("ours", case.model, threads=THREADS, verbatim=True) as us:
         for beam, search in ((1, "greedy"), (case.beam, f"beam {case.beam}")):
             title = f"{name}, {search}"
-            best = _tune(case, exported, [case.trial], beam, switches)
+            best = tuned(case, exported, [case.trial], beam, switches)
             with Contestant("ctranslate2", exported, prefix=case.prefix, **best) as peer:
                 rounds = [[side.run([bulk], beam) for side in (us, peer)] for _ in range(case.rounds)]
             mine, theirs = (median(pair[side]["seconds"][0] for pair in rounds) for side in (0, 1))
@@ -99,7 +97,7 @@ def _case(case: Case) -> Iterator[Figure]:
             yield Figure(f"{title}: times the speed of transformers' generate", theirs / mine)
             yield from _quality(case, title, us, rounds[0], beam)
 
-            best = _tune(case, exported, [[line] for line in case.trial[: len(case.trial) // 40 + 1]], beam, switches)
+            best = tuned(case, exported, [[line] for line in case.trial[: len(case.trial) // 40 + 1]], beam, switches)
             with Contestant("ctranslate2", exported, prefix=case.prefix, **best) as peer:
                 turns = [[side.run(singles[i::4], beam)["seconds"] for side in (us, peer)] for i in range(4)]
             mine, theirs = (1000 * median(time for pair in turns for time in pair[side]) for side in (0, 1))
@@ -108,7 +106,7 @@ def _case(case: Case) -> Iterator[Figure]:
     yield from _commands(case, exported, best)
 
 
-def _tune(case: Case, exported: Path, requests: list[list[str]], beam: int, switches: dict | None) -> dict[str, Any]:
+def tuned(case: Case, exported: Path, requests: list[list[str]], beam: int, switches: dict | None) -> dict[str, Any]:
     """The peer's fastest switches or, once those are known, its threads and then its batch."""
     known: dict[str, float] = {}
 

@@ -21,7 +21,8 @@ from dragoman.folder import ModelConfig, save_model
 from dragoman.nn import Transformer, sinusoids
 from dragoman.presets import PRESETS
 from dragoman.settings import ModelSettings, override
-from dragoman.text.tokenizer import EOS, Tokenizer
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import EOS
 
 RUNS = 5
 PAINTED = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"

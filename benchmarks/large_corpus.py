@@ -1,4 +1,4 @@
-"""A generated corpus of WMT's size: the wait for the first step, the peak memory, and the rate of the paper's recipe.
+"""A generated corpus of WMT's size: the wait for training, the peak memory, and the rate of the paper's recipe.
 
 `python -m benchmarks.large_corpus FOLDER PAIRS` only writes the corpus, as train.src and train.tgt.
 """
@@ -67,11 +67,11 @@ def large_corpus(job: Job) -> Iterator[Figure]:
             for name, resumed in (("afresh", False), ("resumed", True)):
                 seconds, peak_mb = _start(job, folder, model, resumed)
                 waits.append(seconds)
-                yield Figure(f"Generated, {pairs:,} pairs, {name}: seconds to the first step", seconds)
+                yield Figure(f"Generated, {pairs:,} pairs, {name}: seconds until training begins", seconds)
                 yield Figure(f"Generated, {pairs:,} pairs, {name}: peak memory, MB", peak_mb)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-    yield Figure("Generated, ten times the pairs: times the wait for the first step", waits[2] / waits[0])
+    yield Figure("Generated, ten times the pairs: times that wait", waits[2] / waits[0])
 
 
 def wmt14_rate(job: Job) -> Iterator[Figure]:
@@ -80,8 +80,7 @@ def wmt14_rate(job: Job) -> Iterator[Figure]:
     run([sys.executable, "-m", "benchmarks.large_corpus", folder, RECIPE_PAIRS], job.out / "generate.log")
     options = "--config", RECIPE, "--steps", RECIPE_STEPS, "--set", "validations=1"
     training = ours.train(model, folder / "train.src", folder / "train.tgt", *options)
-    first, *_, last = ours.curve(model)
-    rate = (last["tokens"] - first["tokens"]) / (last["train_seconds"] - first["train_seconds"])
+    rate = ours.speed(model)
     yield Figure("The WMT14 recipe: target tokens a second", rate)
     yield Figure("The WMT14 recipe: days for 100,000 steps of 25,000", 2.5e9 / rate / 86_400)
     yield Figure("The WMT14 recipe: peak memory, MB", training.peak_mb)

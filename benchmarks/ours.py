@@ -38,6 +38,12 @@ def curve(model: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (model / "metrics.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
+def speed(model: Path) -> float:
+    """Target tokens a second, after the first step."""
+    first, *_, last = (record for record in curve(model) if record["step"])
+    return (last["tokens"] - first["tokens"]) / (last["train_seconds"] - first["train_seconds"])
+
+
 def has_stepped(model: Path) -> bool:
     """The curve gets its first line right after step 1."""
     metrics = model / "metrics.jsonl"

@@ -1,6 +1,7 @@
 """Cut a corpus into subword pieces for a peer that does not learn its own."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import sentencepiece
@@ -8,6 +9,11 @@ import sentencepiece
 
 def lines_of(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+
+
+def write_lines(path: Path, lines: Sequence[str]) -> Path:
+    path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+    return path
 
 
 def write_pieces(corpus: Path, out: Path, size: int) -> None:

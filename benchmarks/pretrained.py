@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import eole, ours, task_data
 from benchmarks.job import Job
-from benchmarks.pieces import lines_of
+from benchmarks.pieces import lines_of, write_lines
 from benchmarks.process import run
 from benchmarks.report import Figure
 
@@ -58,8 +58,7 @@ def _fine_tune(job: Job, name: str, prefix: str, train: list[str], dev: list[str
     pairs, dev_pairs = write_lines(job.out / f"{name}-train.tsv", train), write_lines(job.out / f"{name}-dev.tsv", dev)
     ours.import_model(base, T5, "--prefix", prefix)
     training = ours.train(tuned, pairs, "--dev", dev_pairs, "--from", base, "--epochs", 1, "--set=validations=1")
-    _, first, *_, last = ours.curve(tuned)
-    speed = (last["tokens"] - first["tokens"]) / (last["train_seconds"] - first["train_seconds"])
+    speed, last = ours.speed(tuned), ours.curve(tuned)[-1]
     config = json.loads((tuned / "config.json").read_text(encoding="utf-8"))
     recipe = round(len(train) / last["step"]), config["training"]["settings"]["learning_rate"]
     command = [sys.executable, "-m", "benchmarks.trainer", pairs, prefix, *recipe, theirs]
@@ -96,8 +95,3 @@ def _greedy_scores(model: Path, corpus: Path) -> dict[str, float]:
 def _draw(job: Job, pairs: Sequence[tuple[str, str]], count: int) -> list[str]:
     chosen = random.Random(1).sample(pairs, max(60, job.steps(count)))
     return ["\t".join(" ".join(side.split()) for side in pair) for pair in chosen]
-
-
-def write_lines(path: Path, lines: Sequence[str]) -> Path:
-    path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
-    return path

@@ -57,7 +57,7 @@ def main(data: str, *assignments: str) -> None:
     plan = make_plan(corpus, Budget(5, "minutes"), operations, parse_overrides(assignments))
     tokenizer = Tokenizer.learn(corpus.sources + corpus.targets, plan.model.vocab_size)
     examples = encode_corpus(corpus, tokenizer, plan.training.max_length)
-    learner = Learner(plan, examples, 1, cpu, lessons=Lessons(examples, plan.model, plan.training, 1, tokenizer))
+    learner = Learner(plan, Lessons(examples, plan.model, plan.training, 1, tokenizer), 1, cpu)
     batches = enumerate(shuffled_batches(examples, plan.training.batch_tokens, 1), 1)
 
     def train(steps: int) -> int:

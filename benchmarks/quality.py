@@ -5,12 +5,11 @@ import json
 import random
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks import eole, ours
 from benchmarks.job import Job
 from benchmarks.multi30k import TOKENISED, split, tokenised_bleu, with_dev
-from benchmarks.pieces import lines_of
+from benchmarks.pieces import lines_of, write_lines
 from benchmarks.process import run
 from benchmarks.report import Figure
 
@@ -73,16 +72,11 @@ def monolingual(job: Job) -> Iterator[Figure]:
     pairs = list(zip(*map(lines_of, split(job.data, "train")), strict=True))
     random.Random(0).shuffle(pairs)
     sources, targets = zip(*pairs, strict=True)
-    source, target = _write(job.out / "few.en", sources[:PAIRS]), _write(job.out / "few.de", targets[:PAIRS])
-    text, dev = _write(job.out / "rest.de", targets[PAIRS:]), with_dev(job.data)[2:]
+    source, target = write_lines(job.out / "few.en", sources[:PAIRS]), write_lines(job.out / "few.de", targets[:PAIRS])
+    text, dev = write_lines(job.out / "rest.de", targets[PAIRS:]), with_dev(job.data)[2:]
     for name, more in (("alone", ()), ("with the other German sentences", ("--monolingual", text))):
         model = job.out / ("with" if more else "alone")
         ours.train(model, source, target, *dev, *more, "--minutes", job.minutes(5))
         bleu, chrf = ours.evaluate(model, *split(job.data, "test2016"), *TOKENISED)
         yield Figure(f"{PAIRS:,} pairs {name}: test BLEU", bleu)
         yield Figure(f"{PAIRS:,} pairs {name}: test chrF", chrf)
-
-
-def _write(path: Path, lines: tuple[str, ...]) -> Path:
-    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    return path

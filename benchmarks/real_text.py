@@ -16,6 +16,7 @@ from statistics import correlation, fmean, median
 
 from benchmarks import ours
 from benchmarks.job import Job
+from benchmarks.multi30k import five_minute_model
 from benchmarks.pieces import lines_of
 from benchmarks.pretrained import GERMAN, T5
 from benchmarks.process import THREADS, run
@@ -31,10 +32,7 @@ Row = tuple[str, float] | tuple[str, float, float]
 
 def real_text(job: Job) -> Iterator[Figure]:
     own, t5 = job.out / "Multi30k", job.out / "t5-small"
-    if (trained := job.out.parent / "raw" / "model").exists():  # by the part of that name
-        own.symlink_to(trained)
-    else:
-        ours.train(own, job.data / "train.en", job.data / "train.de", "--minutes", job.minutes(5))
+    five_minute_model(job, "raw", job.data, own)
     ours.import_model(t5, T5, "--prefix", GERMAN)
     for model in (own, t5):
         done = run([sys.executable, "-m", "benchmarks.real_text", model, job.data], model.with_suffix(".text.log"))

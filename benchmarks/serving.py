@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from benchmarks import inference, ours
 from benchmarks.contestant import Contestant
 from benchmarks.job import Job
+from benchmarks.multi30k import five_minute_model
 from benchmarks.pieces import lines_of
 from benchmarks.process import THREADS, CommandError, run
 from benchmarks.report import Figure
@@ -38,10 +39,7 @@ class Server(NamedTuple):
 
 def against_fastapi(job: Job) -> Iterator[Figure]:
     model = job.out / "model"
-    if (trained := job.out.parent / "multi30k" / "model").exists():  # by the part of that name
-        model.symlink_to(trained)
-    else:
-        ours.train(model, job.data / "train.en", job.data / "train.de", "--minutes", job.minutes(5))
+    five_minute_model(job, "multi30k", job.data, model)
     sources = lines_of(job.data / "test2016.en")[: max(2 * CLIENTS, job.steps(1000))]
     document = "\n".join(lines_of(job.data / "train.en")[: job.steps(DOCUMENT_LINES)])
     with Contestant("ours", model, threads=THREADS) as library:
@@ -88,7 +86,7 @@ def _race(job: Job, server: Server, pairs: Pairs, model: Path) -> Iterator[Figur
     exported, sources, seconds = model.with_suffix(".ct2"), [text for text, _ in pairs], ROUND_SECONDS * job.fraction
     run([sys.executable, "-c", inference.EXPORT, model, exported, model.with_suffix(".hf")], job.out / "export.log")
     case = inference.Case(model, "", BEAM, [], [], "none", [], 0, ROUNDS)
-    switches = inference._tune(case, exported, [[text] for text in sources[:100]], BEAM, None)["environment"]
+    switches = inference.tuned(case, exported, [[text] for text in sources[:100]], BEAM, None)["environment"]
     with Contestant("ctranslate2", exported, switches, prefix="", inter=1, intra=1, batch=1) as library:
         theirs = list(zip(sources, library.run([[text] for text in sources], BEAM)["outputs"], strict=True))
 
