@@ -36,7 +36,7 @@ inline Words side_by_side(Words low, Words high) {
 }
 
 // One instruction multiplies twice as many 16-bit integers as floats. Each row or column is scaled
-// to the Euclidean length 32,767, so every entry fits 16 bits and, by Cauchy-Schwarz, every sum fits 32.
+// to the Euclidean length 32,766, so every entry fits 16 bits and, by Cauchy-Schwarz, every sum fits 32.
 // For K entries the rounding error is about sqrt(K) / 110,000 of that length: less than bf16's up to K = 30,000.
 struct Fine : Format {
   static constexpr int kPerWord = 2, kMeasures = 1;

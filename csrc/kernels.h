@@ -1,5 +1,5 @@
 // The fused kernels. ops/reference.py gives each one's equation; binding.cpp checks the shapes.
-// d_x is the gradient of the loss with respect to x. Every result is overwritten, not added to.
+// d_x is the gradient of the loss with respect to x. A result is overwritten, unless it says otherwise.
 #pragma once
 
 #include "product.h"

@@ -65,7 +65,7 @@ class Buffer {
   std::vector<Line> lines_;
 };
 
-// The same for memory that lives no longer than a step: it is not zeroed, and forgets what it held when it grows.
+// The same for scratch memory: it is not zeroed, and forgets what it held when it grows.
 class RawBuffer {
  public:
   template <class T>

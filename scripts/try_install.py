@@ -49,7 +49,7 @@ def check_commands(folder: Path) -> None:
 
     pairs = "".join(f"{a} {b}\t{WORDS[a]} {WORDS[b]}\n" for a in WORDS for b in WORDS)
     (folder / "pairs.tsv").write_text(pairs, encoding="utf-8")
-    dragoman("train", "pairs.tsv", "--dev", "pairs.tsv", "--out", "model", "--steps", "150", "--set", "d_model=32")
+    dragoman("train", "pairs.tsv", "--dev", "pairs.tsv", "--out", "model", "--steps", "150", "--set", "d_model=96")
     for engine in ("native", "torch"):
         if (found := dragoman("translate", "model", "--engine", engine, text="green white\n")) != "grün weiß\n":
             sys.exit(f"FAILED: the {engine} engine wrote {found!r} for 'green white'.")

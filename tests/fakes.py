@@ -12,7 +12,8 @@ from dragoman.folder import ModelConfig, save_model
 from dragoman.nn.models import build_model
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.settings import ModelSettings
-from dragoman.text.tokenizer import BOS, EOS, Tokenizer
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import BOS, EOS
 from dragoman.translator import Translator
 
 VOCABULARY = 23

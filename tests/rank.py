@@ -17,10 +17,11 @@ import torch
 from dragoman.cli import main
 from dragoman.training import loop
 from dragoman.training.budget import Budget
+from dragoman.training.corpora import read_corpora
 from dragoman.training.job import Job
 from dragoman.training.launch import Launch
 from dragoman.training.replica import Replica
-from dragoman.training.run import read_corpora, run_job
+from dragoman.training.run import run_job
 from dragoman.training.team import Team
 
 

@@ -1,11 +1,15 @@
 """Tiny training runs, on a language that is translated word by word."""
 
+import json
+import math
 import random
 import signal
 
 import pytest
+import torch
 
 import dragoman
+from dragoman.nn.transformer import Transformer
 from dragoman.training import loop
 from dragoman.training.learner import Learner
 
@@ -29,6 +33,30 @@ def write_pairs(path, count, seed=0):
 def train(corpus, out, settings=None, **options):
     budget = {} if {"minutes", "epochs"} & options.keys() else {"steps": 20}
     return dragoman.train(corpus, out=out, settings=TINY | (settings or {}), **{"threads": 1, **budget, **options})
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return write_pairs(tmp_path / "pairs.tsv", 600)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "model"
+
+
+def records(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def spoil_losses(patch, spoilt):
+    loss, calls = Transformer.loss, []
+
+    def wrapped(self, *arguments):
+        calls.extend([None] * torch.is_grad_enabled())
+        return loss(self, *arguments) * (math.nan if torch.is_grad_enabled() and spoilt(len(calls)) else 1)
+
+    patch.setattr(Transformer, "loss", wrapped)
 
 
 def weights(folder):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dragoman.data.batches import batches_per_epoch, drop_words, make_batch, shuffled_batches
 from dragoman.data.examples import Examples, Sequences
 from dragoman.ops.packed import Packed
-from dragoman.text.tokenizer import BOS, EOS, UNK
+from dragoman.text.vocabulary import BOS, EOS, UNK
 
 lengths = st.lists(st.tuples(st.integers(1, 200), st.integers(1, 200)), min_size=1, max_size=60)
 

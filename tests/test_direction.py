@@ -5,7 +5,7 @@ import pytest
 from dragoman.errors import DragomanError
 from dragoman.formats import Corpus, read_corpus
 from dragoman.formats.direction import check_scripts
-from dragoman.training.run import read_corpora
+from dragoman.training.corpora import read_corpora
 
 GREETINGS = {"en": "Good morning, Tom.", "de": "Guten Morgen, Tom.", "zh": "早上好，Tom。", "ja": "おはよう、Tom。"}
 GREETINGS |= {"ru": "Доброе утро, Tom.", "sr-Latn": "Dobro jutro, Tom.", "klingon": "nuqneH"}

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from dragoman.data import examples
 from dragoman.data.examples import encode_corpus, hold_out
 from dragoman.formats import Corpus
-from dragoman.text.tokenizer import EOS, Tokenizer
+from dragoman.text.tokenizer import Tokenizer
+from dragoman.text.vocabulary import EOS
 
 
 def numbered(sources):

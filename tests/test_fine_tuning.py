@@ -13,7 +13,7 @@ from dragoman.rules import Rules
 
 from .fakes import SENTENCES, load
 from .pretrained import KINDS, TARGETS, save_pretrained
-from .test_training import interrupted, no_pictures, records, train, weights, write_pairs  # noqa: F401
+from .runs import interrupted, no_pictures, records, train, weights, write_pairs  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 NEW_LETTERS = {"ŋa": "ŋo", "ʒa": "ʒo ŋŋ", "go on": "weiter"}

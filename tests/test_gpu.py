@@ -20,8 +20,8 @@ from dragoman.training.learner import Learner
 from dragoman.training.replica import Replica
 
 from .fakes import perturbed_model
+from .runs import corpus, no_pictures, out, records, spoil_losses, train  # noqa: F401
 from .test_replica import LENGTHS, loss_and_gradient, random_batch
-from .test_training import corpus, no_pictures, out, records, spoil_losses, train  # noqa: F401
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 CUDA = torch.device("cuda", 0)

@@ -22,7 +22,7 @@ from dragoman.formats.texts import DiskTexts, collect, select
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.training import prepare
 
-from .test_training import corpus, interrupted, no_pictures, out, train, weights, write_pairs  # noqa: F401
+from .runs import corpus, interrupted, no_pictures, out, train, weights, write_pairs  # noqa: F401
 
 # ruff: noqa: F811
 LINES = st.lists(st.text("ab ß早\t\n▁\U0001f989", max_size=9), min_size=1, max_size=30)
@@ -94,7 +94,6 @@ def test_texts_on_disk_read_like_a_list(lines, data):
         chosen = data.draw(st.lists(st.integers(0, len(lines) - 1), min_size=1, max_size=4)) * 15
         kept, lines = select((kept, lines), chosen)
         assert list(kept) == lines
-    assert list(kept + ["z"]) == [*lines, "z"]  # noqa: RUF005
 
 
 def write_csv(path, rows, **dialect):

@@ -18,8 +18,7 @@ from dragoman.text.vocabulary import BOS, EOS
 from dragoman.training import replica
 
 from .fakes import unpack
-from .runs import WORDS, interrupted, train, weights
-from .test_training import corpus, no_pictures, out  # noqa: F401
+from .runs import WORDS, corpus, interrupted, no_pictures, out, train, weights  # noqa: F401
 
 # ruff: noqa: F811
 SOURCES = [" ".join(words) for count in (1, 2) for words in itertools.permutations(WORDS, count)]

@@ -247,7 +247,7 @@ def test_loss_agrees(path, seed, tokens, width, classes, smoothing):
         assert_near(compute(ops)[0], compute(reference)[0], PRODUCT_ERROR.get(path, EXACT))
 
 
-@pytest.mark.parametrize("length", [64, 130, 192, 256])
+@pytest.mark.parametrize("length", [96, 130, 192, 256])
 @pytest.mark.parametrize("filled", [1, 2, 3, 4, 9, 32, 256])
 @pytest.mark.parametrize("stride", [1, 8])
 def test_coarse_sums_neither_overflow_nor_saturate(path, length, filled, stride):

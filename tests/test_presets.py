@@ -8,6 +8,7 @@ import torch
 
 import dragoman
 from dragoman.data.examples import encode_corpus
+from dragoman.data.lessons import Lessons
 from dragoman.folder import read_config
 from dragoman.formats import Corpus
 from dragoman.nn import warmup_rate
@@ -73,7 +74,8 @@ def test_the_recipe_is_the_papers(name, factor, dropout):
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n == "big")) for n in PRESETS])
 def test_a_preset_takes_a_step_that_lowers_its_loss(name):
     plan = plan_of(name, vocab_size=len(tokenizer()), dropout=0, word_dropout=0)
-    learner = Learner(plan, encode_corpus(CORPUS, tokenizer(), 100), 1, torch.device("cpu"))
+    lessons = Lessons(encode_corpus(CORPUS, tokenizer(), 100), plan.model, plan.training, 1)
+    learner = Learner(plan, lessons, 1, torch.device("cpu"))
     learner.model.eval()
     first, second = (learner.step(number, np.arange(6), 0)[0] for number in (5, 6))
     assert second < first < 3 * math.log(len(tokenizer()))

@@ -18,8 +18,8 @@ from dragoman.cli.app import app
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from dragoman.training.launch import Launch
 
+from .runs import TINY, corpus, no_pictures, out, records, train, write_pairs  # noqa: F401
 from .test_speech import PITCHES, tone
-from .test_training import TINY, corpus, no_pictures, out, records, train, write_pairs  # noqa: F401
 
 # ruff: noqa: F811
 RANK = str(Path(__file__).with_name("rank.py"))

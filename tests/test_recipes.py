@@ -9,7 +9,7 @@ from dragoman.presets import preset_settings
 from dragoman.schedule import paper_peak
 from dragoman.settings import read_overrides
 
-from .test_training import corpus, no_pictures, out, train  # noqa: F401
+from .runs import corpus, no_pictures, out, train  # noqa: F401
 
 WMT14 = Path(__file__).parents[1] / "recipes" / "wmt14-base.toml"
 

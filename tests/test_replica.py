@@ -13,7 +13,7 @@ from dragoman.training.checkpoint import read_checkpoint
 from dragoman.training.replica import Replica, cut_batch, reseed
 
 from .fakes import VOCABULARY, perturbed_model, unpack
-from .test_training import corpus, interrupted, no_pictures, out, train  # noqa: F401
+from .runs import corpus, interrupted, no_pictures, out, train  # noqa: F401
 
 CPU = torch.device("cpu")
 LENGTHS = st.lists(st.tuples(st.integers(1, 12), st.integers(1, 12)), min_size=1, max_size=9)

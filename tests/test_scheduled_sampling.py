@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dragoman.nn import Packed
-from dragoman.text.tokenizer import BOS, EOS
+from dragoman.text.vocabulary import BOS, EOS
 from dragoman.training.scheduled_sampling import mix_in_own_tokens
 
 from .fakes import RuleModel, logits, unpack

@@ -25,7 +25,7 @@ from dragoman.speech.recordings import Recording
 from dragoman.text.vocabulary import BOS, EOS
 
 from .fakes import perturbed_model, random_model, unpack
-from .test_training import interrupted, no_pictures, train, weights  # noqa: F401
+from .runs import interrupted, no_pictures, train, weights  # noqa: F401
 
 PITCHES = {"low": 300, "middle": 900, "high": 2400}
 

@@ -82,10 +82,10 @@ def test_a_stack_equals_its_layers(path, lengths, norm, dropout, changes, stands
     assert spy.call_count == 2
 
 
-@pytest.mark.parametrize("norm", ["pre", "post"])
-def test_coarse_products_stay_near_and_repeat_their_bits(path, norm):
-    case = make([(250, 9), *((n, 25 - n) for n in range(1, 25))], norm=norm, d_model=64, d_ff=200)
-    assert fused.is_coarse(64)
+@pytest.mark.parametrize(("norm", "d_model", "d_ff"), [("pre", 96, 200), ("post", 96, 200), ("post", 256, 512)])
+def test_coarse_products_stay_near_and_repeat_their_bits(path, norm, d_model, d_ff):
+    case = make([(250, 9), *((n, 25 - n) for n in range(1, 25))], norm=norm, d_model=d_model, d_ff=d_ff)
+    assert fused.is_coarse(d_model)
     found = learn(*case)
     assert_near(found, one_by_one(*case), 0.25)
     assert all(map(torch.equal, learn(*case), found))

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from dragoman.errors import DragomanError
 from dragoman.text import tokenizer as module
-from dragoman.text.tokenizer import BOS, EOS, LONGEST_PIECE, UNK, Tokenizer, smallest_vocabulary
+from dragoman.text.tokenizer import LONGEST_PIECE, Tokenizer, smallest_vocabulary
+from dragoman.text.vocabulary import BOS, EOS, UNK
 
 TEXTS = ["the green door is open", "die grüne Tür ist offen", "你好，世界！好吗？", "می\u200cخواهم"] * 5
 AWKWARD = [" ", "\t", "\n", "\r", "\0", "▁", "▅", "⁇", "\ufffd", "\ufeff", "\u3000", "\xa0", "\u0301", "the"]

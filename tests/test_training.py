@@ -18,28 +18,28 @@ import torch
 
 import dragoman
 from dragoman import DragomanError, native
-from dragoman.nn.transformer import Transformer
 from dragoman.training import loop, replica
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from dragoman.training.learner import Learner
 from dragoman.training.output import claim
 from dragoman.training.validation import Validator
 
-from .runs import TINY, WORDS, at_step, interrupted, no_pictures, train, weights, write_pairs  # noqa: F401
+from .runs import (  # noqa: F401
+    TINY,
+    WORDS,
+    at_step,
+    corpus,
+    interrupted,
+    no_pictures,
+    out,
+    records,
+    spoil_losses,
+    train,
+    weights,
+    write_pairs,
+)
 
-
-@pytest.fixture
-def corpus(tmp_path):
-    return write_pairs(tmp_path / "pairs.tsv", 600)
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "model"
-
-
-def records(folder):
-    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+# ruff: noqa: F811
 
 
 def files(folder):
@@ -201,16 +201,6 @@ def test_a_huge_line_is_skipped_and_counted_in_the_corpus_and_the_dev_set(corpus
 def test_one_pair_trains_without_a_dev_set(tmp_path, out):
     assert train(write_pairs(tmp_path / "one.tsv", 1), out).dev_chrf is None
     assert isinstance(dragoman.load(out).translate("red"), str)
-
-
-def spoil_losses(patch, spoilt):
-    loss, calls = Transformer.loss, []
-
-    def wrapped(self, *arguments):
-        calls.extend([None] * torch.is_grad_enabled())
-        return loss(self, *arguments) * (math.nan if torch.is_grad_enabled() and spoilt(len(calls)) else 1)
-
-    patch.setattr(Transformer, "loss", wrapped)
 
 
 def test_one_nan_loss_is_skipped(corpus, out, monkeypatch, capsys):

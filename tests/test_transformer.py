@@ -91,6 +91,17 @@ def test_every_path_gives_the_reference_loss_and_gradients(path, norm, monkeypat
     assert (found - wanted).norm() < error * wanted.norm()
 
 
+def test_a_users_own_autograd_is_not_rounded(monkeypatch):
+    model, batch = perturbed_model(d_model=96), Packed.of([range(3, 3 + n) for n in range(1, 8)])
+
+    def gradient():
+        return torch.autograd.grad(model.loss(batch, batch, batch.values.roll(1)), model.generator.weight)[0]
+
+    found = gradient()
+    monkeypatch.setattr(ops, "_backend", lambda x: reference)
+    assert (found - gradient()).norm() < 1e-4 * found.norm()
+
+
 @torch.no_grad()
 def test_the_loss_is_smoothed_over_the_allowed_tokens_alone():
     model = perturbed_model()

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from dragoman.training.launch import Launch
     from dragoman.training.team import Team
 
-_CORPUS = "A TSV, CSV or JSON Lines file of pairs, the sources alone, or multi30k to download that corpus."
-_CORPUS += " Sources may be paths of recordings."
+_CORPUS = (
+    "Pairs in TSV, CSV, JSON Lines, XLSX, TMX, XLIFF or PO, or a folder of these; the sources alone; "
+    "or multi30k to download that corpus. Sources may be paths of recordings."
+)
 
 
 def command_start() -> float:
@@ -87,10 +89,11 @@ def train(
     from dragoman.presets import preset_settings
     from dragoman.settings import check_task, parse_overrides, read_overrides
     from dragoman.training.budget import Budget
+    from dragoman.training.corpora import read_corpora
     from dragoman.training.display import clock, describe_scores
     from dragoman.training.job import Job
     from dragoman.training.launch import Launch
-    from dragoman.training.run import read_corpora, run_job
+    from dragoman.training.run import run_job
 
     launch, read = Launch.from_environment(), partial(read_corpora, corpus, target, dev, langs, columns, encoding)
     team = _join(launch, device, threads, read) if launch.ranks > 1 else None

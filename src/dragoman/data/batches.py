@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dragoman.data.examples import Examples, Sequences
 from dragoman.ops.packed import Layout, Packed
-from dragoman.text.tokenizer import BOS, EOS, UNK
+from dragoman.text.vocabulary import BOS, EOS, UNK
 
 HOST = torch.device("cpu")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dragoman.data.batches import Indices, Side
 from dragoman.ops.packed import Layout
-from dragoman.text.tokenizer import BOS, EOS
+from dragoman.text.vocabulary import BOS, EOS
 
 
 def together(first: Side, second: Side) -> Side:

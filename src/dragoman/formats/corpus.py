@@ -55,6 +55,11 @@ class Corpus:
         return len(self.sources)
 
     @property
+    def stride(self) -> int:
+        """Pairs so far apart are enough for an estimate."""
+        return len(self) // 20_000 + 1
+
+    @property
     def recordings(self) -> list[Recording]:
         """The sources of a speech corpus, and otherwise none."""
         spoken = self.sources and isinstance(self.sources[0], Recording)

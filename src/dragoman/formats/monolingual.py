@@ -33,7 +33,7 @@ def read_monolingual(
 ) -> Monolingual:
     """A target of the corpus teaches nothing new, and one of the dev set would spoil its score. Both are left out."""
     language = language_of(corpus.langs[1]) if corpus.langs else "en"
-    longest = max(map(len, corpus.targets[:: len(corpus) // 20_000 + 1])) if split else math.inf
+    longest = max(map(len, corpus.targets[:: corpus.stride])) if split else math.inf
     found: dict[str, None] = {}
     for path in paths:
         lines = _lines(path, encoding, MOST_SENTENCES // len(paths))

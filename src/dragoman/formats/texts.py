@@ -86,12 +86,6 @@ class DiskTexts(Sequence[str]):
     def __iter__(self) -> Iterator[str]:
         return self._read(range(len(self)))
 
-    def __add__(self, other: Iterable[str]) -> "Texts":
-        return collect(chain(self, other))
-
-    def __radd__(self, other: Iterable[str]) -> "Texts":
-        return collect(chain(other, self))
-
     @property
     def fits(self) -> int:
         """About how many of these texts a list may hold."""

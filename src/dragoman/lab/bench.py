@@ -12,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from dragoman.data.batches import shuffled_batches
+from dragoman.data.lessons import Lessons
 from dragoman.lab.progress import Report, progress
 from dragoman.lab.tasks import Data, Task, generate
 from dragoman.lab.trial import CPU, Trial
@@ -81,7 +82,7 @@ class Bench:
         check_overrides(recipe.settings)
         steps, settings = min(recipe.steps, self._most_steps), {**recipe.settings, "vocab_size": len(data.words)}
         plan = Plan(override(_MODEL, settings), override(_TRAINING, settings), len(data.training), 0, steps)
-        learner = Learner(plan, data.training, seed, CPU, recipe.build)
+        learner = Learner(plan, Lessons(data.training, plan.model, plan.training, seed), seed, CPU, recipe.build)
         batches = shuffled_batches(data.training, plan.training.batch_tokens, seed)
         losses, seconds = np.empty(steps), np.empty(steps)
         for step in range(steps):

@@ -29,7 +29,7 @@ def at_once(stack: Any, x: Tensor, *arguments: Any) -> Tensor:
 def _is_unaltered(module: Any) -> bool:
     """Another class, a hook or a later model's variant must go its own way."""
     kind = type(module)
-    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks:
+    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return False
     if kind is nn.Linear:
         return module.bias is not None

@@ -82,7 +82,7 @@ def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) 
 
 
 def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:
-    return _backend(x).projected_loss(x, weight, bias, labels, spread, smoothing)
+    return _backend_for_tokens(x).projected_loss(x, weight, bias, labels, spread, smoothing)
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:

@@ -11,8 +11,8 @@ from dragoman.native import kernels
 from dragoman.ops import reference, standing
 from dragoman.ops.packed import Layout
 
-COARSE_WIDTHS = range(64, 257)
-"""Models so wide learn as well from 8-bit products. Narrower ones gain no time, and wider ones are untried."""
+COARSE_WIDTHS = range(96, 257)
+"""Models so wide learn as well from 8-bit products. Narrower ones gain little time, and wider ones are untried."""
 
 
 def look_up(table: Tensor, tokens: Tensor, scale: float) -> Tensor:

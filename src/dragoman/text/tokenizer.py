@@ -10,9 +10,7 @@ from itertools import chain
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from dragoman.errors import DragomanError
-from dragoman.text.vocabulary import BOS, EOS, UNK, Vocabulary, check_characters
-
-__all__ = ["BOS", "EOS", "FIXED", "LONGEST_PIECE", "STAND_INS", "UNK", "Tokenizer", "smallest_vocabulary"]
+from dragoman.text.vocabulary import EOS, UNK, Vocabulary, check_characters
 
 LONGEST_PIECE = 16
 """The most characters that one token stands for."""

@@ -81,7 +81,7 @@ def fit(
         plan, tokenizer = run.plan, run.tokenizer
         untranslated = encode_sentences(monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, plan.longest)
         lessons = Lessons(examples, plan.model, plan.training, seed, tokenizer, untranslated)
-        learner = Learner(plan, examples, seed, device, build, writable, lessons, team)
+        learner = Learner(plan, lessons, seed, device, build, writable, team)
         del build  # and with it the base model's arrays
         if earlier and not learner.restore(earlier.arrays):
             raise damaged_checkpoint(job.out)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dragoman.data.batches import Indices, make_batch
-from dragoman.data.examples import Examples
 from dragoman.data.lessons import Lessons
 from dragoman.folder import Weights
 from dragoman.nn.models import build_model
@@ -28,17 +27,15 @@ class Learner:
     def __init__(
         self,
         plan: Plan,
-        examples: Examples,
+        lessons: Lessons,
         seed: int,
         device: torch.device,
         build: Callable[[ModelSettings], Seq2Seq] = build_model,
         writable: NDArray[np.bool_] | None = None,
-        lessons: Lessons | None = None,
         team: "Team | None" = None,
     ) -> None:
         """`writable` is given for a model that is trained already: what it could write so far."""
-        self._examples, self._device = examples, device
-        self.lessons = lessons or Lessons(examples, plan.model, plan.training, seed)
+        self.lessons, self._device = lessons, device
         reseed(device, seed, 0)
         self.model = build(plan.model)
         # The model may write what the targets contain, and starts out knowing how common each token is.
@@ -65,7 +62,7 @@ class Learner:
     @torch.no_grad()
     def works(self) -> bool:
         """Whether the model's numbers are all finite, on one example."""
-        batch = make_batch(self._examples, np.array([0]), self._device)
+        batch = make_batch(self.lessons.examples, np.array([0]), self._device)
         loss = self.model.loss(batch.source, batch.inputs, batch.labels)
         return bool(loss.isfinite() and self.optimizer.weights.isfinite().all())
 

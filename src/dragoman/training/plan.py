@@ -32,7 +32,7 @@ _SHAPES = (
 )
 _BYTES_PER_TOKEN = 4  # in UTF-8, near enough for alphabets and for Chinese
 _SHORTLIST = 1500  # about so many tokens have their logits computed in a step
-_RNN_COST = 4  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
+_RNN_COST = 5  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
 _LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _AUGMENTED = 10
@@ -141,7 +141,7 @@ def make_plan(
     """`monolingual` counts the sentences that there are to translate back."""
     worth = 1 if budget.unit == "epochs" else _worth(corpus, monolingual)
     size = corpus_tokens(corpus) * worth
-    alphabet = smallest_vocabulary(written(corpus, len(corpus) // 20_000 + 1))
+    alphabet = smallest_vocabulary(written(corpus, corpus.stride))
     if task == "other" and (letters := _letters_of_word_list(corpus)):
         # Single words are best read letter by letter. The first few merges only join symbols to their spaces.
         size, overrides = max(size, letters), {"vocab_size": alphabet + (alphabet - FIXED) // 2, **overrides}
@@ -196,7 +196,7 @@ def _forwards(recipe: Mapping[str, Any]) -> float:
 
 def _letters_of_word_list(corpus: Corpus) -> float:
     """The characters of all the sources if they are single words, as in a dictionary, and otherwise 0."""
-    sample = corpus.sources[:: len(corpus) // 20_000 + 1]
+    sample = corpus.sources[:: corpus.stride]
     length, spaces = fmean(map(len, sample)), fmean(" " in source for source in sample)
     return 0 if corpus.recordings or spaces > 0.1 or length > _LONGEST_WORD else (length + 1) * len(corpus)
 
@@ -289,7 +289,7 @@ def check_memory(plan: Plan, corpus: Corpus, ranks: int = 1) -> None:
 
 def corpus_tokens(corpus: Corpus) -> float:
     """An estimate of the tokens a side, since there is no vocabulary yet. A very long line will be skipped."""
-    step = len(corpus) // 20_000 + 1
+    step = corpus.stride
     sizes = [len(text[:2000].encode(errors="replace")) / _BYTES_PER_TOKEN + 1 for text in written(corpus, step)]
     sizes += [recording.measures[0] * TOKENS_A_SECOND for recording in corpus.recordings[::step]]
     return fmean(sizes) * len(corpus)

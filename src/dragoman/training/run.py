@@ -2,11 +2,8 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +11,13 @@ import numpy as np
 
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, read_config
-from dragoman.formats import Corpus, read_corpus
-from dragoman.formats.corpus import counted
-from dragoman.formats.direction import check_dev, check_scripts
-from dragoman.formats.multi30k import fetch_multi30k, is_multi30k
+from dragoman.formats import Corpus
 from dragoman.formats.progress import reporting
 from dragoman.presets import preset_settings
 from dragoman.settings import FOR_SPEECH, FOR_TEXT, check_relevance, check_task, read_overrides
-from dragoman.text.languages import language_of
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Checkpoint, read_checkpoint
+from dragoman.training.corpora import as_paths, read_corpora
 from dragoman.training.display import Display
 from dragoman.training.fine_tuning import check_changes
 from dragoman.training.job import Job, Reader
@@ -82,12 +76,8 @@ def train(
     budget = Budget.of(_plain(minutes), _plain(steps), _plain(epochs))
     base, kind = None if from_model is None else Path(from_model), None if task is None else check_task(task)
     job = Job(Path(out), budget, overrides, _plain(seed), threads, device, resume, quiet, task=kind, base=base)
-    job = dataclasses.replace(job, monolingual=_paths(monolingual), encoding=encoding)
+    job = dataclasses.replace(job, monolingual=as_paths(monolingual), encoding=encoding)
     return run_job(job, lambda known: read_corpora(corpus, target, dev, langs, columns, encoding, known))
-
-
-def _paths(files: PathLike | Sequence[PathLike] | None) -> tuple[Path, ...]:
-    return tuple(map(Path, [files] if isinstance(files, str | os.PathLike) else files or []))
 
 
 def _plain(value: Any) -> Any:
@@ -140,62 +130,6 @@ def _check_speech(corpus: Corpus, job: Job) -> None:
         raise DragomanError(f"The setting {idle[0]} is only for text, and {corpus.name} names recordings.")
     if not corpus.recordings and (idle := [name for name in FOR_SPEECH if job.overrides.get(name)]):
         raise DragomanError(f"The setting {idle[0]} is only for speech, and {corpus.name} names no recordings.")
-
-
-def read_corpora(
-    corpus: PathLike,
-    target: PathLike | None,
-    dev: PathLike | Sequence[PathLike] | None,
-    langs: Sequence[str] | None,
-    columns: str | Sequence[int | str] | None,
-    encoding: str | None,
-    known: tuple[str, str] | None = None,
-) -> tuple[Corpus, Corpus | None]:
-    """The training pairs, and the dev pairs if there are any. A model's `known` languages set the direction."""
-    dev_files = _paths(dev)
-    if len(dev_files) > 2:
-        raise DragomanError("--dev takes one file of pairs or, given twice, the sources and then the targets.")
-    if target is None and is_multi30k(os.fspath(corpus)):
-        if columns and not dev_files:
-            raise DragomanError("Multi30k has no columns. For German to English, use --langs de en.")
-        pairs, dev_pairs = fetch_multi30k(langs or (known if _same(known, ("de", "en")) else None))
-    else:
-        pair_columns = None if target and len(dev_files) == 1 else columns
-        second = Path(target) if target else None
-        read = partial(read_corpus, Path(corpus), second, columns=pair_columns, encoding=encoding)
-        pairs = read(langs=langs)
-        if known and not langs and _same(pairs.langs, known[::-1]):
-            pairs = read(langs=known)
-        elif known and pairs.langs and not (langs or target or columns or _same(pairs.langs, known)):
-            with suppress(DragomanError):  # without those columns, the model is to learn other languages
-                pairs = read(langs=known)
-        elif known and not pairs.langs and not pairs.recordings:
-            check_scripts(dataclasses.replace(pairs, langs=known))
-        dev_pairs = None
-    if dev_files:
-        dev_columns = columns if len(dev_files) == 1 else None
-        dev_pairs = read_corpus(*dev_files, columns=dev_columns, encoding=encoding, langs=pairs.langs)
-        if bool(dev_pairs.recordings) != bool(pairs.recordings):
-            raise DragomanError(f"Of {pairs.name} and {dev_pairs.name}, only one names recordings. Check --dev.")
-        check_dev(dev_pairs, pairs)
-        dev_pairs = _with_overlap_noted(dev_pairs, pairs)
-    return pairs, dev_pairs
-
-
-def _same(first: Sequence[str] | None, second: Sequence[str]) -> bool:
-    return list(map(language_of, first or ())) == list(map(language_of, second))
-
-
-def _with_overlap_noted(dev: Corpus, train: Corpus) -> Corpus:
-    shared = set(zip(dev.sources, dev.targets, strict=True)).intersection(
-        zip(train.sources, train.targets, strict=True)
-    )
-    if 10 * len(shared) <= len(dev):
-        return dev
-    note = (
-        f"The training corpus has {counted(len(shared), 'pair')} of this dev set, so the dev scores will be too high."
-    )
-    return dataclasses.replace(dev, notes=(*dev.notes, note))
 
 
 def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:

@@ -9,7 +9,7 @@ from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.packed import Packed
 from dragoman.search.request import Sampling
 from dragoman.search.sampling import draw
-from dragoman.text.tokenizer import EOS
+from dragoman.text.vocabulary import EOS
 
 
 @torch.no_grad()
