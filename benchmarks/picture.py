@@ -29,7 +29,7 @@ def main(points: str, out: str) -> None:
     axes.margins(0.06, 0.15)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="upper left", frameon=False)
     figure.savefig(out)
 
 
