@@ -67,6 +67,7 @@ def test_of_too_many_sentences_each_file_gives_a_random_part(tmp_path, monkeypat
         ("owl\tEule\n", "text.txt", "has columns"),
         ("Eule\n", "text.docx", "not plain text"),
         ("\n".join(f"the dog is old {n}" for n in range(30)), "text.txt", "reads like the sources"),
+        ("\n".join(f"猫头鹰常常叫{n}次。" for n in range(30)), "text.txt", "not in the script of the targets"),
         (PAIRS.targets[0], "text.txt", "a target of the pairs already"),
         (b"Eule \xff\n", "text.txt", "--encoding"),
     ],

@@ -45,6 +45,19 @@ def reads_like_the_sources(texts: Sequence[str], corpus: Corpus) -> bool:
     return _overlap(own, _bigrams(corpus.sources)) > 1.2 * _overlap(own, _bigrams(corpus.targets))
 
 
+def in_another_script(texts: Sequence[str], others: Sequence[str]) -> bool:
+    if min(len(texts), len(others)) < _FEWEST_TO_JUDGE:
+        return False
+    first, second = _scripts(texts), _scripts(others)
+    return bool(first and second) and _overlap(first, second) < 0.2
+
+
+def _scripts(texts: Sequence[str]) -> dict[str, float]:
+    """The share of the letters whose Unicode names begin with each word, such as LATIN."""
+    counts = Counter(unicodedata.name(letter, "").partition(" ")[0] for letter in _sample(texts) if letter.isalpha())
+    return {script: count / counts.total() for script, count in counts.items()}
+
+
 def _sample(texts: Sequence[str]) -> str:
     return "\n".join(text[:200] for text in texts[:: len(texts) // 300 + 1])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import Corpus, counted
-from dragoman.formats.direction import reads_like_the_sources
+from dragoman.formats.direction import in_another_script, reads_like_the_sources
 from dragoman.formats.files import read_plain_text
 from dragoman.text.languages import language_of
 from dragoman.text.sentences import sentence_ranges
@@ -37,11 +37,7 @@ def read_monolingual(
     found: dict[str, None] = {}
     for path in paths:
         lines = _lines(path, encoding, MOST_SENTENCES // len(paths))
-        if reads_like_the_sources(lines, corpus):
-            raise DragomanError(
-                f"{path} reads like the sources of {corpus.name}. --monolingual takes text in the language "
-                "that the model is to write."
-            )
+        _check_language(path, lines, corpus)
         sentences = (sentence for line in lines for sentence in _sentences(line, longest, language))
         found |= dict.fromkeys(itertools.islice(sentences, MOST_SENTENCES // len(paths)))
     read, names = len(found), " and ".join(map(str, paths))
@@ -54,6 +50,14 @@ def read_monolingual(
     known = f", besides {read - len(found):,} that the pairs have too" if len(found) < read else ""
     kept = random.Random(0).sample(list(found), len(found))
     return Monolingual(kept, f"Read {counted(len(kept), 'untranslated sentence')} from {names}{known}.")
+
+
+def _check_language(path: Path, lines: list[str], corpus: Corpus) -> None:
+    advice = "--monolingual takes text in the language that the model is to write."
+    if reads_like_the_sources(lines, corpus):
+        raise DragomanError(f"{path} reads like the sources of {corpus.name}. {advice}")
+    if in_another_script(lines, corpus.targets):
+        raise DragomanError(f"{path} is not in the script of the targets of {corpus.name}. {advice}")
 
 
 def _lines(path: Path, encoding: str | None, most: int) -> list[str]:

@@ -101,8 +101,9 @@ class Loop:
             if not self._back.translate(due, stop, _ROUND_SHARE * self._run.budget.seconds):
                 return False
             progress.rounds = due
-            sentences = counted(self._learner.lessons.synthetic_pairs(), "sentence")
-            self._display.say(f"Translated {sentences} back, in round {due} of {len(ROUNDS)}.")
+            pairs = self._learner.lessons.synthetic_pairs()
+            why = "" if pairs else " The model cannot yet finish one; a larger budget helps."
+            self._display.say(f"Translated {counted(pairs, 'sentence')} back, in round {due} of {len(ROUNDS)}.{why}")
         return True
 
     def _step(self, indices: Indices) -> None:
