@@ -54,10 +54,10 @@ def read_monolingual(
 
 def _check_language(path: Path, lines: list[str], corpus: Corpus) -> None:
     advice = "--monolingual takes text in the language that the model is to write."
-    if reads_like_the_sources(lines, corpus):
-        raise DragomanError(f"{path} reads like the sources of {corpus.name}. {advice}")
     if in_another_script(lines, corpus.targets):
         raise DragomanError(f"{path} is not in the script of the targets of {corpus.name}. {advice}")
+    if reads_like_the_sources(lines, corpus):
+        raise DragomanError(f"{path} reads like the sources of {corpus.name}. {advice}")
 
 
 def _lines(path: Path, encoding: str | None, most: int) -> list[str]:
