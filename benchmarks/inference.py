@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks import ours
 from benchmarks.contestant import Contestant
 from benchmarks.job import Job
-from benchmarks.multi30k import five_minute_model
+from benchmarks.multi30k import reuse_or_train
 from benchmarks.pieces import lines_of, write_lines
 from benchmarks.pretrained import GERMAN, T5
 from benchmarks.process import THREADS, Finished, run
@@ -66,7 +66,7 @@ class Case:
 def against_ctranslate2(job: Job) -> Iterator[Figure]:
     captions, news = job.data / "multi30k" / "tok", job.data / "newstest2014" / "newstest2014"
     small, t5 = job.out / "Multi30k", job.out / "t5-small"
-    five_minute_model(job, "multi30k", captions, small)
+    reuse_or_train(job, "multi30k/model", captions, small, 5)
     ours.import_model(t5, T5, "--prefix", GERMAN)
     test = [lines_of(captions / f"test2016.{side}")[: job.steps(1000)] for side in ("en", "de")]
     yield from _case(Case(small, "", 5, *test, "none", lines_of(captions / "val.en"), job.steps(1000), 9))

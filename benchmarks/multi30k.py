@@ -17,12 +17,12 @@ def with_dev(corpus: Path) -> list[object]:
     return [*split(corpus, "train"), "--dev", source, "--dev", target]
 
 
-def five_minute_model(job: Job, part: str, corpus: Path, model: Path) -> None:
-    """That of the part `multi30k` or `raw` if it has run, or else one that is trained alike."""
-    if (trained := job.out.parent / part / "model").exists():
+def reuse_or_train(job: Job, earlier: str | None, corpus: Path, model: Path, minutes: float) -> None:
+    """`earlier` names another part's model, such as raw/model. If that part has not run, one is trained alike."""
+    if earlier and (trained := job.out.parent / earlier).exists():
         model.symlink_to(trained)
     else:
-        ours.train(model, *with_dev(corpus), "--minutes", job.minutes(5))
+        ours.train(model, *with_dev(corpus), "--minutes", job.minutes(minutes))
 
 
 def tokenised_bleu(model: Path, corpus: Path, name: str) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from benchmarks import eole, ours
 from benchmarks.job import Job
-from benchmarks.multi30k import TOKENISED, split, tokenised_bleu, with_dev
+from benchmarks.multi30k import TOKENISED, reuse_or_train, split, tokenised_bleu, with_dev
 from benchmarks.pieces import lines_of, write_lines
 from benchmarks.process import run
 from benchmarks.report import Figure
@@ -38,13 +38,11 @@ def record(job: Job) -> Iterator[Figure]:
 
 def budgets(job: Job) -> Iterator[Figure]:
     """Draws budgets.png. Where the parts `multi30k` and `record` have run, their models stand for those budgets."""
-    trained = {5: job.out.parent / "multi30k" / "model", 30: job.out.parent / "record" / f"seed-{SEEDS[0]}"}
+    earlier = {5: "multi30k/model", 30: f"record/seed-{SEEDS[0]}"}
     points: dict[str, list[tuple[float, float]]] = {"Dragoman": [], "Eole": []}
     for minutes in BUDGETS:
-        model = trained.get(minutes)
-        if not (model and model.exists()):
-            model = job.out / f"minutes-{minutes}"
-            ours.train(model, *with_dev(job.data), "--minutes", job.minutes(minutes))
+        model = job.out / f"minutes-{minutes}"
+        reuse_or_train(job, earlier.get(minutes), job.data, model, minutes)
         points["Dragoman"].append((minutes, bleu := tokenised_bleu(model, job.data, "val")))
         yield Figure(f"Dev BLEU with --minutes {minutes}", bleu)
     for number, setting in enumerate(EOLE_SETTINGS if job.eole else ()):

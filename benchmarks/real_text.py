@@ -16,7 +16,7 @@ from statistics import correlation, fmean, median
 
 from benchmarks import ours
 from benchmarks.job import Job
-from benchmarks.multi30k import five_minute_model
+from benchmarks.multi30k import reuse_or_train
 from benchmarks.pieces import lines_of
 from benchmarks.pretrained import GERMAN, T5
 from benchmarks.process import THREADS, run
@@ -32,7 +32,7 @@ Row = tuple[str, float] | tuple[str, float, float]
 
 def real_text(job: Job) -> Iterator[Figure]:
     own, t5 = job.out / "Multi30k", job.out / "t5-small"
-    five_minute_model(job, "raw", job.data, own)
+    reuse_or_train(job, "raw/model", job.data, own, 5)
     ours.import_model(t5, T5, "--prefix", GERMAN)
     for model in (own, t5):
         done = run([sys.executable, "-m", "benchmarks.real_text", model, job.data], model.with_suffix(".text.log"))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from benchmarks import inference, ours
 from benchmarks.contestant import Contestant
 from benchmarks.job import Job
-from benchmarks.multi30k import five_minute_model
+from benchmarks.multi30k import reuse_or_train
 from benchmarks.pieces import lines_of
 from benchmarks.process import THREADS, CommandError, run
 from benchmarks.report import Figure
@@ -39,7 +39,7 @@ class Server(NamedTuple):
 
 def against_fastapi(job: Job) -> Iterator[Figure]:
     model = job.out / "model"
-    five_minute_model(job, "multi30k", job.data, model)
+    reuse_or_train(job, "multi30k/model", job.data, model, 5)
     sources = lines_of(job.data / "test2016.en")[: max(2 * CLIENTS, job.steps(1000))]
     document = "\n".join(lines_of(job.data / "train.en")[: job.steps(DOCUMENT_LINES)])
     with Contestant("ours", model, threads=THREADS) as library:

@@ -39,12 +39,12 @@ def sides_of(examples: Examples, indices: Indices, device: torch.device = HOST) 
     return gather(examples.sources, indices, device), gather(examples.targets, indices, device)
 
 
-def teacher_forced(source: Side, target: Side) -> Batch:
+def teacher_forced(source: Side, target: Side, allowed: Tensor | None = None) -> Batch:
     labels, layout = target
     inputs = np.roll(labels, 1)
     inputs[layout.offsets[:-1]] = BOS
     tensors = [torch.from_numpy(ids).to(layout.device) for ids in (source[0], inputs, labels)]
-    return Batch(Packed(tensors[0], source[1]), Packed(tensors[1], layout), tensors[2])
+    return Batch(Packed(tensors[0], source[1]), Packed(tensors[1], layout), tensors[2], allowed)
 
 
 def drop_words(sentences: Packed, rate: float) -> Packed:

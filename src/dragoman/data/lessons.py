@@ -1,6 +1,5 @@
 """What each step learns from: its examples, with whatever the recipe adds to them and changes in them."""
 
-import dataclasses
 import functools
 import math
 
@@ -71,10 +70,8 @@ class Lessons:
         if settings.join_pairs:
             source, target = join_pairs(source, target, settings.join_pairs, self._longest, random)
         if backwards:
-            source = marked_backwards(source[0]), source[1]
-        return dataclasses.replace(
-            teacher_forced(source, target), allowed=self.allowed_backwards if backwards else None
-        )
+            return teacher_forced((marked_backwards(source[0]), source[1]), target, self.allowed_backwards)
+        return teacher_forced(source, target)
 
     def synthetic_pairs(self) -> int:
         return len(self.synthetic[1]) if self.synthetic else 0
