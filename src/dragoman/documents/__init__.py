@@ -7,7 +7,7 @@ from pathlib import PurePath
 from dragoman.documents.document import Document, File
 from dragoman.documents.endings import ended_alike
 from dragoman.errors import DragomanError, MisreadError
-from dragoman.text.passage import TranslatePassages
+from dragoman.text.passage import Noted, TranslatePassages, notes_of
 
 __all__ = [
     "EXTENSIONS",
@@ -89,5 +89,5 @@ def translate_documents(files: Iterable[File], format: str, translate: Translate
     documents = [open_document(file, format) for file in files]
     passages = [passage for document in documents for passage in document.passages]
     pairs = list(zip(passages, translate(passages), strict=True))
-    translations = (new if format == "text" else ended_alike(old, new) for old, new in pairs)
+    translations = (new if format == "text" else Noted(ended_alike(old, new), notes_of(new)) for old, new in pairs)
     return [document.render([next(translations) for _ in document.passages]) for document in documents]

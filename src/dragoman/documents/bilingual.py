@@ -1,6 +1,5 @@
 """The languages that a file names, held against the model's."""
 
-import logging
 from typing import Literal
 
 from dragoman.documents.document import File
@@ -28,7 +27,7 @@ def check_language(file: File, side: Side, label: str, field: str) -> None:
     """Warn before a file for one language is filled with another. `field` is where the file names it."""
     ours, theirs = model_language(file, side), known_language(label)
     if ours and theirs and _language(ours) != _language(theirs):
-        logging.getLogger("dragoman").warning(
+        file.warn(
             f"The {field} of {file.name} is {harmless(label.strip(), 40)}, but the model translates "
             f"{'from' if side == 'source' else 'into'} {ours}. Check that this is the right model."
         )

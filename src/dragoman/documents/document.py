@@ -1,6 +1,7 @@
 """What every format offers: its passages out, their translations back in, and all else untouched."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +16,7 @@ class File:
     name: str  # what messages call it
     encoding: str | None = None  # for a file that does not announce its own
     langs: tuple[str, str] | None = None  # the model's
+    warn: Callable[[str], None] = logging.getLogger("dragoman").warning  # is told what a person should know of it
 
 
 class Document(Protocol):

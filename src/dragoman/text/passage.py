@@ -20,6 +20,26 @@ class Code:
 Passage = Sequence[str | Code]
 """A paragraph, a cell or a cue: plain text, with nothing escaped, among codes whose opens and closes nest."""
 
+
+class Message(list[str | Code]):
+    """A passage that is a string of a program, with the formats that its file declares, such as "c" or "qt".
+
+    Their names are those of gettext's flags, without "-format".
+    """
+
+    def __init__(self, parts: Passage, formats: Iterable[str] = ()) -> None:
+        super().__init__(parts)
+        self.formats = frozenset(formats)
+
+
+class Noted(list[str | Code]):
+    """A translated passage, with a sentence for each thing in it that a person should check."""
+
+    def __init__(self, parts: Passage, notes: Iterable[str]) -> None:
+        super().__init__(parts)
+        self.notes = tuple(dict.fromkeys(notes))
+
+
 TranslatePassages = Callable[[Sequence[Passage]], Sequence[Passage]]
 """A translation holds each code of its passage once, within the same opens and closes, though siblings may change
 places. Points with one parent keep their order. The space at either end stays, and so do line breaks, which end a
@@ -28,6 +48,10 @@ sentence: a format turns those that only wrap a line into spaces first."""
 
 def plain(passage: Passage) -> str:
     return "".join(part if isinstance(part, str) else part.text for part in passage)
+
+
+def notes_of(passage: Passage) -> tuple[str, ...]:
+    return passage.notes if isinstance(passage, Noted) else ()
 
 
 def joined(parts: Iterable[str | Code]) -> list[str | Code]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
 from dragoman.text.glossary import Glossary
 from dragoman.text.passage import Code, Passage, joined
+from dragoman.text.patterns import Patterns, matches
 from dragoman.text.spans import BLOCK, LEGIBLE, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, SPAN, TAG
 from dragoman.text.words import has_letters, split_words
 
@@ -27,8 +28,8 @@ class Kept(Code):
     breaks: bool = False  # a sentence ends here
 
 
-def protect(passage: Passage, alphabet: Alphabet, glossary: Glossary | None) -> list[Part]:
-    parts = joined(passage)
+def protect(passage: Passage, alphabet: Alphabet, glossary: Glossary | None, patterns: Patterns = ()) -> list[Part]:
+    parts = joined(found for part in joined(passage) for found in _own(part, patterns))
     tagged = any(isinstance(part, str) and TAG.search(part) for part in parts)
     parts = joined(_paired([found for part in parts for found in _spans(part, tagged)]))
     parts = [unicodedata.normalize("NFC", part) if isinstance(part, str) else part for part in parts]
@@ -44,6 +45,15 @@ def role_of(part: Part) -> str:
 
 def _word(text: str, role: str = "", legible: bool = False) -> Kept:
     return Kept("word", None, text, text, role, legible)
+
+
+def _own(text: Part, patterns: Patterns) -> Iterator[Part]:
+    position = 0
+    if isinstance(text, str):
+        for start, end in matches(patterns, text):
+            yield from (text[position:start], _word(text[start:end]))
+            position = end
+    yield text[position:] if isinstance(text, str) else text
 
 
 def _spans(text: Part, tagged: bool) -> Iterator[Part]:

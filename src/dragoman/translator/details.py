@@ -32,6 +32,7 @@ def describe(
         tuple(round(value, 4) for value in confidences),
         tuple(sorted((origin, index) for index, origin in enumerate(origins) if own)),
         hypothesis.warnings,
+        hypothesis.notes,
     )
 
 

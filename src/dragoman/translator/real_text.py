@@ -9,6 +9,7 @@ from dragoman.search.request import Input
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.glossary import Glossary
 from dragoman.text.passage import Code, Passage, joined, plain
+from dragoman.text.patterns import Patterns
 from dragoman.text.protect import Kept, Part, protect
 from dragoman.text.sentences import Spot, cut_sentences
 from dragoman.text.vocabulary import Vocabulary
@@ -18,6 +19,7 @@ from dragoman.translator.pieces import Piece
 from dragoman.translator.reading import Reading, Written
 from dragoman.translator.results import Hypothesis, Segment, total
 from dragoman.translator.searcher import Found, Searcher
+from dragoman.translator.troubles import notes_for
 from dragoman.translator.writing import as_passage, as_words, space_between
 
 if TYPE_CHECKING:
@@ -44,11 +46,12 @@ class RealText:
         passages: Sequence[Passage],
         search: Searcher,
         glossary: Glossary | None,
+        patterns: Patterns,
         details: bool = False,
         riders: Sequence[Input] = (),
     ) -> tuple[list[list[Rendering]], list[list[Found]]]:
         """The renderings of each passage, the best first; and what was found for the `riders`, which share a search."""
-        protected = (protect(passage, self._alphabet, glossary) for passage in passages)
+        protected = (protect(passage, self._alphabet, glossary, patterns) for passage in passages)
         outlines = [cut_sentences(parts, self._alphabet.language, self._drafter.begin) for parts in protected]
         drafts = [item for outline in outlines for item in outline if isinstance(item, Draft)]
         found = search([*riders, *(draft.ids for draft in drafts if draft.ids)])
@@ -134,7 +137,8 @@ def _render(reading: Reading, detailed: bool, alignment: "Alignment | None") -> 
         parts = [sentence.margins[0], *as_passage(items), sentence.margins[1]]
         warnings = ["number_changed"] * reading.number_changed() + ["loop_stopped"] * reading.looped
     parts = joined(part.text if isinstance(part, Kept) else part for part in parts)
-    hypothesis = replace(hypothesis, text=plain(parts), warnings=(*warnings, *hypothesis.warnings))
+    warnings += hypothesis.warnings
+    hypothesis = replace(hypothesis, text=plain(parts), warnings=tuple(warnings), notes=notes_for(warnings))
     if not detailed:
         return Rendering(parts, hypothesis, (), sentence.is_piece)
     from dragoman.translator.details import describe

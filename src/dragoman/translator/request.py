@@ -15,7 +15,8 @@ from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig
 from dragoman.search.options import SearchOptions
 from dragoman.text.alphabet import Alphabet
-from dragoman.text.passage import Passage, plain
+from dragoman.text.passage import Noted, Passage, plain
+from dragoman.text.patterns import Patterns, matches
 from dragoman.text.vocabulary import EOS, Vocabulary
 from dragoman.translator.loops import may_loop
 from dragoman.translator.pieces import Piece, cut
@@ -62,7 +63,9 @@ class Request:
         details: bool,
         verbatim: bool,
         glossary: "Glossary | None",
+        patterns: Patterns,
     ) -> None:
+        self._patterns = patterns
         self._model, self._details, self._verbatim, self._glossary = model, details, verbatim, glossary
         self._search = Searcher(model.engine, model.tokenizer, model.config, options, scored)
         self._limit, self._draws = model.config.model.max_positions, options.n_best if options.sample else 1
@@ -77,7 +80,8 @@ class Request:
         """The `lines` of a text file have no markup, and are translated as any texts are."""
         if lines:
             found = self.translations(windows(map(plain, passages)), numbered=False)
-            return [[result.text] for result in warned(found, warn, self._limit, numbered=False)]
+            told = warned(found, warn, self._limit, numbered=False)
+            return [Noted([result.text], result.hypotheses[0].notes) for result in told]
         if self._verbatim:
             raise DragomanError("A document's markup must be protected, which --verbatim and --task other rule out.")
         translated: list[Passage] = []
@@ -85,8 +89,8 @@ class Request:
         def results() -> Iterator[Translation]:
             for texts in windows(map(plain, passages)):
                 some = passages[len(translated) : len(translated) + len(texts)]
-                found, _ = self._model.real_text.translate(some, self._search, self._glossary)
-                translated.extend(renderings[0].parts for renderings in found)
+                found, _ = self._model.real_text.translate(some, self._search, self._glossary, self._patterns)
+                translated.extend(Noted(best.parts, best.hypothesis.notes) for best, *_ in found)
                 yield from map(_translation, texts, found)
 
         for _ in warned(results(), warn, self._limit, numbered=False):
@@ -108,6 +112,8 @@ class Request:
     def _is_plain(self, text: str) -> bool:
         if len(text) > _LONGEST_PLAIN or not self._model.alphabet.is_plain(text):
             return False
+        if self._patterns and any(matches(self._patterns, text)):
+            return False
         return not (self._glossary and any(self._glossary.find(unicodedata.normalize("NFC", text))))
 
     def _careful(
@@ -117,7 +123,7 @@ class Request:
             return (Translation("", (Found("").hypothesis(),) * self._draws) for _ in texts), self._search(riders)
         passages = [[_BLANK_LINE.sub("", _LONE_RETURN.sub(" ", text))] for text in texts for _ in range(self._draws)]
         found, for_riders = self._model.real_text.translate(
-            passages, self._search, self._glossary, self._details, riders
+            passages, self._search, self._glossary, self._patterns, self._details, riders
         )
         draws = (found[start : start + self._draws] for start in range(0, len(found), self._draws))
         return map(_translation, texts, (list(chain(*some)) for some in draws)), for_riders

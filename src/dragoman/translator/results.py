@@ -12,7 +12,8 @@ class Hypothesis:
     log_probability: float  # natural logarithm
     tokens: int  # counting EOS; 0 for a blank line, which the model never sees
     capped: bool = False  # the length cap ended it, not the model
-    warnings: tuple[str, ...] = ()  # of "number_changed", "loop_stopped", "untranslated" and "length_cap"
+    warnings: tuple[str, ...] = ()  # the kinds, such as "number_changed"
+    notes: tuple[str, ...] = ()  # the same for people: sentences that name the words in question
 
     @property
     def score(self) -> float:
@@ -28,6 +29,7 @@ def total(text: str, parts: Sequence[Hypothesis]) -> Hypothesis:
         sum(part.tokens for part in parts),
         any(part.capped for part in parts),
         tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+        tuple(dict.fromkeys(note for part in parts for note in part.notes)),
     )
 
 
@@ -43,6 +45,7 @@ class Segment:
     word_confidences: tuple[float, ...]
     alignment: tuple[tuple[int, int], ...]  # the number of a source word and of a word, each from 0
     warnings: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)

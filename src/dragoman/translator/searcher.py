@@ -12,6 +12,7 @@ from dragoman.search.request import Input, Output, Source
 from dragoman.text.vocabulary import Vocabulary
 from dragoman.translator.results import Hypothesis
 from dragoman.translator.seeds import Seeds
+from dragoman.translator.troubles import notes_for
 from dragoman.translator.windows import LINES
 
 
@@ -25,7 +26,9 @@ class Found(NamedTuple):
 
     def hypothesis(self) -> Hypothesis:
         text, ids, log_probability, capped = self
-        return Hypothesis(text, log_probability, len(ids) + bool(ids), capped, ("length_cap",) if capped else ())
+        if capped:
+            return Hypothesis(text, log_probability, len(ids) + 1, True, ("length_cap",), notes_for(["length_cap"]))
+        return Hypothesis(text, log_probability, len(ids) + bool(ids))
 
 
 class Searcher:

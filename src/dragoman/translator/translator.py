@@ -12,6 +12,7 @@ from dragoman.engines.loading import load_engine
 from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.search.options import SearchKeywords, SearchOptions
+from dragoman.text.patterns import compile_patterns
 from dragoman.text.vocabulary import Vocabulary
 from dragoman.translator.pieces import encode, read_source
 from dragoman.translator.request import Model, Request
@@ -29,13 +30,15 @@ Terms: TypeAlias = "PathLike | Mapping[str, str] | Iterable[tuple[str, str]] | G
 
 class Keywords(SearchKeywords, total=False):
     glossary: "Terms | None"
+    protect: str | Iterable[str] | None
     verbatim: bool
 
 
 class Translator:
     """Translates and scores text. `warn` is told of each text that was split or has warnings.
 
-    The keywords are `glossary` (a file, a mapping or pairs of terms), `verbatim`, and those of the search:
+    The keywords are `glossary` (a file, a mapping or pairs of terms), `protect` (regular expressions for what
+    must be copied), `verbatim`, and those of the search:
     `beam` (by default the model's own, 5 for ours; 1 is greedy) or `sample=True` with
     `temperature`, `top_k`, `top_p` and `seed`. For a speech model, each text is the path of a recording.
     """
@@ -147,12 +150,14 @@ class Translator:
         search: dict[str, Any] = dict(keywords)
         verbatim = search.pop("verbatim", False) or self.config.task != "translation"
         terms = search.pop("glossary", None)
+        patterns = compile_patterns(search.pop("protect", None))
         options = SearchOptions(n_best=n_best, **search)
-        if terms is not None and verbatim:
+        if (terms is not None or patterns) and verbatim:
             why = "--verbatim" if self.config.task == "translation" else "a model for --task other"
-            raise DragomanError(f"With {why} the input is never altered, so a glossary cannot work. Leave it out.")
+            what = "--protect" if terms is None else "a glossary"
+            raise DragomanError(f"With {why} the input is never altered, so {what} cannot work. Leave it out.")
         glossary = None if terms is None else open_glossary(terms, self.config.langs)
-        return Request(self._model, options, scored, details, verbatim, glossary)
+        return Request(self._model, options, scored, details, verbatim, glossary, patterns)
 
 
 def load(

@@ -14,6 +14,10 @@ _TROUBLES = {
 }
 
 
+def notes_for(warnings: Iterable[str]) -> tuple[str, ...]:
+    return tuple(f"The source {_TROUBLES[warning]}." for warning in warnings)
+
+
 def place_of(text: str, number: int | None) -> str:
     """A document's passages have no numbers, so a message quotes them."""
     return f"Line {number}" if number else f'"{harmless(text.strip(), 40)}"'
