@@ -36,12 +36,30 @@ def test_several_documents_each_get_their_own_translations():
     assert translate_documents(files, "html", rewriting(str.upper)) == [b"<p>A<p>B", b"<br>", b"C"]
 
 
-@pytest.mark.parametrize("name", ["memory.TMX", "strings.xml", "en.json", "film.ass"])
-def test_a_file_that_lines_of_text_would_ruin_is_refused_unless_its_format_is_named(name):
-    with pytest.raises(DragomanError, match=f"Convert {name} to"):
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("memory.TMX", "strings.xml", "en.json", "film.ass", "app.properties", "php.ini", "main.ftl", "rows.csv"),
+        *("index.rst", "Localizable.strings", "app.ts", "paper.tex", "test.en", "rows.csv.gz"),
+    ],
+)
+def test_a_file_of_unknown_kind_is_refused_unless_its_format_is_named(name):
+    with pytest.raises(DragomanError, match=f"Convert {name} to .*, or add --format text"):
         format_of(name)
     assert format_of(name, "text") == "text"
 
 
-def test_other_names_are_those_of_text():
-    assert [format_of(name) for name in ("test.en", "notes", "page.xhtml")] == [None, None, "html"]
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [
+        *((name, None) for name in ("", "notes", "v1.2/notes", "/dev/fd/63", "notes.gz", "notes.TXT.gz")),
+        *(("notes.de.TXT", "text"), ("page.xhtml", "html"), ("job.mxliff", "xliff")),
+    ],
+)
+def test_a_name_shows_its_format(name, format):
+    assert format_of(name) == format
+
+
+def test_a_gzipped_document_is_not_taken_for_text():
+    with pytest.raises(DragomanError, match="Unpack it first"):
+        format_of("page.html.gz")

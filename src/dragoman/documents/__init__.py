@@ -38,32 +38,45 @@ EXTENSIONS = {
     **{".txt": "text", ".md": "markdown", ".markdown": "markdown"},
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     **{".srt": "srt", ".vtt": "vtt", ".po": "po", ".pot": "po"},
-    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff"), "xliff"),
+    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"), "xliff"),
     ".docx": "docx",
 }
 _UNREAD = (
     *(".doc", ".docm", ".dotx", ".epub", ".idml", ".odp", ".ods", ".odt", ".pages", ".pdf", ".ppt", ".pptx", ".rtf"),
     *(".xls", ".xlsx"),
 )
-# As lines of text these would be translated without complaint, and no program could open the result.
-_STRUCTURED = (".ass", ".json", ".resx", ".ssa", ".tbx", ".tmx", ".ttml", ".xml", ".yaml", ".yml")
 
 
 def format_of(name: str, asked: str | None = None) -> str | None:
-    """The format that the user asked for, by its name or an extension, or else the one that a file's name shows."""
+    """The format that the user asked for, by its name or an extension, or else the one that a file's name shows.
+
+    None stands for lines of text that only the command line reads: a name with no extension, or gzipped text.
+    """
     if asked is None:
-        suffix = PurePath(name).suffix.lower()
-        if suffix in _UNREAD:
-            raise DragomanError(f"Dragoman does not translate {suffix} files. Save {name} as DOCX, HTML or text.")
-        if suffix in _STRUCTURED:
-            raise MisreadError(
-                f"Dragoman does not translate {suffix} files. Convert {name} to XLIFF, PO or subtitles in SRT"
-            )
-        return EXTENSIONS.get(suffix)
+        return _format_by_name(name)
     word = str(asked).strip().lower().removeprefix(".")
     if found := word if word in _READERS else EXTENSIONS.get(f".{word}", "vtt" if word == "webvtt" else None):
         return found
     raise DragomanError(f"--format takes one of {', '.join(_READERS)}, not {asked!r}.")
+
+
+def _format_by_name(name: str) -> str | None:
+    path = PurePath(name.lower())
+    gzipped = path.suffix == ".gz"
+    suffix = PurePath(path.stem).suffix if gzipped else path.suffix
+    if not suffix or (gzipped and suffix == ".txt"):
+        return None
+    if suffix in _UNREAD:
+        raise DragomanError(f"Dragoman does not translate {suffix} files. Save {name} as DOCX, HTML or text.")
+    if suffix not in EXTENSIONS:
+        # As lines of text, its keys and its syntax would be translated too, and no program could open the result.
+        raise MisreadError(
+            f"Dragoman does not translate {suffix} files. Convert {name} to one of {' '.join(EXTENSIONS)}",
+            "add --format text if every line of it is plain text",
+        )
+    if gzipped:
+        raise DragomanError(f"{name} is a gzipped document, and only plain text is read that way. Unpack it first.")
+    return EXTENSIONS[suffix]
 
 
 def check_output_name(name: str, format: str) -> None:
