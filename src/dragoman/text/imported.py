@@ -13,9 +13,11 @@ from sentencepiece import SentencePieceProcessor
 
 from dragoman.errors import DragomanError, import_extra
 from dragoman.text.charsmap import sparing
+from dragoman.text.lines import harmless
 from dragoman.text.vocabulary import EOS, UNK, Vocabulary, check_characters
 
-LANGUAGE_TAG = re.compile(">>.*?<<")
+LANGUAGE_TAG = re.compile(r"\s*(>>[^\s<>]+<<)[^\S\r\n]*")
+_LANGUAGE_CODE = re.compile(">>[a-z]{2,3}(_[A-Za-z]+)*<<")
 _SPACE_BEFORE = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)| (') ")
 _NEW_SCORE = -30.0  # of an added letter: as unlikely as a piece can be, since nothing else spells it
 
@@ -58,7 +60,7 @@ class ImportedVocabulary(Vocabulary):
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         check_characters(texts)
-        return self._encode([self.prefix + text for text in texts], target=False)
+        return self._encode(list(map(self._prefixed, texts)), target=False)
 
     def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
         check_characters(texts)
@@ -70,6 +72,9 @@ class ImportedVocabulary(Vocabulary):
     def knows(self, character: str) -> bool:
         check_characters([character])
         return UNK not in self._encode([character], target=False)[0]
+
+    def _prefixed(self, source: str) -> str:
+        return self.prefix + source
 
     @abstractmethod
     def _their_names(self) -> dict[int, str]: ...
@@ -178,27 +183,53 @@ class MarianVocabulary(ImportedVocabulary):
     def _their_names(self) -> dict[int, str]:
         return self._listed
 
-    @property
+    @cached_property
     def tags(self) -> list[str]:
-        return [name for name in self._names if LANGUAGE_TAG.fullmatch(name)]
+        return [name for name in self._ids if name.startswith(">>") and LANGUAGE_TAG.fullmatch(name)]
+
+    @cached_property
+    def tag_ids(self) -> frozenset[int]:  # type: ignore[override]
+        return frozenset(self._ids[tag] for tag in self.tags)
+
+    def split_tag(self, text: str) -> tuple[str, str]:
+        tag, rest = self._split_known_tag(text)
+        if not tag and (unknown := LANGUAGE_TAG.match(text)) and self.tags:
+            # With a tag of its own the model needs none, and so >>ja<< may as well be a word in quotation marks.
+            has_own_tag = bool(self._split_known_tag(self.prefix)[0])
+            if _LANGUAGE_CODE.fullmatch(unknown[1]) and not has_own_tag:
+                offered = harmless(" ".join(self.tags), 300)
+                raise DragomanError(f"This model has no language tag {unknown[1]}. Use one of {offered}.")
+        return tag, rest
+
+    def _split_known_tag(self, text: str) -> tuple[str, str]:
+        if (tag := LANGUAGE_TAG.match(text)) and tag[1] in self._ids:
+            return tag[0], text[tag.end() :]
+        return "", text
+
+    def _prefixed(self, source: str) -> str:
+        """A source's own tag takes the place of the prefix's."""
+        tag, rest = self._split_known_tag(source)
+        return tag + self._split_known_tag(self.prefix)[1] + rest if tag else self.prefix + source
 
     def _cut(self, text: str, target: bool) -> list[str]:
-        tag = None if target else LANGUAGE_TAG.match(text)  # which tells a multilingual model what to write
-        if tag and tag[0] in self._ids:
-            return [tag[0], *self._sides[target].encode(text[tag.end() :], out_type=str)]
-        return self._sides[target].encode(text, out_type=str)
+        tag, rest = ("", text) if target else self._split_known_tag(text)
+        pieces = self._sides[target].encode(rest, out_type=str)
+        return [tag.strip(), *pieces] if tag else pieces
+
+    def sizes(self, ids: Sequence[int]) -> list[int]:
+        return [0 if token in self.tag_ids else size for token, size in zip(ids, super().sizes(ids), strict=True)]
 
     def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]:
         return [[self._ids.get(piece, 0) for piece in self._cut(text, target)] for text in texts]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         # A piece that the target's model lacks comes through as it is, with its space mark.
-        pieces = (self.pieces([token for token in ids if token > EOS]) for ids in sequences)
+        pieces = (self.pieces([i for i in ids if i > EOS and i not in self.tag_ids]) for ids in sequences)
         return [self._sides[1].decode_pieces(names).replace("\u2581", " ").strip() if names else "" for names in pieces]
 
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Vocabulary, list[int]]:
         messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
-        record, sides = dict(self.record), ([self.prefix + source for source in sources], targets)
+        record, sides = dict(self.record), (list(map(self._prefixed, sources)), targets)
         for name, texts, proto in zip(("source", "target"), sides, self.protos, strict=True):
             model, characters = messages.ModelProto.FromString(proto), _characters(texts)
             if name == "target":
@@ -214,6 +245,16 @@ class MarianVocabulary(ImportedVocabulary):
         record["pieces"] = [*record["pieces"], *sorted(used - set(self._names))]
         record["size"] = len(record["pieces"])
         return MarianVocabulary(record, self.prefix), list(range(len(self), record["size"]))
+
+
+def tagged_language(prefix: str) -> str | None:
+    """The language that a prefix's tag asks for: zh-Hans for >>cmn_Hans<<. One that is not known keeps its code."""
+    if not (tag := LANGUAGE_TAG.match(prefix)):
+        return None
+    from dragoman.text.languages import language_tag  # whose locale data is slow to load
+
+    code = tag[1].strip("<>")
+    return language_tag(code) or code.replace("_", "-")
 
 
 def _characters(texts: Sequence[str]) -> list[str]:

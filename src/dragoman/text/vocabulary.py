@@ -13,6 +13,7 @@ UNK, BOS, EOS = 0, 1, 2
 class Vocabulary(ABC):
     proto: bytes  # its stored form
     longest_piece: int  # the most characters that one token stands for
+    tag_ids: frozenset[int] = frozenset()  # of the language tags, such as >>deu<<, which are read and never written
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -21,13 +22,20 @@ class Vocabulary(ABC):
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each source, without EOS."""
 
+    def split_tag(self, text: str) -> tuple[str, str]:
+        """The language tag that opens a text, with the spaces around it, and the rest. Most models have no tags.
+
+        The tag tells a multilingual model what to write, so each sentence is to be encoded as `tag + sentence`.
+        """
+        return "", text
+
     def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
         """The ids of each target, without BOS or EOS."""
         return self.encode(texts)
 
     @abstractmethod
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
-        """The text of each target. Special tokens write nothing."""
+        """The text of each target. Special tokens and language tags write nothing."""
 
     @abstractmethod
     def pieces(self, ids: Sequence[int]) -> list[str]:
