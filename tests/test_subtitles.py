@@ -173,3 +173,138 @@ def test_an_endless_cue_or_file_is_refused():
         cue("a\n" * 1001)
     with pytest.raises(DragomanError, match="more than 10,000,000 characters"):
         cue("a" * 10_000_000)
+
+
+def film(*texts, pause=0.1):
+    """Cues of two seconds each."""
+    starts = [number * (2 + pause) for number in range(len(texts))]
+    times = [" --> ".join(f"00:{int(t // 60):02}:{t % 60:06.3f}" for t in (start, start + 2)) for start in starts]
+    return "".join(f"{number}\n{times[number]}\n{text}\n\n" for number, text in enumerate(texts))
+
+
+def shown(output):
+    return [block.split("\n", 2)[2] for block in output.removesuffix("\n\n").split("\n\n")]
+
+
+def saying(*texts):
+    return lambda passages: [[text] for text, _ in zip(texts, passages, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["The man has", "given the\nball", "to the dog."], ["The man has given the ball to the dog."]),
+        (["Look. The man", "has left. So. We", "stay."], ["Look.", "The man has left.", "So.", "We stay."]),
+        (["We went to", "Paris.", "It was in", "1999.", "3"], ["We went to Paris.", "It was in 1999."]),
+        (["Ask Dr.", "Oak at 7 p.m.", "or later."], ["Ask Dr. Oak at 7 p.m. or later."]),
+        (["WE WENT TO", "THE MILL."], ["WE WENT TO THE MILL."]),
+        (["<i>We went to</i>", "<i>the mill.</i>"], ["We went to the mill."]),
+        (["We went...", "...to Paris…", "by train."], ["We went to Paris by train."]),
+        (["Vi tog -", "- til Paris."], ["Vi tog til Paris."]),
+        (["- Where?\n- We went", "- to Paris.\n- Why?"], ["Where?", "We went to Paris.", "Why?"]),
+        (["<v Ann>We went", "<v Ann>to Paris."], ["We went to Paris."]),
+        (["老人把红球", "给了狗。"], ["老人把红球给了狗。"]),
+        (["如果下雨，", "我们就不去", "你呢?"], ["如果下雨，我们就不去", "你呢?"]),
+        (["We went", "to the mill", "It was shut"], ["We went to the mill", "It was shut"]),
+    ],
+)
+def test_a_sentence_over_several_cues_is_one_passage(texts, expected):
+    assert seen(film(*texts)) == expected
+    assert translated(film(*texts), translate=unchanged) == film(*texts)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["We went.", "they stayed."],
+        ["We went...", "Never mind."],
+        ["We went--", "- Stop it."],
+        ["We went", "- Stop it."],
+        ["We went", "ANN: stop it."],
+        ["We went", "[door slams]", "(sighs)", "oh no."],
+        ["♪ over the hills ♪", "♪ and far away ♪", "stop it."],
+        ["<v Ann>We went", "<v Bo>no, you stayed."],
+        ["TEN YEARS LATER", "Ann is back."],
+        ["Part One", "Ann is back."],
+        ["{\\an8}No entry", "Ann is back."],
+        ["Ten years later", "The mill is on the hill."],
+        ["First title", "Second title"],
+        ["That is all.", "Subtitles by Ann", "Thanks for watching"],
+        ["我们去了磨坊", "门关着", "你呢?"],
+        ["we went\nto the mill", "to the mill\nand back"],
+    ],
+)
+def test_cues_that_are_no_sentence_stay_apart(texts):
+    assert seen(film(*texts)) == [passage for text in texts for passage in seen(film(text))]
+
+
+def test_a_pause_ends_a_sentence():
+    assert seen(film("We went", "to Paris.", pause=3)) == ["We went to Paris."]
+    assert seen(film("We went", "to Paris.", pause=8)) == ["We went", "to Paris."]
+    assert seen(film("We went to", "Paris.", pause=3)) == ["We went to", "Paris."]
+    assert seen(film("we went", "they stayed", pause=1)) == ["we went", "they stayed"]
+    assert seen(f"1\n{TIMES}\nWe went\n\n2\n{TIMES}\nto Paris.") == ["We went", "to Paris."]
+
+
+def test_a_file_without_punctuation_is_not_one_sentence():
+    texts = [f"and then we went to mill {number}" for number in range(100)]
+    passages = seen(film(*texts))
+    assert " ".join(passages) == " ".join(texts)
+    assert max(map(len, passages)) < 130
+
+
+@pytest.mark.parametrize(
+    ("texts", "translations", "expected"),
+    [
+        (
+            ["The old man has given", "the red ball to the dog."],
+            ["Der alte Mann hat dem Hund den roten Ball gegeben."],
+            ["Der alte Mann hat dem", "Hund den roten Ball gegeben."],
+        ),
+        (
+            ["If it rains,", "we stay at home all day."],
+            ["Wenn es morgen regnet, bleiben wir daheim."],
+            ["Wenn es morgen regnet,", "bleiben wir daheim."],
+        ),
+        (
+            ["<i>Look. We went...</i>", "- ...to\nthe mill.\n- Oh."],
+            ["Schau.", "Wir gingen zur Mühle.", "Ach."],
+            ["<i>Schau. Wir gingen...</i>", "- ...zur\nMühle.\n- Ach."],
+        ),
+        (["Yes, that", "is quite", "right."], ["Genau."], ["Genau.", "Genau.", "Genau."]),
+        (["Is that", "right?"], ["« Vraiment ? »"], ["« Vraiment ? »", "« Vraiment ? »"]),
+        (["If it rains", "we stay in."], ["如果下雨，我们就待在家里。"], ["如果下雨，", "我们就待在家里。"]),
+        (["We will go", "to school."], ["พวกเราจะไปโรงเรียน."], ["พวกเราจะไป", "โรงเรียน."]),
+        (["We went...", "to Paris."], [""], ["We went...", "to Paris."]),
+    ],
+)
+def test_the_translation_is_shared_among_the_cues(texts, translations, expected):
+    assert translated(film(*texts), translate=saying(*translations)) == film(*expected)
+
+
+def test_a_pair_of_tags_around_a_cut_is_in_both_cues():
+    def translate(passages):
+        [(_, start, _, end, _)] = passages
+        return [["Die ", start, "sehr alte", end, " Burg."]]
+
+    output = translated(film("The <b>old</b>", "castle."), translate=translate)
+    assert shown(output) == ["Die <b>sehr</b>", "<b>alte</b> Burg."]
+
+
+@given(st.integers(0, 99))
+def test_times_within_a_cue_stay_in_it(seed):
+    output = translated(film("a <00:00.5>b <00:01.0>c", "dd <00:02.5>e <00:03.0>ffff gg."), "vtt", shuffling(seed))
+    assert [re.findall("<(.*?)>", text) for text in shown(output)] == [["00:00.5", "00:01.0"], ["00:02.5", "00:03.0"]]
+
+
+@given(
+    st.lists(st.sampled_from(["a", "b c,", "<i>d</i> e", "f\ng", "h <b>i. J</b> k", "l {\\i1}m"]), min_size=2),
+    st.lists(st.sampled_from(["x ", "yy, ", "船", "。", "เรือ", "- ", "7 "]), min_size=1, max_size=40).map("".join),
+)
+def test_no_cue_ends_up_empty(texts, text):
+    def translate(passages):
+        return [[f"z {text}".strip(), *(part for part in passage if not isinstance(part, str))] for passage in passages]
+
+    cues = shown(translated(film(*texts), translate=translate))
+    assert len(cues) == len(texts)
+    assert all(re.search(r"[xyz7船เรอ]", each) and each.count("<i>") == each.count("</i>") for each in cues)

@@ -1,7 +1,7 @@
 """Gather the text and the tags of a file into passages, however badly the tags nest."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
@@ -46,11 +46,15 @@ def unwrap(text: str) -> str:
     return _BLANKS.sub(" ", _UNSPACED_WRAP.sub("", text))
 
 
-def stretches(source: str, pieces: Sequence[Piece]) -> Iterator[Stretch]:
-    """The passages that have a letter to translate, without the space and the markup around them."""
+def stretches(source: str, pieces: Sequence[Piece], *, numbers: bool = False) -> Iterator[Stretch]:
+    """The passages that have a letter to translate, without the space and the markup around them.
+
+    With `numbers`, a digit is enough.
+    """
+    has_words = _has_letters_or_digits if numbers else _has_letters
     for is_break, group in groupby(_nested(pieces), lambda piece: piece.kind == "break"):
         if not is_break:
-            yield from _stretches(source, list(group))
+            yield from _stretches(source, list(group), has_words)
 
 
 def _nested(pieces: Sequence[Piece]) -> list[Piece]:
@@ -80,17 +84,17 @@ def _nested(pieces: Sequence[Piece]) -> list[Piece]:
     return found
 
 
-def _stretches(source: str, pieces: list[Piece]) -> Iterator[Stretch]:
-    if not any(map(_has_letters, pieces)):
+def _stretches(source: str, pieces: list[Piece], has_words: Callable[[Piece], bool]) -> Iterator[Stretch]:
+    if not any(map(has_words, pieces)):
         return
     children = list(_children(pieces))
     shown = [i for i, [first, *_] in enumerate(children) if first.kind in ("open", "word") or first.text.strip()]
     children = children[shown[0] : shown[-1] + 1]
-    worded = [child for child in children if any(map(_has_letters, child))]
+    worded = [child for child in children if any(map(has_words, child))]
     # A pair around everything needs no placing, and a row of links is a menu and no sentence.
     if all(first.kind == "open" and (len(children) == 1 or first.name in _CONTROLS) for first, *_ in worded):
         for child in worded:
-            yield from _stretches(source, child[1:-1])
+            yield from _stretches(source, child[1:-1], has_words)
         return
     pieces = [piece for child in children for piece in child]
     pieces[0] = _trimmed(source, pieces[0], left=True)
@@ -120,3 +124,7 @@ def _trimmed(source: str, piece: Piece, *, left: bool) -> Piece:
 
 def _has_letters(piece: Piece) -> bool:
     return piece.kind == "text" and has_letters(piece.text)
+
+
+def _has_letters_or_digits(piece: Piece) -> bool:
+    return piece.kind == "text" and any(map(str.isalnum, piece.text))

@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
-import regex
-
+from dragoman.documents.bilingual import model_language
+from dragoman.documents.cues import GAP, SENTENCE_END, Cue, Sentences
 from dragoman.documents.document import File
 from dragoman.documents.html_reader import escape, unescape
-from dragoman.documents.pieces import Piece, stretches, unwrap
+from dragoman.documents.pieces import Piece, Stretch, stretches, unwrap
 from dragoman.documents.splicing import Copy, Slot, Spliced, check_size
 from dragoman.errors import DragomanError, MisreadError
+from dragoman.text.languages import language_of
 from dragoman.text.passage import Passage
-from dragoman.text.words import CJK
 
 MAX_CHARACTERS = 10_000_000
 MAX_CUE_LINES = 1000
@@ -27,26 +27,23 @@ MAX_CUE_LINES = 1000
 _LINE = re.compile(r"([^\r\n]*+)(?:\r{0,2}\n|\r|\Z)")
 _ENDING = re.compile(r"\r{0,2}\n|\r")
 _TIMES = re.compile(r"[\s\ufeff]*+-?\d++ ?:[\d:.,\s]++[-–—]++ ?>")
+_TIME = re.compile(r"(?:(\d{1,9}) ?: ?)?(\d{1,2}) ?: ?(\d{1,2})(?:[.,:] ?(\d{1,3}))?")
 
-_SENTENCE_END = re.compile(r"""(?<!\b(?:Mr|Ms|Dr|St))(?<!\bMrs)[.!?…。！？؟।:♪♫)\]]["'”’»」』]{0,2}\Z""")
 # The dash before a speaker's words, at the start of a line or after the other speaker's.
 _DASH = r"(?:[-‐–—](?![-\d])|>>|&gt;&gt;)"
 _NEW_VOICE = re.compile(rf"{_DASH}|[♪♫\[]|[A-Z][A-Z .]{{1,20}}:")
 _FIRST_DASH = re.compile(rf"\s*+{_DASH}")
 _NEXT_DASH = rf"(?<=[.!?…])\s++{_DASH}"
-# Where a line may be broken: not before a dash, which would bring in a speaker, nor before closing punctuation.
-_GAP = regex.compile(
-    rf"(?<=\S) (?=[^\s\-‐–—!?:;»])|(?<={CJK})(?<![「『（])(?={CJK})(?![、。，！？：；」』）ー])", regex.V1
-)
 
 _Line = re.Match[str]
 
 
-class _Subtitles(Spliced):
+class _Subtitles:
     markup: re.Pattern[str]
 
     def __init__(self, file: File) -> None:
-        super().__init__(file)
+        self._spliced = Spliced(file)
+        self.text = self._spliced.text
         check_size(file, len(self.text), MAX_CHARACTERS, "characters")
         lines = list(_LINE.finditer(self.text))
         times = [number for number, line in enumerate(lines) if _TIMES.match(line[1])]
@@ -55,6 +52,7 @@ class _Subtitles(Spliced):
                 f"{file.name} has no line of times, such as 00:00:01,000 --> 00:00:04,000, so it holds no subtitles. "
                 "Check the file"
             )
+        cues = []
         for number, following in pairwise([*times, len(lines)]):
             cue = self._cue(lines[number + 1 : following], last=following == len(lines))
             if sum(bool(line[1]) for line in cue) > MAX_CUE_LINES:
@@ -62,9 +60,35 @@ class _Subtitles(Spliced):
                     f"{file.name}, line {number + 1}, starts a cue of more than {MAX_CUE_LINES:,} lines. "
                     "Check the times of the cues after it."
                 )
-            for stretch in stretches(self.text, list(self._pieces(cue))):
+            pieces = list(self._pieces(cue))
+            found = list(stretches(self.text, pieces, numbers=True))  # a number may be the end of a sentence
+            cues.append(self._describe(lines[number][1], cue, pieces, found))
+            for stretch in found:
                 endings = _ENDING.findall(self.text, stretch.start, stretch.end)
-                self.slots.append(Slot(stretch.start, stretch.end, [stretch.passage], partial(self._write, endings)))
+                write = partial(self._write, endings)
+                self._spliced.slots.append(Slot(stretch.start, stretch.end, [stretch.passage], write))
+        self._sentences = Sentences(cues, language_of(model_language(file, "source") or "en"))
+        self.passages = self._sentences.passages
+
+    def render(self, translations: Sequence[Passage]) -> bytes:
+        return self._spliced.render(self._sentences.shared(translations))
+
+    def _describe(self, times: str, lines: list[_Line], pieces: list[Piece], found: list[Stretch]) -> Cue:
+        first, last = (found[0].start, found[-1].end) if found else (0, 0)
+        before = [piece for piece in pieces if piece.end <= first]
+        after = [piece for piece in pieces if piece.start >= last]
+        start, _, end = times.partition(">")
+        tags = [self.text[piece.start : piece.end] for piece in before if piece.kind == "open"]
+        return Cue(
+            start=_seconds(start),
+            end=_seconds(end),
+            passages=[stretch.passage for stretch in found],
+            has_dash=any(piece.kind == "break" and piece.text == "-" for piece in before),
+            is_closed=(any(map(_is_note, before)), any(map(_is_note, after))),
+            voices=[self.text[p.start : p.end] for p in pieces if p.kind == "open" and p.name == "v"],
+            style="".join(tag for tag in tags if not tag.startswith("<v")),
+            lines=[text for line in lines if (text := self.markup.sub("", line[1]).strip())] or [""],
+        )
 
     def _cue(self, lines: list[_Line], *, last: bool) -> list[_Line]:
         """Of the lines between one cue's times and the next's, those that are shown."""
@@ -160,6 +184,17 @@ class WebVtt(_Subtitles):
         return escape(text).replace("{\\", "{\u2060\\")
 
 
+def _seconds(time: str) -> float:
+    if not (match := _TIME.search(time)):
+        return 0.0
+    hours, minutes, seconds, fraction = match.groups("0")
+    return 3600 * int(hours) + 60 * int(minutes) + float(f"{seconds}.{fraction}")
+
+
+def _is_note(piece: Piece) -> bool:
+    return piece.text in ("♪", "♫")
+
+
 def _markup(match: re.Match[str]) -> Piece:
     if match["ends"]:
         return Piece("break", *match.span(), match[0])
@@ -175,12 +210,12 @@ def _runs_on(before: str, line: str, styled: bool, tag: str) -> bool:
     if tag == "v" or _NEW_VOICE.match(line):
         return False
     title = styled and line[0].isupper() and line[-1].isalnum()  # as on a sign, or in the credits
-    return line[0].islower() or not (title or _SENTENCE_END.search(before[-8:]))
+    return line[0].islower() or not (title or SENTENCE_END.search(before[-8:]))
 
 
 def _cuts(text: str, lines: int) -> list[int]:
     """Where to break text into lines of about one length, if possible after punctuation."""
-    gaps = [gap.start() for gap in _GAP.finditer(text)] if lines > 1 else []
+    gaps = [gap.start() for gap in GAP.finditer(text)] if lines > 1 else []
     width = len(text) / lines
     near: dict[int, list[int]] = {}
     for gap in gaps:
