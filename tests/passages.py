@@ -2,7 +2,7 @@
 
 import random
 
-from dragoman.text.passage import Code
+from dragoman.text.passage import Code, Noted
 
 
 def unchanged(passages):
@@ -16,6 +16,11 @@ def rewriting(function):
         return text.replace(text.strip(), function(text.strip()), 1) if text.strip() else text
 
     return lambda passages: [[p if isinstance(p, Code) else rewrite(p) for p in passage] for passage in passages]
+
+
+def noting(*notes):
+    """Translates into capitals, with these notes on each passage."""
+    return lambda passages: [Noted(passage, notes) for passage in rewriting(str.upper)(passages)]
 
 
 def shuffling(seed):

@@ -165,3 +165,64 @@ def test_two_varieties_are_refused_with_advice_that_suits_a_glossary():
         assert parse(name, text, ("en", "pt-PT")) == [("bus", "autocarro")]
         with pytest.raises(DragomanError, match=r"pt could be pt-BR or pt-PT\. Keep only one of them in the glossary"):
             parse(name, text, ("en", "pt"))
+
+
+def concept(*german, about=""):
+    terms = "".join(f"<tig><term>{term}</term>{notes}</tig>" for term, notes in german)
+    english = '<langSet xml:lang="en"><tig><term>dog</term></tig></langSet>'
+    return f'<termEntry>{about}{english}<langSet xml:lang="de">{terms}</langSet></termEntry>'
+
+
+def terms_of(*concepts):
+    return parse_glossary(f"<martif>{''.join(concepts)}</martif>".encode(), "a.tbx", ["en", "de"])
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        '<termNote type="forbidden">true</termNote><termNote type="status">Approved</termNote>',
+        '<termNote type="normativeAuthorization">deprecatedTerm</termNote>',
+        '<termNote type="processStatus">rejected</termNote>',
+        '<descripGrp><descrip type="Status">Do not use</descrip></descripGrp>',
+        '<descrip type="Verwendung">verboten</descrip>',
+        '<descrip type="Usage">non-preferred</descrip>',
+        "<termStatus>notRecommended</termStatus>",
+    ],
+)
+def test_a_forbidden_term_is_never_a_target(mark):
+    innocent = '<termNote type="forbidden">false</termNote><note>Köter is forbidden.</note>'
+    assert terms_of(concept(("Köter", mark), ("Hund", innocent))) == [("dog", "Hund")]
+    assert terms_of(concept(("Köter", ""), about=mark), concept(("Hund", ""))) == [("dog", "Hund")]
+
+
+@pytest.mark.parametrize(
+    "mark", ['<termNote type="preferred">true</termNote>', '<descrip type="Status">Preferred</descrip>']
+)
+def test_a_preferred_term_wins_within_a_concept_and_across_them(mark):
+    other = "Rüde", '<termNote type="preferred">false</termNote>'
+    assert terms_of(concept(other, ("Hund", mark))) == [("dog", "Hund")]
+    assert terms_of(concept(other), concept(("Hund", mark))) == [("dog", "Hund")]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "en,de,status\ndog,Köter,deprecated\ndog,Rüde,admitted\ndog,Hund,preferred",
+        "source;forbidden;target\ndog;yes;Köter\ndog;no;Hund",
+        "en,de,preferred\ndog,Rüde,\ndog,Hund,x",
+        "en,de,forbidden\ndog,Hund,Köter",
+        "term,forbidden,preferred\ndog,Köter,Hund",
+        "en,de,note\ndog,Köter,Do not use!\ndog,Hund,Köter is forbidden",
+        "dog\tKöter\tforbidden\ndog\tHund",
+        "source,target,flags\ndog,Köter,forbidden\ndog,Hund,terminology",
+        "en,forbidden,de,forbidden,fr,forbidden\ndog,false,Köter,true,chien,false\ndog,true,Hund,false,cabot,true",
+        "Term [en],Term [de],Term [fr],Status [de],Status [fr]\ndog,Köter,a,obsolete,\ndog,Hund,b,,obsolete",
+        "English,Term_Info,German,Term_Info,German,Term_Info\ndog,CasePermissive,Köter,HalfPrefix;NonTerm,Hund,",
+    ],
+)
+def test_a_table_gives_the_status_of_its_terms(table):
+    assert parse_glossary(table.encode(), "a.csv", ["en", "de"]) == [("dog", "Hund")]
+
+
+def test_a_term_may_be_the_word_forbidden():
+    assert parse_glossary(b"prohibited,verboten,interdit\ncup,Tasse,tasse", "a.csv")[0] == ("prohibited", "verboten")

@@ -14,7 +14,7 @@ from dragoman.errors import DragomanError
 from dragoman.formats.gettext import parse_catalogue
 from dragoman.text.passage import plain
 
-from .passages import rewriting, shuffling, unchanged
+from .passages import noting, rewriting, shuffling, unchanged
 
 upper = rewriting(str.upper)
 
@@ -249,3 +249,38 @@ def test_other_spellings_of_the_language_are_no_contradiction(stated, ours):
 def test_another_language_than_the_models_draws_a_warning(text, message, caplog):
     translated(text, langs=("en", "fr"))
     assert message in caplog.text
+
+
+def test_each_string_comes_with_its_formats():
+    flags = ["c-format", "fuzzy,python-brace-format\n#, qt-format", "no-c-format, no-wrap", "c-format"]
+    text = "\n".join(f'#, {each}\nmsgctxt "{number}"\n{entry("tea")}' for number, each in enumerate(flags))
+    passages = open_document(File(text.encode(), "shop.po"), "po").passages
+    assert [passage.formats for passage in passages] == [{"c"}, {"python-brace", "qt"}, set()]
+    catalogue = polib.pofile(translated(text, lambda _: [["a"], ["b"], ["c"]]).decode())
+    assert [each.msgstr for each in catalogue] == ["a", "b", "c", "a"]
+
+
+@pytest.mark.parametrize(("before", "after"), [("", ""), ("# Mine.\n", "#. Theirs.\n#: a.c:1\n")])
+@pytest.mark.parametrize("word", ["tea", "thé"])  # the second needs a header
+def test_warnings_become_comments_that_a_second_run_replaces(before, after, word):
+    once = translated(before + after + entry(word), noting("Check\nthis.", "And that.")).decode()
+    body = f'{after}#, fuzzy\nmsgid "{word}"\nmsgstr "{word.upper()}"\n'
+    assert once.endswith(f"{before}# Dragoman: Check this.\n# Dragoman: And that.\n{body}")
+    emptied = once[once.index(before or "# Dragoman") :].replace(word.upper(), "")
+    header = once[: once.index(before or "# Dragoman")]
+    assert translated(emptied, noting("New.")).decode() == f"{header}{before}# Dragoman: New.\n{body}"
+    assert translated(emptied).decode() == header + before + body
+
+
+def test_a_translation_over_its_max_length_is_flagged():
+    text = f"#, max-length:3\n{entry('tea')}\n#, c-format, max-length:5\n{entry('coffee')}"
+    warnings = []
+    catalogue = polib.pofile(
+        translate_document(File(text.encode(), "a.po", warn=warnings.append), "po", upper).decode()
+    )
+    assert [each.tcomment for each in catalogue] == [
+        "",
+        "Dragoman: The translation has 6 characters, but at most 5 are allowed.",
+    ]
+    [warning] = warnings
+    assert '1 translation: "coffee"' in warning

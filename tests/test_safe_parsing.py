@@ -72,7 +72,7 @@ def test_the_stated_limits_are_the_real_ones(texts):
         (b"", "line 1, is not well-formed"),
         (b"<a>\n<b>x</a>", "line 2, is not well-formed"),
         (b"<a>\n<b>x</b>\n<b>", "line 3, is not well-formed"),
-        (b"<a>\n\n<b>caf\xe9 au lait</b></a>", "line 3, is not in the encoding"),
+        (b"<a>\n\n<b>caf\xe9 au lait</b></a>", "line 3, is not UTF-8 text.*--encoding"),
         (b"<a>\n<b>&nbsp;</b>" + b"<b>x</b>" * 20_000 + b"</a>", "line 2, uses an entity.*nbsp"),
     ],
     ids=range(5),
@@ -178,7 +178,7 @@ def catalogue(charset):
 @pytest.mark.parametrize(
     ("declared", "real", "given"),
     [
-        ("UTF-8", "utf-8", "cp1252"),
+        ("ISO-8859-5", "cp1252", "cp1252"),
         ("ISO-8859-1", "latin-1", None),
         ("ISO-8859-1", "utf-8", None),
         ("UTF-8", "utf-8-sig", None),

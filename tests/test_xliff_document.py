@@ -10,9 +10,10 @@ from lxml import etree
 
 from dragoman.documents import File, format_of, open_document, translate_document
 from dragoman.errors import DragomanError
+from dragoman.text.icu import expand
 from dragoman.text.passage import Code
 
-from .passages import rewriting, shuffling, unchanged
+from .passages import noting, rewriting, shuffling, unchanged
 
 upper = rewriting(str.upper)
 MARKED = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
@@ -87,7 +88,6 @@ def test_an_empty_target_or_a_copy_that_awaits_translation_is_filled(target):
         first(unit("tea", '<target state="needs-translation">Tee</target>')),
         first(f'<group translate="no"><group>{unit("tea")}</group></group>'),
         first(unit(" ")),
-        first(unit("{n, plural, =1 {one cup} other {cups}}")),
         second('<group translate="no">' + segment('tea <ph id="1"/>') + "</group>"),
         second("<unit><segment><source>OK</source><target>OK</target></segment></unit>"),
     ],
@@ -200,7 +200,7 @@ def test_a_missing_target_language_is_written():
 
 def test_other_encodings_and_line_endings_give_the_same_result():
     text = first("\n" + unit("thé") + "\n")
-    assert translated(text, encoding="utf-8-sig") == translated(text)
+    assert translated(text, encoding="utf-8-sig") == "\ufeff" + translated(text)
     for encoding in ("UTF-16", "ISO-8859-1"):
         assert translated(text.replace("UTF-8", encoding), encoding=encoding) == translated(text)
     assert translated(text.replace("\n", "\r\n")) == translated(text).replace("\n", "\r\n")
@@ -244,3 +244,97 @@ def test_a_state_is_read_in_any_case():
 @pytest.mark.parametrize("name", ["a.docx.sdlxliff", "a.MQXLIFF"])
 def test_the_files_of_cat_tools_are_known_by_their_names(name):
     assert format_of(name) == "xliff"
+
+
+def notes(text):
+    return re.findall("<note[ >][^<]*?>?([^<>]*)</note>", text)
+
+
+def with_attributes(text, attributes):
+    return text.replace(' id="1"', f' id="1" {attributes}', 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "formats"),
+    [
+        (unit("a"), set()),
+        (f'<group datatype="cpp">{unit("a")}</group>', {"c"}),
+        (f'<group restype="x-trolltech-linguist-context" datatype="cpp">{unit("a")}</group>', {"qt"}),
+        (with_attributes(unit("a"), 'weblate-flags="python-format, max-length:9"'), {"python"}),
+        (unit("a", '<context-group><context context-type="x-po-flags">php-format</context></context-group>'), {"php"}),
+    ],
+)
+def test_each_string_comes_with_its_formats(body, formats):
+    [passage] = open_document(File(first(body).encode(), "app.xlf"), "xliff").passages
+    assert passage.formats == formats
+
+
+def test_warnings_become_notes_that_a_second_run_replaces():
+    rest = "<target{}<note>Mine</note>{}<my:extra/>"
+    ours = '<note from="Dragoman" annotates="target">Dragoman: {}</note>'
+    once = translated(first(unit("tea", rest.format("/>", ""))), noting("a < b"))
+    assert once == first(unit("tea", rest.format(f" {MARKED}>TEA</target>", ours.format("a &lt; b"))))
+    assert notes(translated(once.replace("TEA", ""), noting("New."))) == ["Mine", "Dragoman: New."]
+    assert notes(translated(once.replace("TEA", ""))) == ["Mine"]
+
+
+def test_version_2_has_its_notes_before_its_data_and_names_the_segment():
+    segments = "<segment><source>tea</source></segment><segment id='s'><source>milk</source></segment>"
+    text = second(f"<unit id='1'><x:y xmlns:x='urn:x'/><originalData/>{segments}</unit>")
+    once = translated(text, noting("Old."))
+    assert re.findall(r"<([\w:]+)", once)[3:8] == ["x:y", "notes", "note", "note", "originalData"]
+    again = translated(once.replace("MILK", ""), noting("New."))
+    assert notes(again) == ["Dragoman, segment 1: Old.", "Dragoman, segment s: New."]
+    assert translated(once.replace("MILK", "").replace("TEA", "")) == translated(text)
+
+
+def restricted(text, attributes, profiles=""):
+    text = text.replace("<file>", f'<file xmlns:slr="urn:oasis:names:tc:xliff:sizerestriction:2.0">{profiles}')
+    return with_attributes(text, attributes)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (first(with_attributes(unit("thé 茶"), 'maxwidth="4"')), "5 characters, but at most 4"),
+        (first(with_attributes(unit("thé <ph>%s</ph>茶"), 'maxwidth="5" size-unit="char"')), None),
+        (first(with_attributes(unit("thé 茶"), 'maxwidth="5" size-unit="col"')), "6 columns, but at most 5"),
+        (first(with_attributes(unit("thé 茶"), 'maxwidth="4" size-unit="em"')), None),
+        (first(f'<group maxbytes="7">{unit("thé 茶")}</group>'), "8 bytes, but at most 7"),
+        (first(with_attributes(unit("tea"), 'minwidth="4"')), "3 characters, but at least 4"),
+        (first(with_attributes(unit("tea"), 'xmlns:mq="MQXliff" mq:maxlengthchars="2"')), "3 characters"),
+        (first(with_attributes(unit("tea"), 'xmlns:mq="MQXliff" mq:maxlengthchars="-1"')), None),
+        (restricted(second(segment("thé 茶")), 'slr:sizeRestriction="1,4"'), "5 characters, but at most 4"),
+        (restricted(second(segment("thé 茶")), 'slr:sizeRestriction="5,*"'), None),
+        (restricted(second(f'<group id="1">{segment("tea")}</group>'), 'slr:sizeRestriction="2"'), "3 characters"),
+        (
+            restricted(
+                second(segment("tea")), 'slr:storageRestriction="5"', '<slr:profiles storageProfile="xliff:utf16"/>'
+            ),
+            "6 bytes, but at most 5",
+        ),
+    ],
+)
+def test_a_translation_that_does_not_fit_is_flagged(text, fault, caplog):
+    found = notes(translated(text))
+    assert [fault in note for note in found] == ([True] if fault else [])
+    assert ("1 translation: unit 1" in caplog.text) == bool(fault)
+
+
+def test_an_icu_message_has_its_codes_in_each_branch():
+    def into_polish(passages):
+        expansion = expand(passages[0], "en", "pl")
+        assert [part.text for passage in expansion.passages for part in passage[:1]][1:] == ["2", "5", "2"]
+        return [expansion.combine(upper(expansion.passages))]
+
+    message = "{{VAR_PLURAL, plural, one {{{} cup}} other {{{} cups}}}}"
+    result = "{{VAR_PLURAL, plural, one {{{} CUP}} few {{{} CUPS}} many {{{} CUPS}} other {{{} CUPS}}}}"
+    code = '<x id="INTERPOLATION"/>'
+    assert targets(translated(first(unit(message.format(code, code))), into_polish)) == [result.format(*[code] * 4)]
+    codes = ['<ph id="1"/>', '<ph id="2"/>', '<ph id="copy1" copyOf="2"/>', '<ph id="copy2" copyOf="2"/>']
+    assert targets(translated(second(segment(message.format(*codes))), into_polish)) == [result.format(*codes)]
+
+
+def test_a_control_character_stays_in_its_source():
+    result = translated(first(unit("on&#x1E;off&#11;now")))
+    assert result == first(unit("on&#x1E;off&#xB;now", f"<target {MARKED}>ON-OFF NOW</target>"))

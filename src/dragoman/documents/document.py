@@ -14,7 +14,7 @@ class File:
 
     data: bytes
     name: str  # what messages call it
-    encoding: str | None = None  # for a file that does not announce its own
+    encoding: str | None = None  # the user's, which only a byte order mark overrules
     langs: tuple[str, str] | None = None  # the model's
     warn: Callable[[str], None] = logging.getLogger("dragoman").warning  # is told what a person should know of it
 

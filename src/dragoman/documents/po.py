@@ -12,10 +12,11 @@ from dragoman.documents.bilingual import check_language, known_language, model_l
 from dragoman.documents.document import File
 from dragoman.documents.plurals import Plurals, read_rule, rule_for
 from dragoman.documents.po_lines import Entry, Lines
+from dragoman.documents.review import AUTHOR, formats_in, limits_in, signed, warn_of_misfits
 from dragoman.documents.splicing import normalised
 from dragoman.errors import DragomanError
 from dragoman.formats.gettext import decode_catalogue, parse_catalogue
-from dragoman.text.passage import Code, Passage, plain
+from dragoman.text.passage import Code, Message, Passage, notes_of, plain
 
 # GNOME's and KDE's places for the names of the people who translated.
 _CREDITS = {"translator-credits", "translator_credits", "NAME OF TRANSLATORS", "EMAIL OF TRANSLATORS"}
@@ -37,22 +38,37 @@ class Catalogue:
         entries = [entry for entry in self._lines.entries if _wanted(entry)]
         plurals = self._plurals(language) if any("msgid_plural" in entry.strings for entry in entries) else Plurals(2)
         self._work = [(entry, gaps) for entry in entries if (gaps := _gaps(entry, plurals))]
-        self._messages = {source: _Message(source) for _, gaps in self._work for source in gaps.values()}
-        self.passages = [message.passage for message in self._messages.values()]
+        strings = [self._string(entry, source) for entry, gaps in self._work for source in gaps.values()]
+        self._messages = {string: _Message(string[0]) for string in dict.fromkeys(strings)}
+        self.passages = [Message(message.passage, formats) for (_, formats), message in self._messages.items()]
 
     def render(self, translations: Sequence[Passage]) -> bytes:
         if not self._work:
             return self._file.data
-        pairs = zip(self._messages.items(), translations, strict=True)
-        written = {source: message.write(translation) for (source, message), translation in pairs}
+        translated = dict(zip(self._messages, translations, strict=True))
+        misfits = []
         for entry, gaps in self._work:
-            targets = {keyword: entry[keyword] for keyword in entry.targets if entry[keyword]}
-            targets |= {keyword: written[source] for keyword, source in gaps.items()}
-            self._lines.fill(entry, dict(sorted(targets.items())))
+            strings = {keyword: self._string(entry, source) for keyword, source in gaps.items()}
+            new = {keyword: self._messages[string].write(translated[string]) for keyword, string in strings.items()}
+            notes = [note for string in strings.values() for note in notes_of(translated[string])]
+            limits = limits_in(self._lines.flags(entry))
+            faults = [
+                fault for limit in limits for text in new.values() if (fault := limit.fault(polib.unescape(text)))
+            ]
+            if faults:
+                misfits.append(f'"{entry["msgid"]}"')
+            old = {keyword: entry[keyword] for keyword in entry.targets if entry[keyword]}
+            self._lines.fill(entry, dict(sorted((old | new).items())))
+            self._lines.set_comments(entry, f"{AUTHOR}: ", signed([*notes, *faults]))
+        warn_of_misfits(self._file, misfits)
         encoding = self._charset()
         if self._fields:
             self._lines.set_fields(self._fields)
         return str(self._lines).encode(encoding)
+
+    def _string(self, entry: Entry, source: str) -> tuple[str, frozenset[str]]:
+        """What entries must share to share a translation."""
+        return source, formats_in(self._lines.flags(entry))
 
     def _language(self) -> str | None:
         field = "X-Language" if self._lines.field("X-Language") and not self._lines.field("Language") else "Language"

@@ -16,6 +16,8 @@ class Entry:
     strings: dict[str, list[str]] = field(default_factory=dict)  # for each keyword, the string on each of its lines
     lines: dict[str, list[int]] = field(default_factory=dict)
     flags: list[int] = field(default_factory=list)  # the lines that begin with #,
+    comments: list[int] = field(default_factory=list)  # the translators' own, which come first
+    after_comments: int | None = None
     start: int | None = None  # the line before which flags belong
 
     def __getitem__(self, keyword: str) -> str:
@@ -53,6 +55,9 @@ class Lines:
             self._replace(self.header.lines["msgstr"], _quoted("msgstr", strings))
         else:
             self._insert(0, ['msgid ""', *_quoted("msgstr", strings), ""])
+            if 0 in self._gone:  # a comment that was replaced, which must not take the header with it
+                self._gone.remove(0)
+                self._lines[0] = self._lines[0].rpartition("\n")[0]
 
     def fill(self, entry: Entry, targets: Mapping[str, str]) -> None:
         """Give the entry these strings, in place of all its own, and mark it as fuzzy."""
@@ -65,6 +70,14 @@ class Lines:
         elif not any("fuzzy" in re.split(r"[,\s]+", self._lines[number]) for number in entry.flags):
             before, _, rest = self._lines[entry.flags[0]].partition("#,")
             self._lines[entry.flags[0]] = f"{before}#, fuzzy{',' if rest.strip() else ''}{rest}"
+
+    def flags(self, entry: Entry) -> str:
+        return ",".join(self._lines[number].partition("#,")[2] for number in entry.flags)
+
+    def set_comments(self, entry: Entry, signature: str, comments: list[str]) -> None:
+        """In place of those that begin with the signature. This follows `fill`."""
+        self._gone.update(n for n in entry.comments if self._lines[n].lstrip("# \t").startswith(signature))
+        self._insert(entry.after_comments or 0, [f"# {comment}" for comment in comments])
 
     def _insert(self, number: int, lines: list[str]) -> None:
         self._lines[number] = "".join(f"{line}{self._return}\n" for line in lines) + self._lines[number]
@@ -81,6 +94,10 @@ class Lines:
             if entry.targets and line.startswith(("#", "msgctxt", "msgid")):
                 yield entry
                 entry = Entry()
+            if line.startswith("#") and not line.startswith(("#.", "#:", "#,", "#|", "#~")):
+                entry.comments.append(number)
+            elif line and entry.after_comments is None:
+                entry.after_comments = number
             if line.startswith("#~"):
                 entry = Entry()  # the comments so far were an obsolete entry's
             elif line.startswith("#,"):

@@ -2,7 +2,6 @@
 
 import bisect
 import codecs
-import json
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,8 @@ from itertools import islice
 
 from dragoman.documents.document import File
 from dragoman.errors import DragomanError, MisreadError
-from dragoman.text.decoding import decode
+from dragoman.text.decoding import decode, encoding_of
 from dragoman.text.passage import Code, Passage, joined
-
-# The mark of UTF-32-LE begins with that of UTF-16-LE, so it comes first.
-_MARKS = {"\ufeff".encode(name): name for name in ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")}
 
 Copy = Callable[[int, int], str]
 """The file's text from one position to another, with the slots in it filled."""
@@ -38,11 +34,10 @@ class Spliced:
     """A document of text and slots. Each format fills `slots` from `text`."""
 
     def __init__(self, file: File, declared: str | None = None) -> None:
-        self.mark = next((mark for mark in _MARKS if file.data.startswith(mark)), b"")
-        self.encoding = _MARKS.get(self.mark) or file.encoding or declared or json.detect_encoding(file.data)
-        self.text = _decode(file.data[len(self.mark) :], self.encoding, file.name)
-        if "".encode(self.encoding):  # one that would add a mark, such as utf-8-sig, to a file that has none
-            self.encoding = json.detect_encoding(file.data)
+        self.encoding = encoding_of(file.data, file.encoding, declared)
+        text = _decode(file.data, self.encoding, file.name)
+        self.mark = "\ufeff".encode(self.encoding) if text.startswith("\ufeff") else b""
+        self.text = text.removeprefix("\ufeff")
         self.slots: list[Slot] = []
 
     @property

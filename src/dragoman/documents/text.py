@@ -8,7 +8,7 @@ from dragoman.documents.splicing import Copy, Slot, Spliced
 from dragoman.text.lines import checked_line, one_line
 from dragoman.text.passage import Passage, plain
 
-_LINE = re.compile("\ufeff?(.*?)(?:\r?\n|\\Z)")
+_LINE = re.compile("\ufeff*(.*?)(?:\r?\n|\\Z)")
 
 
 class Plain(Spliced):

@@ -1,38 +1,42 @@
 """XLIFF 1 and 2. Targets that are missing or empty are filled, and marked for review."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from dragoman.documents.bilingual import check_language, model_language
 from dragoman.documents.document import File
-from dragoman.documents.xliff_inline import Reader, copy_content, text_of, write
-from dragoman.documents.xml_output import SPACE, serialise
+from dragoman.documents.review import AUTHOR, warn_of_misfits
+from dragoman.documents.xliff_inline import Reader, copy_content, rename_copies, repeats_codes, text_of, write
+from dragoman.documents.xliff_review import Sizes, formats_of, set_notes
+from dragoman.documents.xml_output import SPACE, add_after, serialise
 from dragoman.errors import MisreadError
 from dragoman.formats.xliff import NOT_BEGUN, is_to_translate, segments_of
+from dragoman.formats.xliff_tools import Status, Statuses
 from dragoman.formats.xml import LANG, Element, child_of, local_name, parse_xml, qualified
+from dragoman.formats.xml_controls import restore_controls
 from dragoman.text.lines import harmless
-from dragoman.text.passage import Passage
+from dragoman.text.passage import Message, Passage, notes_of
 
 _UNTRANSLATED = {*NOT_BEGUN, "initial"}
-
-# An ICU message mixes its keywords with its text, and a translated keyword breaks the program.
-_CHOICE = re.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
 
 
 @dataclass(frozen=True)
 class _Gap:
     """A translation to be made. `holder` is a <trans-unit> or a <segment>."""
 
+    unit: Element
     holder: Element
     source: Element  # its <source>, or one sentence of its <seg-source>
     passage: Passage
     sentence: str | None = None  # the id of that sentence
+    label: str | None = None  # what a note calls it, if its unit has several
+    status: Status | None = None
 
 
 class Xliff:
     def __init__(self, file: File) -> None:
-        self._file, self._tree = file, parse_xml(file.data, file.name)
+        self._file, self._tree = file, parse_xml(file.data, file.name, file.encoding, controls=True)
         root = self._tree.getroot()
         if local_name(root) != "xliff":
             raise MisreadError(
@@ -45,38 +49,64 @@ class Xliff:
             check_language(file, "target", scope.get(self._fields[1], ""), self._fields[1])
         name, gaps = ("unit", _gaps_in_unit) if self._second else ("trans-unit", _gaps_in_trans_unit)
         self._gaps = [gap for unit in root.iter(qualified(root, name)) for gap in gaps(unit) if _translatable(gap)]
-        self.passages = [gap.passage for gap in self._gaps]
+        self.passages = [Message(gap.passage, formats_of(gap.unit)) for gap in self._gaps]
 
     def render(self, translations: Sequence[Passage]) -> bytes:
+        if not self._gaps:
+            return self._file.data
+        pairs = list(zip(self._gaps, translations, strict=True))
         holder = None
-        for gap, translation in zip(self._gaps, translations, strict=True):
+        for gap, translation in pairs:
             if gap.holder is not holder:
                 holder = gap.holder
                 target = self._target(holder)
                 sentences = segments_of(target)
             place = target if gap.sentence is None else sentences[gap.sentence]
             write(place, gap.source, gap.passage, translation, code_points=self._second)
-        return serialise(self._tree, self._file.data) if self._gaps else self._file.data
+            if self._second and repeats_codes(translation):
+                rename_copies(place, gap.unit)
+            self._mark_for_review(gap, target)
+        self._annotate(pairs)
+        return restore_controls(serialise(self._tree, self._file.data).decode()).encode()
+
+    def _annotate(self, pairs: list[tuple[_Gap, Passage]]) -> None:
+        sizes, misfits = Sizes(), []
+        for unit, filled in groupby(pairs, lambda pair: pair[0].unit):
+            notes = {gap.label: notes_of(translation) for gap, translation in filled}
+            if faults := sizes.faults(unit):
+                misfits.append(f"unit {unit.get('id', '')}")
+            notes[None] = (*notes.get(None, ()), *faults)
+            for label, sentences in notes.items():
+                set_notes(unit, label, sentences)
+        warn_of_misfits(self._file, misfits)
+
+    def _mark_for_review(self, gap: _Gap, target: Element) -> None:
+        if gap.status:
+            gap.status.mark_as_machine_translated(AUTHOR)
+        if self._second:
+            # Its states run initial, translated, reviewed, final. A subState is a prefix of our own and a value.
+            gap.holder.attrib.update({"state": "translated", "subState": "dragoman:needs-review"})
+        elif not gap.status or "state" in target.attrib:
+            target.attrib.update({"state": "needs-review-translation", "state-qualifier": "mt-suggestion"})
+        if gap.holder.get("approved") == "yes":
+            gap.holder.set("approved", "no")
 
     def _target(self, holder: Element) -> Element:
-        """Marked for review, and with a place for each sentence if the source is cut into them."""
+        """With a place for each sentence, if the source is cut into them."""
         source, segmented = next(holder.iterchildren(qualified(holder, "source"))), child_of(holder, "seg-source")
         language = self._language(holder)
         if (target := child_of(holder, "target")) is None:
-            target = _add_after(source if segmented is None else segmented, "target")
+            target = add_after(source if segmented is None else segmented, "target")
             if SPACE in source.attrib:
                 target.set(SPACE, source.attrib[SPACE])
             if LANG in source.attrib and language:
                 target.set(LANG, language)
         if segmented is not None and segments_of(segmented) and not segments_of(target):
             copy_content(target, segmented)
-        if self._second:
-            # Its states run initial, translated, reviewed, final. A subState is a prefix of our own and a value.
-            holder.attrib.update({"state": "translated", "subState": "dragoman:needs-review"})
-        else:
-            target.attrib.update({"state": "needs-review-translation", "state-qualifier": "mt-suggestion"})
-            if holder.get("approved") == "yes":
-                holder.set("approved", "no")
+            statuses = Statuses(holder)
+            for mid, sentence in segments_of(target).items():
+                if _is_closed(statuses.of(mid)):
+                    sentence.text, sentence[:] = None, []
         return target
 
     def _language(self, holder: Element) -> str | None:
@@ -92,47 +122,45 @@ class Xliff:
 
 
 def _gaps_in_unit(unit: Element) -> Iterator[_Gap]:
-    reader = Reader(is_to_translate(unit))
+    reader, segments = Reader(is_to_translate(unit)), unit.findall(qualified(unit, "segment"))
+    labels = {segment: segment.get("id", str(number)) for number, segment in enumerate(segments, 1)}
     for holder in unit.iterchildren(qualified(unit, "segment"), qualified(unit, "ignorable")):
         if (source := child_of(holder, "source")) is not None:
             passage = reader.read(source)
-            if local_name(holder) == "segment" and _lacking(child_of(holder, "target"), source, holder.get("state")):
-                yield _Gap(holder, source, passage)
+            if holder in labels and _lacking(child_of(holder, "target"), source, holder.get("state")):
+                yield _Gap(unit, holder, source, passage, label=labels[holder] if len(labels) > 1 else None)
 
 
 def _gaps_in_trans_unit(unit: Element) -> Iterator[_Gap]:
     source, segmented, target = (child_of(unit, name) for name in ("source", "seg-source", "target"))
     if source is None or not is_to_translate(unit):
         return
-    state, sentences, done = (
-        None if target is None else target.get("state"),
-        segments_of(segmented),
-        segments_of(target),
-    )
-    if not sentences and _lacking(target, source, state):
-        yield _Gap(unit, source, Reader(translate=True).read(source))
-    wholly = bool(sentences) and not done and _lacking(target, source, state)
+    state = None if target is None else target.get("state")
+    sentences, done, statuses = segments_of(segmented), segments_of(target), Statuses(unit)
+    if not sentences and _lacking(target, source, state, statuses.whole):
+        yield _Gap(unit, unit, source, Reader(translate=True).read(source), status=statuses.whole)
+    wholly = bool(sentences) and not done and _lacking(target, source, state, statuses.whole)
     for mid, each in sentences.items():
-        if wholly or (mid in done and _lacking(done[mid], each, state)):
-            yield _Gap(unit, each, Reader(translate=True).read(each), mid)
+        status, label = statuses.of(mid), mid if len(sentences) > 1 else None
+        if (wholly or mid in done) and _lacking(done.get(mid), each, state, status):
+            yield _Gap(unit, unit, each, Reader(translate=True).read(each), mid, label, status)
 
 
-def _lacking(target: Element | None, source: Element, state: str | None) -> bool:
+def _is_closed(status: Status | None) -> bool:
+    """A translator who confirms an empty segment means it to be empty."""
+    return status is not None and (status.locked or status.confirmed)
+
+
+def _lacking(target: Element | None, source: Element, state: str | None, status: Status | None = None) -> bool:
+    if _is_closed(status):
+        return False
     if target is None or (target.find("*") is None and not text_of(target).strip()):
         return True
-    return (state or "").lower() in _UNTRANSLATED and text_of(target).split() in ([], text_of(source).split())
+    waiting = not status.begun if status else (state or "").lower() in _UNTRANSLATED
+    return waiting and text_of(target).split() in ([], text_of(source).split())
 
 
 def _translatable(gap: _Gap) -> bool:
     """A source that is only codes is copied to its target, unless its unit is not for translation at all."""
     text = "".join(part for part in gap.passage if isinstance(part, str))
-    return not _CHOICE.search(text) if text.strip() else len(gap.source) > 0 and is_to_translate(gap.holder)
-
-
-def _add_after(element: Element, name: str) -> Element:
-    """A new sibling, on a line of its own if the element is."""
-    parent, previous = next(element.iterancestors()), element.getprevious()
-    new = parent.makeelement(qualified(element, name))
-    new.tail, element.tail = element.tail, parent.text if previous is None else previous.tail
-    element.addnext(new)
-    return new
+    return bool(text.strip()) or (len(gap.source) > 0 and is_to_translate(gap.holder))

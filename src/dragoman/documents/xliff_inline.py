@@ -2,16 +2,19 @@
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 
 from lxml import etree
 
 from dragoman.documents.ranges import Edge, nesting
 from dragoman.documents.splicing import normalised
 from dragoman.documents.xml_output import SPACE, UNWRITABLE, writable
+from dragoman.formats.xliff_tools import is_deletion, is_tracked_change
 from dragoman.formats.xml import Element, inherited, local_name, qualified
+from dragoman.formats.xml_controls import without_controls
 from dragoman.text.passage import Code, Passage
 
 _CONTAINERS = {"g", "mrk", "pc"}
@@ -54,7 +57,9 @@ class Reader:
                 self._translate[f"#{child.get('id')}"] = own
             elif name == "em":
                 self._translate.pop(f"#{child.get('startRef')}", None)
-            if name in _PLACEHOLDERS and not _is_break(child):
+            if is_tracked_change(child):  # the source is translated as it will be once its changes are accepted
+                yield from () if is_deletion(child) else self._content(child, translate)
+            elif name in _PLACEHOLDERS and not _is_break(child):
                 yield Code("word", child)
             elif name not in _CONTAINERS:
                 yield Code("open" if position in pairs else "close" if position in ends else "point", child)
@@ -69,12 +74,12 @@ class Reader:
     def _text(self, text: str | None, translate: bool | None) -> str | Code:
         if translate is None:
             translate = next(reversed(self._translate.values()))
-        return Code("word", text, text) if text and text.strip() and not translate else text or ""
+        return Code("word", text, text) if text and text.strip() and not translate else without_controls(text or "")
 
 
 def write(target: Element, source: Element, passage: Passage, translation: Passage, code_points: bool) -> None:
     """Replace the target's content. With `code_points`, a character that XML cannot hold becomes a <cp>."""
-    if normalised(translation) == normalised(passage):
+    if normalised(translation) == normalised(passage) and not any(map(is_tracked_change, source.iterfind(".//*"))):
         copy_content(target, source)
         return
     target.text, target[:] = None, []
@@ -95,6 +100,29 @@ def write(target: Element, source: Element, passage: Passage, translation: Passa
             parent, last = next(parent.iterancestors()), parent
 
 
+def repeats_codes(translation: Passage) -> bool:
+    codes = [part for part in translation if isinstance(part, Code)]
+    return len(set(codes)) < len(codes)
+
+
+def rename_copies(target: Element, unit: Element) -> None:
+    """The branches of an ICU message may repeat a code, and in version 2 each code has an id of its own."""
+    taken = {element.get("id") for element in unit.iterfind(".//*")}
+    unused = (name for number in count(1) if (name := f"copy{number}") not in taken)
+    latest: dict[str, str] = {}
+    for code in target.iterfind(".//*"):
+        if (start := code.get("startRef", "")) in latest:
+            code.set("startRef", latest[start])
+        if (old := code.get("id")) is None:
+            continue
+        if old in latest:
+            code.set("id", next(unused))
+            # A code with original data refers to that instead, and a marker is no code.
+            if local_name(code) not in ("mrk", "sm") and not {"dataRef", "dataRefStart"} & set(code.attrib):
+                code.set("copyOf", old)
+        latest[old] = code.attrib["id"]
+
+
 def copy_content(target: Element, source: Element) -> None:
     target.text, target[:] = source.text, [copy.deepcopy(child) for child in source]
 
@@ -113,11 +141,14 @@ def _add_text(parent: Element, last: Element | None, text: str, code_points: boo
 
 def _in_order(translation: Passage, passage: Passage) -> Passage:
     """The translation or, if it moved codes that must keep their order, its text among the codes as they were."""
+    codes = [part for part in passage if isinstance(part, Code)]
+    if Counter(codes) != Counter(part for part in translation if isinstance(part, Code)):
+        return translation  # an ICU message, whose branches repeat some codes and lack others
     places = {part: place for place, part in enumerate(translation) if isinstance(part, Code)}
     if all(places[first] <= places[second] for chain in _chains(passage) for first, second in pairwise(chain)):
         return translation
-    codes = (part for part in passage if isinstance(part, Code))
-    return [part if isinstance(part, str) else next(codes) for part in translation]
+    in_order = iter(codes)
+    return [part if isinstance(part, str) else next(in_order) for part in translation]
 
 
 def _chains(passage: Passage) -> list[list[Code]]:

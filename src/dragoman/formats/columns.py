@@ -16,9 +16,9 @@ _SOURCE, _TARGET, _TEXT, _ASIDE = "<source>", "<target>", "<text>", "<aside>"
 _NAMES = {
     _SOURCE: "source src original input question prompt 原文",
     _TARGET: "target tgt trg translation translated output reference answer response completion 译文 翻译",
-    _TEXT: "text sentence sent string phrase word term segment column col",
+    _TEXT: "text sentence sent string phrase word term segment column col preferred",
     _ASIDE: "id uid uuid idx index key # number row note comment attribution author license licence "
-    "url score date domain category tag split lang language",
+    "url score date domain category tag split lang language status usage flag info forbidden deprecated",
 }
 _ROLES = {word: role for role, words in _NAMES.items() for word in words.split()}
 _NUMBER = re.compile(r"[-+#]?[0-9][-0-9.,:/ ]*")  # a count, a score or a date
@@ -74,6 +74,12 @@ def choose(names: Sequence[str], sample: Sequence[Sequence[str]], name: str, req
     request.check_direction(both, f"the chosen columns of {name}", "Turn --columns round")
     note = f"The source is {_describe(source, names)} and the target {_describe(target, names)}."
     return Choice(source, target, request.langs or both, (note,) if width > 2 or any(names) else (), named)
+
+
+def language_in(label: str) -> str | None:
+    """The language that a heading such as "Status [de]" is about."""
+    words = re.findall(r"[^\W\d_]+(?:-[^\W_]+)*", label)
+    return next((tag for word in words if word.casefold() not in _ROLES and (tag := language_tag(word))), None)
 
 
 def _holds_numbers(sample: Sequence[Sequence[str]], column: int) -> bool:
@@ -182,7 +188,8 @@ def _meaning(label: str, request: Request) -> str | None:
 
 def _word(word: str, request: Request) -> str | None:
     given = (lang for lang in request.langs or () if _key(lang) == _key(word))
-    return _ROLES.get(word.casefold().removesuffix("s")) or language_tag(word) or next(given, None)
+    role = _ROLES.get(word.casefold()) or _ROLES.get(word.casefold().removesuffix("s"))
+    return role or language_tag(word) or next(given, None)
 
 
 def _is_language(meaning: str | None) -> bool:

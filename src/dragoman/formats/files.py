@@ -10,6 +10,7 @@ from dragoman.formats.delimited import read_delimited
 from dragoman.formats.jsonl import read_jsonl
 from dragoman.formats.memory import read_units
 from dragoman.formats.progress import Meter
+from dragoman.formats.screening import screened
 from dragoman.formats.texts import Spool, Texts
 from dragoman.speech.recordings import names_recording
 from dragoman.text.lines import harmless, opened, read_lines
@@ -19,7 +20,7 @@ MAX_WHOLE = 200_000_000
 
 WORKBOOKS = (".xlsx", ".xlsm")
 OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
-_XML = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".xml")
+_XML = (".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff", ".xml")
 _CATALOGUES = (".po", ".pot")
 PAIRED = (".tsv", ".csv", ".jsonl", ".ndjson", *WORKBOOKS, *_XML, *_CATALOGUES)
 """The extensions that promise pairs. A .txt file may hold anything."""
@@ -38,6 +39,10 @@ def is_memory(path: Path) -> bool:
 
 
 def read_file(path: Path, request: Request) -> Corpus:
+    return screened(_read_file(path, request), request.keep_empty)
+
+
+def _read_file(path: Path, request: Request) -> Corpus:
     _refuse_recording(path)
     extension = extension_of(path.name)
     if extension in _XML:
@@ -79,7 +84,8 @@ def read_two_files(source: Path, target: Path, request: Request) -> Corpus:
             f"{source} and {target} would be read as a source and its translation, line by line. "
             "To learn from the pairs in both, put them in a folder and name that."
         )
-    return read_aligned(_load(source, request.encoding), _load(target, request.encoding), source, target, request)
+    sides = _load(source, request.encoding), _load(target, request.encoding)
+    return screened(read_aligned(*sides, source, target, request), request.keep_empty)
 
 
 def read_plain_text(path: Path, encoding: str | None) -> Texts:
@@ -108,11 +114,12 @@ def _read_xml(path: Path, request: Request) -> Corpus:
         if not stream.read(1):
             raise NoPairsError(f"There are no pairs in {path}: it is empty. Check the path.")
     with opened(path) as stream:
-        root = root_name(stream, name)
+        root = root_name(stream, name, request.encoding)
     if root not in ("tmx", "xliff"):
         raise NoPairsError(f"{path} is XML, but neither TMX nor XLIFF: it begins with <{harmless(root, 40)}>. {_READ}")
     with opened(path) as stream:
-        return read_units((tmx_units if root == "tmx" else xliff_units)(stream, name), name, request)
+        units = (tmx_units if root == "tmx" else xliff_units)(stream, name, request.encoding)
+        return read_units(units, name, request)
 
 
 def _refuse_recording(path: Path) -> None:

@@ -1,8 +1,6 @@
 """A gettext catalogue (PO), from its bytes to polib's entries."""
 
-import codecs
 import gettext
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +9,7 @@ import polib
 
 from dragoman.errors import DragomanError
 from dragoman.formats.corpus import check_line_ends
-from dragoman.text.decoding import decode
+from dragoman.text.decoding import decode, encoding_of
 
 MAX_ENTRY_LINES = 10_000
 """polib copies an entry's text for each line that it adds."""
@@ -41,8 +39,9 @@ def parse_catalogue(text: str, name: str) -> polib.POFile:
 
 def decode_catalogue(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
     """The text, without a byte order mark, and its encoding."""
-    encoding = _encoding(data, encoding)
-    return decode(data, encoding, name), encoding
+    charset = _CHARSET.search(data)
+    encoding = encoding_of(data, encoding, charset[1].decode() if charset else None)
+    return decode(data, encoding, name).removeprefix("\ufeff"), encoding
 
 
 def plural_forms(rule: str, numbers: Iterable[int]) -> list[int]:
@@ -53,32 +52,6 @@ def plural_forms(rule: str, numbers: Iterable[int]) -> list[int]:
         return list(map(int, map(gettext.c2py(formula[1].strip()), numbers))) if formula else []
     except (ValueError, ArithmeticError, SyntaxError):  # a template says EXPRESSION
         return []
-
-
-def _encoding(data: bytes, given: str | None) -> str:
-    if (marked := json.detect_encoding(data)) != "utf-8":
-        return marked
-    charset = _CHARSET.search(data)
-    declared = charset[1].decode() if charset else "CHARSET"  # the word that a template has
-    if _is_utf8(data):
-        # An editor that converts a catalogue leaves its header as it was, and no other encoding passes for UTF-8.
-        return declared if data.isascii() and _is_legacy(declared) else "utf-8"
-    return declared if _is_legacy(declared) else given or "utf-8"
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _is_legacy(charset: str) -> bool:
-    try:
-        return not codecs.lookup(charset).name.startswith(("utf", "ascii"))
-    except LookupError:
-        return False
 
 
 def _tidy(line: str, name: str, number: int) -> str:

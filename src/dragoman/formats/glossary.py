@@ -11,8 +11,9 @@ from dragoman.formats.columns import Choice, choose
 from dragoman.formats.corpus import NoPairsError, Request, check_line_ends, counted, some
 from dragoman.formats.delimited import delimited_rows
 from dragoman.formats.files import MAX_WHOLE, OTHER_WORKBOOKS, WORKBOOKS, extension_of, read_whole
-from dragoman.formats.memory import tidy
 from dragoman.formats.table import SAMPLE, Row, filled, find_header, fits, padded, usual_width
+from dragoman.formats.term_status import Entry, Standing
+from dragoman.formats.term_table import TermColumns
 from dragoman.formats.tsv import tsv_rows
 from dragoman.formats.varieties import VarietyError, distance, second_choice
 from dragoman.text.lines import read_lines
@@ -20,7 +21,7 @@ from dragoman.text.lines import read_lines
 MAX_TERMS = 500_000
 MAX_COLUMNS = 1000
 
-Terms = Iterator[tuple[str, str]]
+Terms = Iterator[Entry]
 
 _OMEGAT = (".txt", ".tab", ".utf8")
 _UNREAD = (*OTHER_WORKBOOKS, ".tmx", ".xlf", ".xliff", ".po", ".json", ".jsonl", ".docx", ".pdf", ".zip", ".sdltb")
@@ -36,7 +37,7 @@ def read_glossary(
 def parse_glossary(
     data: bytes, name: str, langs: Sequence[str] | None = None, encoding: str | None = None
 ) -> list[tuple[str, str]]:
-    """The terms of a CSV, TSV, XLSX or TBX file. A source term that comes again keeps its first target."""
+    """The terms of a CSV, TSV, XLSX or TBX file. A source term that comes again keeps its best target."""
     if len(data) > MAX_WHOLE:
         raise DragomanError(f"{name} is larger than {MAX_WHOLE // 10**6} MB. Keep only the terms that you need.")
     request = Request(langs=parse_langs(langs), encoding=encoding)
@@ -49,10 +50,10 @@ def parse_glossary(
 
 
 def _collect(data: bytes, name: str, request: Request) -> list[tuple[str, str]]:
-    terms: dict[str, str] = {}
+    terms: dict[str, Entry] = {}
     try:
-        for source, target in _terms(data, name, request):
-            terms.setdefault(source, target)
+        for entry in _terms(data, name, request):
+            terms[entry.source.text] = min(terms.get(entry.source.text, entry), entry, key=_rank)
             if len(terms) > MAX_TERMS:
                 raise DragomanError(f"{name} has more than {MAX_TERMS:,} terms. Keep only those that you need.")
     except VarietyError as error:  # the languages are the model's, and no option changes them
@@ -67,7 +68,14 @@ def _collect(data: bytes, name: str, request: Request) -> list[tuple[str, str]]:
         ) from None
     if not terms:
         raise DragomanError(f"There are no terms in {name}. It needs a source term and its target term in each entry.")
-    return list(terms.items())
+    # Of two terms that differ only in case the first counts, so the outdated ones come last.
+    entries = sorted(terms.values(), key=lambda entry: entry.source.standing == Standing.DEPRECATED)
+    return [(source.text, target.text) for source, target in entries]
+
+
+def _rank(entry: Entry) -> tuple[bool, Standing]:
+    """A concept for which a word is current wins over one for which it is outdated."""
+    return entry.source.standing == Standing.DEPRECATED, entry.target.standing
 
 
 def _terms(data: bytes, name: str, request: Request) -> Terms:
@@ -77,7 +85,7 @@ def _terms(data: bytes, name: str, request: Request) -> Terms:
     if extension in (".tbx", ".xml"):
         from dragoman.formats.tbx import tbx_terms
 
-        return tbx_terms(data, name, request.langs)
+        return tbx_terms(data, name, request.langs, request.encoding)
     if extension in WORKBOOKS:
         return _workbook_terms(data, name, request)
     return _text_terms(data, name, extension, request)
@@ -135,14 +143,13 @@ def _table_terms(rows: list[Row], name: str, request: Request, tabbed: bool = Fa
     if width > MAX_COLUMNS:
         raise DragomanError(f"{name} has more than {MAX_COLUMNS:,} columns. Keep only those that you need.")
     choice = _choose(names, [(cells + [""] * width)[:width] for _, cells in rows[:SAMPLE]], name, request)
-    terms = []
+    columns, terms = TermColumns(names, choice), []
     for number, cells in rows:
         if fault := _fault(cells, width, choice, commented=tabbed and not names):
             raise DragomanError(f"{name}, line {number}, {fault}")
         if cells != names:
-            terms.append((tidy(cells[choice.source]), tidy(cells[choice.target])))
-    # A row that lacks either term is a heading, or is not translated yet.
-    return filter(all, terms), choice.named
+            terms += columns.entries(cells)
+    return iter(terms), choice.named
 
 
 def _choose(names: list[str], sample: list[list[str]], name: str, request: Request) -> Choice:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from dragoman.formats.memory import tidy
+from dragoman.formats.xliff_tools import is_deletion
 from dragoman.formats.xml import Element, local_name
 from dragoman.text.words import is_unspaced
 
@@ -17,16 +18,19 @@ _PAIRED = {"bpt", "ept", "it", "bx", "ex", "sc", "ec", "sm", "em"}
 _ALONE = {"ph", "x", "ut"}
 _BREAK = re.compile(r"</?(?:br|hr|p|div|li|[uod]l|d[td]|t[dhr]|h[1-6])\b|\\(?:par|line|tab)\b", re.IGNORECASE)
 _STYLE = re.compile(r"</?(?:[abisu]|em|strong|span|su[bp]|font|cf)\b", re.IGNORECASE)
-_SHORTCUT = re.compile(r"</?[a-zA-Z]{1,8}\d{1,4}(/?)>")
+
+# What tools write as text in place of codes. The group is filled for a code that stands alone.
+OMEGAT_TAGS = re.compile(r"</?[a-zA-Z]{1,8}\d{1,4}(/?)>")
+PHRASE_TAGS = re.compile(r"\{(?:\d+|[biu^_]{1,5})>|<(?:\d+|[biu^_]{1,5})\}|\{(\d+|j)\}")
 
 
-def text_of(segment: Element | None, shortcuts: bool = False) -> str:
-    """`shortcuts` also takes out what OmegaT writes in place of codes, such as <f0> and <x1/>."""
+def text_of(segment: Element | None, shortcuts: re.Pattern[str] | None = None) -> str:
+    """`shortcuts` are taken out too, such as OmegaT's <f0> and <x1/> or Phrase's {1> and {2}."""
     if segment is None:
         return ""
     text = "".join(_pieces(segment)) if len(segment) else segment.text or ""
     if shortcuts:
-        text = _SHORTCUT.sub(lambda code: _GAP if code[1] else "", text)
+        text = shortcuts.sub(lambda code: _GAP if code[1] else "", text)
     text = tidy(text)
     return tidy(_GAPS.sub(_close_gap, text).replace(" " + _GAP, "")) if _GAP in text else text
 
@@ -41,7 +45,7 @@ def _pieces(element: Element) -> Iterator[str]:
                 yield _GAP
         elif tag == "cp":  # a character that XML cannot hold: a control, and so no part of a word
             yield _GAP
-        elif child.get("mtype") != "x-sdl-deleted":
+        elif not is_deletion(child):
             yield from _pieces(child)
         yield child.tail or ""
 

@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_size, without_pairs
+from dragoman.formats.corpus import Corpus, NoPairsError, Request, check_size, counted, listed, without_pairs
 from dragoman.formats.progress import Meter
 from dragoman.formats.texts import Spool
 from dragoman.formats.varieties import Sides, Tags, variety_notes
+from dragoman.formats.xml_controls import STAND_IN, without_controls
 
 UNTRANSLATED = "without a translation"
 FUZZY = "marked fuzzy"
@@ -36,12 +37,16 @@ def read_units(units: Iterable[Unit], name: str, request: Request) -> Corpus:
     sides = Sides(name, request.langs)
     sources, targets, lines, characters = Spool(Meter(f"Reading {name}", "pairs")), Spool(), array("I"), 0
     dropped: dict[str, array[int]] = defaultdict(lambda: array("I"))
+    cleaned = array("I")
     for line, tags, texts, unfit in units:
         found = sides.find(tags)
         if found is None:
             dropped[_ELSEWHERE if len(tags) > 1 else UNTRANSLATED].append(line)
             continue
         source, target = texts[found[0]], texts[found[1]]
+        if not unfit and (STAND_IN.search(source) or STAND_IN.search(target)):
+            source, target = tidy(without_controls(source)), tidy(without_controls(target))
+            cleaned.append(line)
         if source and target and not unfit:
             sources.append(source)
             targets.append(target)
@@ -54,6 +59,8 @@ def read_units(units: Iterable[Unit], name: str, request: Request) -> Corpus:
         raise NoPairsError(f"{missing} Choose two of them with --langs.", sides.seen)
     langs = request.langs or (sides.named if all(sides.named) else None)
     notes = tuple(variety_notes(langs or (), sides.used))
+    if cleaned:
+        notes += (f"Took control characters out of {counted(len(cleaned), 'unit')}: {listed(cleaned)}.",)
     corpus = Corpus(sources.finish(), targets.finish(), name, dict(dropped), langs, notes, lines, sides.named, "unit")
     if not lines:
         raise NoPairsError(without_pairs(corpus), sides.seen)

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from typing import IO
 
-from dragoman.formats.inline import text_of
+from dragoman.formats.inline import OMEGAT_TAGS, text_of
 from dragoman.formats.memory import Unit
 from dragoman.formats.varieties import distance, tag_of
 from dragoman.formats.xml import LANG, local_name, stream_xml
 
 
-def tmx_units(stream: IO[bytes], name: str) -> Iterator[Unit]:
-    source, shortcuts = "", False
-    for element in stream_xml(stream, name, ["header", "tu"]):
+def tmx_units(stream: IO[bytes], name: str, encoding: str | None = None) -> Iterator[Unit]:
+    source, shortcuts = "", None
+    for element in stream_xml(stream, name, ["header", "tu"], encoding):
         if local_name(element) == "header":
-            source, shortcuts = tag_of(element.get("srclang")), "omegat" in element.get("creationtool", "").lower()
+            source = tag_of(element.get("srclang"))
+            shortcuts = OMEGAT_TAGS if "omegat" in element.get("creationtool", "").lower() else None
             continue
         tags, texts = [], []
         for variant in element.iterchildren("{*}tuv"):

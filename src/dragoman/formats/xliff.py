@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import IO
 
-from dragoman.formats.inline import text_of
+from dragoman.formats.inline import PHRASE_TAGS, text_of
 from dragoman.formats.memory import FUZZY, UNREVIEWED, UNTRANSLATABLE, UNTRANSLATED, Unit
 from dragoman.formats.varieties import Tags, tag_of
+from dragoman.formats.xliff_tools import Phrase, Status, Statuses
 from dragoman.formats.xml import LANG, Element, child_of, inherited, local_name, qualified, stream_xml
 
 NOT_BEGUN = ("new", "needs-translation")  # states of version 1
 
 _ACCEPTED = ("translated", "signed-off", "final")
 _SUGGESTED = ("fuzzy-match", "mt-suggestion", "leveraged-mt")
-_TRADOS_UNCONFIRMED = ("Draft", "RejectedTranslation", "RejectedSignOff")
 
 
-def xliff_units(stream: IO[bytes], name: str) -> Iterator[Unit]:
-    for unit in stream_xml(stream, name, ["trans-unit", "unit"]):
+def xliff_units(stream: IO[bytes], name: str, encoding: str | None = None) -> Iterator[Unit]:
+    for unit in stream_xml(stream, name, ["trans-unit", "unit"], encoding):
         yield from _version_2(unit) if local_name(unit) == "unit" else _version_1(unit)
 
 
@@ -33,18 +33,23 @@ def segments_of(parent: Element | None) -> dict[str, Element]:
 def _version_1(unit: Element) -> Iterator[Unit]:
     source, target = child_of(unit, "source"), child_of(unit, "target")
     tags = _tags(unit, ("source-language", source), ("target-language", target))
-    unfit = _state_1(unit, target) if is_to_translate(unit) else UNTRANSLATABLE
     sources, targets = segments_of(child_of(unit, "seg-source")), segments_of(target)
+    statuses = Statuses(unit)
+    shortcuts = PHRASE_TAGS if isinstance(statuses.whole, Phrase) else None
     if not sources or not targets:
-        yield Unit(unit.sourceline or 0, tags, (text_of(source), text_of(target)), unfit)
+        texts = text_of(source, shortcuts), text_of(target, shortcuts)
+        yield Unit(unit.sourceline or 0, tags, texts, _state_1(unit, target, statuses.whole))
         return
-    drafts = {seg.get("id") for seg in unit.iterfind("{*}seg-defs/{*}seg") if seg.get("conf") in _TRADOS_UNCONFIRMED}
     for mid, segment in sources.items():
-        texts = text_of(segment), text_of(targets.get(mid))
-        yield Unit(segment.sourceline or 0, tags, texts, unfit or (UNREVIEWED if mid in drafts else None))
+        texts = text_of(segment, shortcuts), text_of(targets.get(mid), shortcuts)
+        yield Unit(segment.sourceline or 0, tags, texts, _state_1(unit, target, statuses.of(mid)))
 
 
-def _state_1(unit: Element, target: Element | None) -> str | None:
+def _state_1(unit: Element, target: Element | None, status: Status | None) -> str | None:
+    if not is_to_translate(unit):
+        return UNTRANSLATABLE
+    if status:
+        return None if status.confirmed else UNREVIEWED if status.begun else UNTRANSLATED
     state = "new" if target is None else target.get("state", "").lower()
     if target is None or state in NOT_BEGUN:
         return UNTRANSLATED

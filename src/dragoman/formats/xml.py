@@ -1,5 +1,7 @@
 """The one place where XML is parsed. Nothing is fetched, and libxml2's own limits on size stay on."""
 
+import codecs
+import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +10,9 @@ from typing import IO, Any, TypeAlias
 from lxml import etree
 
 from dragoman.errors import DragomanError
-from dragoman.text.lines import harmless
+from dragoman.formats.xml_controls import hide_controls
+from dragoman.text.decoding import encoding_of, undecodable
+from dragoman.text.lines import SURROGATE, harmless
 
 Element: TypeAlias = etree._Element
 
@@ -20,23 +24,28 @@ LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 # An entity that the file itself spells out is expanded, until the text outgrows the file several times over.
 _SAFE: dict[str, Any] = {"resolve_entities": "internal", "load_dtd": False, "no_network": True, "huge_tree": False}
-_STALE_DECLARATION = re.compile(rb"<\?xml[^>]{1,80}encoding *= *.utf-?16", re.IGNORECASE)
+_DECLARATION = re.compile(rb"<\?xml[^>]{1,80}encoding\s*=\s*.([\w.:-]+)")
+_IN_REFERENCES = "&#;x0123456789abcdefABCDEF"
 _BLOCK = 1 << 16
 
 
-def parse_xml(data: bytes, name: str) -> etree._ElementTree:
-    """The whole tree, with its comments, CDATA sections and DOCTYPE, so that it can be written back."""
+def parse_xml(data: bytes, name: str, encoding: str | None = None, controls: bool = False) -> etree._ElementTree:
+    """The whole tree, with its comments, CDATA sections and DOCTYPE, so that it can be written back.
+
+    With `controls`, control characters get stand-ins, as they do in a stream.
+    """
+    text = "".join(_blocks(io.BytesIO(data), name, encoding))
     with _explained(name):
-        parser = etree.XMLParser(strip_cdata=False, encoding=_true_encoding(data), **_SAFE)
-        return etree.fromstring(data, parser).getroottree()
+        parser = etree.XMLParser(strip_cdata=False, encoding="utf-8", **_SAFE)
+        return etree.fromstring((hide_controls(text) if controls else text).encode(), parser).getroottree()
 
 
-def stream_xml(stream: IO[bytes], name: str, tags: Sequence[str]) -> Iterator[Element]:
+def stream_xml(stream: IO[bytes], name: str, tags: Sequence[str], encoding: str | None = None) -> Iterator[Element]:
     """Each element with one of these names, in any namespace, as it ends.
 
     Its ancestors and their attributes are there too. It and all before it are freed when the next is asked for.
     """
-    for element in _events(stream, name, "end", [f"{{*}}{tag}" for tag in tags]):
+    for element in _events(stream, name, "end", [f"{{*}}{tag}" for tag in tags], encoding):
         yield element
         element.clear()
         while (parent := element.getparent()) is not None:
@@ -45,9 +54,9 @@ def stream_xml(stream: IO[bytes], name: str, tags: Sequence[str]) -> Iterator[El
             element = parent
 
 
-def root_name(stream: IO[bytes], name: str) -> str:
+def root_name(stream: IO[bytes], name: str, encoding: str | None = None) -> str:
     """What the outermost element is called. Only the start of the file is read."""
-    return local_name(next(_events(stream, name, "start", None)))
+    return local_name(next(_events(stream, name, "start", None, encoding)))
 
 
 def local_name(element: Element) -> str:
@@ -73,25 +82,35 @@ def inherited(element: Element, attribute: str) -> str | None:
     return None if holder is None else holder.get(attribute)
 
 
-def _events(stream: IO[bytes], name: str, event: str, tags: list[str] | None) -> Iterator[Element]:
-    block = stream.read(_BLOCK)
-    encoding = _true_encoding(block)
-    parser = etree.XMLPullParser([event], tag=tags, encoding=encoding, remove_comments=True, remove_pis=True, **_SAFE)
+def _events(
+    stream: IO[bytes], name: str, event: str, tags: list[str] | None, encoding: str | None
+) -> Iterator[Element]:
+    parser = etree.XMLPullParser([event], tag=tags, encoding="utf-8", remove_comments=True, remove_pis=True, **_SAFE)
     with _explained(name):
-        while block:
-            parser.feed(block)
+        for block in filter(None, _blocks(stream, name, encoding)):
+            parser.feed(hide_controls(block).encode())
             # lxml passes over an unknown entity here, and would take the next block for a new document.
             if errors := parser.feed_error_log.filter_from_errors():
                 raise etree.XMLSyntaxError(errors[0].message, errors[0].type, errors[0].line, errors[0].column)
             yield from (element for _, element in parser.read_events())
-            block = stream.read(_BLOCK)
         parser.close()
         yield from (element for _, element in parser.read_events())
 
 
-def _true_encoding(start: bytes) -> str | None:
-    """A declaration of UTF-16 that can be read as ASCII is false: an editor has converted the file."""
-    return "utf-8" if _STALE_DECLARATION.match(start) else None
+def _blocks(stream: IO[bytes], name: str, given: str | None) -> Iterator[str]:
+    """The text, never cut within a character reference."""
+    block = stream.read(_BLOCK)
+    declaration = _DECLARATION.match(block)
+    encoding = encoding_of(block, given, declaration[1].decode() if declaration else None)
+    decoder, line, rest = codecs.getincrementaldecoder(encoding)("dragoman.mark"), 1, ""
+    while block:
+        following = stream.read(_BLOCK)
+        text = rest + decoder.decode(block, final=not following)
+        if wrong := SURROGATE.search(text):
+            raise undecodable(name, line + text.count("\n", 0, wrong.start()), encoding)
+        whole = (text.rstrip(_IN_REFERENCES) or text) if following else text
+        yield whole
+        block, line, rest = following, line + whole.count("\n"), text[len(whole) :]
 
 
 @contextmanager
@@ -115,10 +134,5 @@ def _fault(error: etree.XMLSyntaxError) -> str:
         return (
             f"uses an entity whose text is not in the file ({said}), and none is ever fetched. "
             "Write the character itself, and & as &amp;."
-        )
-    if "encoding" in said.lower():
-        return (
-            f"is not in the encoding that it declares ({said}). Save it as UTF-8, "
-            'or name its encoding in its first line, as in <?xml version="1.0" encoding="windows-1252"?>.'
         )
     return f"is not well-formed XML ({said}). Mend it, or export the file again."

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import json
 import re
 import unicodedata
 import zlib
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from dragoman.errors import DragomanError, MisreadError
-from dragoman.text.decoding import undecodable, unknown_encoding
+from dragoman.text.decoding import encoding_of, undecodable
 
 MAX_LINE = 10_000_000
 """The longest line, in characters."""
@@ -22,7 +21,6 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
 # Up to the end of a sentence, else up to a space, else anywhere.
 _PIECE = re.compile(r"\S.{0,199}?(?:(?<=[.!?])(?=\s)|(?<=[。！？]))|\S.{0,199}(?<=\S)(?!\S)|\S{1,200}")
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 # A decoder works a block ahead of the reader, so its exception cannot name the line. Have it leave a
 # mark that no valid text contains instead.
@@ -39,9 +37,11 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
         with ExitStack() as stack:
             text = _open_text(stack.enter_context(opened(source, name)), encoding, stack)
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 2), ""), 1):
+                if line == "\ufeff":  # the mark of an empty file
+                    return
                 if line.endswith("\n"):
                     line = line[:-1].removesuffix("\r")
-                line = line.removeprefix("\ufeff")  # on any line: files that were joined keep their marks
+                line = line.lstrip("\ufeff")  # on any line: files that were joined keep their marks
                 yield checked_line(line, number, name, text.encoding)
     except UnicodeError as error:
         raise DragomanError(f"{name} is not {encoding} text: {error}. Check --encoding.") from None
@@ -108,13 +108,7 @@ def _open_text(source: BinaryIO, encoding: str | None, stack: ExitStack) -> io.T
     if not hasattr(source, "peek"):
         stream = io.BufferedReader(stream)
         stack.callback(_release, stream)
-    start = stream.peek(4)[:4]
-    if not encoding or start.startswith(_MARKS):
-        encoding = json.detect_encoding(start)  # UTF-8, unless the first bytes announce UTF-16 or UTF-32
-    try:
-        text = io.TextIOWrapper(stream, encoding, errors="dragoman.mark", newline="\n")
-    except (LookupError, ValueError):
-        raise unknown_encoding(encoding) from None
+    text = io.TextIOWrapper(stream, encoding_of(stream.peek(4)[:4], encoding), errors="dragoman.mark", newline="\n")
     stack.callback(_release, text)
     return text
 
