@@ -9,13 +9,14 @@ import math
 import os
 import signal
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
 import torch
 
 from dragoman.cli import main
-from dragoman.training import loop
+from dragoman.training import heartbeat, loop
 from dragoman.training.budget import Budget
 from dragoman.training.corpora import read_corpora
 from dragoman.training.job import Job
@@ -50,7 +51,9 @@ def plant(fault, step, mark):
         mark.touch()
         if fault == "memory":
             raise torch.OutOfMemoryError
-        if fault != "nan":
+        if fault == "busy":
+            time.sleep(2 * heartbeat.MISSED_BEATS * heartbeat.BEAT_SECONDS)
+        elif fault != "nan":
             os.kill(os.getpid(), signal.Signals[fault])
         return loss(*arguments) * (math.nan if fault == "nan" else 1)
 
@@ -59,6 +62,8 @@ def plant(fault, step, mark):
 
 if __name__ == "__main__":
     loop.draw_curve = lambda folder, records: None
+    if "BEAT_SECONDS" in os.environ:
+        heartbeat.BEAT_SECONDS = float(os.environ["BEAT_SECONDS"])
     if sys.argv[1] == "jobs":
         run_jobs(json.loads(Path(sys.argv[2]).read_text()))
     else:

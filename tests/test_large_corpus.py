@@ -3,9 +3,7 @@
 import csv
 import errno
 import json
-import os
 import signal
-import time
 
 import numpy as np
 import pytest
@@ -21,8 +19,9 @@ from dragoman.formats import Corpus, progress, read_corpus, texts, tsv
 from dragoman.formats.texts import DiskTexts, collect, select
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.training import prepare
+from dragoman.training.output import FILES
 
-from .runs import corpus, interrupted, no_pictures, out, train, weights, write_pairs  # noqa: F401
+from .runs import corpus, interrupted, no_pictures, out, spoil_losses, train, weights, write_pairs  # noqa: F401
 
 # ruff: noqa: F811
 LINES = st.lists(st.text("ab ß早\t\n▁\U0001f989", max_size=9), min_size=1, max_size=30)
@@ -131,11 +130,12 @@ def test_the_split_and_the_fingerprint_are_those_of_the_corpus_in_memory():
 
 
 @given(LINES, st.integers(2, 12))
-def test_the_cache_holds_what_encoding_in_memory_gives(tokenizer, lines, max_length):
+def test_the_cache_holds_what_encoding_in_memory_gives(tokenizer, tmp_path_factory, lines, max_length):
     rows = list(zip(lines, reversed(lines), strict=True)) * 4
     plain = encode_corpus(Corpus(*map(list, zip(*rows, strict=True))), tokenizer, max_length)
+    place = tmp_path_factory.mktemp("run")
     for _ in ("made", "found"):
-        mapped = prepare.training_examples(on_disk(rows), tokenizer, max_length)
+        mapped = prepare.training_examples(on_disk(rows), tokenizer, max_length, place)
         assert mapped.targets.pages is not None
         assert contents(mapped) == contents(plain)
     some = np.arange(len(plain))[::-2]
@@ -143,15 +143,35 @@ def test_the_cache_holds_what_encoding_in_memory_gives(tokenizer, lines, max_len
     assert np.array_equal(mapped.targets.counts(400), np.bincount(plain.targets.ids, minlength=400))
 
 
-def test_a_second_run_and_a_resumed_one_tokenise_nothing_and_end_alike(corpus, tmp_path, out, folder, tokenised):
+def test_the_tokens_lie_with_the_checkpoint_until_the_run_is_finished(corpus, tmp_path, out, folder, tokenised):
     train(corpus, tmp_path / "whole")
-    assert 500 < sum(tokenised) < 600
-    tokenised.clear()
     interrupted(corpus, out, 7)
+    assert (out / cache.TOKENS).stat().st_mode & 0o777 == 0o600
+    assert not list(folder.iterdir())
+    tokenised.clear()
     train(corpus, out, resume=True)
     assert not tokenised
     assert weights(out) == weights(tmp_path / "whole")
-    assert {path.suffix for path in folder.iterdir()} <= {".tokens", ".lock"}
+    assert {path.name for place in (out, tmp_path / "whole", folder) for path in place.iterdir()} <= set(FILES)
+    assert train(corpus, out, resume=True, steps=21).steps == 21
+    assert not (out / cache.TOKENS).exists()
+
+
+def test_a_run_that_diverges_leaves_no_tokens(corpus, out, monkeypatch):
+    spoil_losses(monkeypatch, lambda call: call > 2)
+    with pytest.raises(DragomanError, match="diverged"):
+        train(corpus, out)
+    assert {path.name for path in out.iterdir()} <= set(FILES)
+
+
+def test_any_run_clears_the_tokens_of_earlier_releases_and_of_a_killed_run(tmp_path, out, folder):
+    folder.mkdir(parents=True)
+    out.mkdir()
+    for path in (folder / f"{'0f' * 16}.tokens", folder / f"{'0f' * 16}.lock", folder / "my.lock", out / cache.TOKENS):
+        path.touch()
+    train(write_pairs(tmp_path / "few.tsv", 10), out, steps=1)
+    assert [path.name for path in folder.iterdir()] == ["my.lock"]
+    assert not (out / cache.TOKENS).exists()
 
 
 def test_a_model_learns_from_the_disk_and_is_tuned_and_scored_from_it(corpus, tmp_path, out, monkeypatch, capsys):
@@ -160,26 +180,16 @@ def test_a_model_learns_from_the_disk_and_is_tuned_and_scored_from_it(corpus, tm
     said = capsys.readouterr().err
     assert f"Reading {corpus}: " in said
     assert "Tokenising: 50 of 5" in said
-    train(more := write_pairs(tmp_path / "more.tsv", 100, seed=1), tuned := tmp_path / "tuned", from_model=out, steps=2)
+    train(more := write_pairs(tmp_path / "more.tsv", 400, seed=1), tuned := tmp_path / "tuned", from_model=out, steps=2)
     assert dragoman.evaluate(tuned, more, beam=1).chrf.score > 90
 
 
-def test_other_text_pieces_or_limits_never_meet_old_tokens(tokenizer, folder):
+def test_other_text_pieces_or_limits_never_meet_old_tokens(tokenizer, tmp_path):
     other = Tokenizer.learn(["owl owl owl Eule"], 300)
     changed = [*ROWS[:-1], ("the owl", "der Uhu")]
     for rows, pieces, limit in [(ROWS, tokenizer, 99), (changed, tokenizer, 99), (ROWS, other, 99), (ROWS, other, 20)]:
-        found = prepare.training_examples(on_disk(rows), pieces, limit)
+        found = prepare.training_examples(on_disk(rows), pieces, limit, tmp_path)
         assert contents(found) == contents(encode_corpus(on_disk(rows), pieces, limit))
-    assert len(list(folder.glob("*.tokens"))) == cache.KEPT_FILES
-
-
-def test_tokens_that_were_long_unused_are_deleted(tokenizer, folder):
-    in_use = prepare.training_examples(on_disk(ROWS), tokenizer, 99)
-    [old] = folder.glob("*.tokens")
-    os.utime(old, (0, time.time() - 86_400 * (cache.KEPT_DAYS + 1)))
-    same = prepare.training_examples(on_disk(ROWS), tokenizer, 98)
-    assert not old.exists()
-    assert contents(in_use) == contents(same)
 
 
 @pytest.mark.parametrize(
@@ -187,12 +197,12 @@ def test_tokens_that_were_long_unused_are_deleted(tokenizer, folder):
     [lambda data: b"", lambda data: data[:-9], lambda data: data[:50] + bytes([data[50] ^ 1]) + data[51:]],
     ids=["emptied", "cut", "one bit"],
 )
-def test_damaged_tokens_are_made_again(tokenizer, folder, damage):
-    wanted = contents(prepare.training_examples(on_disk(ROWS), tokenizer, 99))
-    [path] = folder.glob("*.tokens")
+def test_damaged_tokens_are_made_again(tokenizer, tmp_path, damage):
+    wanted = contents(prepare.training_examples(on_disk(ROWS), tokenizer, 99, tmp_path))
+    path = tmp_path / cache.TOKENS
     path.write_bytes(damage(whole := path.read_bytes()))
     with progress.reporting((said := []).append):
-        assert contents(prepare.training_examples(on_disk(ROWS), tokenizer, 99)) == wanted
+        assert contents(prepare.training_examples(on_disk(ROWS), tokenizer, 99, tmp_path)) == wanted
     assert "damaged" in said[0]
     assert path.read_bytes() == whole
 
@@ -204,7 +214,7 @@ def fill_the_disk():
 @pytest.mark.parametrize(
     ("fault", "error", "message"),
     [
-        (fill_the_disk, DragomanError, "No space left.*DRAGOMAN_CACHE"),
+        (fill_the_disk, DragomanError, "No space left.*another --out"),
         (lambda: signal.raise_signal(signal.SIGINT), KeyboardInterrupt, None),
     ],
 )

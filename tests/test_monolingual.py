@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -15,7 +16,7 @@ from dragoman.formats.monolingual import read_monolingual
 from dragoman.training import back_translation, loop
 from dragoman.training.checkpoint import read_checkpoint
 
-from .runs import WORDS, interrupted, no_pictures, train, weights, write_pairs  # noqa: F401
+from .runs import WORDS, at_step, interrupted, no_pictures, train, weights, write_pairs  # noqa: F401
 
 PAIRS = Corpus([f"the old dog barks {n}." for n in range(30)], [f"Hunde bellen oft im Hof {n}." for n in range(30)])
 NEW = ["Eulen rufen oft.", "Im Hof bellen Hunde."]
@@ -132,7 +133,19 @@ def test_a_round_that_runs_out_of_time_keeps_what_it_has(files, tmp_path, monkey
     monkeypatch.setattr(back_translation, "_CHUNK", 10)
     monkeypatch.setattr(loop, "_ROUND_SHARE", 1e-9)
     train(files[0], tmp_path / "model", minutes=0.1, monolingual=files[1])
-    assert 0 < len(read_checkpoint(tmp_path / "model").arrays["back-translated sentences"]) <= 10
+    assert 0 < max(map(int, re.findall(r"Translated (\d+) sentence", capsys.readouterr().err))) <= 10
+
+
+def test_no_sentence_is_left_in_a_finished_run_and_nothing_ever_lies_outside_it(files, tmp_path, monkeypatch):
+    out, load, folders = tmp_path / "model", back_translation.load_engine, []
+    monkeypatch.setattr(back_translation, "load_engine", lambda *a: (folders.append(Path(a[0])), load(*a))[1])
+    interrupted(files[0], out, 30, steps=40, monolingual=files[1])
+    assert "back-translated ids" in read_checkpoint(out).arrays
+    assert {folder.parent for folder in folders} == {out}
+    folders[0].mkdir()  # as a kill leaves it
+    train(files[0], out, steps=40, monolingual=files[1], resume=True)
+    assert set(read_checkpoint(out).arrays) == {"weights", "average", "momentum", "variance", "updates"}
+    assert not folders[0].exists()
 
 
 def test_the_text_of_another_task_is_not_cut_into_sentences(tmp_path):
@@ -158,6 +171,10 @@ def test_a_run_in_format_3_goes_on_with_the_pairs_that_it_had_translated_back(fi
     out = shutil.copytree(Path(__file__).parent / "data" / "run-v3-monolingual", tmp_path / "run")
     before = read_checkpoint(out)
     assert (before.progress.step, before.progress.rounds) == (250, 3)
-    assert dragoman.train(files[0], out=out, resume=True, threads=1, monolingual=files[1]).steps == 400
+    with pytest.MonkeyPatch.context() as patch:
+        at_step(patch, 300, lambda: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            dragoman.train(files[0], out=out, resume=True, threads=1, monolingual=files[1])
     assert read_checkpoint(out).arrays["back-translated ids"].tolist() == before.arrays["back-translated ids"].tolist()
+    assert dragoman.train(files[0], out=out, resume=True, threads=1, monolingual=files[1]).steps == 400
     assert dragoman.load(out).translate("old owl") == "alt Eule"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -44,16 +45,24 @@ def arguments(corpus, out, *more, settings=STEADY):
     return ["train", corpus, "--out", out, *assignments, *more]
 
 
-def together(*starts):
-    """Run each (command, environment, folder) at once. Returns their exit codes, outputs and errors."""
+def together(*starts, frozen=None):
+    """Run each (command, environment, folder) at once. Returns their exit codes, outputs and errors.
+
+    The process numbered `frozen` is killed once the others have ended.
+    """
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     shared = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     processes = [subprocess.Popen(words, env=shared | env, cwd=folder, **options) for words, env, folder in starts]
     try:
+        if frozen is not None:
+            for process in processes[:frozen] + processes[frozen + 1 :]:
+                process.wait(240)
+            processes[frozen].kill()
         outputs, errors = zip(*(process.communicate(timeout=240) for process in processes), strict=True)
     finally:
         for process in processes:
             process.terminate()
+            process.send_signal(signal.SIGCONT)
     return [process.returncode for process in processes], outputs, errors
 
 
@@ -64,7 +73,7 @@ def torchrun(*words, ranks=2):
     return output, errors
 
 
-def unwatched(*commands, folders=None):
+def unwatched(*commands, folders=None, frozen=None):
     """A process for each command, on a machine of its own if it has a folder. No torchrun ends one that hangs."""
     size = str(len(commands))
     shared = PLACE | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": size}
@@ -73,7 +82,7 @@ def unwatched(*commands, folders=None):
         local = ("0", "1") if folders else (str(rank), size)
         place = {"RANK": str(rank), "LOCAL_RANK": local[0], "LOCAL_WORLD_SIZE": local[1]}
         starts.append(([sys.executable, *words, "--threads", "1"], shared | place, folders and folders[rank]))
-    codes, outputs, errors = together(*starts)
+    codes, outputs, errors = together(*starts, frozen=frozen)
     assert "Traceback" not in "".join(errors), errors
     assert not any(outputs[1:])
     return codes, errors
@@ -213,6 +222,23 @@ def test_a_job_outlives_a_killed_rank_and_goes_on_in_three_processes_and_in_one(
     train(corpus, out, settings, steps=12, resume=True)
     train(corpus, tmp_path / "whole", settings, steps=12)
     assert_same_run(out, tmp_path / "whole")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gone", [0, 1])
+def test_a_job_waits_for_a_busy_rank_but_not_for_a_machine_that_vanishes(corpus, tmp_path, out, gone, monkeypatch):
+    """A stopped process leaves its connections open and silent, as a machine without power does."""
+    monkeypatch.setenv("BEAT_SECONDS", "0.2")
+    words = arguments(corpus, out, "--steps", "12")
+    faults = {
+        gone: ["SIGSTOP", str(gone), "9", tmp_path / "gone"],
+        1 - gone: ["busy", str(1 - gone), "2", tmp_path / "b"],
+    }
+    codes, errors = unwatched(*([RANK, *faults[rank], *words] for rank in (0, 1)), frozen=gone)
+    assert codes[1 - gone] == 1
+    assert f"Nothing has come from rank {gone}" in errors[1 - gone]
+    assert read_checkpoint(out).progress.step == 6
+    assert train(corpus, out, STEADY, steps=12, resume=True).steps == 12
 
 
 @pytest.mark.slow

@@ -9,7 +9,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ import torch
 
 import dragoman
 from dragoman import DragomanError, native
-from dragoman.training import loop, replica
+from dragoman.training import replica, stopwatch
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from dragoman.training.learner import Learner
 from dragoman.training.output import claim
@@ -109,21 +108,21 @@ def test_stopping_and_resuming_changes_nothing(corpus, tmp_path, out, stop, sett
 
 def test_minutes_cover_the_whole_run_across_a_stop(corpus, out, monkeypatch):
     """On a clock that only steps move: one second each."""
-    now = [time.monotonic()]
+    now = [stopwatch.now()]
     step = Learner.step
-    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(stopwatch, "now", lambda: now[0])
     monkeypatch.setattr(Learner, "step", lambda *arguments: (now.append(now.pop() + 1), step(*arguments))[1])
     interrupted(corpus, out, 25, minutes=1)
-    now[0] = time.monotonic()
+    now[0] = stopwatch.now()
     result = dragoman.train(corpus, out=out, resume=True, threads=1)
     assert 57 <= result.steps <= 61
     assert 57 <= result.seconds <= 61
 
 
 def test_time_kept_back_for_a_slow_validation_is_not_taken_for_having_learnt_everything(corpus, out, monkeypatch):
-    now, measure, step = [time.monotonic()], Validator.measure, Learner.step
+    now, measure, step = [stopwatch.now()], Validator.measure, Learner.step
     delays = iter([20])
-    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(stopwatch, "now", lambda: now[0])
     monkeypatch.setattr(Learner, "step", lambda *arguments: (now.append(now.pop() + 1), step(*arguments))[1])
     monkeypatch.setattr(Validator, "measure", lambda *a: (now.append(now.pop() + next(delays, 0)), measure(*a))[1])
     first = train(corpus, out, minutes=1)
@@ -132,8 +131,8 @@ def test_time_kept_back_for_a_slow_validation_is_not_taken_for_having_learnt_eve
 
 
 def test_twelve_pairs_train_with_no_options_and_end_early(tmp_path, out, capsys, monkeypatch):
-    now = time.monotonic()
-    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: now + 5}))  # however busy the machine
+    now = stopwatch.now()
+    monkeypatch.setattr(stopwatch, "now", lambda: now + 5)  # however busy the machine
     corpus = write_pairs(tmp_path / "few.tsv", 12)
     with corpus.open("a", encoding="utf-8") as file:
         file.write("owl\t你好，猫\u200c！？\n" * 3)

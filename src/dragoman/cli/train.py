@@ -26,8 +26,10 @@ _CORPUS = (
 
 
 def command_start() -> float:
-    """When this process began, by time.monotonic. So far it has had one thread, and has hardly waited."""
-    return time.monotonic() - time.process_time()
+    """When this process began, by the stopwatch. So far it has had one thread, and has hardly waited."""
+    from dragoman.training import stopwatch
+
+    return stopwatch.now() - time.process_time()
 
 
 def _join(launch: "Launch", device: str, threads: int | None, read: "Reader") -> "Team":
@@ -85,9 +87,9 @@ def train(
     ] = None,
 ) -> None:
     """Train a model, or fine-tune one. Its size and recipe follow from the corpus and the budget."""
-    started = command_start()
     from dragoman.presets import preset_settings
     from dragoman.settings import check_task, parse_overrides, read_overrides
+    from dragoman.training import stopwatch
     from dragoman.training.budget import Budget
     from dragoman.training.corpora import read_corpora
     from dragoman.training.display import clock, describe_scores
@@ -95,8 +97,10 @@ def train(
     from dragoman.training.launch import Launch
     from dragoman.training.run import run_job
 
+    started = command_start()
     launch, read = Launch.from_environment(), partial(read_corpora, corpus, target, dev, langs, columns, encoding)
-    team = _join(launch, device, threads, read) if launch.ranks > 1 else None
+    with stopwatch.watching():
+        team = _join(launch, device, threads, read) if launch.ranks > 1 else None
     overrides = (
         preset_settings(preset) | (read_overrides(config) if config else {}) | parse_overrides(assignments or [])
     )
@@ -104,8 +108,6 @@ def train(
     job = Job(out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base)
     job = dataclasses.replace(job, monolingual=tuple(monolingual or ()), encoding=encoding, launch=launch.name)
     result = run_job(job, read, team)
-    if team:
-        team.dismiss()
     before = {"dev_bleu": result.dev_bleu_before, "dev_chrf": result.dev_chrf_before, "dev_wer": result.dev_wer_before}
     change = "" if result.dev_chrf_before is None else f"; before fine-tuning, {describe_scores(before)}"
     scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))}{change})"
@@ -115,3 +117,5 @@ def train(
             f"Try it: dragoman translate {shlex.quote(str(out))}",
         ]
     )
+    if team:
+        team.dismiss()

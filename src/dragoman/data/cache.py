@@ -1,4 +1,4 @@
-"""The examples of a large corpus: encoded once, into a file that every run on the machine maps.
+"""The examples of a large corpus: encoded once, into a file beside the checkpoint, which training maps.
 
 The file has the source ids, the target ids, the offsets of each, `kept`, three counts, and a checksum of all that.
 The checksum is written last, so a file that was left unfinished is as plainly unfit as a damaged one.
@@ -10,24 +10,21 @@ import os
 import shutil
 import struct
 import tempfile
-import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import chain
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-import filelock
 import numpy as np
 
 from dragoman.data.examples import Examples, Sequences, encode_corpus
+from dragoman.errors import DragomanError
 from dragoman.formats.corpus import Corpus
-from dragoman.formats.disk import corpus_folder
 from dragoman.formats.progress import Meter, report
 from dragoman.text.vocabulary import Vocabulary
 
-KEPT_FILES, KEPT_DAYS = 3, 30
+TOKENS = "checkpoint.tokens"
 
 _VERSION = 1  # of the file, and of the way in which text becomes ids
 _COUNTS, _CHECKSUM = struct.Struct("<3q"), struct.Struct("<I")  # examples, source ids and target ids; CRC-32
@@ -35,61 +32,37 @@ _CHUNK = 4096  # pairs
 _BLOCK = 1 << 20  # bytes
 
 
-def cached_examples(corpus: Corpus, fingerprint: str, tokenizer: Vocabulary, max_length: int) -> Examples:
-    """What `encode_corpus` gives. The file is named for all that decides it, so a stale one is never opened."""
+def cached_examples(corpus: Corpus, fingerprint: str, tokenizer: Vocabulary, max_length: int, folder: Path) -> Examples:
+    """What `encode_corpus` gives. The checksum covers all that decides it, so a stale file is never used."""
     recipe = repr((_VERSION, fingerprint, max_length, getattr(tokenizer, "prefix", ""))).encode()
-    name = hashlib.sha256(recipe + tokenizer.proto).hexdigest()[:32]
-    kind = np.dtype("<u2" if len(tokenizer) <= 2**16 else "<i4")
-    with corpus_folder() as folder, _turn(path := folder / f"{name}.tokens"):
-        _prune(path)
+    name = hashlib.sha256(recipe + tokenizer.proto).hexdigest()
+    kind, path = np.dtype("<u2" if len(tokenizer) <= 2**16 else "<i4"), folder / TOKENS
+    try:
         with suppress(FileNotFoundError), path.open("rb") as file:
             if _is_whole(file, name):
                 report(f"Using the tokens in {path}.")
-                os.utime(path)
                 return _mapped(file, kind, len(corpus))
-            report(f"{path} is unfinished or damaged, so it is made again.")
-        report(f"Tokenising {len(corpus):,} pairs into {path}. Later runs use it again, and it may be deleted.")
-        path.unlink(missing_ok=True)  # and not emptied, since another run may have it mapped
-        try:
-            with path.open("x+b") as file, tempfile.TemporaryFile(dir=folder) as aside:
-                _write(_chunks(corpus, tokenizer, max_length), kind, file, aside)
-                file.write(_checksum(file, file.tell(), name))
-                file.flush()
-                return _mapped(file, kind, len(corpus))
-        except BaseException:
-            path.unlink(missing_ok=True)
-            raise
+            report(f"{path} is unfinished, damaged or of other text, so it is made again.")
+        report(f"Tokenising {len(corpus):,} pairs into {path}, which goes when the run is finished.")
+        discard_tokens(folder)
+        path.touch(0o600, exist_ok=False)  # the corpus may be closed to those who can read this folder
+        with path.open("r+b") as file, tempfile.TemporaryFile(dir=folder) as aside:
+            _write(_chunks(corpus, tokenizer, max_length), kind, file, aside)
+            file.write(_checksum(file, file.tell(), name))
+            file.flush()
+            return _mapped(file, kind, len(corpus))
+    except OSError as error:
+        discard_tokens(folder)
+        raise DragomanError(
+            f"Cannot keep the tokens of this large corpus in {folder}: {error.strerror or error}. "
+            "Make room there for about the size of the text, or choose another --out."
+        ) from None
 
 
-@contextmanager
-def _turn(path: Path) -> Iterator[None]:
-    """Of the runs that start together, the first makes the file and the others find it made."""
-    lock = filelock.FileLock(path.with_suffix(".lock"))
-    try:
-        lock.acquire(timeout=2)
-    except filelock.Timeout:
-        report(f"Waiting for another process, which is working on {path}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _prune(wanted: Path) -> None:
-    """Keep the files that were used last. A run that has mapped another goes on without its name."""
-    used = {}
-    found = chain(wanted.parent.glob("*.tokens"), wanted.parent.glob("*.lock"))
-    for path in {path.with_suffix(".tokens") for path in found} - {wanted}:
-        try:
-            used[path] = path.stat().st_mtime
-        except FileNotFoundError:
-            used[path] = 0
-    for place, path in enumerate(sorted(used, key=used.__getitem__, reverse=True), 2):
-        if place > KEPT_FILES or time.time() - used[path] > KEPT_DAYS * 86_400:
-            with suppress(OSError), filelock.FileLock(path.with_suffix(".lock"), blocking=False):  # Timeout is one
-                path.unlink(missing_ok=True)
-                path.with_suffix(".lock").unlink()
+def discard_tokens(folder: Path) -> None:
+    """A run that has mapped the file goes on without its name."""
+    with suppress(OSError):
+        (folder / TOKENS).unlink()
 
 
 def _chunks(corpus: Corpus, tokenizer: Vocabulary, max_length: int) -> Iterator[Examples]:

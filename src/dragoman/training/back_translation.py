@@ -3,8 +3,8 @@
 import itertools
 import math
 import tempfile
-import time
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from dragoman.folder import WRITABLE, ModelConfig, Weights, save_model
 from dragoman.formats import Corpus
 from dragoman.search.request import Greedy, Source
 from dragoman.text.vocabulary import EOS, Vocabulary
+from dragoman.training import stopwatch
+from dragoman.training.checkpoint import CHECKPOINT
 from dragoman.training.learner import Learner
 from dragoman.training.plan import ROUNDS
 from dragoman.training.prepare import length_ratio
@@ -33,10 +35,17 @@ class BackTranslator:
     """Each round translates the next sentences, and its pairs take the place of the round before's."""
 
     def __init__(
-        self, learner: Learner, tokenizer: Vocabulary, config: ModelConfig, each_round: int, threads: int, device: str
+        self,
+        learner: Learner,
+        tokenizer: Vocabulary,
+        config: ModelConfig,
+        each_round: int,
+        threads: int,
+        device: str,
+        out: Path,
     ) -> None:
         self._learner, self._tokenizer, self._config = learner, tokenizer, config
-        self._each_round, self._threads, self._device = each_round, threads, device
+        self._each_round, self._threads, self._device, self._out = each_round, threads, device, out
         self._lessons = lessons = learner.lessons
         self._ratio = length_ratio(lessons.examples.targets, lessons.examples.sources)
 
@@ -46,10 +55,12 @@ class BackTranslator:
 
     def translate(self, number: int, stop: Sequence[int], seconds: float) -> bool:
         """Round `number`, from 1, for about so long at most. Changes nothing, and returns False, if `stop` fills."""
-        texts, deadline = self._lessons.monolingual, time.monotonic() + seconds
+        texts, deadline = self._lessons.monolingual, stopwatch.now() + seconds
         count = min(self._each_round, len(texts))
         chosen = (np.arange(count) + (number - 1) * count) % max(len(texts), 1)
-        with tempfile.TemporaryDirectory() as folder, self._learner.optimizer.averaged():
+        # Under this name, the next run in the folder clears it away after a kill.
+        scratch = tempfile.TemporaryDirectory(".tmp", f".{CHECKPOINT}.", self._out)
+        with scratch as folder, self._learner.optimizer.averaged():
             if not self._learner.works():
                 return True
             weights = self._learner.weights() | {WRITABLE: self._lessons.allowed_backwards.numpy()}
@@ -65,7 +76,7 @@ class BackTranslator:
                 if outputs and len(outputs[0].ids) < source.cap:  # or else it was caught in a loop
                     found.append((*outputs[0].ids, EOS))
                     kept.append(index)
-            if time.monotonic() > deadline:
+            if stopwatch.now() > deadline:
                 break
         ids = np.fromiter(itertools.chain.from_iterable(found), np.int32)
         self._lessons.synthetic = Sequences(ids, np.cumsum([0, *map(len, found)])), np.array(kept, np.int64)

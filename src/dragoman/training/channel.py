@@ -15,12 +15,13 @@ from torch import distributed
 
 from dragoman.errors import DragomanError
 from dragoman.folder import Weights
+from dragoman.training.heartbeat import Heartbeat
 from dragoman.training.launch import LostContact
 
 Note = dict[str, Any]
 
 _MEETING = timedelta(minutes=10)
-_PATIENCE = timedelta(days=1)  # while rank 0 reads a corpus or validates. The end of a process is noticed at once
+_PATIENCE = timedelta(days=1)  # while rank 0 reads a corpus or validates. A silent machine is for the heartbeat
 
 
 @contextmanager
@@ -45,6 +46,7 @@ class Channel:
         with in_contact():
             store, *_ = next(distributed.rendezvous("env://", rank, ranks, timeout=_MEETING))  # type: ignore[attr-defined]
             store = distributed.PrefixStore(self._name_attempt(store), store)  # type: ignore[attr-defined]
+            self._heartbeat = Heartbeat(store, rank, ranks)
             distributed.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=_PATIENCE)
 
     def _name_attempt(self, store: Any) -> str:
@@ -81,6 +83,7 @@ class Channel:
     def close(self) -> None:
         with in_contact():
             distributed.barrier()
+        self._heartbeat.stop()
         distributed.destroy_process_group()
 
     def _broadcast(self, sender: int, message: bytes) -> bytes:

@@ -1,9 +1,9 @@
 """From a corpus to a model in a folder: plan a run or take one up, and see it through."""
 
 import dataclasses
-import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
@@ -22,7 +22,7 @@ from dragoman.rules import Rules
 from dragoman.settings import MAX_TOKENS, ModelSettings
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import Tokenizer
-from dragoman.training import fine_tuning, prepare
+from dragoman.training import fine_tuning, prepare, stopwatch
 from dragoman.training.back_translation import BackTranslator, encode_sentences
 from dragoman.training.checkpoint import Checkpoint, Progress, damaged_checkpoint
 from dragoman.training.display import Display, clock
@@ -76,7 +76,7 @@ def fit(
             check_memory(run.plan, corpus, team.channel.ranks if team else 1)
         run.progress.launch = job.launch
         run = dataclasses.replace(run, langs=corpus.langs or run.langs)
-        examples, dev = _encode(corpus, dev, run, display)
+        examples, dev = _encode(corpus, dev, run, job.out, display)
         writable = run.inherited.writable if run.inherited else None
         plan, tokenizer = run.plan, run.tokenizer
         untranslated = encode_sentences(monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, plan.longest)
@@ -87,7 +87,7 @@ def fit(
             raise damaged_checkpoint(job.out)
         config, back = _describe(run, examples, engine), None
         if monolingual:
-            back = BackTranslator(learner, tokenizer, config, plan.back_translated, threads, str(device))
+            back = BackTranslator(learner, tokenizer, config, plan.back_translated, threads, str(device), job.out)
             back.restore(run.arrays)
         run.arrays.clear()
         learner.replica.share()
@@ -132,7 +132,7 @@ def _begin(
         display.say(f"No budget was given, so training takes up to {budget}. Change that with --minutes.")
     operations = None
     if budget.unit == "minutes":
-        seconds = budget.seconds - (time.monotonic() - job.started)
+        seconds = budget.seconds - (stopwatch.now() - job.started)
         operations = speed() * max(seconds, 1)
     task = "other" if corpus.recordings else job.task or (base.config.task if base else "translation")
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
@@ -165,14 +165,14 @@ def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:
     return ModelConfig(run.plan.model, run.langs, ratio, record, run.task, prefix, rules)
 
 
-def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, display: Display) -> tuple[Examples, Corpus]:
+def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, out: Path, display: Display) -> tuple[Examples, Corpus]:
     model = run.plan.model
     limit, rate = run.plan.longest, model.sample_rate
     can_rise = limit < model.max_positions
     if run.plan.pairs < len(corpus):
         display.say(f"The time is too short to see every pair, so a random {run.plan.pairs:,} are used.")
     examples = prepare.training_examples(
-        prepare.random_part(corpus, run.plan.pairs, run.seed), run.tokenizer, limit, rate
+        prepare.random_part(corpus, run.plan.pairs, run.seed), run.tokenizer, limit, out, rate
     )
     if not len(examples):
         raise DragomanError(

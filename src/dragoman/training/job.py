@@ -1,6 +1,5 @@
 """What the user asked for, checked before any long work starts."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from dragoman.errors import DragomanError
 from dragoman.formats import Corpus
 from dragoman.settings import Task, check_overrides
+from dragoman.training import stopwatch
 from dragoman.training.budget import Budget
 
 Reader = Callable[[tuple[str, str] | None], tuple[Corpus, Corpus | None]]
@@ -27,7 +27,7 @@ class Job:
     device: str = "cpu"
     resume: bool = False
     quiet: bool = False
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=lambda: stopwatch.now())
     task: Task | None = None
     base: Path | None = None  # the model to fine-tune
     monolingual: tuple[Path, ...] = ()

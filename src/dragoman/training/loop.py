@@ -2,16 +2,17 @@
 
 import dataclasses
 import math
-import time
 from statistics import fmean
 
 from torch import Tensor
 
 from dragoman.data.batches import Indices, batches_per_epoch, shuffled_batches
+from dragoman.data.cache import discard_tokens
 from dragoman.data.examples import Examples
 from dragoman.errors import DragomanError
 from dragoman.folder import CONFIG, ModelConfig, save_model
 from dragoman.formats.corpus import counted
+from dragoman.training import stopwatch
 from dragoman.training.back_translation import BackTranslator
 from dragoman.training.checkpoint import Checkpoint, Record, save_checkpoint
 from dragoman.training.curve import append_record, draw_curve, write_records
@@ -107,7 +108,7 @@ class Loop:
         return True
 
     def _step(self, indices: Indices) -> None:
-        progress, start = self._progress, time.monotonic()
+        progress, start = self._progress, stopwatch.now()
         try:
             loss, tokens = self._learner.step(progress.step + 1, indices, progress.spent)
         except LostContact:
@@ -117,13 +118,13 @@ class Loop:
         self._unread.append(loss)
         progress.step += 1
         progress.tokens += tokens
-        progress.train_seconds += time.monotonic() - start
+        progress.train_seconds += stopwatch.now() - start
 
     def _read_losses(self) -> None:
         """This waits for a GPU to catch up, which is time spent on the steps."""
-        start, losses = time.monotonic(), [loss.item() for loss in self._unread]
+        start, losses = stopwatch.now(), [loss.item() for loss in self._unread]
         self._unread.clear()
-        self._progress.train_seconds += time.monotonic() - start
+        self._progress.train_seconds += stopwatch.now() - start
         for step, loss in enumerate(losses, self._progress.step - len(losses) + 1):
             if math.isfinite(loss):
                 self._failures = 0
@@ -132,13 +133,13 @@ class Loop:
                 self._skip(step)
 
     def _seconds(self) -> float:
-        return time.monotonic() - self._origin
+        return stopwatch.now() - self._origin
 
     def _measure_start(self) -> None:
         """Score the model that is about to be fine-tuned, on the pairs that will judge its progress."""
-        start = time.monotonic()
+        start = stopwatch.now()
         record = self._keep(self._record() | self._validator.measure(0)[0])
-        self._closing_seconds = time.monotonic() - start + 1.5 * self._saving_seconds + 0.2
+        self._closing_seconds = stopwatch.now() - start + 1.5 * self._saving_seconds + 0.2
         if "dev_chrf" in record:
             self._display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(self._validator):,} pairs.")
 
@@ -189,7 +190,7 @@ class Loop:
         self._display.update(record, self._progress.spent, self._seconds_left())
 
     def _validate(self) -> None:
-        progress, start = self._progress, time.monotonic()
+        progress, start = self._progress, stopwatch.now()
         with self._learner.optimizer.averaged():
             works = self._learner.works()
             turn = sum("dev_chrf" in record for record in progress.history)
@@ -198,8 +199,10 @@ class Loop:
             if works and self._is_best(record):
                 progress.best = record
                 self._save_model(record)
+        if progress.spent == 1:
+            self._discard_text()
         self._save_checkpoint()
-        self._closing_seconds = time.monotonic() - start + 0.2
+        self._closing_seconds = stopwatch.now() - start + 0.2
         self._display.update(record, progress.spent, self._seconds_left(), sample)
         if progress.spent == 1 or self._seconds() - self._drawn_at > _DRAWING_SECONDS:
             draw_curve(self._out, progress.history)
@@ -226,6 +229,7 @@ class Loop:
         if self._progress.skipped <= MOST_FAILURES:
             self._display.say(f"Skipped step {step:,}: its loss or gradient is not finite.")
         if self._failures == MOST_FAILURES:
+            self._discard_text()
             self._close()
             raise self._diverged()
 
@@ -235,6 +239,11 @@ class Loop:
             f"Training diverged: by step {self._progress.step:,} the loss was no longer finite. {kept} {self._out}. "
             "Train again with another --out and lower rates (--set learning_rate=... --set muon_rate=...)."
         )
+
+    def _discard_text(self) -> None:
+        """The folder of a run that is over may be handed on, so nothing in it may spell the user's sentences."""
+        discard_tokens(self._out)
+        self._learner.lessons.synthetic, self._progress.rounds = None, 0  # a longer run translates back anew
 
     def _close(self) -> None:
         """End before the budget does. A model saved here does not count as the best, so resuming stays exact."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import filelock
 
+from dragoman.data.cache import discard_tokens
 from dragoman.errors import DragomanError
 from dragoman.folder import FILES as MODEL_FILES
 from dragoman.training.checkpoint import CHECKPOINT
@@ -34,6 +35,8 @@ def claim(folder: Path, resume: bool) -> Iterator[bool]:
     try:
         yield _check(folder, resume)
     finally:
+        if not (folder / CHECKPOINT).exists():  # there is no run to resume
+            discard_tokens(folder)
         with suppress(OSError):
             (folder / _LOCK).unlink()
         lock.release()

@@ -1,6 +1,7 @@
 """From text to the examples that a run trains on and the pairs that it is judged by."""
 
 import hashlib
+from pathlib import Path
 
 import numpy as np
 
@@ -27,19 +28,16 @@ def random_part(corpus: Corpus, pairs: int, seed: int) -> Corpus:
 
 
 def in_memory(corpus: Corpus) -> Corpus:
-    """The corpus or, if it is on disk, a random part to make a vocabulary from.
-
-    The part is the same under any seed, so that runs on the same pairs can share their tokens.
-    """
+    """The corpus or, if it is on disk, a random part to make a vocabulary from."""
     return random_part(corpus, corpus.pairs_in_memory, seed=0)
 
 
 def training_examples(
-    corpus: Corpus, tokenizer: Vocabulary, max_length: int, sample_rate: int | None = None
+    corpus: Corpus, tokenizer: Vocabulary, max_length: int, folder: Path, sample_rate: int | None = None
 ) -> Examples:
-    """Where the text is on disk, so are its tokens."""
+    """Where the text is on disk, so are its tokens: in the run's `folder`."""
     if corpus.on_disk and not sample_rate:
-        return cached_examples(corpus, fingerprint(corpus), tokenizer, max_length)
+        return cached_examples(corpus, fingerprint(corpus), tokenizer, max_length, folder)
     return encode_corpus(corpus, tokenizer, max_length, sample_rate)
 
 

@@ -12,9 +12,11 @@ import numpy as np
 from dragoman.errors import DragomanError
 from dragoman.folder import PathLike, read_config
 from dragoman.formats import Corpus
+from dragoman.formats.disk import clear_old_tokens
 from dragoman.formats.progress import reporting
 from dragoman.presets import preset_settings
 from dragoman.settings import FOR_SPEECH, FOR_TEXT, check_relevance, check_task, read_overrides
+from dragoman.training import stopwatch
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Checkpoint, read_checkpoint
 from dragoman.training.corpora import as_paths, read_corpora
@@ -87,7 +89,8 @@ def _plain(value: Any) -> Any:
 
 def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResult:
     display = Display(job.quiet)
-    with claim(job.out, job.resume or bool(job.launch)) as has_checkpoint, reporting(display.say):
+    with stopwatch.watching(), claim(job.out, job.resume or bool(job.launch)) as has_checkpoint, reporting(display.say):
+        clear_old_tokens()
         earlier = _continued(read_checkpoint(job.out), job) if has_checkpoint else None
         base = read_config(job.base) if job.base and not earlier else None
         if job.base and base:
