@@ -8,9 +8,11 @@ from pathlib import Path
 import httpx
 
 from dragoman.server import running
+from dragoman.server.access import Access
 from dragoman.server.limits import Limits
 from dragoman.server.models import Model, Models
 from dragoman.server.service import Service
+from dragoman.text.patterns import compile_patterns
 
 from . import fakes
 
@@ -49,9 +51,13 @@ def swapping(source, target, old, new):
 
 
 @contextmanager
-def serving(*models, keys=(), threads=1, **limits):
-    """A client of the server, which also has the `service` and Uvicorn's `server`."""
-    service = Service(Models(models), Limits(**limits), keys, threads)
+def serving(*models, keys=(), threads=1, origins=(), loopback=True, protect=None, **limits):
+    """A client of the server, which also has the `service` and Uvicorn's `server`.
+
+    Without `loopback` it behaves as a public server does, though it still listens on loopback alone.
+    """
+    access = Access(loopback=loopback, keyed=bool(keys), origins=origins)
+    service = Service(Models(models), Limits(**limits), access, keys, threads, compile_patterns(protect))
     server = running.create_server(service)
     with running.listen("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -16,6 +16,7 @@ from unittest import mock
 
 import httpx
 import pytest
+from starlette.datastructures import Headers
 
 import dragoman
 from dragoman.cli.serve import serve
@@ -131,11 +132,24 @@ def test_a_busy_port_is_named(folder):
         serve([folder], port=taken.getsockname()[1])
 
 
-@pytest.mark.parametrize(("loopback", "rate", "expected"), [(True, None, 0), (False, None, 600), (False, 0, 0)])
-def test_only_a_public_server_has_a_rate_by_default(folder, loopback, rate, expected):
+@pytest.mark.parametrize("loopback", [True, False])
+def test_only_a_public_server_says_that_it_is_open(folder, capsys, loopback):
     with mock.patch.object(running, "run") as run, mock.patch.object(running, "is_loopback", return_value=loopback):
-        serve([folder], port=0, langs=("en", "de"), rate=rate)
-    assert run.call_args.args[0].limits.rate == expected
+        serve([folder], port=0, langs=("en", "de"))
+    assert ("Anyone who can reach" in capsys.readouterr().err) != loopback
+    assert run.call_args.args[0].access.is_outside(mock.Mock(headers=Headers())) != loopback
+
+
+def test_origins_and_patterns_are_checked_at_the_start_and_reach_the_service(folder):
+    with pytest.raises(DragomanError, match="not a regular expression"):
+        serve(["nowhere"], protect=["("])
+    with pytest.raises(DragomanError, match="a scheme and a host"):
+        serve(["nowhere"], allow_origin=["example.org"])
+    with mock.patch.object(running, "run") as run:
+        serve([folder], port=0, langs=("en", "de"), protect=["a+", "b+"], allow_origin=["https://A.example/"])
+    service = run.call_args.args[0]
+    assert [pattern.pattern for pattern in service.patterns] == ["a+", "b+"]
+    assert service.access.admit(Headers({"origin": "https://a.example"}))["access-control-allow-origin"]
 
 
 @contextmanager

@@ -45,7 +45,6 @@ def test_every_encoding_gives_the_same_answer(client, encoding):
     fields = {name: (None, value) for name, value in fields.items()} if encoding == "files" else fields
     response = client.post("/translate", **{encoding: fields})
     assert response.json() == {"translatedText": "the blue kite & a + b = ü"}
-    assert response.headers["access-control-allow-origin"] == "*"
 
 
 def test_a_form_and_the_query_string_are_merged_but_json_stands_alone(client):
@@ -112,7 +111,7 @@ def test_a_long_text_that_takes_turns_is_the_librarys_too(real):
 def test_details_give_each_segments_words(client):
     [segment] = ask(client, "the red kite", details=True).json()["segments"]
     keys = {"source", "text", "confidence", "sourceWords", "words", "wordConfidences", "alignment", "warnings"}
-    assert set(segment) == keys
+    assert set(segment) == {*keys, "notes"}
     assert (segment["sourceWords"], segment["words"]) == (["the", "red", "kite"], ["the", "blue", "kite"])
     for request in ({"format": "html"}, {"source": "fr"}, {"source": "de"}):
         assert ask(client, "red", details="true", **request).json()["segments"] == []
@@ -156,10 +155,10 @@ def test_a_glossary_in_any_form_is_obeyed(real, glossary):
     client, library = real
     expected = library.translate("the red kite", glossary={"kite": "stone"})
     assert "stone" in expected
-    assert ask(client, "the red kite", glossary=glossary).json() == {"translatedText": expected}
+    assert ask(client, "the red kite", glossary=glossary).json()["translatedText"] == expected
     if isinstance(glossary, str):
         form = {"q": "the red kite", "glossary": glossary, **PAIR}
-        assert client.post("/translate", data=form).json() == {"translatedText": expected}
+        assert client.post("/translate", data=form).json()["translatedText"] == expected
 
 
 @pytest.mark.parametrize("glossary", [None, "", " \n", {}, []])
@@ -250,9 +249,6 @@ def test_the_small_routes(client):
     assert "POST" in refusal(client.get("/translate"), 405)
     for path in ("/docs", "/openapi.json", "/static/nothing.js", "/static/..%2Fapp.py", "/static/%00", "/health/"):
         assert refusal(client.get(path), 404)
-    preflight = client.options("/translate", headers={"origin": "null", "access-control-request-method": "POST"})
-    assert preflight.status_code == 200
-    assert preflight.headers["access-control-allow-headers"] == "Authorization, Content-Type"
 
 
 def test_the_settings_tell_the_limits(client):

@@ -33,8 +33,8 @@ def upload(client, name, data, files=None, **fields):
 
 
 def download(client, response):
-    [(key, url)] = response.json().items()
-    assert (key, url.startswith(f"{client.base_url}/download_file/")) == ("translatedFileUrl", True)
+    url = response.json()["translatedFileUrl"]
+    assert url.startswith(f"{client.base_url}/download_file/")
     return client.get(url)
 
 
@@ -67,6 +67,58 @@ def test_a_glossary_comes_as_text_or_as_a_file(client):
         upload(client, "a.txt", b"a kite", glossary="kite,stone"),
     ):
         assert "stone" in download(client, response).text
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("cp1252", "grün"), ("cp1251", "змей"), ("shift_jis", "凧")])
+def test_a_file_and_a_glossary_may_be_in_any_encoding(client, encoding, word):
+    data, terms = f"{word}\n".encode(encoding), f"kite,{word}\n"
+    assert "the field encoding" in refusal(upload(client, "a.txt", data), 400)
+    assert download(client, upload(client, "a.txt", data, source="de", encoding=encoding)).content == data
+    assert upload(client, "a.txt", data, source="auto", encoding=encoding).status_code == 200
+    file = {"glossary": ("terms.csv", terms.encode(encoding))}
+    assert word in download(client, upload(client, "a.txt", b"a kite", file, glossary_encoding=encoding)).text
+    for response in (
+        upload(client, "a.txt", b"a kite", file, encoding=encoding),
+        upload(client, "a.txt", b"a kite", glossary=terms, encoding=encoding),
+    ):
+        content = download(client, response).content
+        assert word.encode(encoding) in content or word.encode() in content
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64", "a\0"])
+def test_an_unknown_encoding_is_refused(client, encoding):
+    assert "name of a text encoding" in refusal(upload(client, "a.txt", b"red", encoding=encoding), 400)
+
+
+def test_a_glossary_file_is_read_for_a_front_end(client):
+    def read(data, name="terms.csv", **fields):
+        fields = {"source": "en", "target": "de", **fields}
+        return client.post("/glossary", data=fields, files={"glossary": (name, data)})
+
+    numbered = "Nr;Englisch;Deutsch\r\n1;ferry;Fähre\r\n2;kite;Drachen\r\n"
+    expected = {"terms": [["ferry", "Fähre"], ["kite", "Drachen"]]}
+    assert read(numbered.encode()).json() == read(numbered.encode("cp1252"), encoding="cp1252").json() == expected
+    assert "no terms from en to de" in refusal(read(b"English;French\nkite;cerf-volant\n"), 400)
+    assert "has no text" in refusal(read(b"\n"), 400)
+    assert "characters" in refusal(read(b"kite," + b"a" * 501), 400)
+    assert "no file" in refusal(client.post("/glossary", json={"glossary": "a,b"}), 400)
+
+
+@pytest.mark.parametrize("target", ["de", "en"])
+def test_a_file_without_text_is_not_offered_as_translated(client, target):
+    document, word = docx.Document(), io.BytesIO()
+    document.save(word)
+    files = [(f"a{extension}", b"") for extension in EXTENSIONS]
+    files += [("a.txt", " \r\n".encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16")]
+    files += [("a.html", b"<p><img src=a.png>"), ("a.md", b"```\nred\n```\n"), ("a.docx", word.getvalue())]
+    for name, data in files:
+        assert f"{name} has no text" in refusal(upload(client, name, data, target=target), 400)
+
+
+def test_a_finished_catalogue_comes_back_with_a_warning(client):
+    response = upload(client, "a.po", CATALOGUE.removesuffix(b'""\n') + b'"fertig"\n')
+    assert response.json()["warnings"] == [{"message": "a.po has no text that is left to translate.", "source": None}]
+    assert b'msgstr "fertig"' in download(client, response).content
 
 
 def test_html_is_only_ever_an_attachment(client):
@@ -130,7 +182,8 @@ def test_no_refusal_names_an_option_of_the_command_line(client, data):
 
 def test_a_refusal_keeps_the_advice_that_can_be_followed(client):
     message = refusal(upload(client, "a --b.txt", b"gr\xfcn"), 400)
-    assert message == "a --b.txt, line 1, is not UTF-8 text. Save the file as UTF-8."
+    assert message.startswith("a --b.txt, line 1, is not UTF-8 text. Save the file as UTF-8")
+    assert "the field encoding" in message
     assert "Send the file itself" in refusal(upload(client, "a.txt", b"red", glossary="terms.csv"), 400)
 
 

@@ -135,6 +135,24 @@ def test_work_for_a_client_that_has_gone_is_dropped(model, engine, pool, long):
     assert sum("stone" in texts[0] for texts in engine.searches) == long
 
 
+def test_the_turns_that_wait_for_clients_who_have_gone_are_dropped_and_counted_until_then(model, engine):
+    def in_hand():
+        return float(client.get("/metrics").text.partition("\ndragoman_queue_requests ")[2].split()[0])
+
+    with serving(model, queue=8) as client:
+        engine.gate.clear()
+        connections = [post(client, DOCUMENT) for _ in range(8)]
+        until(lambda: client.service.turns._engine._work_queue.qsize() == 7 and engine.searches)
+        for connection in connections:
+            connection.close()
+        until(lambda: client.service.turns.abandoned() == 8)
+        until(lambda: in_hand() == 8)
+        assert "8 requests in hand" in refusal(ask(client, "red"), 503)
+        engine.gate.set()
+        until(lambda: in_hand() == 0)
+    assert len(engine.searches) == 1
+
+
 def test_what_outlasts_the_drain_is_told_to_ask_again(model, engine, pool, monkeypatch):
     monkeypatch.setattr(running, "DRAIN_SECONDS", 0)
     with serving(model) as client:
@@ -190,7 +208,7 @@ def test_a_large_or_slow_body_and_a_long_address_are_refused(model):
 
 def test_keys_guard_all_that_costs_work(model):
     with serving(model, keys=["one", "zwölf"]) as client:
-        for path in ("/translate", "/detect", "/translate_file", "/inspect"):
+        for path in ("/translate", "/detect", "/translate_file", "/glossary", "/inspect"):
             assert "api_key" in refusal(client.post(path, data={"q": "red"}), 400)
             for wrong in ("on", "One", "onee"):
                 assert "not valid" in refusal(client.post(path, data={"q": "red", "api_key": wrong}), 403)

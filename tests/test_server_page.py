@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from dragoman.server import running
 from dragoman.server.models import Model
+from dragoman.text.passage import Noted, plain
 from dragoman.translator import Translator
 from dragoman.translator.results import Hypothesis, Segment, Translation
 
@@ -33,27 +34,39 @@ def segment(source):
     words = source.split()[::-1]
     confidences = [0.25 if "z" in word else 0.9 for word in words]
     alignment = list(enumerate(reversed(range(len(words)))))
-    warnings = ["number_changed", "loop_stopped", "length_cap"] * any(map(str.isdigit, source))
-    return Segment(source, " ".join(words), 0.5, words[::-1], words, confidences, alignment, warnings)
+    return Segment(source, " ".join(words), 0.5, words[::-1], words, confidences, alignment, (), notes(source))
+
+
+def notes(text):
+    return tuple(f"Check the number {number}." for number in re.findall(r"\d+", text))
+
+
+def hypothesis(text, rank):
+    """Each rank adds a word to every sentence, and the third has a warning of its own."""
+    written = SENTENCE.sub(lambda found: backwards(found[0]) + " too" * rank, text)
+    return Hypothesis(written, -rank, 1, notes=notes(text) + (("It repeats itself.",) if rank == 2 else ()))
 
 
 def hypotheses(self, texts, n_best=1, details=False, **options):
     return [
         Translation(
             text,
-            tuple(Hypothesis(backwards(text) + " too" * rank, -rank, 1) for rank in range(n_best)),
+            tuple(hypothesis(text, rank) for rank in range(1 if "only" in text else n_best)),
             segments=tuple(map(segment, SENTENCE.findall(text))) if details else (),
         )
         for text in texts
     ]
 
 
+def translate_passages(self, passages, lines, **options):
+    return [Noted(passage, notes(plain(passage))) for passage in rewriting(backwards)(passages)]
+
+
 @pytest.fixture(autouse=True)
 def every_model_writes_backwards(monkeypatch):
     """It doubts a word with a z, and warns of a sentence with a digit."""
     monkeypatch.setattr(Translator, "hypotheses", hypotheses)
-    monkeypatch.setattr(Translator, "translate", lambda self, texts, **options: list(map(backwards, texts)))
-    monkeypatch.setattr(Translator, "translate_passages", lambda self, some, lines, **_: rewriting(backwards)(some))
+    monkeypatch.setattr(Translator, "translate_passages", translate_passages)
 
 
 @contextmanager
@@ -147,14 +160,15 @@ def pick(page, button, name, data):
     chooser.value.set_files({"name": name, "mimeType": "application/octet-stream", "buffer": data})
 
 
-def drop(page, files):
+def drop(page, files, on="#documents"):
     page.evaluate(
-        """files => {
+        """([files, on]) => {
             const dataTransfer = new DataTransfer();
             for (const [name, text] of Object.entries(files)) dataTransfer.items.add(new File([text], name));
-            document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+            const event = new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true });
+            document.querySelector(on).dispatchEvent(event);
         }""",
-        files,
+        [files, on],
     )
 
 
@@ -275,9 +289,7 @@ def test_doubts_and_warnings_are_told_in_words(page):
     expect(doubtful).to_have_text("lazy")
     expect(doubtful).to_have_css("text-decoration-line", "underline")
     assert page.locator("#notes li").all_text_contents() == [
-        "A number may have changed in “pay 12”",
-        "The model began to repeat itself, and was stopped, in “pay 12”",
-        "The translation grew too long, and was cut short, in “pay 12”",
+        "Check the number 12. “pay 12”",
         "The model is unsure of lazy.",
     ]
     write(page, "a kite")
@@ -326,13 +338,13 @@ def test_the_keyboard_reaches_everything(page):
         page.keyboard.press("ArrowLeft")
     assert lit(page) == [[1], [1]]
     reached = []
-    for _ in range(9):
+    for _ in range(10):
         page.keyboard.press("Tab")
         reached.append(page.locator(":focus").aria_snapshot().split('"')[1])
         assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
     assert reached[:7] == ["Clear", "Translation", "Inspect", "Copy", "kite lazy a", "English term", "German term"]
-    assert reached[7] == "Load CSV or TSV"
-    assert reached[8].startswith("Drop a file")
+    assert reached[7:9] == ["Load a file", "Encoding of a glossary"]
+    assert reached[9].startswith("Drop a file")
 
 
 def test_the_arrow_keys_tell_of_each_word(page):
@@ -399,27 +411,179 @@ def test_a_glossary_file_is_read_as_people_save_it(page):
         clean.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
         clean.replace("ä", "a\u0308").encode("utf-16"),
         f"sep=,\nSource term,Target term\n{clean}".encode(),
+        'Nr;Englisch;Deutsch\n1;ferry;Fähre\n2;nuts, bolts;die "Kleinteile"\n'.encode(),
         'ferry\tFähre\nnuts, bolts\tdie "Kleinteile"'.encode(),
         'Harbour words;;\n\nid;Deutsch;EN-gb\n1;Fähre;ferry\n2;die "Kleinteile";nuts, bolts\n'.encode(),
     ]
     for number, data in enumerate(files):
-        pick(page, "Load CSV", f"{number}.csv", data)
+        pick(page, "Load a file", f"{number}.csv", data)
         expect(page.locator("#glossary-status")).to_have_text(f"Loaded 2 terms from {number}.csv.")
         assert terms(page) == [("ferry", "Fähre"), ("nuts, bolts", 'die "Kleinteile"')]
 
 
-def test_what_a_glossary_file_loses_is_told(page):
+def test_a_glossary_file_that_cannot_be_used_adds_no_term(page):
     for data, message in [
-        ("ferry,Fähre".encode("cp1252"), "not text in UTF-8"),
-        (b"ferry\nboat\n", "Each row needs a term and its translation"),
-        (b"".join(b"a%d,b\n" % number for number in range(1001)), "1,001 terms, and this page holds 1,000"),
-        (b"a," * 500_001, "larger than 1 MB"),
-        (b"kite,Drachen\nnuts, bolts,Kleinteile\nboat,Boot\nferry\n", "Skipped 2 rows with no clear pair: 2, 4."),
+        ("ferry,Fähre".encode("cp1252"), "pick its encoding"),
+        (b"English;French\nkite;cerf-volant\n", "no terms from en to de"),
+        (b"", "has no text"),
+        (b"".join(b"a%d,b%d\n" % (n, n) for n in range(1001)), "1,001 terms, and this page holds 1,000"),
+        (b"kite,Drachen\nnuts, bolts,Kleinteile\nboat,Boot\n", "line 2"),
     ]:
-        assert terms(page) == []
-        pick(page, "Load CSV", "terms.csv", data)
+        pick(page, "Load a file", "terms.csv", data)
         expect(page.locator("#glossary-status")).to_contain_text(message)
+        assert terms(page) == []
+
+
+def test_files_in_other_encodings_are_read_once_the_encoding_is_picked(page):
+    page.get_by_label("Encoding of a glossary").select_option("cp1252")
+    pick(page, "Load a file", "terms.csv", "ferry,Fähre".encode("cp1252"))
+    expect(page.locator("#terms input").nth(1)).to_have_value("Fähre")
+    pick(page, "Drop a file", "a.txt", "красный змей".encode("cp1251"))
+    expect(page.locator("#jobs")).to_contain_text("pick its encoding")
+    page.get_by_label("Encoding of a document").select_option("cp1251")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_role("link", name="Download")).to_have_count(1)
+    names = page.locator("#encoding option").evaluate_all("all => all.map(option => option.value)")
+    assert all("a".encode(name) for name in names[1:])
+
+
+def test_a_double_click_removes_one_term_and_each_removal_can_be_undone(page):
+    entries = [("kite", "Drachen"), ("boat", "Boot"), ("ferry", "Fähre")]
+    for entry in entries:
+        add_term(page, *entry)
+    page.get_by_role("button", name="Remove this term").first.dblclick()
+    assert terms(page) == entries[1:]
+    add_term(page, "stone", "Stein")
+    page.get_by_role("button", name="Remove all").dblclick()
+    assert terms(page) == []
+    for _ in range(2):
+        page.get_by_role("button", name="Undo").click()
+    assert terms(page) == [*entries, ("stone", "Stein")]
+    expect(page.get_by_role("button", name="Undo")).to_be_hidden()
+
+
+def test_a_term_that_comes_twice_is_shown_to_be_unused(page):
+    add_term(page, "red kite", "Rotmilan")
+    add_term(page, " red  kite", "Drachen")
+    expect(page.locator("#terms li").nth(1)).to_contain_text("Not used: this term is above already, as “Rotmilan”.")
+    page.get_by_role("button", name="Remove this term").first.click()
+    expect(page.locator("#terms")).not_to_contain_text("Not used")
+
+
+def test_a_table_on_documents_is_loaded_only_if_asked_and_what_it_replaces_is_told_and_undone(page):
+    add_term(page, "kite", "Milan")
+    drop(page, {"terms.csv": "kite,Drachen\nboat,Boot"})
+    expect(page.locator("#jobs")).to_contain_text("Is it a glossary?")
+    assert terms(page) == [("kite", "Milan")]
+    page.get_by_role("button", name="Add its terms").click()
+    expect(page.locator("#glossary-status")).to_contain_text("replaced 1 of yours: kite was “Milan”.")
     assert terms(page) == [("kite", "Drachen"), ("boat", "Boot")]
+    page.get_by_role("button", name="Undo").click()
+    assert terms(page) == [("kite", "Milan")]
+
+
+def test_a_files_warnings_are_shown_and_an_empty_one_is_not_offered(page):
+    header = 'msgid ""\nmsgstr "Language: fr\\nContent-Type: text/plain; charset=UTF-8\\n"\n\n'
+    drop(page, {"a.po": header + 'msgid "pay 12"\nmsgstr ""\n', "empty.txt": ""})
+    expect(page.locator("#jobs .failed")).to_contain_text("empty.txt has no text")
+    expect(page.locator("#jobs .warning")).to_contain_text(["is fr", "Check the number 12. “pay 12”"])
+    expect(page.locator("#jobs .warning").first).to_be_visible()
+    expect(page.get_by_role("link", name="Download")).to_have_count(1)
+
+
+@pytest.mark.parametrize("status", [200, 400])
+def test_copy_waits_for_the_translation_of_the_text_as_it_is(visit, url, status):
+    page, held = visit(url, permissions=["clipboard-read", "clipboard-write"]), []
+    write(page, "red kite")
+    page.evaluate("navigator.clipboard.writeText('before')")
+    page.route("**/translate", lambda route: held.append(route))
+    with page.expect_request("**/translate"):
+        page.get_by_label("Text to translate").fill("blue boat")
+        page.get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Waiting")).to_be_visible()
+    expect(page.get_by_role("button", name="Inspect")).to_be_disabled()
+    assert page.evaluate("navigator.clipboard.readText()") == "before"
+    held[-1].fulfill(status=status, json={"translatedText": "boat blue"})
+    expect(page.locator("#copy-label")).to_have_text("Copied" if status == 200 else "Copy")
+    assert page.evaluate("navigator.clipboard.readText()") == ("boat blue" if status == 200 else "before")
+
+
+def test_a_pick_stays_as_the_writer_types_on(page):
+    write(page, "red kite")
+    page.get_by_role("radio", name="kite red too", exact=True).check()
+    write(page, "red kite ", "kite red too")
+    write(page, "red kite flies", "flies kite red too")
+    write(page, "red kite. blue boat", "kite red too. boat blue")
+    write(page, "go on. red kite. blue boat", "on go. kite red too. boat blue")
+    expect(page.get_by_role("radio", name="on go. kite red too. boat blue", exact=True)).to_be_checked()
+    assert page.locator("#translation .word").all_text_contents() == ["on", "go", "boat", "blue"]
+    write(page, "red kite. " + "go on. " * 100, "kite red too. " + "on go. " * 100)
+    write(page, "red kite only", "only kite red")
+    expect(page.locator("#notes")).to_contain_text("that you picked does not fit")
+
+
+@pytest.mark.parametrize("text", ["blue boat", "red kite"])
+def test_a_pick_ends_with_another_text_or_another_pick(page, text):
+    write(page, "red kite")
+    page.get_by_role("radio").nth(1).check()
+    if text == "red kite":
+        page.get_by_role("radio").first.check()
+    write(page, f"{text}.", f"{backwards(text)}.")
+    expect(page.locator("#notes")).to_be_hidden()
+
+
+def test_each_alternative_has_its_own_warnings(page):
+    write(page, "pay 12")
+    page.get_by_role("radio").nth(1).check()
+    assert page.locator("#notes li").all_text_contents() == ["Check the number 12."]
+    page.get_by_role("radio").nth(2).check()
+    assert page.locator("#notes li").all_text_contents() == ["Check the number 12.", "It repeats itself."]
+    write(page, "pay 12. go 7")
+    assert page.locator("#notes li").all_text_contents() == [
+        *("Check the number 12.", "It repeats itself."),
+        "Check the number 7. “go 7”",
+    ]
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_caret_and_the_messages_stay_in_view_in_a_long_text(visit, url, width):
+    page = visit(url, viewport={"width": width, "height": 600})
+    last_line = """() => {
+        const range = new Range();
+        range.selectNode(mirror.lastChild);
+        return range.getBoundingClientRect().bottom;
+    }"""
+    page.get_by_label("Text to translate").focus()
+    for text in ["red kite\n" * 30, "a", "\n", "\n", "go on " * 30]:
+        page.keyboard.insert_text(text)
+        assert 0 < page.evaluate(last_line) <= page.locator(".foot").first.bounding_box()["y"] < 600
+    page.route("**/translate", lambda route: route.abort())
+    page.keyboard.press("x")
+    expect(page.get_by_text("cannot be reached")).to_be_in_viewport(ratio=1)
+    assert 0 < page.evaluate(last_line) <= page.locator(".foot").first.bounding_box()["y"]
+
+
+def test_a_server_that_has_gone_silent_is_told_of_and_waited_for(page):
+    held = []
+    page.route(re.compile("/(translate|health)$"), lambda route: held.append(route))
+    page.get_by_label("Text to translate").fill("red kite")
+    expect(page.get_by_role("alert")).to_have_text("The server does not answer. Still waiting…", timeout=20_000)
+    held[0].continue_()
+    expect(page.locator("#translation")).to_have_text("kite red")
+    expect(page.get_by_role("alert")).to_be_empty()
+
+
+def test_another_page_in_the_browser_is_answered_only_if_it_is_allowed(browser, url):
+    send = """url => fetch(url + "/translate", {
+        method: "POST",
+        headers: { "Content-Type": "application/json" },
+        body: JSON.stringify({ q: "red kite", source: "en", target: "de" }),
+    }).then(response => response.json(), () => "refused")"""
+    with browser.new_context() as context, serving() as private, serving(origins=[url]) as allowing:
+        page = context.new_page()
+        page.goto(f"{url}/health")
+        assert page.evaluate(send, private) == "refused"
+        assert page.evaluate(send, allowing) == {"translatedText": "kite red"}
 
 
 def test_a_picked_file_comes_back_by_a_link(page):
@@ -428,7 +592,8 @@ def test_a_picked_file_comes_back_by_a_link(page):
 
 
 def test_each_dropped_file_goes_where_it_belongs(page):
-    drop(page, {"terms.tsv": "kite\tDrachen", "photo.png": "?", "broken.docx": "?", "a.md": "# red kite\n"})
+    drop(page, {"terms.txt": "kite\tDrachen"}, on="#terms")
+    drop(page, {"photo.png": "?", "broken.docx": "?", "a.md": "# red kite\n"})
     assert download(page) == ("a_de.md", "# kite red\n")
     assert terms(page) == [("kite", "Drachen")]
     expect(page.locator("#jobs .failed")).to_contain_text(["broken.docx", "cannot be translated"])
@@ -550,7 +715,8 @@ def test_markup_stays_text(page):
     page.reload()
     assert terms(page) == [(markup, markup)]
     write(page, markup, " ".join(markup.split()[::-1]))
-    drop(page, {markup: "", f"{markup}.csv": ""})
+    drop(page, {markup: ""})
+    drop(page, {f"{markup}.csv": ""}, on="#terms")
     for place in ("#mirror", "#notes", "#jobs", "#glossary-status"):
         expect(page.locator(place)).to_contain_text(markup)
     assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)

@@ -1,4 +1,4 @@
-"""The routes that tell about the server. They need no key, and no limit applies to them."""
+"""The routes that tell about the server. No limit applies to them."""
 
 from prometheus_client.exposition import choose_encoder
 from starlette.requests import Request
@@ -43,6 +43,11 @@ async def health(service: Service, request: Request) -> Response:
 
 
 async def metrics(service: Service, request: Request) -> Response:
+    """A proxy that publishes the page must not publish how the server is used."""
+    if service.access.is_forwarded(request.headers):
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or service.keys.find(key) is None:
+            raise RefusalError(403, "Through a proxy, /metrics needs an API key as a bearer token. Or ask it directly.")
     encode, kind = choose_encoder(request.headers.get("accept", ""))
     return Response(encode(service.metrics.registry), media_type=kind)
 

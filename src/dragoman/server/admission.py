@@ -1,7 +1,7 @@
 """The bound on the requests in hand, and on the bodies that they bring."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from starlette.requests import Request
@@ -11,11 +11,14 @@ from dragoman.server.limits import MB, Limits, RefusalError
 
 
 class Queue:
-    """A request has its place from its headers to its answer."""
+    """A request has its place from its headers to its answer or, if its client hangs up, until its work has stopped."""
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits, abandoned: Callable[[], int]) -> None:
+        self._limits, self._abandoned = limits, abandoned
         self.requests = self.bytes = 0
+
+    def in_hand(self) -> int:
+        return self.requests + self._abandoned()
 
     @contextmanager
     def place(self, request: Request, most_bytes: int) -> Iterator[Request]:
@@ -23,8 +26,8 @@ class Queue:
         stated = request.headers.get("content-length", "")
         if stated.isdecimal() and int(stated) > most_bytes:
             raise _too_large(most_bytes)
-        if self.requests >= self._limits.queue:
-            raise RefusalError(503, f"The server has {self.requests:,} requests in hand, its limit. Try again soon.", 1)
+        if (in_hand := self.in_hand()) >= self._limits.queue:
+            raise RefusalError(503, f"The server has {in_hand:,} requests in hand, its limit. Try again soon.", 1)
         deadline = asyncio.get_running_loop().time() + self._limits.body_seconds
         received = 0
 

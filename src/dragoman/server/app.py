@@ -31,6 +31,7 @@ def create_app(service: Service) -> FastAPI:
         ("/translate", text_routes.translate, service.limits.text_body),
         ("/detect", text_routes.detect, service.limits.text_body),
         ("/translate_file", file_routes.translate_file, service.limits.file_body),
+        ("/glossary", file_routes.glossary, service.limits.file_body),
         ("/inspect", page_routes.inspect, service.limits.text_body),
     ):
         app.add_route(path, service.guarded(handler, most_bytes), ["POST"])
@@ -45,5 +46,6 @@ def create_app(service: Service) -> FastAPI:
         ("/static/{name}", page_routes.page, ["GET"]),
     ):
         app.add_route(path, partial(endpoint, service), methods)
-    app.add_middleware(Middleware, service.metrics, [route for route in app.routes if isinstance(route, Route)])
+    routes = [route for route in app.routes if isinstance(route, Route)]
+    app.add_middleware(Middleware, service.access, service.metrics, routes)
     return app

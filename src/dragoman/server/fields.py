@@ -66,6 +66,17 @@ class Fields:
             raise DragomanError(f"{name} is over the limit of {most}. Ask for fewer.")
         return max(number, 0)
 
+    def encoding(self, name: str) -> str | None:
+        if not (encoding := self.text(name, "").strip()):
+            return None
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise DragomanError(
+                f"{name} takes the name of a text encoding, such as cp1252 or gb18030, not {encoding[:40]!r}."
+            ) from None
+        return encoding
+
     def flag(self, name: str) -> bool:
         value = self.values.get(name) or False
         word = str(value).strip().lower() if isinstance(value, str | int) else None

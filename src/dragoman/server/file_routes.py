@@ -1,4 +1,4 @@
-"""/translate_file and /download_file"""
+"""/translate_file, /download_file and /glossary"""
 
 from pathlib import PurePosixPath
 
@@ -10,12 +10,14 @@ from dragoman.errors import DragomanError
 from dragoman.server.detection import sample_of_files
 from dragoman.server.downloads import Download
 from dragoman.server.fields import Fields, Upload
+from dragoman.server.glossaries import read_pairs
 from dragoman.server.leaving import unless_gone
 from dragoman.server.limits import MB, RefusalError
 from dragoman.server.models import languages_along
 from dragoman.server.service import Service
 from dragoman.server.text_routes import languages_of, source_of, terms_of
-from dragoman.server.translating import Task
+from dragoman.server.translating import Task, as_json, silent
+from dragoman.text.glossary import Glossary
 
 _LONGEST_STEM = 150
 
@@ -31,16 +33,38 @@ async def translate_file(service: Service, request: Request, fields: Fields) -> 
         raise RefusalError(413, f"{name} is larger than the limit of {most / MB:g} MB. Translate it in parts.")
     source, target = languages_of(service, fields)
     service.downloads.check_room(len(upload.data))
+    encoding = fields.encoding("encoding")
+    if not upload.data.strip():
+        raise _no_text(name.name)
     if source is None:
-        unknown = File(upload.data, name.name)
+        unknown = silent(File(upload.data, name.name, encoding))
         sampling = service.turns.submit(lambda: sample_of_files([unknown], format), file=True)
         source = (await source_of(service, request, await unless_gone(request, sampling), target)).language
     route = service.models.route(source, target)
-    file = File(upload.data, name.name, langs=languages_along(route) if route else None)
-    task = Task(route, await terms_of(fields, route))
-    work = service.turns.submit(lambda: task.file(file, format), file=True)
-    token = service.downloads.keep(Download(f"{name.stem}_{target}{name.suffix}", await unless_gone(request, work)))
-    return JSONResponse({"translatedFileUrl": f"{request.base_url}download_file/{token}"})
+    file = File(upload.data, name.name, encoding, languages_along(route) if route else None)
+    task = Task(route, await terms_of(fields, route), service.patterns)
+    data, notes = await unless_gone(request, service.turns.submit(lambda: task.file(file, format), file=True))
+    token = service.downloads.keep(Download(f"{name.stem}_{target}{name.suffix}", data))
+    answer = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
+    return JSONResponse({**answer, "warnings": as_json(notes)} if notes else answer)
+
+
+async def glossary(service: Service, request: Request, fields: Fields) -> Response:
+    """The terms of a glossary file, just as a translation would take them from it."""
+    upload = fields.values.get("glossary")
+    if not isinstance(upload, Upload):
+        raise DragomanError("The request has no file. Send one in the field glossary of a multipart form.")
+    if not upload.data.strip():
+        raise _no_text(upload.name or "glossary")
+    source, target = (service.models.code(fields.text(side)) for side in ("source", "target"))
+    route = service.models.route(source, target)
+
+    def read() -> list[tuple[str, str]]:
+        pairs = read_pairs(fields, languages_along(route) if route else (source, target))
+        Glossary(pairs)  # to refuse now what a translation would refuse later
+        return pairs
+
+    return JSONResponse({"terms": await unless_gone(request, service.turns.submit(read, file=True))})
 
 
 async def download_file(service: Service, request: Request) -> Response:
@@ -52,6 +76,10 @@ async def download_file(service: Service, request: Request) -> Response:
         "Cache-Control": "no-store",
     }
     return Response(download.data, headers=headers, media_type="application/octet-stream")
+
+
+def _no_text(name: str) -> DragomanError:
+    return DragomanError(f"{name} has no text. Check that it is the right file.")
 
 
 def _own_name(name: str) -> PurePosixPath:

@@ -6,7 +6,7 @@ from dragoman.errors import DragomanError
 
 MB = 1_000_000
 PUBLIC_RATE = 600
-"""Texts a minute for each client, by default, unless the server listens on loopback."""
+"""Texts a minute for each client, by default, unless it is on this machine and the server listens on loopback."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Limits:
     batch: int = 1000  # texts in one request
     alternatives: int = 10
     file_bytes: int = 25 * MB
-    rate: int = 0  # texts a minute for each client; 0 for no limit
+    rate: int | None = None  # texts a minute for each client; 0 for no limit, None for PUBLIC_RATE from outside
     queue: int = 500  # requests in hand
     queue_bytes: int = 250 * MB  # of their bodies together
     body_seconds: float = 120  # for a body to arrive

@@ -1,4 +1,4 @@
-"""What every request passes through: shared headers, errors as JSON, and counting."""
+"""What every request passes through: the check of its origin, shared headers, errors as JSON, and counting."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Iterable
 
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -14,40 +15,34 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dragoman.errors import DragomanError, MisreadError
+from dragoman.server.access import Access
 from dragoman.server.limits import RefusalError
 from dragoman.server.metrics import Metrics
 
-_HEADERS = [
-    (b"access-control-allow-origin", b"*"),
-    (b"access-control-allow-methods", b"GET, POST"),
-    (b"access-control-allow-headers", b"Authorization, Content-Type"),
-    (b"access-control-expose-headers", b"Authorization"),
-    (b"access-control-allow-credentials", b"true"),
-    (b"access-control-max-age", b"1728000"),
-    (b"x-content-type-options", b"nosniff"),
-]
 _GONE = 499  # as nginx counts a client that hung up
 
 _log = logging.getLogger("dragoman.server")
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, metrics: Metrics, routes: Iterable[Route]) -> None:
-        self._app, self._metrics = app, metrics
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, routes: Iterable[Route]) -> None:
+        self._app, self._access, self._metrics = app, access, metrics
         self._paths: dict[object, str] = {route.endpoint: route.path for route in routes}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start, status = time.perf_counter(), 0
+        shared = {"x-content-type-options": "nosniff"}
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
-                status, message["headers"] = message["status"], [*message["headers"], *_HEADERS]
+                status, message["headers"] = message["status"], [*message["headers"], *Headers(shared).raw]
             await send(message)
 
         try:
+            shared |= self._access.admit(Headers(scope=scope))
             await (Response() if scope["method"] == "OPTIONS" else self._app)(scope, receive, send_with_headers)
         except (Exception, asyncio.CancelledError) as error:
             response = _response_to(error)
@@ -71,12 +66,19 @@ async def unrouted(request: Request, error: Exception) -> Response:
     return error_response(error.status_code, f"{error.detail}. {advice}", headers)
 
 
+def _for_a_client(error: DragomanError) -> str:
+    """A client has a field for the encoding, and none of the command line's other options."""
+    if isinstance(error, MisreadError) and "--encoding" not in error.args[1]:
+        return error.without_option
+    return str(error).replace("--encoding", "the field encoding")
+
+
 def _response_to(error: BaseException) -> Response:
     if isinstance(error, RefusalError):
         headers = {"Retry-After": str(error.retry_after)} if error.retry_after else None
         return error_response(error.status, str(error), headers)
     if isinstance(error, DragomanError):
-        return error_response(400, error.without_option if isinstance(error, MisreadError) else str(error))
+        return error_response(400, _for_a_client(error))
     if isinstance(error, ClientDisconnect):
         return error_response(_GONE, "The client hung up.")
     if isinstance(error, asyncio.CancelledError):

@@ -73,11 +73,11 @@ def run(service: Service, listener: socket.socket) -> None:
 
 
 def _quieten_libraries() -> None:
-    """A parser's warning may quote what it reads. Only the server's own errors and Uvicorn's are written."""
+    """A parser's warning may quote what it reads. Only the server's own messages and Uvicorn's errors are written."""
     logging.captureWarnings(True)
     logging.basicConfig(handlers=[logging.NullHandler()], force=True)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    handler.setLevel(logging.ERROR)
-    for name in ("dragoman.server", "uvicorn.error"):
+    for name, level in (("dragoman.server", logging.WARNING), ("uvicorn.error", logging.ERROR)):
+        logging.getLogger(name).setLevel(level)
         logging.getLogger(name).addHandler(handler)

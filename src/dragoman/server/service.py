@@ -7,32 +7,44 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from dragoman.errors import DragomanError
+from dragoman.server.access import Access
 from dragoman.server.admission import Queue
 from dragoman.server.batching import Batcher
 from dragoman.server.detection import Detector
 from dragoman.server.downloads import Downloads
 from dragoman.server.fields import Fields, read_fields
 from dragoman.server.keys import Keys
-from dragoman.server.limits import Limits, RefusalError
+from dragoman.server.limits import PUBLIC_RATE, Limits, RefusalError
 from dragoman.server.metrics import Metrics
 from dragoman.server.models import Models
 from dragoman.server.rate import Rate, network_of
 from dragoman.server.turns import Turns
+from dragoman.text.patterns import Patterns
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 Handler = Callable[["Service", Request, Fields], Awaitable[Response]]
 
 
 class Service:
-    def __init__(self, models: Models, limits: Limits, keys: Iterable[str] = (), threads: int = 1) -> None:
-        self.limits, self.keys = limits, Keys(keys)
-        self.queue, self.downloads = Queue(limits), Downloads(limits)
-        self.metrics = Metrics(lambda: self.queue.requests, lambda: self.downloads.bytes)
-        self.batcher, self.turns = Batcher(threads, self.metrics.batches.observe), Turns(threads)
+    def __init__(
+        self,
+        models: Models,
+        limits: Limits,
+        access: Access,
+        keys: Iterable[str] = (),
+        threads: int = 1,
+        patterns: Patterns = (),
+    ) -> None:
+        self.limits, self.access, self.keys, self.patterns = limits, access, Keys(keys), patterns
+        self.turns = Turns(threads)
+        self.queue, self.downloads = Queue(limits, self.turns.abandoned), Downloads(limits)
+        self.metrics = Metrics(self.queue.in_hand, lambda: self.downloads.bytes)
+        self.batcher = Batcher(threads, self.metrics.batches.observe)
         self.models = Models(list(map(self.turns.share, models.all)))
         self.detector = Detector(self.models)
         self.inspector, self.inspections = ThreadPoolExecutor(1, "dragoman-inspect"), 0
-        self._rate = Rate(limits.rate) if limits.rate else None
+        per_minute = PUBLIC_RATE if limits.rate is None else limits.rate
+        self._rate = Rate(per_minute) if per_minute else None
 
     def guarded(self, handler: Handler, most_bytes: int) -> Endpoint:
         """An endpoint that costs work: it needs a place in the queue, any key, and a share of the rate."""
@@ -54,7 +66,7 @@ class Service:
         """A wrong key is charged to its address, and a right one to itself."""
         key = fields.text("api_key", "") if self.keys else ""
         number = self.keys.find(key) if key else None
-        if self._rate:
+        if self._rate and (self.limits.rate or self.access.is_outside(request)):
             address = network_of(request.client.host) if request.client else ""
             texts = fields.values.get("q")
             cost = len(texts) if isinstance(texts, list) and 0 < len(texts) <= self.limits.batch else 1

@@ -16,7 +16,7 @@ from dragoman.server.languages import AUTO, spelling
 from dragoman.server.leaving import unless_gone
 from dragoman.server.models import Route, languages_along
 from dragoman.server.service import Service
-from dragoman.server.translating import Result, Task, html_file
+from dragoman.server.translating import Result, Task, as_json, html_file
 from dragoman.translator.results import Segment
 
 
@@ -36,7 +36,7 @@ async def translate(service: Service, request: Request, fields: Fields) -> Respo
         guess = await source_of(service, request, sample, target)
         source = guess.language
     route = service.models.route(source, target)
-    task = Task(route, await terms_of(fields, route), format == "html", alternatives, details)
+    task = Task(route, await terms_of(fields, route), service.patterns, format == "html", alternatives, details)
     short = size_of(texts) <= SHORT
     answer = service.batcher.submit(task, texts) if short else service.turns.submit(lambda: task(texts))
     results: Sequence[Result] = await unless_gone(request, answer)
@@ -46,7 +46,12 @@ async def translate(service: Service, request: Request, fields: Fields) -> Respo
     if guess:
         columns["detectedLanguage"] = [guess._asdict()] * len(texts)
     if alternatives:
-        columns["alternatives"] = [result.alternatives for result in results]
+        columns["alternatives"] = [[other.text for other in result.alternatives] for result in results]
+    # An answer with nothing to warn of is LibreTranslate's to the letter.
+    if any(result.notes for result in results):
+        columns["warnings"] = [as_json(result.notes) for result in results]
+    if any(other.notes for result in results for other in result.alternatives):
+        columns["alternativeWarnings"] = [[as_json(other.notes) for other in result.alternatives] for result in results]
     if details:
         columns["segments"] = [list(map(_segment, result.segments)) for result in results]
     is_list = isinstance(fields.values["q"], list)
@@ -69,9 +74,9 @@ async def source_of(service: Service, request: Request, sample: str, target: str
 
 
 async def terms_of(fields: Fields, route: Route) -> Terms | None:
-    if (value := fields.values.get("glossary")) is None or not route:
+    if fields.values.get("glossary") is None or not route:
         return None
-    return await asyncio.to_thread(read_terms, value, languages_along(route), len(route) > 1)
+    return await asyncio.to_thread(read_terms, fields, languages_along(route), len(route) > 1)
 
 
 async def _ranking(service: Service, request: Request, sample: str) -> list[Guess]:
@@ -89,4 +94,5 @@ def _segment(segment: Segment) -> dict[str, Any]:
         "wordConfidences": segment.word_confidences,
         "alignment": segment.alignment,
         "warnings": segment.warnings,
+        "notes": segment.notes,
     }

@@ -32,6 +32,7 @@ class Turns:
         self._engine = ThreadPoolExecutor(1, "dragoman-turn")
         self._texts = ThreadPoolExecutor(TEXTS_AT_ONCE, "dragoman-text")
         self._files = ThreadPoolExecutor(FILES_AT_ONCE, "dragoman-file")
+        self._running: set[threading.Event] = set()  # for each job that has a thread, whether it has been ended
 
     def share(self, model: Model) -> Model:
         """The same model, which takes turns whenever submitted work calls it."""
@@ -46,12 +47,20 @@ class Turns:
 
         def run() -> T:
             self._job.ended = ended
-            return held.pop()()
+            self._running.add(ended)
+            try:
+                return held.pop()()
+            finally:
+                self._running.remove(ended)
 
         answer = asyncio.get_running_loop().run_in_executor(self._files if file else self._texts, run)
         answer.add_done_callback(lambda _: held.clear())
         answer.add_done_callback(lambda _: ended.set())
         return answer
+
+    def abandoned(self) -> int:
+        """How many jobs have been cancelled, and have yet to notice."""
+        return sum(1 for ended in self._running.copy() if ended.is_set())
 
     def call(self, method: Callable[..., list[T]], lengths: list[int], *columns: Sequence[Any]) -> list[T]:
         """`method(*columns)`. Sentences of like length share a turn, so that they end together."""
@@ -59,19 +68,24 @@ class Turns:
             return method(*columns)
         left, results = sorted(range(len(lengths)), key=lengths.__getitem__), dict[int, T]()
         while left:
-            if ended.is_set():
-                raise CancelledError
             rows, tokens = [], 0
             while left and tokens < self._tokens:
                 rows.append(left.pop())
                 tokens += lengths[rows[-1]]
-            turn = self._engine.submit(method, *([column[row] for row in rows] for column in columns))
+            turn = self._engine.submit(_unless, ended, method, *([column[row] for row in rows] for column in columns))
             results.update(zip(rows, turn.result(), strict=True))
         return [results[row] for row in range(len(lengths))]
 
     def close(self) -> None:
         for pool in (self._texts, self._files, self._engine):
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _unless(ended: threading.Event, method: Callable[..., T], *arguments: Any) -> T:
+    """Asked when the turn comes up, since its client may have gone while it waited."""
+    if ended.is_set():
+        raise CancelledError
+    return method(*arguments)
 
 
 @dataclasses.dataclass(frozen=True)

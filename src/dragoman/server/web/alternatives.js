@@ -1,20 +1,21 @@
 // The translations to pick from, the model's best first. Words that the best lacks stand out.
 
 import { byId, el, fill } from "./dom.js";
+import { piecesOf } from "./picks.js";
 
-const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+const LONGEST_SHOWN = 600; // characters; a pick may be kept in a text of any length
 
-export function showAlternatives(texts, writing, onPick) {
-  const best = new Set(pieces(texts[0] ?? ""));
-  const choice = (text, place) => {
+export function showAlternatives(choices, chosen, writing, onPick) {
+  const best = new Set(choices.length > 1 ? piecesOf(choices[0].text) : []);
+  const item = (choice) => {
     const radio = el("input", { type: "radio", name: "choice" });
-    radio.checked = place === 0;
-    radio.addEventListener("change", () => onPick(place));
-    const words = pieces(text).map((piece) => (best.has(piece) ? piece : el("b", piece)));
-    return el("label", writing, radio, el("span", words));
+    radio.checked = choice === chosen;
+    radio.addEventListener("change", () => onPick(choice));
+    const text = choice.text.length > LONGEST_SHOWN ? (choice.label ?? `${choice.text.slice(0, 100)}…`) : choice.text;
+    const words = piecesOf(text).map((piece) => (best.has(piece) ? piece : el("b", piece)));
+    const flag = choice.warnings.length > 0 && el("small.flag", { lang: "en" }, "worth checking");
+    return el("label", writing, radio, el("span", words, flag && " ", flag));
   };
-  fill(byId("choices"), texts.length > 1 && texts.map(choice));
-  byId("alternatives").hidden = texts.length < 2;
+  fill(byId("choices"), choices.length > 1 && choices.map(item));
+  byId("alternatives").hidden = choices.length < 2;
 }
-
-const pieces = (text) => Array.from(segmenter.segment(text), ({ segment }) => segment);

@@ -1,11 +1,16 @@
 // Whole files: picked, or dropped anywhere on the page, and fetched again by a link.
 
 import { postForm } from "./api.js";
-import { byId, el, fill } from "./dom.js";
+import { byId, counted, el, fill, onSingleClick } from "./dom.js";
+import { offerEncodings, withPicker } from "./encodings.js";
 import { loadTerms, terms } from "./glossary.js";
 import { chosenPair, nameOf } from "./languages.js";
+import { warningItem } from "./notes.js";
 
-const [section, picker, jobs] = ["documents", "files", "jobs"].map(byId);
+const GLOSSARY_FILE = /\.(csv|tsv|tbx|xlsx)$/i;
+const MOST_UNFOLDED = 5; // warnings
+
+const [section, picker, jobs, encoding] = ["documents", "files", "jobs", "encoding"].map(byId);
 let formats = [];
 let queue = Promise.resolve(); // one upload at a time, however many files are dropped
 
@@ -17,9 +22,10 @@ export function offerFormats(suffixes) {
 }
 
 export function watchDocuments() {
+  offerEncodings(encoding);
   byId("pick").addEventListener("click", () => picker.click());
   picker.addEventListener("change", () => {
-    [...picker.files].forEach(submit);
+    for (const file of picker.files) submit(file);
     picker.value = "";
   });
   const onFiles = (type, act) =>
@@ -28,34 +34,56 @@ export function watchDocuments() {
       event.preventDefault();
       act(event);
     });
-  onFiles("dragover", () => section.classList.add("dropping"));
-  onFiles("dragleave", () => section.classList.remove("dropping"));
-  onFiles("drop", ({ dataTransfer }) => {
-    section.classList.remove("dropping");
-    for (const file of dataTransfer.files) {
-      if (/\.[ct]sv$/i.test(file.name)) loadTerms(file);
+  const glossary = byId("glossary");
+  const highlight = (zone) => [section, glossary].forEach((each) => each.classList.toggle("dropping", each === zone));
+  onFiles("dragover", ({ target }) => highlight(glossary.contains(target) ? glossary : section));
+  onFiles("dragleave", () => highlight(null));
+  onFiles("drop", async ({ target, dataTransfer }) => {
+    highlight(null);
+    for (const file of [...dataTransfer.files]) {
+      if (glossary.contains(target)) await loadTerms(file);
       else if (!section.hidden) submit(file);
     }
   });
 }
 
-function submit(file) {
+function submit(file, job = jobs.insertBefore(el("li"), jobs.firstChild)) {
   const pair = chosenPair();
-  const job = el("li");
   const show = (...content) => fill(job, el("bdi.name", file.name), " ", content);
-  const fail = (message) => show(el("span.failed", message));
-  jobs.prepend(job);
-  if (!formats.some((suffix) => file.name.toLowerCase().endsWith(suffix))) {
-    fail("This kind of file cannot be translated. Save it as one of the kinds above.");
-  } else {
-    const fields = { file, ...pair, ...(terms().length > 0 && { glossary: asTsv(terms()) }) };
+  const button = (label, act) => {
+    const element = el("button", label);
+    onSingleClick(element, act);
+    return element;
+  };
+  const again = button("Try again", () => submit(file, job));
+  const fail = (message) => show(el("span.failed", withPicker(message)), el("div.actions", again));
+  if (formats.some((suffix) => file.name.toLowerCase().endsWith(suffix))) {
+    const fields = { file, ...pair, encoding: encoding.value, ...(terms().length > 0 && { glossary: asTsv(terms()) }) };
     show(el("span.working", `Translating into ${nameOf(pair.target)}…`));
     queue = queue
       .then(() => postForm("translate_file", fields))
-      .then(({ translatedFileUrl }) => show(link(translatedFileUrl, pair.target, fail)))
+      .then((answer) => show(link(answer.translatedFileUrl, pair.target, fail), folded(answer.warnings)))
       .catch((error) => fail(error.message));
+  } else if (GLOSSARY_FILE.test(file.name)) {
+    const load = button("Add its terms to the glossary", () => {
+      job.remove();
+      loadTerms(file);
+    });
+    const dismiss = button("Dismiss", () => job.remove());
+    show(el("span", "This kind of file cannot be translated. Is it a glossary?"), el("div.actions", load, dismiss));
+  } else {
+    show(el("span.failed", "This kind of file cannot be translated. Save it as one of the kinds above."));
   }
   job.scrollIntoView({ block: "nearest" });
+}
+
+function folded(warnings = []) {
+  if (warnings.length === 0) return null;
+  const summary = el("summary", `${counted(warnings.length, "thing")} worth checking`);
+  const details = el("details", summary, el("ul", warnings.map(warningItem)));
+  // One about the whole file, such as its being meant for another language, must not wait for a click.
+  details.open = warnings.length <= MOST_UNFOLDED || warnings.some(({ source }) => !source);
+  return details;
 }
 
 /** Behind a proxy the server may not know its own address, so only the end of the URL is used. */

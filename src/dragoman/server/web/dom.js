@@ -24,6 +24,11 @@ export function say(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** For a button that moves away when it is clicked, so that a double click's second half would hit another. */
+export function onSingleClick(button, act) {
+  button.addEventListener("click", (event) => event.detail <= 1 && act());
+}
+
 /** For screen readers only. */
 export const announce = (text) => say(byId("announcement"), text);
 

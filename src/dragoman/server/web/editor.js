@@ -5,6 +5,7 @@ import { writtenIn } from "./languages.js";
 import { marked } from "./words.js";
 
 const LONG = 280; // characters, from which both texts are set smaller
+const CARET_MARGIN = 12; // pixels
 
 const [area, mirror, count, clear] = ["text", "mirror", "count", "clear"].map(byId);
 let limit = Infinity;
@@ -37,6 +38,7 @@ export function markSource(words) {
 export function watchEditor({ onEdit, onEnter }) {
   area.addEventListener("input", (event) => {
     draw();
+    revealCaret();
     onEdit(event.isComposing);
   });
   area.addEventListener("compositionend", () => onEdit(false));
@@ -48,6 +50,23 @@ export function watchEditor({ onEdit, onEnter }) {
     area.focus();
     onEdit(false);
   });
+}
+
+/** The browser does this before the text area has grown, and without regard to the footer that lies over it. */
+function revealCaret() {
+  const caret = new Range();
+  const letters = mirror.firstChild.firstChild;
+  if (!letters) return;
+  // The character after the caret shows its line, even where that line is empty.
+  const place = area.value.slice(0, area.selectionEnd).normalize().length;
+  if (place < letters.length) {
+    caret.setStart(letters, place);
+    caret.setEnd(letters, place + 1);
+  } else {
+    caret.selectNode(mirror.lastChild);
+  }
+  const hidden = caret.getBoundingClientRect().bottom + CARET_MARGIN - (innerHeight - count.parentNode.offsetHeight);
+  if (hidden > 0) scrollBy(0, hidden);
 }
 
 function draw() {

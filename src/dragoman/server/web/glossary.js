@@ -1,22 +1,27 @@
 // The glossary editor: a row for each term and an empty one at the end, kept for each pair of languages.
 
-import { byId, counted, el, fill, number, say } from "./dom.js";
+import { postForm } from "./api.js";
+import { byId, counted, el, fill, number, onSingleClick, say } from "./dom.js";
+import { offerEncodings, withPicker } from "./encodings.js";
 import { likelyPair, nameOf, writtenIn } from "./languages.js";
 import { keep, recall } from "./storage.js";
-import { readTerms } from "./term-file.js";
 
 const MOST_TERMS = 1000;
 const MOST_LISTED = 5;
 
 const [list, status, removeAll, undo] = ["terms", "glossary-status", "remove-terms", "undo-terms"].map(byId);
+const encoding = byId("terms-encoding");
 const glossaries = new Map(); // also holds what the browser would not keep
+const histories = new Map(); // for each glossary, the changes that can be undone: { removed: [[place, entry]], added }
 let pair = null;
-let removed = [];
 let changed;
 
 const key = () => `glossary.${pair.source}.${pair.target}`;
-const cells = (row) => [...row.querySelectorAll("input")].map(({ value }) => value.trim());
-const entries = () => [...list.children].map(cells).filter((entry) => entry.some(Boolean));
+const tidy = (term) => term.normalize().replace(/\s+/g, " ").trim();
+const cells = (row) => [...row.querySelectorAll("input")].map(({ value }) => tidy(value));
+const filledRows = () => [...list.children].filter((row) => cells(row).some(Boolean));
+const entries = () => filledRows().map(cells);
+const history = () => histories.get(key()) ?? [];
 
 /** Half-typed rows wait. */
 export const terms = () => entries().filter((entry) => entry.every(Boolean));
@@ -33,6 +38,7 @@ export function followLanguages() {
 
 export function watchGlossary(onChange) {
   changed = onChange;
+  offerEncodings(encoding);
   const picker = byId("terms-file");
   byId("load-terms").addEventListener("click", () => picker.click());
   picker.addEventListener("change", () => {
@@ -45,16 +51,20 @@ export function watchGlossary(onChange) {
     if (!event.isComposing) save();
   });
   list.addEventListener("compositionend", () => save());
-  removeAll.addEventListener("click", () => {
+  onSingleClick(removeAll, () => {
     const all = entries();
     draw([]);
-    save(`Removed ${counted(all.length, "term")}.`, all);
+    save(`Removed ${counted(all.length, "term")}.`, { removed: [...all.entries()], added: [] });
     undo.focus();
   });
-  undo.addEventListener("click", () => {
-    draw(removed);
-    save();
-    removeAll.focus();
+  onSingleClick(undo, () => {
+    const { removed, added } = history().pop();
+    const gone = new Set(added.map((entry) => JSON.stringify(entry)));
+    const all = entries().filter((entry) => !gone.delete(JSON.stringify(entry)));
+    for (const [place, entry] of removed) all.splice(place, 0, entry);
+    draw(all);
+    save("Undone.");
+    if (undo.hidden) (removeAll.hidden ? byId("load-terms") : removeAll).focus();
   });
   // Or the next edit here would overwrite what another tab has added.
   addEventListener("storage", () => {
@@ -63,22 +73,33 @@ export function watchGlossary(onChange) {
   });
 }
 
-/** Adds a file's terms. Where the glossary has one already, the file's translation replaces it. */
+/** Adds a file's terms, as the server reads them. Where the glossary has one already, the file's replaces it. */
 export async function loadTerms(file) {
+  const asked = pair;
+  report(`Reading ${file.name}…`);
   try {
-    const { pairs, skipped } = await readTerms(file, pair);
-    const loaded = new Set(pairs.map(([term]) => term));
-    const all = [...entries().filter(([term]) => !loaded.has(term)), ...pairs];
+    const answer = await postForm("glossary", { glossary: file, ...asked, encoding: encoding.value });
+    if (pair !== asked) throw new Error("The languages changed meanwhile. Load it again.");
+    const loaded = new Map(answer.terms.map((entry) => entry.map(tidy)));
+    const before = entries();
+    const all = [...before.filter(([term]) => !loaded.has(term)), ...loaded];
     if (all.length > MOST_TERMS) {
       throw new Error(`That makes ${number(all.length)} terms, and this page holds ${number(MOST_TERMS)}.`);
     }
+    const removed = [...before.entries()].filter(([, [term]]) => loaded.has(term));
+    const replaced = removed.map(([, entry]) => entry).filter(([term, old]) => old && old !== loaded.get(term));
     draw(all);
-    const rows = `${skipped.slice(0, MOST_LISTED).join(", ")}${skipped.length > MOST_LISTED ? " and others" : ""}`;
-    const left = skipped.length > 0 ? ` Skipped ${counted(skipped.length, "row")} with no clear pair: ${rows}.` : "";
-    save(`Loaded ${counted(pairs.length, "term")} from ${file.name}.${left}`);
+    save(`Loaded ${counted(loaded.size, "term")} from ${file.name}.${told(replaced)}`, { removed, added: [...loaded] });
   } catch (error) {
-    report(`${file.name} was not loaded. ${error.message}`, true);
+    report(`${file.name} was not loaded. ${withPicker(error.message)}`, true);
   }
+  status.scrollIntoView({ block: "nearest" });
+}
+
+function told(replaced) {
+  if (replaced.length === 0) return "";
+  const some = replaced.slice(0, MOST_LISTED).map(([term, old]) => `${term} was “${old}”`);
+  return ` That replaced ${number(replaced.length)} of yours: ${some.join(", ")}${replaced[MOST_LISTED] ? ", …" : "."}`;
 }
 
 function stored() {
@@ -88,7 +109,7 @@ function stored() {
 
 function reopen() {
   draw(stored());
-  offerButtons([]);
+  showState();
   report("");
 }
 
@@ -105,29 +126,40 @@ function row(entry) {
     field(pair.source, `${nameOf(pair.source)} term`, entry[0]),
     field(pair.target, `${nameOf(pair.target)} term`, entry[1]),
     remove,
+    el("small.failed", { role: "status" }),
   );
-  remove.addEventListener("click", () => {
+  onSingleClick(remove, () => {
+    const [place, now] = [filledRows().indexOf(item), cells(item)];
     if (!item.nextSibling) list.append(row(["", ""]));
     item.nextSibling.firstChild.focus();
     item.remove();
-    save();
+    if (place < 0) save();
+    else save(`Removed “${now.find(Boolean)}”.`, { removed: [[place, now]], added: [] });
   });
   return item;
 }
 
-function save(message = "", justRemoved = []) {
+function save(message = "", change = null) {
   const all = entries();
   glossaries.set(key(), all);
+  if (change) histories.set(key(), [...history(), change]);
   if (keep(key(), all)) report(message);
   else report(`${message} This browser will not keep the glossary: it lasts until the page is closed.`, true);
-  offerButtons(justRemoved);
+  showState();
   changed();
 }
 
-function offerButtons(justRemoved) {
-  removed = justRemoved;
-  undo.hidden = removed.length === 0;
+function showState() {
+  undo.hidden = history().length === 0;
   removeAll.hidden = entries().length === 0;
+  const used = new Map(); // of two equal terms, the first counts
+  for (const item of list.children) {
+    const [term, translation] = cells(item);
+    say(item.lastChild, used.has(term) ? `Not used: this term is above already, as “${used.get(term)}”.` : "");
+    item.firstChild.setAttribute("aria-invalid", used.has(term));
+    if (term && translation && !used.has(term)) used.set(term, translation);
+  }
+  document.activeElement.closest("#terms li")?.scrollIntoView({ block: "nearest" });
 }
 
 function report(message, failed = false) {

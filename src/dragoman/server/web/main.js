@@ -18,11 +18,13 @@ const LONG_PAUSE_MS = 1200;
 let settings = null; // null until the server has answered, and again after a failure
 let attempt = new AbortController();
 let timer;
+let planned = false; // whether the text has yet to be sent
 let failures = 0;
 
 /** Drops whatever is planned or under way, so that an older answer can never replace a newer one. */
 function cancel() {
   clearTimeout(timer);
+  planned = true;
   attempt.abort();
   attempt = new AbortController();
 }
@@ -35,6 +37,7 @@ function refresh(delay = 0) {
 
 async function run() {
   const { signal } = attempt;
+  planned = false;
   try {
     if (!settings) await connect(signal);
     await translate(signal);
@@ -81,7 +84,7 @@ async function translate(signal) {
   languagesChanged(detected);
   // Each pair has its own glossary, and only now is the pair known.
   if (JSON.stringify(terms()) !== JSON.stringify(glossary)) return translate(signal);
-  showAnswer(q, answer, { source: detected ?? pair.source, target: pair.target });
+  showAnswer({ q, pair: { source: detected ?? pair.source, target: pair.target }, glossary }, answer);
 }
 
 function languagesChanged(detected = null) {
@@ -111,7 +114,7 @@ watchLanguages({
 watchEditor({ onEdit: edited, onEnter: () => refresh() });
 watchGlossary(() => refresh(PAUSE_MS));
 watchDocuments();
-watchResult();
+watchResult({ onHurry: () => planned && refresh() });
 byId("key").addEventListener("input", () => refresh(LONG_PAUSE_MS));
 byId("key").addEventListener("change", () => refresh());
 run();

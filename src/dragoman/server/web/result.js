@@ -7,13 +7,17 @@ import { markSource } from "./editor.js";
 import { writtenIn } from "./languages.js";
 import { pinnedWord, setWords, watchWords } from "./lights.js";
 import { showNotes } from "./notes.js";
+import { followPick, forgetPick, rememberPick } from "./picks.js";
 import { locate, marked } from "./words.js";
 
 const COPIED_MS = 1500;
 const LONGEST_READ_OUT = 500; // characters
+const LOST_PICK = "The alternative that you picked does not fit the text as it is now, so this is the model's choice.";
 
 const [pane, translation, problem, inspect, copy] = ["result", "translation", "problem", "inspect", "copy"].map(byId);
 let inspected = null; // the languages and the segments of what is shown
+let copyIsWanted = false; // as soon as the translation of the present text has come
+let labelTimer;
 
 /** Of the text as it is now. */
 export const translated = () => (pane.matches(".stale") ? "" : translation.textContent);
@@ -26,38 +30,64 @@ export function markStale() {
 
 export function showProblem(message) {
   showAlternatives([]);
-  show("", "", [], {});
+  show("", { text: "", segments: [], warnings: [] }, {});
   say(problem, message);
   announce("");
+  finishCopying();
 }
 
-export const showNothing = () => showProblem("");
+export function showNothing() {
+  forgetPick();
+  showProblem("");
+}
 
-export function showAnswer(q, { translatedText, alternatives = [], segments = [] }, pair) {
-  // Some differ only in their spaces, and would look like one.
-  const alike = Map.groupBy([translatedText, ...alternatives], (text) => text.replace(/\s+/g, " ").trim());
-  const texts = [...alike.values()].map(([first]) => first);
-  // Only the best translation comes with details.
-  const pick = (place) => show(q, texts[place], place === 0 ? segments : [], pair);
+/** `request` is { q, pair, glossary }. */
+export function showAnswer(request, answer) {
+  const { q, pair } = request;
+  const choices = choicesIn(answer);
+  const [best] = choices;
+  const followed = followPick(request, choices);
+  const chosen = choices.find((choice) => followed && looks(choice) === looks(followed)) ?? followed ?? best;
+  if (!choices.includes(chosen)) choices.splice(1, 0, chosen);
   say(problem, "");
   Object.assign(translation, writtenIn(pair.target));
-  showAlternatives(texts, writtenIn(pair.target), pick);
-  const notes = pick(0);
-  const news =
-    translatedText.length > LONGEST_READ_OUT ? "The translation is ready." : `Translation: ${translatedText}`;
+  showAlternatives(choices, chosen, writtenIn(pair.target), (choice) => {
+    rememberPick(request, best, choice);
+    show(q, choice, pair);
+  });
+  const lost = followed === undefined ? [{ message: LOST_PICK }] : [];
+  const notes = show(q, { ...chosen, warnings: [...lost, ...chosen.warnings] }, pair);
+  const news = chosen.text.length > LONGEST_READ_OUT ? "The translation is ready." : `Translation: ${chosen.text}`;
   announce(notes > 0 ? `${news} Some of it is worth checking.` : news);
+  finishCopying();
 }
 
-export function watchResult() {
+/** Only the best translation comes with details. */
+function choicesIn({ translatedText, segments = [], warnings = [], alternatives = [], alternativeWarnings = [] }) {
+  const others = alternatives.map((text, place) => ({ text, segments: [], warnings: alternativeWarnings[place] ?? [] }));
+  const alike = Map.groupBy([{ text: translatedText, segments, warnings }, ...others], looks);
+  return [...alike.values()].map(([first]) => first);
+}
+
+/** Some differ only in their spaces, and would look like one. */
+const looks = ({ text }) => text.replace(/\s+/g, " ").trim();
+
+/** `onHurry` learns that somebody waits for the translation of the text as it is now. */
+export function watchResult({ onHurry }) {
   watchWords(labelInspect);
-  copy.addEventListener("click", copyTranslation);
+  copy.addEventListener("click", () => {
+    if (!pane.matches(".stale")) return copyTranslation();
+    copyIsWanted = true;
+    labelCopy();
+    onHurry();
+  });
   inspect.addEventListener("formdata", ({ formData }) => {
     const fields = { q: inspected.segments[chosenSentence()].source, ...inspected.pair };
     for (const [name, value] of Object.entries(withKey(fields))) formData.set(name, value);
   });
 }
 
-function show(q, text, segments, pair) {
+function show(q, { text, segments, warnings }, pair) {
   const words = locate(q, text, segments);
   markSource(words.source);
   fill(translation, marked(text, words.target));
@@ -67,12 +97,27 @@ function show(q, text, segments, pair) {
   inspect.hidden = segments.length === 0;
   copy.hidden = text === "";
   labelInspect();
-  return showNotes(segments, words.target, pair);
+  return showNotes(warnings, words.target, pair);
 }
 
 function setStale(stale) {
   pane.classList.toggle("stale", stale);
   byId("alternatives").inert = stale;
+  inspect.querySelector("button").disabled = stale;
+  labelCopy();
+}
+
+function labelCopy(label = copyIsWanted ? "Waiting…" : "Copy") {
+  clearTimeout(labelTimer);
+  say(byId("copy-label"), label);
+}
+
+/** After a problem there is nothing to copy, and the clipboard stays as it is. */
+function finishCopying() {
+  if (!copyIsWanted) return;
+  copyIsWanted = false;
+  labelCopy();
+  if (translation.textContent) copyTranslation();
 }
 
 const chosenSentence = () => pinnedWord()?.sentence ?? 0;
@@ -91,7 +136,7 @@ async function copyTranslation() {
     getSelection().selectAllChildren(translation);
     copied = document.execCommand("copy");
   }
-  say(byId("copy-label"), copied ? "Copied" : "Selected");
+  labelCopy(copied ? "Copied" : "Selected");
   announce(copied ? "Copied." : "The browser would not copy. The translation is selected.");
-  setTimeout(() => say(byId("copy-label"), "Copy"), COPIED_MS);
+  labelTimer = setTimeout(() => labelCopy(), COPIED_MS);
 }

@@ -1,0 +1,96 @@
+// The alternative that the writer picked. It outlasts the answer that offered it.
+
+let picked = null;
+
+const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+
+export const piecesOf = (text) => Array.from(segmenter.segment(text), ({ segment }) => segment);
+
+export function forgetPick() {
+  picked = null;
+}
+
+/** A choice is { text, segments, warnings }. `request` is { q, pair, glossary }. */
+export function rememberPick(request, best, choice) {
+  if (choice === best) return forgetPick();
+  picked = choice.pick ?? {
+    request,
+    sources: best.segments.map(({ source }) => source),
+    text: choice.text.trim(),
+    warnings: choice.warnings,
+    gained: lacking(choice.text, best.text),
+    lost: lacking(best.text, choice.text),
+  };
+}
+
+/** The choice that stands for the pick in a new answer. It is null if there is no pick, and undefined if none fits. */
+export function followPick(request, choices) {
+  if (!picked || !same(request.pair, picked.request.pair)) return null;
+  const kept = same(request.glossary, picked.request.glossary) && spliced(request.q, choices[0]);
+  if (kept) return kept;
+  const isOtherText = 2 * lacking(picked.request.q, request.q).length > lacking(picked.request.q, "").length;
+  if (isOtherText) {
+    forgetPick();
+    return null;
+  }
+  // A pick that does not fit is remembered, since half a word may be all that stands in its way.
+  const found = nearest(choices);
+  if (!found && choices.length === 1) forgetPick();
+  return found;
+}
+
+/** The best translation with the pick in the place of its sentences, if those are still in the text. */
+function spliced(q, best) {
+  const { sources, text, warnings } = picked;
+  const kept = { pick: picked, label: text };
+  if (q.trim() === picked.request.q.trim()) {
+    return { ...kept, text: best.text.replace(best.text.trim(), () => text), segments: [], warnings };
+  }
+  const begins = (_, at) => sources.every((source, place) => best.segments[at + place]?.source === source);
+  const first = sources.length > 0 ? best.segments.findIndex(begins) : -1;
+  if (first < 0) return null;
+  const after = first + sources.length;
+  const spans = spansOf(best);
+  if (spans.slice(0, after).includes(null)) return null;
+  const bare = sources.map((source, place) => {
+    return { source, text: place === 0 ? text : "", sourceWords: [], words: [], wordConfidences: [], alignment: [] };
+  });
+  const segments = best.segments.toSpliced(first, sources.length, ...bare);
+  const replaced = best.segments.slice(first, after);
+  const isReplaced = ({ message }) =>
+    replaced.some(({ notes }) => notes.includes(message)) && !segments.some(({ notes }) => notes?.includes(message));
+  const others = best.warnings.filter((warning) => !isReplaced(warning));
+  return {
+    ...kept,
+    text: best.text.slice(0, spans[first].start) + text + best.text.slice(spans[after - 1].end),
+    segments,
+    warnings: [...warnings, ...others],
+  };
+}
+
+function spansOf({ text, segments }) {
+  let end = 0;
+  return segments.map((segment) => {
+    const start = text.indexOf(segment.text, end);
+    if (start < 0) return null;
+    end = start + segment.text.length;
+    return { start, end };
+  });
+}
+
+/** The sentence has changed. This is the first choice that has the words for which the pick was made. */
+function nearest(choices) {
+  const { gained, lost, text } = picked;
+  const goesOn = choices.find((choice) => choice.text.trim().startsWith(text.replace(/\p{P}+$/u, "")));
+  if (gained.length === 0) return goesOn;
+  const fitting = choices.filter((choice) => gained.every((word) => piecesOf(choice.text).includes(word)));
+  return goesOn ?? fitting.find((choice) => !lost.some((word) => piecesOf(choice.text).includes(word))) ?? fitting[0];
+}
+
+/** The words of one text that the other does not have. */
+function lacking(text, other) {
+  const known = new Set(piecesOf(other));
+  return piecesOf(text).filter((piece) => !known.has(piece) && /[\p{L}\p{N}]/u.test(piece));
+}
+
+const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
