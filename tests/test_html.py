@@ -186,3 +186,44 @@ def test_any_soup_keeps_its_tags(soup, seed):
     output = translated(soup, shuffling(seed))
     for tag in ("<p>", "<b>", "</b>", "<a>", "</i>", "<code>", "</u>", "<img alt=x>"):
         assert "<title>" in soup or output.count(tag) == soup.count(tag)
+
+
+@pytest.mark.parametrize(
+    ("source", "langs", "expected"),
+    [
+        ('<html dir="ltr"><p>a', ("en", "ar"), '<html dir="rtl"><p>A'),
+        ("<html dir=RTL><body dir='rtl'>a", ("he", "en"), "<html dir=ltr><body dir='ltr'>A"),
+        ("<html lang=en><body lang=en>a", ("en", "fa"), '<html dir="rtl" lang="fa"><body lang="fa">A'),
+        ("<html><body dir=ltr>a", ("en", "dv"), "<html><body dir=rtl>A"),
+        ("<html dir=auto>a", ("en", "ur"), "<html dir=auto>A"),
+        ("<html dir=rtl>a", ("ar", "he"), "<html dir=rtl>A"),
+        ("<html dir=rtl>a", ("az-Arab", "az"), "<html dir=ltr>A"),
+        ("<div dir=ltr>1<p>a <i dir=ltr>b</i>", ("en", "ar"), "<div dir=rtl>1<p>A <i dir=rtl>B</i>"),
+        ('<p style="color:red; direction: rtl">a', ("ar", "de"), '<p style="color:red; direction: ltr">A'),
+        ("<input dir=ltr><input dir=ltr type=url>", ("en", "ar"), "<input dir=rtl><input dir=ltr type=url>"),
+        (
+            "<style>body {direction:ltr} pre {direction:ltr}</style>",
+            ("en", "ar"),
+            "<style>body {direction:rtl} pre {direction:ltr}</style>",
+        ),
+    ],
+)
+def test_the_direction_follows_the_target_language(source, langs, expected):
+    assert translated(source, langs=langs) == expected
+
+
+@pytest.mark.parametrize(
+    "element",
+    ["<i dir=ltr>+1 555</i>", "<code dir=ltr>x</code>", "<b dir=ltr translate=no>x</b>", "<bdo dir=ltr>X</bdo>"],
+)
+def test_what_is_not_in_the_language_keeps_its_direction(element):
+    assert translated(f"a {element} b", langs=("en", "ar")) == f"A {element} B"
+
+
+def test_a_quotation_keeps_its_direction_if_the_page_does():
+    assert translated("<html><q dir=rtl>תה</q> a", langs=("en", "de")) == "<html><q dir=rtl>תה</q> A"
+
+
+def test_without_languages_the_direction_follows_the_script():
+    assert translated("<html dir=ltr>tea", rewriting(lambda _: "תה"), langs=("src", "tgt")) == "<html dir=rtl>תה"
+    assert translated("<html dir=rtl>תה", rewriting(lambda _: "tea")) == "<html dir=ltr>tea"

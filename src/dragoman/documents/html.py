@@ -1,13 +1,16 @@
 """HTML pages and fragments of them."""
 
 import re
+from collections.abc import Sequence
 
 import webencodings
 
+from dragoman.documents.direction import direction_slots
 from dragoman.documents.document import File
 from dragoman.documents.html_reader import MARKUP, Attribute, HtmlReader, attributes_of, quoted
 from dragoman.documents.splicing import Slot, Spliced, check_size
 from dragoman.text.languages import TAG, language_tag
+from dragoman.text.passage import Passage
 
 MAX_TAGS = 1_000_000
 
@@ -23,8 +26,13 @@ class Html(Spliced):
         reader.read(0, len(self.text))
         reader.finish()
         self.slots = sorted(reader.slots, key=lambda slot: slot.start)
-        if file.langs and reader.root:
-            self.slots += _language_slots(reader.root, file.langs[1])
+        self._file, self._reader = file, reader
+
+    def render(self, translations: Sequence[Passage]) -> bytes:
+        self.slots += direction_slots(self._file, self._reader, self.passages, translations)
+        if langs := self._file.langs:
+            self.slots += (slot for tag in self._reader.page_tags.values() for slot in _language_slots(tag, langs[1]))
+        return super().render(translations)
 
     def encode(self, text: str) -> bytes:
         return self.mark + text.encode(self.encoding, "xmlcharrefreplace")

@@ -64,6 +64,7 @@ _IMPLIED = {
     **dict.fromkeys(("rp", "rt"), (_names("rp rt"), _names("ruby"))),
 }
 
+_LATIN_INPUTS = _names("date email number password tel time url")
 _SHOWN = _names("alt aria-label placeholder title")
 _SUMMARIES = _names("description og:description og:title twitter:description twitter:title")
 
@@ -117,7 +118,11 @@ class HtmlReader:
     def __init__(self, source: str) -> None:
         self.source = source
         self.slots: list[Slot] = []
-        self.root: re.Match[str] | None = None  # the html tag
+        self.page_tags: dict[str, re.Match[str]] = {}  # html and body
+        self.style_sheets: list[tuple[int, int]] = []
+        self._directed: dict[re.Match[str], bool] = {}  # whether each tag's direction is that of the page's language
+        self._empty: list[tuple[int, re.Match[str]]] = []  # of these, with their depth, those that hold no text yet
+        self._wordless: list[tuple[int, re.Match[str]]] = []  # and those that hold none to translate
         self._xml = source.startswith("<?xml")
         self._pieces: list[Piece] = []
         self._open = [_Element("", 0, translated=True)]
@@ -133,6 +138,11 @@ class HtmlReader:
     def translating(self) -> bool:
         return self._open[-1].translated
 
+    @property
+    def directed_tags(self) -> list[re.Match[str]]:
+        """The tags that state a direction, but for those that hold only numbers or text that stays."""
+        return [tag for tag, follows in self._directed.items() if follows]
+
     def read(self, start: int, end: int) -> None:
         while match := MARKUP.search(self.source, start, end):
             self._text(start, match.start())
@@ -147,9 +157,13 @@ class HtmlReader:
                 start = closing.start() if closing else end
                 if name == "title":
                     self._text(match.end(), start)
+                elif name == "style":
+                    self.style_sheets.append((match.end(), start))
         self._text(start, end)
 
     def add(self, piece: Piece) -> None:
+        if (self._empty or self._wordless) and piece.kind == "text" and piece.text.strip():
+            self._note_text(self.translating and has_letters(piece.text))
         if self.translating:
             self._pieces.append(piece)
         elif self._word:
@@ -175,6 +189,16 @@ class HtmlReader:
         if start < end:
             self.add(Piece("text", start, end, unescape(self.source[start:end])))
 
+    def _note_text(self, is_translated: bool) -> None:
+        for depth, tag in [*self._empty, *(self._wordless if is_translated else ())]:
+            if depth < self.depth and self._open[depth].start == tag.start():
+                self._directed[tag] = is_translated
+        if is_translated:
+            self._wordless = []
+        else:
+            self._wordless += self._empty
+        self._empty = []
+
     def _break(self) -> None:
         self._pieces.append(Piece("break", 0, 0))
         self._word = None
@@ -190,8 +214,8 @@ class HtmlReader:
             closed, walls = _IMPLIED[name]
             while (depth := self._innermost(*closed)) > self._innermost(*walls):
                 self.close(depth)
-        if name == "html":
-            self.root = self.root or tag
+        if name in ("html", "body"):
+            self.page_tags.setdefault(name, tag)
         foreign = self._innermost("svg", "math")
         attributes = attributes_of(tag)
         around = self.translating
@@ -199,6 +223,9 @@ class HtmlReader:
         if around if asked is None else asked:
             self.slots += self._attribute_slots(name, attributes)
         translated = (around and name not in _KEPT) if asked is None else asked and name not in _NEVER
+        if (translated or (around and name == "textarea")) and _states_direction(name, attributes):
+            self._directed[tag] = True
+            self._empty.append((self.depth, tag))
         if (name in _BREAKS and not foreign) or (translated and not around):
             self._break()
         if name in _VOID or (tag["end"] == "/>" and (foreign or self._xml or name in ("svg", "math"))):
@@ -273,6 +300,15 @@ def _asked(attributes: dict[str, Attribute]) -> bool | None:
     if "translate" in attributes and (answer := attributes["translate"].value.strip().lower()) in ("yes", "", "no"):
         return answer != "no"
     return False if "class" in attributes and "notranslate" in attributes["class"].value.split() else None
+
+
+def _states_direction(name: str, attributes: dict[str, Attribute]) -> bool:
+    """That of its language, as a field for an address or an override of the usual order does not."""
+    if name == "bdo" or (
+        name == "input" and "type" in attributes and attributes["type"].value.lower() in _LATIN_INPUTS
+    ):
+        return False
+    return "dir" in attributes or ("style" in attributes and "direction" in attributes["style"].value.lower())
 
 
 def _write(translations: Sequence[Passage], copy: Copy) -> str:
