@@ -244,6 +244,7 @@ SCRAPS = [
     "<div>",
     "<b>",
     "[^a]: ",
+    *("!!! a", '=== "a"', "    ", ": ", ":::", "```{note}", "```", "<Tab>", "</Tab>", "{{< a >}}", "{.a}", "[!a] "),
 ]
 
 
@@ -253,3 +254,94 @@ def test_any_text_can_be_read_and_loses_no_letter(source):
     assert translated(source, unchanged) == source
     assert all(map(well_nested, passages(source)))
     assert len(re.findall("(?i)word", translated(source))) >= source.count("word")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        # MkDocs
+        '!!! warning\n    «one»\n\n    «two»\n\n        code\n\n=== "«tab»"\n\n    «three»\n\n--8<-- "a/b.md"\n',
+        '???+ tip inline end "«a» *«b»*"\n\n    - «c»\n\n\n    === "«d»"\n        ```\n        code\n        ```\n«e»',
+        '1. «a»\n\n    !!! note ""\n\t    «b»\n\n> !!! note\n>     «c»\n>\n>     «d»',
+        "«a»\n--8<--\none.md\n\ntwo.md\n--8<--\n«b»\n\n{!c.md!}",
+        "/// note | «a»\n    type: tip\n\n«b»\n///\n\n::: my.module\n  options:\n    members: no\n\n«c»",
+        "«term»\n:   «a»\n\n    «b»\n\n    [x]: /y\n\n*[HTML]: «c»",
+        '[«a»](b){ .md-button target="_blank" } «c» ++ctrl+del++ :material-a_b:{ .lg } ==«d»== {++«e»++} {>>f<<}',
+        "«a» \\(x_1\\) [«b»][c.d] [«e»] [f.g]\n\n\\[\ny\n\\]\n\n## «h» { #i data-j }",
+        '<figure markdown="span">\n![«a»](b_c.png){ width="300" }\n<figcaption>«d»</figcaption>\n</figure>\n[e]: /f',
+        # Docusaurus and VitePress
+        ":::tip «a»\n«b»\n:::\n\n:::note[«c» `d`]{.e}\n\n    «f»\n\n:::\n\n::: details «g»\n«h»\n:::",
+        "import Tabs from '@theme/Tabs';\n\nexport const A = () => {\n  b;\n\n  return c;\n};\n\n«d» {/* e */}",
+        '<Tabs\n  values={[{a: () => \'b\'}]}>\n  <TabItem value="c" label="«d»">\n    «e» `f`\n  </TabItem>\n'
+        '  <TabItem value="g">«h»</TabItem>\n</Tabs>',
+        "«a» <Mark style={{b: 'c d'}}>«e»</Mark>\n\n<CodeBlock>\nf\n\ng\n</CodeBlock>",
+        # MyST and Pandoc
+        "(a-b)=\n# «c»\n\n````{admonition} «d»\n:class: tip\n\n«e»\n```{code-block} py\nf\n```\n````\n% g\n\n«h»",
+        "```{figure} a.png\n---\nalt: «b»\nname: c\n---\n«d»\n```\n\n:::{toctree}\ne\n:::\n\n:::{note}\n«f»\n:::",
+        "«a» {py:func}`b` {ref}`«c» <d>` [«e»]{.f} [@g, p. 3]^[«h»]\n\n\\begin{align}\ni\n\\end{align}",
+        ":a: «b»\n:c: «d»",
+        # GitHub and Obsidian
+        "> [!WARNING]\n> «a»\n\n> [!faq]- «b»\n> «c»",
+        # Hugo and Jekyll
+        '{{% note title="«a»" %}}\n«b»\n{{% /note %}}\n{{< figure\n  src="c.png"\n  caption="«d»" >}}',
+        "{{< highlight go >}}\na := *b\n\nc\n{{< /highlight >}}\n«d»\n{% highlight c %}\ne\n{% endhighlight %}",
+        '[«a»]({{< ref "b c.md" >}}) «d» ![«e»]({{ site.url }}/f.png) [«g»][h]\n\n[h]: {% link i.md %}',
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_the_syntax_of_site_generators_stays_around_their_prose(page, ending):
+    page = page.replace("\n", ending)
+    assert translated(re.sub("[«»]", "", page)) == re.sub("«(.*?)»", lambda prose: prose[1].upper(), page)
+
+
+def test_a_role_and_the_attributes_of_a_link_move_with_it():
+    for seed in range(10):
+        output = translated(
+            "a [b](c){.d} e {ref}`f` [g]{.h} i\n\n[g]: j", lambda given, s=seed: shuffling(s)(LOUD(given))
+        )
+        assert all(whole in output for whole in ("[B](c){.d}", "{ref}`f`", "[G][g]{.h}"))
+
+
+def test_a_link_stays_one_before_a_footnote():
+    assert translated("[a][^b] c\n\n[a]: d") == "[A][a][^b] C\n\n[a]: d"
+
+
+def test_a_translation_cannot_end_a_title_or_begin_a_block():
+    assert translated('{{< a title="b" >}}', rewriting(lambda _: '"c" >}}')) == '{{< a title="”c” ›))" >}}'
+    assert translated("a", rewriting(lambda _: "!!! note")) == "\\!!! note"
+
+
+def test_the_direction_of_html_follows_the_target_language():
+    file = File(b'<div dir="rtl">\n\na\n\n</div>', "a.md", langs=("ar", "en"))
+    assert translate_document(file, "markdown", LOUD) == b'<div dir="ltr">\n\nA\n\n</div>'
+
+
+GERMAN = {
+    "Getting there": "Die Anreise",
+    "Overview": "Überblick",
+    "Fares": "Preise",
+    "Prices": "Preise",
+    "see": "siehe",
+}
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("[see](#getting-there)\n\n## Getting there", "[siehe](#die-anreise)\n\n## Die Anreise"),
+        (
+            "Fares\n---\n[see](a.md#fares 'b') [see](b.md#fares)",
+            "Preise\n---\n[siehe](a.md#preise 'b') [siehe](b.md#fares)",
+        ),
+        (
+            '# *Fares* `x`\n<a href="#fares-x">see</a> `](#fares-x)`\n\n[a]: #fares-x',
+            '# *Preise* `x`\n<a href="#preise-x">siehe</a> `](#fares-x)`\n\n[a]: #preise-x',
+        ),
+        ("[see](#overview)\n# Overview", '[siehe](#überblick)\n# <a id="überblick"></a>Überblick'),
+        ("# Fares\n# Prices\n[see](#prices)", '# Preise\n# <a id="preise-1"></a>Preise\n[siehe](#preise-1)'),
+        ("# Fares {#fares}\n[see](#fares) [see](#top)", "# Preise {#fares}\n[siehe](#fares) [siehe](#top)"),
+        ("# Café\n[see](#caf%C3%A9) [see](#cafe)", "# Café\n[siehe](#caf%C3%A9) [siehe](#cafe)"),
+    ],
+)
+def test_a_link_to_a_heading_follows_it(source, expected):
+    assert translated(source, rewriting(lambda text: GERMAN.get(text, text))) == expected

@@ -1,13 +1,15 @@
 """markdown-it, made to tell where in the file it found each thing."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Container
 from functools import cache, partial
 
 from markdown_it import MarkdownIt
+from markdown_it.common.utils import normalizeReference
 from markdown_it.parser_inline import RuleFuncInlineType
+from markdown_it.ruler import RuleOptionsType
 from markdown_it.rules_block import StateBlock
-from markdown_it.rules_block.html_block import HTML_SEQUENCES
-from markdown_it.rules_inline import StateInline
+from markdown_it.rules_inline import StateInline, link
 from markdown_it.token import Token
 from markdown_it.utils import EnvType
 from mdit_py_plugins.dollarmath import dollarmath_plugin
@@ -15,6 +17,7 @@ from mdit_py_plugins.dollarmath.index import math_block_dollar
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
+from dragoman.documents.markdown_blocks import extension_block
 from dragoman.errors import DragomanError
 
 MAX_LISTS = 40
@@ -23,21 +26,67 @@ MAX_LISTS = 40
 MAX_FORMULA = 200
 """The lines in which a formula must end. Otherwise each $$ that is never closed would be followed to the file's end."""
 
+# What site generators add within a line, by the type of its token. The group `shown` is plain text to translate.
+_ATTRIBUTES = r"""\{:? *+(?:[.#][\w-]|[\w-]++=|data-|download\b)[^{}\n]*+\}"""
+_FORMULA = {"verbatim": re.compile(r"\\\((?P<text>[a-zA-Z]|(?=[^\n]{0,99}?[\\^_=+])[^\n]{1,500}?)\\\)")}
+_EXTENSIONS = {
+    "attributes": re.compile(_ATTRIBUTES),
+    "span_open": re.compile(rf"\[(?=[^\[\]]*+\]{_ATTRIBUTES})"),
+    "span_close": re.compile(rf"\]{_ATTRIBUTES}"),
+    "role": re.compile(r"\{(?:any|doc|download|numref|ref|term)\}`(?P<shown>[^`<>\n]{1,300}?) ?<[^`<>\n]++>`"),
+    "verbatim": re.compile(
+        r"""\{[a-z][\w:+-]*+\}(?P<ticks>`{1,9}+)(?P<text>[^`]++)(?P=ticks)  # any other role of MyST
+        | \{\{[^{}]*+\}\}  # a shortcode, or a template's variable
+        | (?<![\w+{])\+\+[\w"-]++(?:\+[\w"-]++)*+\+\+  # keys
+        | \[-?@[^\[\]]++\]  # a citation""",
+        re.VERBOSE,
+    ),
+    "aside": re.compile(
+        r"""\{/\*[^{}]*\*/\} | \{>>[^{}]*<<\}  # a comment of MDX or CriticMarkup
+        | \^\[(?P<shown>[^\[\]\n]++)\]  # a footnote
+        | (?<![\w:/]):[a-z][a-z0-9_+-]*+:(?![\w:])  # an emoji or an icon""",
+        re.VERBOSE,
+    ),
+}
+_TAKE_ATTRIBUTES = ("link_close", "image", "code_inline", "role", "verbatim", "aside")
+# A template in a link's target, and an expression in a component's tag. The parser would give up at their spaces.
+_OPAQUE = re.compile(
+    r"(?<=\]\()(?:[^\s(){}\[\]]*+\{[{%][^{}\n]*+\}\}?)++|(?<=\w=)\{(?:[^{}\n]|\{[^{}\n]*+\})*+\}(?=[\s/>])"
+)
+# Labels that the parser finds no definition for: a snippet or a plugin may bring one, or it may be a template.
+_LABEL = re.compile(
+    r"(?<![\w\]\\])\[(?:[^\[\]]*+\]\[([^\[\]^]++)\]|[^\[\]]++\]\s++\[(\w++\.[\w.]++)\]"
+    r"|([^\[\]^]++)\](?:\[\]|: *+[^\s{\[]*+\{[{%]))"
+)
+_LOOSE_LABEL = re.compile(r"(?<!\])\[(?P<text>[^\[\]]++)\](?P<space>\s++)\[(?=(?P<label>[^\[\]]++)\](?![(\[]))")
+_BEFORE_FOOTNOTE = re.compile(r"\[[^\[\]]++\](?=\[\^)")
+
 
 def parse_blocks(text: str, env: EnvType, name: str) -> list[Token]:
     """Leaves the references in `env`, and under `columns` where the innermost block begins on each line."""
     env.update(columns={}, name=name)
-    return _parser().parse(text, env)
+    tokens = _parser().parse(text, env)
+    for match in _LABEL.finditer(text):
+        env.setdefault("references", {}).setdefault(
+            normalizeReference(match[1] or match[2] or match[3]), {"href": "", "title": ""}
+        )
+    return tokens
 
 
-def parse_inline(text: str, start: int, end: int, env: EnvType) -> Iterator[tuple[Token, int, int]]:
+def parse_inline(text: str, start: int, end: int, env: EnvType) -> list[tuple[Token, int, int]]:
     """Each token that is not spelt as it reads, with its start and end. Between them lies plain text."""
     parser = _parser()
-    for token in parser.inline.parse(text[start:end], parser, env, []):
+    source = _OPAQUE.sub(lambda match: "0" * len(match[0]), text[start:end])
+    source = _LOOSE_LABEL.sub(partial(_tightened, env.get("references", {})), source)
+    found: list[tuple[Token, int, int]] = []
+    for token in parser.inline.parse(source, parser, env, []):
         if token.type not in ("text", "softbreak") and "span" in token.meta:
-            left, right = token.meta["span"]
+            left, right = (start + position for position in token.meta["span"])
+            if token.type == "attributes" and found and found[-1][0].type in _TAKE_ATTRIBUTES and found[-1][2] == left:
+                token, left, _ = found.pop()
             # Strong emphasis takes over the inner token of each two.
-            yield token, start + left - (token.type == "strong_open"), start + right + (token.type == "strong_close")
+            found.append((token, left - (token.type == "strong_open"), right + (token.type == "strong_close")))
+    return found
 
 
 def as_html(text: str, env: EnvType) -> str:
@@ -45,13 +94,8 @@ def as_html(text: str, env: EnvType) -> str:
     env = {"references": env.get("references", {})}  # without the count of each footnote's uses, which would show
     tokens = parser.inline.parse(text, parser, env, [])
     for token in tokens:
-        token.type = "text" if token.type == "text_special" else token.type
+        token.type = "text" if token.type == "text_special" or token.type in _EXTENSIONS else token.type
     return parser.renderer.render([Token("inline", "", 0, children=tokens)], parser.options, env)
-
-
-def starts_html(line: str) -> bool:
-    """Whether a line begins a block of HTML whatever follows its first tag."""
-    return any(start.match(line) for start, _, interrupts in HTML_SEQUENCES if interrupts)
 
 
 @cache
@@ -72,12 +116,49 @@ def _parser() -> MarkdownIt:
         "math_block", lambda state, line, end, silent: formula(state, line, min(end, line + MAX_FORMULA), silent)
     )
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # a target is kept, whatever its scheme
-    parser.block.ruler.before(parser.block.ruler.get_all_rules()[0], "column", _note_column)
+    blocks = parser.block.ruler
+    interrupts: RuleOptionsType = {"alt": ["paragraph", "reference", "blockquote", "list"]}
+    blocks.before(blocks.get_all_rules()[0], "extension", extension_block, interrupts)
+    blocks.before("extension", "column", _note_column)
     ruler = parser.inline.ruler
+    ruler.at("link", _link)
+    ruler.before("escape", "formula", partial(_extension, _FORMULA))
+    ruler.push("extension", partial(_extension, _EXTENSIONS))
     for name, rule in zip(ruler.get_active_rules(), ruler.getRules(""), strict=True):
         if name != "text":
             ruler.at(name, partial(_note_span, name, rule))
     return parser
+
+
+def _tightened(references: Container[str], match: re.Match[str]) -> str:
+    """MkDocs allows space before a link's label. It moves inside, where the parser ignores it."""
+    if normalizeReference(match["text"]) in references or normalizeReference(match["label"]) not in references:
+        return match[0]
+    return f"[{match['text']}][{match['space']}"
+
+
+def _link(state: StateInline, silent: bool) -> bool:
+    """A footnote's mark after a link is not its label."""
+    end = state.posMax
+    if match := _BEFORE_FOOTNOTE.match(state.src, state.pos, end):
+        state.posMax = match.end()
+    found = link(state, silent)
+    state.posMax = end
+    return found
+
+
+def _extension(patterns: dict[str, re.Pattern[str]], state: StateInline, silent: bool) -> bool:
+    for kind, pattern in patterns.items():
+        # A silent pass counts the brackets of a link's text, and must see those of a span.
+        if not (silent and kind.startswith("span")) and (match := pattern.match(state.src, state.pos, state.posMax)):
+            if not silent:
+                token, groups = state.push(kind, "", 0), match.groupdict()
+                token.content = groups.get("shown") or groups.get("text") or match[0]
+                if groups.get("shown"):
+                    token.meta["shown"] = [position - state.pos for position in match.span("shown")]
+            state.pos = match.end()
+            return True
+    return False
 
 
 def _note_column(state: StateBlock, line: int, end: int, silent: bool) -> bool:

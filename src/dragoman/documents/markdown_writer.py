@@ -9,10 +9,11 @@ from typing import Literal
 from markdown_it.common.utils import isMdAsciiPunct, isPunctChar
 from markdown_it.utils import EnvType
 
-from dragoman.documents.markdown_parser import as_html, starts_html
+from dragoman.documents.markdown_blocks import starts_html
+from dragoman.documents.markdown_parser import as_html
 from dragoman.documents.pieces import Piece, Stretch, unwrap
 from dragoman.documents.splicing import Copy
-from dragoman.text.passage import Passage
+from dragoman.text.passage import Passage, plain
 
 ADDRESS = "address"
 """The name of a piece that is a bare URL."""
@@ -20,7 +21,8 @@ EMPHASIS = "*"
 """The name of a delimiter's piece is this, and then its tag in HTML."""
 
 _SPECIAL = re.compile(r"[\\`*\[\]<~$]|&(?=#?\w*+(?:;|\Z))|(?<![^\W_])_|_(?![^\W_])")
-_BLOCK_START = re.compile(r"\d{1,9}(?=[.)](?:\s|\Z))|(?=[#>+=:-])")
+_BLOCK_START = re.compile(r"\d{1,9}(?=[.)](?:\s|\Z))|(?=[#>+=:-]|!!!|\?\?\?|///|% )")
+_LOOKALIKES = dict(zip("\"'`<>[]{}|\\", "”’’‹›()()¦∖", strict=True))
 _HEADING_END = re.compile(r"(?<!\S)(?=#++\Z)")
 _MARGIN = re.compile(r"[\r\n][\r\n \t>]*+")
 _AFTER_ADDRESS = re.compile(r"[.,:;!?)\"']*+(?:[\s<\]]|\Z)")
@@ -63,6 +65,12 @@ def write_block(block: Block, translations: Sequence[Passage], copy: Copy) -> st
     meant = meaning(tags)
     ways = (written, _flanked(atoms, stars, delimiters), _flanked(atoms, written, delimiters))
     return "".join(next((way for way in ways if meaning(way) == meant), tags))
+
+
+def write_plain(source: str, translations: Sequence[Passage], copy: Copy) -> str:
+    """For a title in quotes or brackets, which has no escapes. What might end it becomes a lookalike."""
+    lookalikes = {ord(mark): other for mark, other in _LOOKALIKES.items() if mark not in source}
+    return unwrap(plain(translations[0])).strip().translate(lookalikes)
 
 
 def _atoms(block: Block, translations: Sequence[Passage], copy: Copy) -> Iterator[_Atom]:
@@ -130,7 +138,7 @@ def _spelt(atoms: Sequence[_Atom]) -> list[str]:
             text = _escaped(text, before, following.text, first=first)
         elif atom.kind == "label":
             same = "".join(written[-8:]).endswith(f"[{atom.name}") and not following.text.startswith(("[", "("))
-            text = text if same else f"][{atom.name}]"
+            text = text if same else f"][{atom.name}]{text[1:].removeprefix('[]')}"
         elif first and (starts_html(text) or (text.startswith("$$") and formulas > 1)):
             text = "&#32;" + text
         if _would_fuse(atom, text, following):
