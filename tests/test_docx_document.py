@@ -323,3 +323,113 @@ def test_too_much_text_is_refused(monkeypatch):
     monkeypatch.setattr("dragoman.documents.docx.MAX_XML", 1_000_000)
     with pytest.raises(DragomanError, match="unpacks to more than 1 MB"):
         translated(package(p(run("a" * 600_000)), header=p(run("a" * 600_000))))
+
+
+def texts(xml):
+    """The text of each paragraph."""
+    return ["".join(re.findall("<w:t(?: [^>]*)?>([^<]*)", each)) for each in re.findall("<w:p>.*?</w:p>", xml)]
+
+
+CAP = p('<w:pPr><w:framePr w:dropCap="drop" w:lines="3"/></w:pPr>', run("T", '<w:sz w:val="120"/>'))
+
+
+def test_a_drop_cap_is_part_of_its_word():
+    assert outline(CAP + p(run("wo dogs play."))) == ["Two dogs play."]
+    assert outline(CAP + p(run("wo", BOLD), run(" dogs play."))) == ["[Two] dogs play."]
+    assert outline(CAP + p() + p(run("wo"))) == ["T", "wo"]
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("Zwei Hunde.", ["Z", "wei Hunde."]),
+        ("Tiere.", ["T", "iere."]),
+        ("¿Dos perros?", ["¿D", "os perros?"]),
+        ("दो कुत्ते", ["दो", " कुत्ते"]),
+        ("كلبان", ["كلبان"]),
+    ],
+)
+def test_the_translation_gets_a_drop_cap_of_its_own(written, expected):
+    result = body(CAP + p(run("wo dogs?")), lambda _: [[written]])
+    assert texts(result) == expected
+    assert result.count('<w:sz w:val="120"/>') == result.count("dropCap") == len(expected) - 1
+
+
+@pytest.mark.parametrize("instruction", [" ADDIN ZOTERO_BIBL ", "ADDIN EN.REFLIST", "BIBLIOGRAPHY", r"INDEX \c 2"])
+def test_a_computed_field_over_several_paragraphs_stays(instruction):
+    entries = p(run("before"), field_start(instruction), run("Oak")) + p(
+        field("HYPERLINK x", run("Elm")), link(run("Ash"))
+    )
+    content = entries + p(run("Yew"), stage("end"), run("after"))
+    assert body(content) == content.replace("before", "BEFORE").replace("after", "AFTER")
+
+
+def test_a_field_that_never_ends_does_not_hide_the_rest():
+    assert outline(p(field_start("INDEX")) + p(run("Oak"))) == ["Oak"]
+
+
+def test_digits_in_another_position_or_a_tracked_change_stay_apart():
+    def shifted(text, position):
+        return run(text, f'<w:vertAlign w:val="{position}"/>')
+
+    old = '<w:del w:id="1"><w:r><w:delText>40</w:delText></w:r></w:del>'
+    assert outline(p(run("It has 10"), shifted("6", "superscript"), run(" cells"))) == ["It has 10[6] cells"]
+    assert outline(p(run("In base 101"), shifted("2", "subscript"))) == ["In base 101[2]"]
+    assert outline(p(run("For "), old, f"<w:ins>{run('25')}</w:ins>", run(" euros"))) == ["For |[25] euros"]
+
+
+def test_alternative_text_tooltips_and_watermarks_are_translated():
+    def page(text):
+        picture = f'<x:docPr name="Picture 1" descr="{text}" title="{text}"/><x:cNvPr descr="C:\\my pictures\\a.png"/>'
+        mark = f'<x:shape id="mark" alt="{text}"><x:textpath string="{text}"/></x:shape>'
+        tip = f'<w:hyperlink w:anchor="top" w:tooltip="{text}">{run(text)}</w:hyperlink>'
+        table = f'<w:tbl><w:tblPr><w:tblCaption w:val="{text}"/></w:tblPr></w:tbl>'
+        return p(f"<w:r><w:drawing>{picture}</w:drawing></w:r><w:r><w:pict>{mark}</w:pict></w:r>", tip) + table
+
+    assert body(page("a 'boat'")) == page("A 'BOAT'")
+
+
+def test_the_title_is_translated_and_the_author_is_not():
+    document = docx.Document()
+    document.core_properties.title, document.core_properties.author = "Harbour news", "Ann Oak"
+    document.save(data := io.BytesIO())
+    properties = docx.Document(io.BytesIO(translated(data.getvalue()))).core_properties
+    assert (properties.title, properties.author) == ("HARBOUR NEWS", "Ann Oak")
+
+
+def drawn(*runs):
+    spelt = "".join(f"<a:r><a:rPr{look}/><a:t>{text}</a:t></a:r>" for look, text in runs)
+    return f'<a:p xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main">{spelt}</a:p>'
+
+
+def test_charts_smartart_and_the_words_of_numbering_are_translated():
+    def chart(*title, category):
+        names = f"<x:strRef><x:f>Sheet1!A2</x:f><x:strCache><x:pt><x:v>{category}</x:v></x:pt></x:strCache></x:strRef>"
+        return f"{drawn(*title)}{names}<x:numCache><x:pt><x:v>1E3</x:v></x:pt><x:pt><x:v>nan</x:v></x:pt></x:numCache>"
+
+    def levels(word):
+        return f'<w:lvl><w:lvlText w:val="{word} %1"/></w:lvl><w:lvl><w:lvlText w:val="o"/></w:lvl>'
+
+    raised = (' baseline="30000"', "2")
+    old = chart(("", "Ar"), (' dirty="0"', "ea in m"), raised, category="Spring")
+    result = members(translated(package(p(), chart=old, diagramData=drawn(("", "Plan")), numbering=levels("Part"))))
+    assert chart(("", "AREA IN M"), raised, category="SPRING") in result["word/chart 1.xml"].decode()
+    assert drawn(("", "PLAN")) in result["word/diagramData 1.xml"].decode()
+    assert levels("PART") in result["word/numbering 1.xml"].decode()
+
+
+def test_what_cannot_be_translated_is_counted():
+    def control(path):
+        binding = f'<w:dataBinding w:xpath="/ns1:coreProperties[1]/ns0:{path}[1]"/>'
+        return p(f"<w:sdt><w:sdtPr>{binding}</w:sdtPr><w:sdtContent>{run(path)}</w:sdtContent></w:sdt>")
+
+    objects = (
+        f'<w:r><w:object><x:OLEObject ProgID="{kind}"/></w:object></w:r>' for kind in ("Excel", "Visio", "Equation")
+    )
+    chart = "<x:tx><x:v>Sales</x:v></x:tx><x:externalData/>"
+    data, warnings = package(p(*objects) + control("title") + control("creator"), chart=chart), []
+    result = translate_document(File(data, "a.docx", warn=warnings.append), "docx", upper)
+    assert texts(members(result)["word/document.xml"].decode()) == ["", "TITLE", "creator"]
+    assert [warning.partition(" not translated.")[0] for warning in warnings] == [
+        *("In a.docx, 2 embedded files are", "In a.docx, 1 bound control is", "In a.docx, 1 data sheet is")
+    ]

@@ -12,9 +12,10 @@ from lxml import etree
 
 from dragoman.documents.bilingual import model_language
 from dragoman.documents.document import File
-from dragoman.documents.docx_markup import read_paragraph
+from dragoman.documents.docx_labels import DrawnText, Label, is_chart_string, is_drawing, labels
+from dragoman.documents.docx_markup import computed_texts, is_refilled, read_paragraph
 from dragoman.documents.docx_runs import proofing_language
-from dragoman.documents.docx_stretch import Stretch, stretches
+from dragoman.documents.docx_stretch import DropCap, Stretch, stretches
 from dragoman.documents.xml_output import serialise
 from dragoman.errors import DragomanError
 from dragoman.formats.archive import open_archive, read_member
@@ -27,13 +28,14 @@ MAX_XML = 50_000_000
 """The bytes of all the parts that hold text. They can take 40 times as much memory."""
 
 _STORIES = ("header", "footer", "footnotes", "endnotes", "comments")
+_LABELLED = ("numbering", "chart", "chartEx", "chartUserShapes", "diagramData", "diagramDrawing")
 
 
 @dataclass(frozen=True)
 class _Part:
     member: zipfile.ZipInfo
     tree: etree._ElementTree
-    stretches: list[Stretch]
+    stretches: list[Stretch | DropCap | Label | DrawnText]
 
 
 class Word:
@@ -44,6 +46,7 @@ class Word:
         self.passages = [stretch.passage for part in self._parts for stretch in part.stretches]
 
     def render(self, translations: Sequence[Passage]) -> bytes:
+        self._warn_of_the_rest()
         language = proofing_language(model_language(self._file, "target"))
         places = [(part, stretch) for part in self._parts for stretch in part.stretches]
         changed = {
@@ -63,9 +66,28 @@ class Word:
         return result.getvalue()
 
     def _read(self, member: zipfile.ZipInfo, tree: etree._ElementTree) -> _Part:
-        paragraphs = list(tree.iter(w(tree.getroot(), "p")))  # with those in tables, text boxes and content controls
-        tokens = (read_paragraph(paragraph, self._file.name) for paragraph in paragraphs)
-        return _Part(member, tree, [stretch for each in tokens for stretch in stretches(each)])
+        root = tree.getroot()
+        computed = computed_texts(root)
+        # With those in tables, text boxes and content controls.
+        paragraphs = [paragraph for paragraph in root.iter(w(root, "p")) if not is_drawing(paragraph)]
+        tokens = [(paragraph, read_paragraph(paragraph, computed, self._file.name)) for paragraph in paragraphs]
+        return _Part(member, tree, [*stretches(tokens), *labels(root)])
+
+    def _warn_of_the_rest(self) -> None:
+        roots = [part.tree.getroot() for part in self._parts]
+        embedded = [element for root in roots for element in root.iter("{*}OLEObject", "{*}objectEmbed", "{*}altChunk")]
+        files = [element for element in embedded if not element.get("ProgID", "").startswith("Equation")]
+        controls = [control for root in roots for control in root.iter(w(root, "sdt")) if is_refilled(control)]
+        charts = [root for root in roots if any(map(is_chart_string, root.iter("{*}v", "{*}pt")))]
+        sheets = [chart for chart in charts if next(chart.iter("{*}externalData"), None) is not None]
+        for left, what, advice in (
+            (files, "embedded file", "Open each in Word to translate its text."),
+            (controls, "bound control", "Word fills these from the document's data, so change them in Word."),
+            (sheets, "data sheet", "A chart's labels are, but Edit Data in Word brings the old ones back."),
+        ):
+            if left:
+                count = f"1 {what} is" if len(left) == 1 else f"{len(left)} {what}s are"
+                self._file.warn(f"In {self._file.name}, {count} not translated. {advice}")
 
 
 class _Package:
@@ -81,9 +103,15 @@ class _Package:
         if body is None or local_name((tree := self._parse(body)).getroot()) != "document":
             raise DragomanError(f"{self._name} is an archive, but not a Word document. Save it from Word as a .docx.")
         yield body, tree
-        for member in dict.fromkeys(self._related(_folded(body.filename), _STORIES)):
-            if member is not body:
-                yield member, self._parse(member)
+        members, seen = [body], {body}
+        for member in members:  # which grows: a header may have a chart, and a chart a text box
+            for related in self._related(_folded(member.filename), (*_STORIES, *_LABELLED)):
+                if related not in seen:
+                    members.append(related)
+                    seen.add(related)
+                    yield related, self._parse(related)
+        if (properties := next(self._related("", ["core-properties"]), None)) and properties not in seen:
+            yield properties, self._parse(properties)
 
     def _parse(self, member: zipfile.ZipInfo) -> etree._ElementTree:
         self._room -= member.file_size

@@ -2,7 +2,8 @@
 
 import copy
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,12 +40,52 @@ _PROPERTIES = {"pPr", "rPr", "smartTagPr", "customXmlPr", "fldData"}
 _FIELDS_OF_TEXT = {"HYPERLINK", "TOC", "FORMTEXT"}  # Word computes the result of the others
 _UNSEEN_FIELDS = {"XE", "TC", "TA", "RD", "SET"}
 _CONTROLS_OF_DATA = {"date", "dropDownList", "checkbox", "picture", "citation", "bibliography", "equation"}
+_CITATION_TAGS = ("MENDELEY_", "CitaviPlaceholder", "CitaviBibliography")
+_TITLE = re.compile(r"coreProperties(?:\[1\])?/(?:\w+:)?(?:title|subject)\b")
 
 
-def read_paragraph(paragraph: Element, name: str) -> list[Token]:
+def read_paragraph(paragraph: Element, computed: Container[Element], name: str) -> list[Token]:
+    """`computed` is what `computed_texts` found in its part."""
     if any(map(_holds_data, paragraph.iterancestors(w(paragraph, "sdt")))):
         return []
-    return _walled(_with_fields(_tokens(paragraph), name))
+    tokens = _with_fields(_tokens(paragraph), name)
+    for token in tokens:
+        if token.kind == "text" and any(text in computed for text in token.elements[0].iter("{*}t")):
+            token.kind = "wall"
+    return _walled(tokens)
+
+
+def computed_texts(root: Element) -> set[Element]:
+    """The text within the fields that Word or an add-in fills. A bibliography or an index has many paragraphs."""
+    computed, others = set[Element](), list[Element]()
+    begun: list[tuple[int, list[str]]] = []  # for each field, how many other texts lie before it, and its instruction
+    for element in root.iter(*(w(root, name) for name in ("fldChar", "instrText", "t"))):
+        name, stage = local_name(element), element.get(w(root, "fldCharType"))
+        if stage == "begin":
+            begun.append((len(others), []))
+        elif begun and name == "t":
+            others.append(element)
+        elif begun and name == "instrText":
+            begun[-1][1].append(element.text or "")
+        elif begun and stage == "end":
+            start, instruction = begun.pop()
+            if _field_type("".join(instruction)) not in _FIELDS_OF_TEXT:
+                computed.update(others[start:])
+                del others[start:]
+    return computed
+
+
+def is_drop_cap(paragraph: Element) -> bool:
+    frame = paragraph.find("{*}pPr/{*}framePr")
+    return frame is not None and frame.get(w(paragraph, "dropCap")) in ("drop", "margin")
+
+
+def is_refilled(control: Element) -> bool:
+    """Whether Word takes a control's text from data that is not translated, such as the author's name."""
+    binding = control.find(f"{{*}}sdtPr/{w(control, 'dataBinding')}")
+    if binding is None or control.find("{*}sdtPr/{*}showingPlcHdr") is not None:
+        return False
+    return not _TITLE.search(binding.get(w(control, "xpath"), ""))
 
 
 def _tokens(parent: Element) -> Iterator[Token]:
@@ -115,6 +156,9 @@ def _seen(elements: list[Element]) -> str:
 
 
 def _holds_data(control: Element) -> bool:
+    tags = [tag.get(w(control, "val"), "") for tag in control.iterfind("{*}sdtPr/{*}tag")]
+    if is_refilled(control) or any(tag.startswith(_CITATION_TAGS) for tag in tags):
+        return True
     return any(local_name(setting) in _CONTROLS_OF_DATA for setting in control.iterfind("{*}sdtPr/*"))
 
 

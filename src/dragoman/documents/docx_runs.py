@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from babel.core import get_global
 from lxml import etree
 
+from dragoman.documents.direction import RIGHT_TO_LEFT
 from dragoman.documents.xml_output import SPACE, writable
 from dragoman.formats.xml import Element, local_name
 from dragoman.formats.xml import qualified as w
@@ -19,7 +20,6 @@ Language = dict[str, str]
 _FOLLOW_THE_TEXT = {"lang", "noProof", "rtl", "cs"}  # Word cuts runs at these, though a reader sees no difference
 _SHOWN_ON_SPACE = {"u", "strike", "dstrike", "highlight", "shd", "bdr", "vanish", "rStyle", "rPrChange"}
 _SPECIAL = {"\t": "tab", "\n": "br", "\u2011": "noBreakHyphen"}
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 # The schema's order, from the properties that are set here onwards.
 _RUN_ORDER = ("rtl", "cs", "em", "lang", "eastAsianLayout", "specVanish", "oMath", "rPrChange")
@@ -65,16 +65,11 @@ def proofing_language(tag: str | None) -> Language | None:
     return {"val": name, other: name}
 
 
-def is_right_to_left(text: str) -> bool:
-    letters = len(_RIGHT_TO_LEFT.findall(text))
-    return letters > 0 and 3 * letters > sum(map(str.isalpha, text))  # such text often has names in Latin letters
-
-
 def make_run(parent: Element, text: str, look: Look, language: Language | None, right_to_left: bool) -> Element:
     run = parent.makeelement(w(parent, "r"))
     properties = run.makeelement(w(run, "rPr")) if look.properties is None else copy.deepcopy(look.properties)
     properties.tail = None
-    if _RIGHT_TO_LEFT.search(text) or (right_to_left and not has_letters(text)):
+    if RIGHT_TO_LEFT.search(text) or (right_to_left and not has_letters(text)):
         _turn(properties)
     else:
         etree.strip_elements(properties, w(run, "rtl"))

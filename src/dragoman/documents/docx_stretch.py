@@ -2,11 +2,14 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from dragoman.documents.docx_markup import Token
-from dragoman.documents.docx_runs import Language, Look, is_right_to_left, make_run, set_direction
+import regex
+
+from dragoman.documents.direction import is_right_to_left
+from dragoman.documents.docx_markup import Token, is_drop_cap
+from dragoman.documents.docx_runs import Language, Look, make_run, set_direction
 from dragoman.documents.ranges import Edge, nesting
 from dragoman.documents.splicing import normalised
 from dragoman.formats.xml import Element, local_name
@@ -19,6 +22,7 @@ _RANGES = {
     *(f"customXml{change}Range" for change in ("Ins", "Del", "MoveFrom", "MoveTo")),
 }
 _ENDS = tuple(f"{{*}}{name}{side}" for name in _RANGES for side in ("Start", "End"))
+_INITIAL = regex.compile(r"\s*+([\p{P}\s]*+\X)")
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,23 @@ class _Markup:
     look: Look | None = None
 
 
-def stretches(tokens: list[Token]) -> Iterator["Stretch"]:
+def stretches(paragraphs: Iterable[tuple[Element, list[Token]]]) -> Iterator["Stretch | DropCap"]:
+    """Of paragraphs with their tokens."""
+    cap: Stretch | None = None
+    for paragraph, tokens in paragraphs:
+        found = list(_stretches(tokens))
+        if cap and found and paragraph in cap.paragraph.itersiblings(paragraph.tag):
+            yield DropCap(cap, found.pop(0))
+        elif cap:
+            yield cap
+        is_cap = is_drop_cap(paragraph) and len(found) == 1 and all(isinstance(p, str) for p in found[0].passage)
+        cap = found.pop() if is_cap else None
+        yield from found
+    if cap:
+        yield cap
+
+
+def _stretches(tokens: list[Token]) -> Iterator["Stretch"]:
     for is_wall, group in itertools.groupby(tokens, lambda token: token.kind == "wall"):
         between = list(group)
         if not is_wall and has_letters("".join(token.text for token in between if token.kind == "text")):
@@ -39,6 +59,7 @@ def stretches(tokens: list[Token]) -> Iterator["Stretch"]:
 class Stretch:
     def __init__(self, tokens: list[Token]) -> None:
         self._tokens = tokens
+        self.paragraph = next(tokens[0].elements[0].iterancestors("{*}p"))
         looks = _looks([token for token in tokens if token.kind == "text"])
         levels: dict[Token | None, list[Token]] = defaultdict(list)  # the text directly within each open
         for token, parent in _with_parents(tokens):
@@ -66,8 +87,7 @@ class Stretch:
         """Whether it had to. Text that comes back the same keeps its runs."""
         if (translation := normalised(translation)) == self.passage:
             return False
-        first = self._tokens[0].elements[0]
-        paragraph = next(first.iterancestors("{*}p"))
+        first, paragraph = self._tokens[0].elements[0], self.paragraph
         first.addprevious(place := paragraph.makeelement(paragraph.tag))
         for token in self._tokens:
             if token.kind in ("text", "noise"):
@@ -96,6 +116,40 @@ class Stretch:
                 within.append((parent if inside is None else inside, part.value.look or look))
             elif part.kind == "close":
                 within.pop()
+
+
+class DropCap:
+    """A large first letter, which Word keeps in a paragraph of its own, and the text that it begins."""
+
+    def __init__(self, cap: Stretch, rest: Stretch) -> None:
+        self._cap, self._rest = cap, rest
+        first = _first_seen(rest.passage)  # the letter joins its word inside any formatting
+        self.passage = normalised([*rest.passage[:first], *cap.passage, *rest.passage[first:]])
+
+    def write(self, translation: Passage, language: Language | None) -> bool:
+        if (parts := normalised(translation)) == self.passage or not plain(parts).strip():
+            return False
+        first = _first_seen(parts)
+        text = parts[first]
+        # A letter cannot be parted from its word in a script that joins them, nor stand before a picture or a field.
+        if isinstance(text, str) and (initial := _INITIAL.match(text)) and not is_right_to_left(text):
+            self._cap.write([initial[1]], language)
+            parts[first] = text[initial.end() :]
+        else:
+            self._remove_cap()
+        self._rest.write(parts, language)
+        return True
+
+    def _remove_cap(self) -> None:
+        self._cap.write([], None)
+        frame, paragraph = self._cap.paragraph, self._rest.paragraph
+        start = 0 if paragraph.find("{*}pPr") is None else 1
+        paragraph[start:start] = [child for child in frame if local_name(child) != "pPr"]  # such as a bookmark
+        next(frame.iterancestors()).remove(frame)
+
+
+def _first_seen(passage: Passage) -> int:
+    return next(index for index, part in enumerate(passage) if isinstance(part, str) or part.kind == "word")
 
 
 def _starts_first(place: Element) -> None:
