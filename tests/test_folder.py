@@ -1,5 +1,6 @@
 import contextlib
 import errno
+import io
 import json
 import math
 import os
@@ -21,8 +22,10 @@ from dragoman.folder import (
     TOKENIZER,
     WEIGHTS,
     ModelConfig,
+    is_intact,
     read_config,
     save_model,
+    write_arrays,
     write_atomically,
 )
 from dragoman.stored import read_weights
@@ -103,7 +106,7 @@ DAMAGE = {
         "lacks the setting norm",
     ),
     "an unknown setting": (configure(depth=3), "unknown setting 'depth'"),
-    "a newer format": (configure(format_version=3), "format_version 3.*Upgrade"),
+    "a newer format": (configure(format_version=4), "format_version 4.*Upgrade"),
     "a prefix that would do nothing": (configure(prefix="say: "), "prefix in config.json"),
     "a ban on no token": (configure(search={"banned": [10**6]}), "names a token that the model lacks"),
     "no beam": (configure(search={"beam": 0}), "beam must be a whole number"),
@@ -117,8 +120,9 @@ DAMAGE = {
     "one language": (configure(langs="en"), "two language codes"),
     "half the weights": (rewrite(WEIGHTS, lambda data: data[: len(data) // 2]), "cut short"),
     "empty weights": (rewrite(WEIGHTS, lambda data: b""), "cut short"),
+    "zeros in the weights": (rewrite(WEIGHTS, lambda data: data[:9000] + bytes(1000) + data[10000:]), "checksum"),
     "a wrong shape": (reweigh(lambda array: array.T), "where config.json calls for"),
-    "a renamed array": (rewrite(WEIGHTS, lambda data: data.replace(b"allowed", b"allowez")), "is missing"),
+    "a renamed array": (rewrite(WEIGHTS, lambda data: data.replace(b"allowed", b"allowez")), "is missing|checksum"),
     "half precision": (reweigh(lambda array: array.half()), "F16 numbers, not float32"),
     "bfloat16": (reweigh(lambda array: array.bfloat16()), "BF16 numbers, not float32"),
     "truth values": (reweigh(lambda array: array.bool()), "is bool"),
@@ -154,6 +158,34 @@ def test_a_header_is_refused_if_safetensors_would_refuse_it(folder):
             assert safetensors.deserialize(changed)
 
     check()
+
+
+@pytest.mark.parametrize("read", [dragoman.load, read_weights])
+def test_any_flipped_bit_of_the_arrays_is_noticed(folder, read):
+    whole = (folder / WEIGHTS).read_bytes()
+
+    @given(st.integers(8 + int.from_bytes(whole[:8], "little"), len(whole) - 1), st.integers(0, 7))
+    def check(place, bit):
+        (folder / WEIGHTS).write_bytes(whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :])
+        with pytest.raises(DragomanError, match="is damaged"):
+            read(folder)
+
+    check()
+
+
+def test_the_checksum_covers_a_checkpoints_state_too(tmp_path):
+    write_arrays(tmp_path / "a", {"steps": np.arange(3)}, {"state": json.dumps({"xxh3_64": "a" * 16, "seed": 17})})
+    whole = (tmp_path / "a").read_bytes()
+    assert is_intact(io.BytesIO(whole))
+    assert not is_intact(io.BytesIO(whole.replace(b": 17", b": 18")))
+
+
+def test_new_weights_beside_the_last_config_are_a_whole_model(folder, tmp_path):
+    """Which is what a reader finds in the middle of a save, and what a kill there leaves."""
+    configure(format_version=2)(folder)
+    random_model(tmp_path / "later", seed=1)
+    shutil.copy(tmp_path / "later" / WEIGHTS, folder / WEIGHTS)
+    assert dragoman.load(folder).translate(SENTENCES) == dragoman.load(tmp_path / "later").translate(SENTENCES)
 
 
 def test_a_value_of_the_wrong_kind_anywhere_in_the_config_is_refused_by_name(folder):

@@ -2,20 +2,30 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import safetensors
 
-from dragoman.folder import CONFIG, WEIGHTS, PathLike, Weights, damaged, read_config, read_part
+from dragoman.folder import (
+    CONFIG,
+    LARGEST_HEADER,
+    WEIGHTS,
+    PathLike,
+    Weights,
+    damaged,
+    is_intact,
+    read_config,
+    read_part,
+)
 from dragoman.settings import ModelSettings
 
 _TYPES = {"F32": "float32", "BOOL": "bool"}
 _BYTES = {"float32": 4, "bool": 1}
-_LARGEST_HEADER = 100_000_000  # as in the library
 
 
 class Kind(NamedTuple):
@@ -33,10 +43,10 @@ class StoredArrays:
     """
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.fileno = file, file.fileno
+        self.fileno = file.fileno
         length = int.from_bytes(file.read(8), "little")
         try:
-            header = json.loads(file.read(min(length, _LARGEST_HEADER)))
+            header = json.loads(file.read(min(length, LARGEST_HEADER)))
             arrays = [(name, entry) for name, entry in header.items() if name != "__metadata__"]
             self.kinds = {name: Kind(_TYPES.get(e["dtype"], e["dtype"]), tuple(e["shape"])) for name, e in arrays}
             self.offsets, end = {}, 0
@@ -52,16 +62,15 @@ class StoredArrays:
             raise EOFError
 
     def read(self, name: str) -> bytes:
-        """An array of truth values."""
-        self._file.seek(self.offsets[name])
-        return self._file.read(prod(self.kinds[name].shape))
+        """An array of truth values. The file's position is left to the thread that checks it."""
+        return os.pread(self.fileno(), prod(self.kinds[name].shape), self.offsets[name])
 
 
 @contextmanager
 def open_arrays(folder: PathLike, model: ModelSettings) -> Iterator[StoredArrays]:
     """Arrays of the right types, and enough of them that building the model costs no more than reading them.
 
-    Within the block, a FloatingPointError names an array that is not finite.
+    The checksum is verified while the block runs. Within it, a FloatingPointError names an array that is not finite.
     """
     path = Path(folder, WEIGHTS)
     read_part(Path(folder), WEIGHTS, 0)  # for its messages
@@ -69,11 +78,40 @@ def open_arrays(folder: PathLike, model: ModelSettings) -> Iterator[StoredArrays
         with path.open("rb") as file:
             stored = StoredArrays(file)
             _check_sizes(folder, model, stored.kinds)
-            yield stored
+            with _verifying(folder, file):
+                yield stored
     except (safetensors.SafetensorError, OSError, EOFError):
         raise damaged(folder, f"{WEIGHTS} is cut short or is not a safetensors file") from None
     except FloatingPointError as error:
         raise damaged(folder, f"{str(error)!r} in {WEIGHTS} holds NaN or infinity") from None
+
+
+@contextmanager
+def _verifying(folder: PathLike, file: BinaryIO) -> Iterator[None]:
+    intact = threading.Event()
+
+    def verify() -> None:
+        with suppress(OSError, ValueError):  # a fault of the disk, or Ctrl-C has closed the file
+            if is_intact(file):
+                intact.set()
+
+    thread = threading.Thread(target=verify)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    if not intact.is_set():
+        raise damaged(folder, f"{WEIGHTS} does not match its checksum")
+
+
+def stored_kinds(folder: PathLike) -> dict[str, Kind]:
+    """A glance at the header. A fault is left for `open_arrays` to explain."""
+    with suppress(OSError, EOFError):
+        if (path := Path(folder, WEIGHTS)).is_file():
+            with path.open("rb") as file:
+                return StoredArrays(file).kinds
+    return {}
 
 
 def _check_sizes(folder: PathLike, model: ModelSettings, kinds: Mapping[str, Kind]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dragoman import native
 from dragoman.engines.engine import Trace
 from dragoman.engines.layout import aliases, expected_arrays, relative_buckets
-from dragoman.folder import WRITABLE, PathLike
+from dragoman.folder import FINGERPRINT, WRITABLE, PathLike
 from dragoman.search.request import Input, Method, Output, Sampling, Source
 from dragoman.settings import ModelSettings
 from dragoman.stored import check_arrays, open_arrays
@@ -38,7 +38,8 @@ class NativeEngine:
         self._library = native.engine()
         buckets = relative_buckets(settings, both_ways=True), relative_buckets(settings, both_ways=False)
         with open_arrays(folder, settings) as stored:
-            check_arrays(folder, expected_arrays(settings), stored.kinds)
+            kinds = {name: kind for name, kind in stored.kinds.items() if name != FINGERPRINT}
+            check_arrays(folder, expected_arrays(settings), kinds)
             offsets = stored.offsets | {name: stored.offsets[same] for name, same in aliases(settings).items()}
             self.writable = [token for token, allowed in enumerate(stored.read(WRITABLE)) if allowed]
             self._model = self._library.load(settings, exact, threads, stored.fileno(), offsets, self.writable, buckets)

@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
@@ -38,13 +38,18 @@ def path() -> str:
 
 
 @contextmanager
-def pytorch_alone() -> Iterator[None]:
-    """Within this block, the C++ kernels are not used."""
-    token = _CHOSEN.set(PYTORCH)
+def using(name: str) -> Iterator[None]:
+    """Within this block, one of `paths()` is in use."""
+    token = _CHOSEN.set(name)
     try:
         yield
     finally:
         _CHOSEN.reset(token)
+
+
+def pytorch_alone() -> AbstractContextManager[None]:
+    """Within this block, the C++ kernels are not used."""
+    return using(PYTORCH)
 
 
 def kernels() -> ModuleType:

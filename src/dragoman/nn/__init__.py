@@ -1,5 +1,9 @@
 """The blocks of the paper, each usable alone, and the two models that are built from them."""
 
+import torch
+
+from dragoman.native import edits
+from dragoman.nn import models  # noqa: F401  (so that it is remembered with the rest)
 from dragoman.nn.embedding import Embedding, PositionalEncoding, sinusoids
 from dragoman.nn.generator import Generator, LabelSmoothing
 from dragoman.nn.masks import causal_mask, padding_mask
@@ -49,3 +53,5 @@ __all__ = [
     "warmup_rate",
     "watch",
 ]
+
+edits.remember(borrowed=[torch.nn.functional, torch.nn.Linear, torch.nn.LayerNorm, torch.nn.RMSNorm])

@@ -1,6 +1,7 @@
-"""In training on a CPU, a stack that is just as the paper has it goes to the kernels in one call."""
+"""In training on a CPU, a stack that is just as the paper has it goes to the kernels in one call: the fused stack."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import Any
 
 from torch import Tensor, nn
@@ -16,10 +17,32 @@ _PARTS = {nn.Linear, nn.ModuleList, MultiHeadAttention, Heads, ScaledDotScore}
 _PAPER = "dragoman.nn.transformer"  # which imports this module, so its classes are known by their home
 
 
-def at_once(stack: Any, x: Tensor, *arguments: Any) -> Tensor:
+class Way(Enum):
+    """How a stack is run, from the fastest to the plainest."""
+
+    FUSED = auto()  # in one call, where it can be
+    BLOCKS = auto()  # block by block, with kernels for the projections, norms and attention
+    PLAIN = auto()  # every module is called, on packed sentences
+    PADDED = auto()  # and on [batch, length, d_model], as it would be alone
+
+
+def run_stack(way: Way, stack: Any, x: Tensor, *arguments: Any) -> Tensor:
     """encoder(x, mask) or decoder(x, memory, source_mask, target_mask), for packed sentences that see all they may."""
-    if not (ops.learns_on_kernels(x) and all(map(_is_unaltered, [stack, *stack.layers.modules()]))):
+    if way is Way.PADDED:
+        return _padded(stack, x, *arguments)
+    if way is Way.FUSED and ops.learns_on_kernels(x) and all(map(_is_unaltered, [stack, *stack.layers.modules()])):
+        return _at_once(stack, x, *arguments)
+    with ops.plainly(way is Way.PLAIN):
         return stack(x, *arguments)
+
+
+def _padded(stack: Any, x: Tensor, *arguments: Any) -> Tensor:
+    layout = arguments[-1].queries
+    padded = [a.keys.mask[:, None] if isinstance(a, PackedMask) else arguments[1].keys.pad(a) for a in arguments]
+    return layout.unpad(stack(layout.pad(x), *padded))
+
+
+def _at_once(stack: Any, x: Tensor, *arguments: Any) -> Tensor:
     mask: PackedMask = arguments[-1]
     memory = Packed(arguments[0], arguments[1].keys) if len(arguments) > 1 else None
     sublayers = [sublayer for layer in stack.layers for sublayer in _sublayers(layer, memory is not None)]
@@ -29,7 +52,7 @@ def at_once(stack: Any, x: Tensor, *arguments: Any) -> Tensor:
 def _is_unaltered(module: Any) -> bool:
     """Another class, a hook or a later model's variant must go its own way."""
     kind = type(module)
-    if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
+    if not ops.may_stand_in_for(module):
         return False
     if kind is nn.Linear:
         return module.bias is not None

@@ -8,7 +8,9 @@ from torch import Tensor
 
 from dragoman.nn.masks import PackedMask
 from dragoman.nn.seq2seq import check_rows
-from dragoman.ops.packed import Layout
+from dragoman.ops.packed import Layout, Packed
+
+_TOKENS = 2048  # of logits at once, without a cache
 
 
 class Past:
@@ -52,3 +54,27 @@ class CachedDecoder:
         self._owners = self._owners[rows.cpu().numpy()]
         for past in self._past:
             past.select(rows)
+
+
+class UncachedDecoder:
+    """A DecoderState that reads each row from its start at every step. It is slow, and right for any model."""
+
+    def __init__(self, model: Callable[[Packed, Packed], Tensor], source: Packed) -> None:
+        self._model = model
+        self._sources = list(source.values.split(source.layout.lengths.tolist()))
+        self._written = torch.empty(len(self._sources), 0, dtype=torch.int64, device=source.values.device)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        check_rows(tokens, len(self._sources))
+        self._written = torch.cat([self._written, tokens[:, None]], dim=1)
+        length, logits = self._written.shape[1], []
+        count = max(1, _TOKENS // length)
+        for first in range(0, len(tokens), count):
+            sources, written = self._sources[first : first + count], self._written[first : first + count]
+            source = Packed(torch.cat(sources), Layout(list(map(len, sources)), tokens.device))
+            inputs = Packed(written.flatten(), Layout([length] * len(written), tokens.device))
+            logits.append(self._model(source, inputs)[length - 1 :: length].clone())
+        return torch.cat(logits)
+
+    def select(self, rows: Tensor) -> None:
+        self._sources, self._written = [self._sources[row] for row in rows.tolist()], self._written[rows]

@@ -1,13 +1,16 @@
 """Which keys each query may see. In a mask, True means "may see", and `a & b` applies both."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
 from dragoman.errors import DragomanError
 from dragoman.ops.packed import Layout
+
+if TYPE_CHECKING:
+    from dragoman.nn.decoding import Past
 
 
 def causal_mask(length: int, device: torch.device | str | None = None) -> Tensor:
@@ -26,6 +29,8 @@ class PackedMask(NamedTuple):
     queries: Layout
     keys: Layout
     causal: bool = False
+    past: "Past | None" = None  # in decoding, the cache whose keys a query sees too
+    across: bool = False  # those keys are the source's, and so the same at every step
 
 
 Mask = Tensor | PackedMask | None

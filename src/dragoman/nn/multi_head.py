@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -74,7 +74,7 @@ class Heads(nn.Module):
     def forward(self, q: Tensor, k: Tensor, v: Tensor, mask: Mask) -> Tensor:
         """Packed, [tokens, d_model], or padded, [..., length, d_model]."""
         if not isinstance(mask, PackedMask):
-            return self.padded(q, k, v, mask)[0]
+            return self._attend(*self._split(q, k, v), mask, self._padded_bias(q, k))[0].transpose(-3, -2).flatten(-2)
 
         def pad_and_attend(q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout) -> Tensor:
             q, k, v = (split_heads(x, layout, self.count) for x, layout in ((q, queries), (k, keys), (v, keys)))
@@ -83,7 +83,7 @@ class Heads(nn.Module):
 
         if self.seen is not None:
             return pad_and_attend(q, k, v, mask.queries, mask.keys)
-        if type(self.score) in _SCALES and not (self.training and self.dropout):
+        if type(self.score) in _SCALES and ops.may_stand_in_for(self.score) and not (self.training and self.dropout):
             bias = self.relative(mask.keys.longest) if self.relative else None
             scale = _SCALES[type(self.score)]
             return ops.attention(q, k, v, mask.queries, mask.keys, self.count, mask.causal, scale, bias)
@@ -96,11 +96,17 @@ class Heads(nn.Module):
     def extra_repr(self) -> str:
         return f"{self.count}, dropout={self.dropout}"
 
-    def padded(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    def weights(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+        """Of padded tensors, before dropout: [..., heads, queries, keys]."""
+        return attention(*self._split(q, k, v), mask, score=self.score, bias=self._padded_bias(q, k))[1]
+
+    def _split(self, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, k, v = (x.unflatten(-1, (self.count, -1)).transpose(-3, -2) for x in (q, k, v))
+        return q, k, v
+
+    def _padded_bias(self, q: Tensor, k: Tensor) -> Tensor | None:
         bias = self.bias(Layout([q.shape[-2]]), Layout([k.shape[-2]]))
-        output, weights = self._attend(q, k, v, mask, None if bias is None else bias[0])
-        return output.transpose(-3, -2).flatten(-2), weights
+        return None if bias is None else bias[0]
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, bias: Tensor | None) -> tuple[Tensor, ...]:
         output, weights = attention(q, k, v, mask, score=self.score, dropout=self.dropout * self.training, bias=bias)
@@ -133,28 +139,44 @@ class MultiHeadAttention(nn.Module):
         self.output = nn.Linear(width, d_model, bias)
         self.heads = Heads(width, heads, dropout, score, _relative)
 
-    def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, mask: Mask = None) -> tuple[Tensor, Any]:
         """query is [batch, queries, d_model]; key and value are [batch, keys, d_model].
 
-        Returns the output, shaped like query, and the weights, [batch, heads, queries, keys].
+        Returns the output, shaped like query, and the weights, [batch, heads, queries, keys]. For packed sentences
+        the weights are never held, and are None.
         """
-        heads, weights = self.heads.padded(self.query(query), self.key(key), self.value(value), mask)
-        return self.output(heads), weights
+        q, k, v, mask = self._project(query, key, value, mask)
+        [output] = ops.project(self.heads(q, k, v, mask), [self.output])
+        return output, None if isinstance(mask, PackedMask) else self.heads.weights(q, k, v, mask)
 
     def within(self, x: Tensor, mask: Mask, past: Past | None = None) -> Tensor:
         """§3.2.3. Self-attention: the queries, keys and values all come from x."""
-        q, k, v = ops.project(x, [self.query, self.key, self.value])
-        if past is not None:
-            k, v, mask = past.extend(k, v)
-        return ops.project(self.heads(q, k, v, mask), [self.output])[0]
+        if past is not None and isinstance(mask, PackedMask):
+            mask = mask._replace(past=past)
+        return self(x, x, x, mask)[0]
 
     def across(self, x: Tensor, memory: Tensor, mask: Mask, past: Past | None = None) -> Tensor:
         """§3.2.3. The decoder's x asks the queries; the keys and values come from the encoder's output."""
-        [q] = ops.project(x, [self.query])
-        k, v = past.source if past and past.source else ops.project(memory, [self.key, self.value])
-        if past is not None:
+        if isinstance(mask, PackedMask):
+            mask = mask._replace(past=past, across=True)
+        return self(x, memory, memory, mask)[0]
+
+    def _project(self, query: Tensor, key: Tensor, value: Tensor, mask: Mask) -> tuple[Tensor, Tensor, Tensor, Mask]:
+        """Q, K and V with all that the cache holds, and the mask for them. Those with one input are made at once."""
+        past, across = (mask.past, mask.across) if isinstance(mask, PackedMask) else (None, False)
+        if past and across and past.source:
+            return ops.project(query, [self.query])[0], *past.source, mask
+        if query is key is value:
+            q, k, v = ops.project(query, [self.query, self.key, self.value])
+        elif key is value:
+            [q], [k, v] = ops.project(query, [self.query]), ops.project(key, [self.key, self.value])
+        else:
+            q, k, v = self.query(query), self.key(key), self.value(value)
+        if past and across:
             past.source = k, v
-        return ops.project(self.heads(q, k, v, mask), [self.output])[0]
+        elif past:
+            k, v, mask = past.extend(k, v)
+        return q, k, v, mask
 
 
 @contextmanager

@@ -14,12 +14,15 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from dragoman import ops
+from dragoman.nn.accelerated import Accelerated
+from dragoman.nn.at_once import Way
+from dragoman.nn.decoding import UncachedDecoder
 from dragoman.nn.embedding import Embedding
 from dragoman.nn.generator import Generator
 from dragoman.nn.initialise import initialise
 from dragoman.nn.masks import PackedMask
 from dragoman.nn.multi_head import Heads
-from dragoman.nn.seq2seq import DecoderState, Seq2Seq, check_batch, check_rows
+from dragoman.nn.seq2seq import DecoderState, check_batch, check_rows
 from dragoman.nn.transformer import LayerNorm
 from dragoman.ops.packed import Layout, Packed
 from dragoman.settings import ModelSettings
@@ -28,13 +31,12 @@ State = Sequence[Tensor]
 """A GRU's h, or an LSTM's h and c, as [layers, rows, width] each."""
 
 
-class RNN(Seq2Seq):
+class RNN(Accelerated):
     """A bidirectional GRU or LSTM reads the source, and another, from left to right, writes the target."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        super().__init__()
+        super().__init__(settings)
         vocab_size, d_model, tied = settings.vocab_size, settings.d_model, settings.tie_embeddings
-        self.settings = settings
         self.source_embedding = Embedding(vocab_size, d_model)
         self.target_embedding = self.source_embedding if tied else Embedding(vocab_size, d_model)
 
@@ -71,10 +73,12 @@ class RNN(Seq2Seq):
 
     def read_out(self, h: Tensor, layout: Layout, memory: Packed) -> Tensor:
         """LayerNorm(tanh(W [h; Attention(h, memory, memory)] + b)), or the same from h alone: [tokens, d_model]."""
-        if self.attention is not None:
-            found = self.attention(h, memory.values, memory.values, PackedMask(layout, memory.layout))
-            h = torch.cat([h, found], dim=-1)
-        return self._drop(self.norm(ops.project(h, [self.combine])[0].tanh()), self.settings.dropout)
+        with ops.plainly(self.route().way in (Way.PLAIN, Way.PADDED)):
+            if self.attention is not None:
+                found = self.attention(h, memory.values, memory.values, PackedMask(layout, memory.layout))
+                h = torch.cat([h, found], dim=-1)
+            h = self.norm(ops.project(h, [self.combine])[0].tanh())
+        return self._drop(h, self.settings.dropout)
 
     def decode(self, source: Packed, inputs: Packed) -> Tensor:
         memory, fixed = self.encode(source)
@@ -86,13 +90,11 @@ class RNN(Seq2Seq):
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         return self.generator(self.decode(source, inputs))
 
-    def loss(
-        self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0, rivals: int = 0
-    ) -> Tensor:
-        return self.generator.loss(self.decode(source, inputs), labels, smoothing, samples, rivals)
+    def states(self, source: Packed, inputs: Packed) -> Tensor:
+        return self.decode(source, inputs)
 
     def start(self, source: Packed) -> DecoderState:
-        return _Steps(self, *self.encode(source))
+        return _Steps(self, *self.encode(source)) if self.route().cached else UncachedDecoder(self, source)
 
     def _drop(self, x: Tensor, dropout: float) -> Tensor:
         return ops.add(None, x, dropout) if self.training and dropout else x

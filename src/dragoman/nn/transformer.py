@@ -3,6 +3,8 @@
 Every block takes padded vectors, [batch, length, d_model], with a mask of truth values. The whole model wastes
 nothing on padding: it packs its sentences end to end, as [tokens, d_model], and hands the blocks a PackedMask.
 
+Edit any block: the fast paths step aside where they would compute something else (see parity.py).
+
 Marian, T5 and BART are this same model under other settings. The functions at the end pick their parts.
 """
 
@@ -11,15 +13,16 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 from dragoman import ops
-from dragoman.nn.at_once import at_once
-from dragoman.nn.decoding import CachedDecoder, Past
+from dragoman.nn.accelerated import Accelerated
+from dragoman.nn.at_once import Way, run_stack
+from dragoman.nn.decoding import CachedDecoder, Past, UncachedDecoder
 from dragoman.nn.embedding import Embedding, PositionalEncoding
 from dragoman.nn.front_end import FrontEnd
 from dragoman.nn.generator import Generator
 from dragoman.nn.initialise import initialise
 from dragoman.nn.masks import Mask, PackedMask, hide_future
 from dragoman.nn.multi_head import MultiHeadAttention
-from dragoman.nn.seq2seq import DecoderState, Seq2Seq, check_batch
+from dragoman.nn.seq2seq import DecoderState, check_batch
 from dragoman.nn.variants import ACTIVATIONS, LearnedPositions, NoPositions, RelativePositions
 from dragoman.ops.packed import Layout, Packed
 from dragoman.settings import Activation, ModelSettings, Norm, check_overrides
@@ -173,11 +176,11 @@ class Decoder(nn.Module):
         return self.norm(x)
 
 
-class Transformer(Seq2Seq):
+class Transformer(Accelerated):
     """Figure 1: embed the source and encode it; embed the target so far, decode it, and predict its next token."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        super().__init__()
+        super().__init__(settings)
         s = settings
         # §3.4. One table may serve the source, the target and the generator.
         table = Embedding(s.vocab_size, s.d_model, scaled=s.scale_embeddings)
@@ -196,29 +199,33 @@ class Transformer(Seq2Seq):
         check_batch(source)
         x = self.source_embedding(source if isinstance(self.source_embedding, FrontEnd) else source.values)
         x = self.positions(x, source.layout.positions)
-        return Packed(at_once(self.encoder, x, PackedMask(source.layout, source.layout)), source.layout)
+        mask = PackedMask(source.layout, source.layout)
+        return Packed(run_stack(self.route().way, self.encoder, x, mask), source.layout)
 
     def decode(self, memory: Packed, inputs: Packed) -> Tensor:
         """A vector for each input token, [tokens, d_model], from which the generator predicts the next."""
         check_batch(inputs, len(memory.layout))
         layout = inputs.layout
         x = self.target_positions(self.target_embedding(inputs.values), layout.positions)
-        return at_once(self.decoder, x, memory.values, PackedMask(layout, memory.layout), PackedMask(layout, layout))
+        masks = PackedMask(layout, memory.layout), PackedMask(layout, layout)
+        return run_stack(self.route().way, self.decoder, x, memory.values, *masks)
+
+    def states(self, source: Packed, inputs: Packed) -> Tensor:
+        return self.decode(self.encode(source), inputs)
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
-        return self.generator(self.decode(self.encode(source), inputs))
-
-    def loss(
-        self, source: Packed, inputs: Packed, labels: Tensor, smoothing: float = 0.0, samples: int = 0, rivals: int = 0
-    ) -> Tensor:
-        return self.generator.loss(self.decode(self.encode(source), inputs), labels, smoothing, samples, rivals)
+        return self.generator(self.states(source, inputs))
 
     def start(self, source: Packed) -> DecoderState:
+        if not (route := self.route()).cached:
+            return UncachedDecoder(self, source)
         memory = self.encode(source)
 
         def predict(tokens: Tensor, positions: Tensor, rows: Layout, past: list[Past]) -> Tensor:
             x = self.target_positions(self.target_embedding(tokens), positions)
-            return self.generator(self.decoder(x, memory.values, PackedMask(rows, memory.layout), _past=past))
+            masks = PackedMask(rows, memory.layout), PackedMask(rows, rows)
+            with ops.plainly(route.way in (Way.PLAIN, Way.PADDED)):
+                return self.generator(self.decoder(x, memory.values, *masks, _past=past))
 
         return CachedDecoder(predict, sources=len(source.layout), layers=len(self.decoder.layers))
 

@@ -17,11 +17,12 @@ from dragoman.ops.packed import Layout
 from dragoman.ops.reference import AdamStep, MuonStep, Stacks
 
 _TRAINING = ContextVar("training", default=False)
+_PLAIN = ContextVar("plain", default=False)
 
 
 def _backend(x: Tensor) -> ModuleType:
-    plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return fused if plain and native.path() != native.PYTORCH else pytorch
+    fits = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return fused if fits and not _PLAIN.get() and native.path() != native.PYTORCH else pytorch
 
 
 def _backend_for_tokens(x: Tensor) -> ModuleType:
@@ -40,6 +41,22 @@ def fused_training() -> Iterator[None]:
         _TRAINING.reset(token)
 
 
+@contextmanager
+def plainly(wanted: bool = True) -> Iterator[None]:
+    """Within this block no operation stands in for a module's own code: every module is called."""
+    token = _PLAIN.set(wanted)
+    try:
+        yield
+    finally:
+        _PLAIN.reset(token)
+
+
+def may_stand_in_for(module: nn.Module) -> bool:
+    """Whether an operation may do this module's work without calling it."""
+    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
+    return not (_PLAIN.get() or any(hooks))
+
+
 def learns_on_kernels(x: Tensor) -> bool:
     """Whether the kernels are to take the gradient of these tokens, as `stack.run` needs."""
     return _TRAINING.get() and torch.is_grad_enabled() and _backend_for_tokens(x) is fused
@@ -55,7 +72,8 @@ def look_up(table: Tensor, tokens: Tensor, scale: float = 1.0) -> Tensor:
 
 
 def project(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False) -> Sequence[Tensor]:
-    return (_backend_for_tokens(x) if _TRAINING.get() else pytorch).project(x, layers, relu)
+    ours = _TRAINING.get() and all(map(may_stand_in_for, layers))
+    return (_backend_for_tokens(x) if ours else pytorch).project(x, layers, relu)
 
 
 def attention(
@@ -78,7 +96,7 @@ def add(x: Tensor | None, update: Tensor, dropout: float) -> Tensor:
 
 def add_norm(x: Tensor, update: Tensor | None, dropout: float, norm: nn.Module) -> tuple[Tensor, Tensor]:
     known = isinstance(norm, nn.RMSNorm) or (isinstance(norm, nn.LayerNorm) and norm.bias is not None)
-    return (_backend_for_tokens(x) if known else pytorch).add_norm(x, update, dropout, norm)
+    return (_backend_for_tokens(x) if known and may_stand_in_for(norm) else pytorch).add_norm(x, update, dropout, norm)
 
 
 def projected_loss(x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float) -> Tensor:

@@ -1,6 +1,7 @@
 """The operations on the C++ kernels, joined to autograd. For fp32 tensors on the CPU."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -13,6 +14,9 @@ from dragoman.ops.packed import Layout
 
 COARSE_WIDTHS = range(96, 257)
 """Models so wide learn as well from 8-bit products. Narrower ones gain little time, and wider ones are untried."""
+
+EXACT = ContextVar("exact", default=False)
+"""Whether to do without 8-bit products at any width, for a comparison."""
 
 
 def look_up(table: Tensor, tokens: Tensor, scale: float) -> Tensor:
@@ -67,7 +71,7 @@ def muon(
 
 
 def is_coarse(width: int) -> bool:
-    return width in COARSE_WIDTHS
+    return width in COARSE_WIDTHS and not EXACT.get()
 
 
 def seed_for(dropout: float) -> int:
