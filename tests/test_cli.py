@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import inspect
 import json
@@ -5,7 +6,9 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import tomllib
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 from unittest import mock
@@ -128,7 +131,8 @@ REFUSALS = {
     "translate model in.txt -o link.txt": "is the input too",
     "translate model in.txt -o model/config.json": "is a part of the model",
     "translate model in.txt -o nowhere/out.txt": "Cannot write nowhere/out.txt",
-    "translate model in.txt -o model": "Cannot write model",
+    "translate model in.txt -o .": "is the input too",
+    "translate model in.txt -o short.txt/": "Cannot make the folder short.txt/",
     "translate model --beam 0": "--beam must be",
     "translate model --top-p 0.9": "Add --sample",
     "translate model --threads 0": "--threads",
@@ -291,7 +295,7 @@ def test_a_document_is_known_by_its_name_unless_told_otherwise(run, copier):
         run("translate model in.HTML --glossary terms.csv --format text")[1]
         == "<p>the red\n<b>Drachen & <Co></b></p>\n"
     )
-    assert run("translate model in.HTML --verbatim")[1] == "<p>the red\n<b>kite</b></p>\n"
+    assert run("translate model in.HTML --verbatim --format text")[1] == "<p>the red\n<b>kite</b></p>\n"
 
 
 @pytest.mark.parametrize(
@@ -307,6 +311,10 @@ def test_a_document_is_known_by_its_name_unless_told_otherwise(run, copier):
         ("in.txt --glossary terms.csv --verbatim", "glossary cannot work"),
         ("in.md -o out.pdf", "keeps the format markdown"),
         ("in.md -o out.HTML", "keeps the format markdown"),
+        ("in.md --verbatim", "--format text"),
+        ("terms.csv", "--format text"),
+        ("terms.csv --verbatim", "--format text"),
+        ("in.txt --protect (", "not a regular expression"),
         ("gone.md", "Cannot read gone.md"),
     ],
 )
@@ -334,3 +342,69 @@ def test_json_has_the_details_of_each_sentence(run, model):
     [wanted] = model.hypotheses(SENTENCES[0], details=True)[0].segments
     assert segments == [json.loads(json.dumps(vars(wanted)))]
     assert wanted.source_words == ("the", "red", "kite")
+
+
+def test_warnings_reach_standard_error_and_json(model):
+    Path("in.txt").write_text("go on\nthe 17 red kites\n")
+    done = subprocess.run([*DRAGOMAN, "translate", "model", "in.txt", "--json"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    record, wanted = records(done.stdout)[1], model.hypotheses("the 17 red kites", details=True)[0]
+    assert record["hypotheses"][0]["notes"] == list(wanted.hypotheses[0].notes) != []
+    assert record["segments"][0]["notes"] == list(wanted.segments[0].notes)
+    assert "Line 2" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["translate model in.txt", "evaluate model in.txt in.txt"])
+def test_each_pattern_to_protect_reaches_the_translator(run, command):
+    with mock.patch.object(dragoman.Translator, "stream", autospec=True, side_effect=dragoman.Translator.stream) as spy:
+        assert run(f"{command} --protect kite --protect bo.t")[0] == 0
+    assert [pattern.pattern for pattern in spy.call_args.kwargs["protect"]] == ["kite", "bo.t"]
+
+
+def test_a_name_that_ends_in_the_source_language_is_text(run, model, copier):
+    config = dataclasses.replace(model.config, langs=("en", "de"))
+    save_model("model", config, model.tokenizer, read_weights("model"))
+    for name, data in {"test.en": b"go on\n", "test.en.gz": gzip.compress(b"go on\n"), "test.de": b"go on\n"}.items():
+        Path(name).write_bytes(data)
+    assert run("translate model test.en") == run("translate model test.en.gz") == (0, "go on\n", "")
+    assert "--format text" in run("translate model test.de")[2]
+
+
+def test_a_folder_as_the_output_is_made_and_written_into(run, copier):
+    Path("in.md").write_text("# go on\n")
+    for words in ("in.txt -o new/de/", "in.md -o new/de", "in.txt --json -o new/de/"):
+        assert run(f"translate model {words}") == (0, "", "")
+    assert sorted(path.name for path in Path("new/de").iterdir()) == ["in.jsonl", "in.md", "in.txt"]
+    assert Path("new/de/in.txt").read_text().splitlines() == SENTENCES
+    assert run("translate model gone.txt -o other/de/")[0] == 1
+    assert not Path("other").exists()
+
+
+@pytest.mark.parametrize(("text", "mode", "message"), [("go\n", 0o444, "write-protected"), ("\n", 0o644, "emptied")])
+def test_it_takes_force_to_replace_a_protected_output_or_to_empty_one(run, copier, text, mode, message):
+    Path("in.txt").write_text(text)
+    Path("out.txt").write_text("old")
+    Path("out.txt").chmod(mode)
+    status, _, errors = run("translate model in.txt -o out.txt")
+    assert (status, message in errors, "--force" in errors, Path("out.txt").read_text()) == (1, True, True, "old")
+    assert run("translate model in.txt -o out.txt --force") == (0, "", "")
+    assert (Path("out.txt").read_text(), Path("out.txt").stat().st_mode & 0o777) == (text, mode)
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
+def test_a_pipe_that_is_empty_or_a_signal_leaves_the_old_output_and_nothing_else(run, copier, ending):
+    Path("out.txt").write_text("old")
+    command = [*DRAGOMAN, "translate", "model", "-o", "out.txt"]
+    hang_up = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # should the tests run under nohup
+    with subprocess.Popen(command, stdin=PIPE, stderr=PIPE, preexec_fn=hang_up) as process:
+        while not (unfinished := list(Path().glob(".out.txt.*/written"))):
+            assert process.poll() is None
+            time.sleep(0.01)
+        run("translate model in.txt -o other.txt")
+        assert unfinished[0].exists()  # another run leaves it alone
+        process.send_signal(ending) if ending else process.stdin.close()
+        assert process.wait(60)
+    if ending == signal.SIGKILL:
+        run("translate model in.txt -o other.txt")
+    assert sorted(path.name for path in Path().iterdir()) == ["in.txt", "model", "other.txt", "out.txt"]
+    assert Path("out.txt").read_text() == "old"

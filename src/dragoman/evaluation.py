@@ -1,7 +1,7 @@
 """How well a model translates a test corpus, and whether it differs from another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from dragoman.formats.spoken import check_source_kind
 from dragoman.metrics import Measure
 from dragoman.search.options import SearchOptions
 from dragoman.text.languages import language_of
+from dragoman.text.patterns import Patterns, compile_patterns
 from dragoman.translator import Translator, load
 from dragoman.translator.pieces import read_source
 
@@ -70,10 +71,12 @@ def evaluate(
     device: str = "cpu",
     engine: str = "auto",
     precision: str | None = None,
+    protect: str | Iterable[str] | None = None,
     verbatim: bool = False,
 ) -> Evaluation:
     """Translate a corpus and score the result. A model is a folder or a loaded Translator."""
     SearchOptions(beam=beam)
+    patterns = compile_patterns(protect)
     models = [model] if against is None else [model, against]
     configs = [m.config if isinstance(m, Translator) else read_config(m) for m in models]
     beams = [beam or config.search.beam for config in configs]
@@ -102,10 +105,11 @@ def evaluate(
     notes += _note([n for n, s, t in kept if not (s.strip() and t.strip())], "Scored with a blank side")
     outputs, scores = [], []
     for translator, width, whose in zip(translators, beams, ["", " by the other model"], strict=False):
-        texts, long, capped = _translate(translator, numbers, sources, width, verbatim)
+        texts, long, capped, flagged = _translate(translator, numbers, sources, width, verbatim, patterns)
         fate = "translated in pieces" if translator.config.task == "translation" else "answered with nothing"
         notes += _note(long, f"Longer than {translator.config.model.max_positions} tokens, and so {fate}{whose}")
         notes += _note(capped, f"Translated up to the length cap{whose}")
+        notes += _note(flagged, f"Translated with a warning{whose}")
         measures = metrics.measure(bleu, texts, references), metrics.measure(chrf, texts, references)
         outputs.append(texts)
         scores.append((*measures, metrics.exact_match(texts, references)))
@@ -143,19 +147,20 @@ def _task_scores(texts: Sequence[str], references: Sequence[str]) -> tuple[float
 
 
 def _translate(
-    model: Translator, numbers: Sequence[int], sources: Sequence[str], beam: int, verbatim: bool
-) -> tuple[list[str], list[int], list[int]]:
-    """The translations, and the numbers of the pairs that were too long and that were capped."""
+    model: Translator, numbers: Sequence[int], sources: Sequence[str], beam: int, verbatim: bool, protect: Patterns
+) -> tuple[list[str], list[int], list[int], list[int]]:
+    """The translations, and the numbers of the pairs that were too long, were capped, and drew another warning."""
     quiet = model.quiet()  # the notes take the place of warnings
     whole = model.config.task == "other" and not model.config.model.sample_rate  # a list checks its recordings
     inputs = dict(zip(numbers, sources, strict=True))
     refused = {n for n, text in inputs.items() if whole and read_source(text, model.tokenizer, model.config) is None}
     texts = ("" if number in refused else text for number, text in inputs.items())
-    results = dict(zip(numbers, quiet.stream(texts, beam=beam, verbatim=verbatim), strict=True))
+    results = dict(zip(numbers, quiet.stream(texts, beam=beam, verbatim=verbatim, protect=protect), strict=True))
     return (
         [result.text for result in results.values()],
         [number for number, result in results.items() if result.split or number in refused],
         [number for number, result in results.items() if result.hypotheses[0].capped],
+        [number for number, result in results.items() if set(result.hypotheses[0].warnings) - {"length_cap"}],
     )
 
 

@@ -14,7 +14,10 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     gc.set_threshold(100_000)  # importing PyTorch makes many lasting objects, which the default keeps rescanning
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
+    for ending in ("SIGTERM", "SIGHUP"):  # so that unfinished files are cleared away
+        number = getattr(signal, ending, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
     try:
         from dragoman.cli.shortcut import take_shortcut
 

@@ -19,6 +19,7 @@ from dragoman.cli.options import (
     Langs,
     Model,
     Precision,
+    Protect,
     TargetFile,
     Threads,
     Verbatim,
@@ -49,6 +50,7 @@ def evaluate(
     device: Device = "cpu",
     engine: Engine = "auto",
     precision: Precision = None,
+    protect: Protect = None,
     verbatim: Verbatim = False,
 ) -> None:
     """Measure BLEU, chrF, exact match, error rates and ROUGE on a test corpus."""
@@ -67,6 +69,7 @@ def evaluate(
             device=device,
             engine=engine,
             precision=precision,
+            protect=protect,
             verbatim=verbatim,
         )
     write_lines([json_line(dataclasses.asdict(result))] if json else _report(result))

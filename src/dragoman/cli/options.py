@@ -56,3 +56,7 @@ Precision = Annotated[
 Verbatim = Annotated[
     bool, Option("--verbatim", help="Give each line to the model as it is: no splitting, protection or loop guard.")
 ]
+Protect = Annotated[
+    list[str] | None,
+    Option("--protect", metavar="REGEX", help="Copy whatever matches this regular expression. May be repeated."),
+]

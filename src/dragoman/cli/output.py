@@ -1,11 +1,10 @@
 """Where results go: whole lines of UTF-8 to standard output or a file, and progress to standard error."""
 
-import gzip
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,27 +20,19 @@ def json_line(record: dict[str, Any]) -> str:
     return json.dumps(record, ensure_ascii=False).translate(_ESCAPES)
 
 
-def write_lines(lines: Iterable[str], path: Path | None = None) -> None:
-    write_bytes((f"{line}\n".encode(errors="backslashreplace") for line in lines), path)
+def write_lines(lines: Iterable[str], path: Path | None = None, force: bool = False) -> None:
+    write_bytes((f"{line}\n".encode(errors="backslashreplace") for line in lines), path, force)
 
 
-def write_bytes(chunks: Iterable[bytes], path: Path | None = None) -> None:
+def write_bytes(chunks: Iterable[bytes], path: Path | None = None, force: bool = False) -> None:
     """A file is opened before the first chunk is asked for, and appears only when the last is written."""
-    from dragoman.folder import open_atomically
+    from dragoman.translator.outputs import open_output
 
     try:
-        with ExitStack() as stack:
-            file: Any = sys.stdout.buffer
-            if path is not None:
-                # A device or a named pipe must be written to, never replaced.
-                special = path.exists() and not path.is_file()
-                file = stack.enter_context(path.open("wb") if special else open_atomically(path))
-            packed = path is not None and path.suffix.lower() == ".gz"
-            if packed:
-                file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
+        with nullcontext(sys.stdout.buffer) if path is None else open_output(path, force) as file:
             for chunk in chunks:
                 file.write(chunk)
-                if not packed:
+                if path is None or path.suffix.lower() != ".gz":  # each flush would spoil the compression
                     file.flush()
     except BrokenPipeError:
         raise

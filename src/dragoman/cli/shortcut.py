@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _NUMBERS = ("--beam", "--n-best", "--threads")
-_TEXTS = {"-o": Path, "--output": Path, "--engine": str, "--precision": str, "--encoding": str}
+_TEXTS = ("-o", "--output", "--engine", "--precision", "--encoding")
 
 
 def parse(words: Sequence[str]) -> dict[str, Any] | None:
@@ -24,8 +24,8 @@ def parse(words: Sequence[str]) -> dict[str, Any] | None:
         if word in _NUMBERS and value.isascii() and value.isdecimal() and len(value) < 9 and int(value):
             found[name] = int(value)
         elif word in _TEXTS and value and not value.startswith("-"):
-            found[name] = _TEXTS[word](value)
-        elif word in ("--json", "--verbatim"):
+            found[name] = value
+        elif word in ("--json", "--verbatim", "--force"):
             found[name] = True
         elif word and not word.startswith("-"):
             paths.append(Path(word))

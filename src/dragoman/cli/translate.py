@@ -5,18 +5,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dragoman.cli.options import Beam, Device, Encoding, Engine, Model, Precision, Threads, Verbatim
+from dragoman.cli.options import Beam, Device, Encoding, Engine, Model, Precision, Protect, Threads, Verbatim
 
 _INPUT = "Text or a document. For a speech model, recordings or a list of them. Default: standard input."
-_FORMAT = "text, markdown, html, srt, vtt, po, xliff or docx. Default: what INPUT's name shows, or text."
+_FORMAT = "text, markdown, html, srt, vtt, po, xliff or docx. Default: what INPUT's name shows."
+_OUTPUT = "A file, or a folder to write into, such as de/. Default: standard output."
+_FORCE = "Replace an output that is write-protected, or that holds work which would be lost."
 
 
 def translate(
     model: Model,
     inputs: Annotated[list[Path] | None, Argument(metavar="INPUT", help=_INPUT)] = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = None,
+    # Not a Path, which would drop the slash that makes it a folder.
+    output: Annotated[str | None, Option("--output", "-o", metavar="PATH", help=_OUTPUT)] = None,
+    force: Annotated[bool, Option("--force", help=_FORCE)] = False,
     format: Annotated[str | None, Option("--format", metavar="NAME", help=_FORMAT)] = None,
     glossary: Annotated[Path | None, Option(metavar="FILE", help="Terms to use: CSV, TSV, XLSX or TBX.")] = None,
+    protect: Protect = None,
     verbatim: Verbatim = False,
     beam: Beam = None,
     n_best: Annotated[int, Option(metavar="N", help="Give the N best translations, or N samples, as JSON Lines.")] = 1,
@@ -41,8 +46,10 @@ def translate(
         model,
         inputs,
         output=output,
+        force=force,
         format=format,
         glossary=glossary,
+        protect=protect or None,
         verbatim=verbatim,
         beam=beam,
         n_best=n_best,

@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import dragoman
 from dragoman.cli.output import busy, json_line, with_progress, write_bytes, write_lines
-from dragoman.documents import File, check_output_name, format_of, translate_document
+from dragoman.documents import EXTENSIONS, File, check_output_name, translate_document
 from dragoman.errors import DragomanError
 from dragoman.folder import FILES, read_config
 from dragoman.search.options import SearchOptions
 from dragoman.speech.recordings import Recording, names_recording
 from dragoman.text.lines import read_lines
-from dragoman.translator.files import read_file, same_file
+from dragoman.text.patterns import compile_patterns
+from dragoman.translator.files import input_format, read_file, same_file
+from dragoman.translator.outputs import check_not_emptied, check_replaceable, output_path
 from dragoman.translator.translator import open_glossary
 
 if TYPE_CHECKING:
@@ -31,7 +33,8 @@ def run(
     model: Path,
     inputs: list[Path] | None = None,
     *,
-    output: Path | None = None,
+    output: str | None = None,
+    force: bool = False,
     json: bool = False,
     encoding: str | None = None,
     threads: int | None = None,
@@ -40,6 +43,7 @@ def run(
     precision: str | None = None,
     format: str | None = None,
     glossary: Path | None = None,
+    protect: list[str] | None = None,
     verbatim: bool = False,
     **search: Any,
 ) -> None:
@@ -47,31 +51,50 @@ def run(
     config = read_config(model)
     hears, details = bool(config.model.sample_rate), json or options.n_best > 1
     source, clips = _sort_inputs(inputs or [], hears, model)
-    if output is not None and (str(output) == "-" or same_file(output, _STDOUT)):
-        output = None
-    _protect(output, inputs if inputs and clips else [source], glossary, model)
+    kind = "text" if hears and format is None else input_format(source, format, config, verbatim)
     load = partial(dragoman.load, model, threads=threads, device=device, engine=engine, precision=precision)
     keywords: dict[str, Any] = vars(options) | {
         "verbatim": verbatim,
         "glossary": glossary and open_glossary(glossary, config.langs, encoding),
+        "protect": compile_patterns(protect),
     }
-    as_lines = (verbatim or config.task != "translation") and not str(source).lower().endswith(".docx")
-    if (kind := format_of(source.name if source and not as_lines else "", format) or "text") != "text":
-        _check_document(kind, details, output)
-        del keywords["n_best"]
-        write_bytes(_document(read_file(source or _STDIN, encoding, config.langs), kind, load, keywords), output)
-        return
-    live = stat.S_IFMT(_mode(source or _STDIN)) in (stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK)
-    # A file is read through first, so that a fault shows before the work. A pipe can be read only once.
-    total = len(clips) or sum(1 for _ in read_lines(source if source and not live else io.BytesIO(), encoding))
+    if output is not None and (output == "-" or same_file(output, _STDOUT)):
+        output = None
+    name = _name_in_folder(source if len(clips) < 2 else None, kind, details, hears)
+    with nullcontext() if output is None else output_path(output, name) as path:
+        _spare_inputs(path, inputs if inputs and clips else [source], glossary, model)
+        if kind != "text":
+            _check_document(kind, details, path)
+            del keywords["n_best"]
+            file = read_file(source or _STDIN, encoding, config.langs)
+            if path and not force:
+                check_replaceable(path, kind, file)
+            write_bytes(_document(file, kind, load, keywords), path, force)
+            return
+        if path and not force:
+            check_replaceable(path, kind)
+        live = stat.S_IFMT(_mode(source or _STDIN)) in (stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK)
+        # A file is read through first, so that a fault shows before the work. A pipe can be read only once.
+        total = len(clips) or sum(1 for _ in read_lines(source if source and not live else io.BytesIO(), encoding))
 
-    def lines() -> Iterator[str]:
-        translator, texts = load(), clips or _texts(source, encoding, hears, live)
-        for result in translator.stream(texts, live=live, details=details, **keywords):
-            yield _as_json(result) if details else result.text
+        def lines() -> Iterator[str]:
+            translator, texts, blank = load(), clips or _texts(source, encoding, hears, live), True
+            for result in translator.stream(texts, live=live, details=details, **keywords):
+                blank = blank and not result.source.strip()
+                yield _as_json(result) if details else result.text
+            if blank and path and not force:
+                check_not_emptied(path, str(source or "standard input"))
 
-    bar = total and sys.stderr.isatty() and (output or not sys.stdout.isatty())
-    write_lines(with_progress(lines(), total, "Translating") if bar else lines(), output)
+        bar = total and sys.stderr.isatty() and (path or not sys.stdout.isatty())
+        write_lines(with_progress(lines(), total, "Translating") if bar else lines(), path, force)
+
+
+def _name_in_folder(source: Path | None, kind: str, details: bool, hears: bool) -> str:
+    """What the output is called if -o names a folder."""
+    if source and not (details or hears):
+        return source.name
+    suffix = ".jsonl" if details else next(suffix for suffix, named in EXTENSIONS.items() if named == kind)
+    return (source.stem if source else "translation") + suffix
 
 
 def _sort_inputs(inputs: list[Path], hears: bool, model: Path) -> tuple[Path | None, list[Recording]]:
@@ -124,7 +147,7 @@ def _as_json(result: "Translation") -> str:
     return json_line(record | {"segments": list(map(vars, result.segments))})
 
 
-def _protect(output: Path | None, sources: Iterable[Path | None], glossary: Path | None, model: Path) -> None:
+def _spare_inputs(output: Path | None, sources: Iterable[Path | None], glossary: Path | None, model: Path) -> None:
     """Refuse to write over anything that the command reads."""
     written = output or _STDOUT
     if stat.S_ISREG(_mode(written)):

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, overload
 
 from dragoman.engines.engine import Engine
@@ -90,15 +91,22 @@ class Translator:
         *,
         format: str | None = None,
         encoding: str | None = None,
+        force: bool = False,
         **keywords: Unpack[Keywords],
     ) -> None:
-        """Translate a document and keep its form. The output appears only when it is whole, and is never the source."""
-        from dragoman.translator.files import translate_file
+        """Translate a document and keep its form. The output appears only when it is whole, and is never the source.
+
+        `output` may be a folder. It takes `force` to replace a file that is write-protected, that holds approved
+        translations which the source lacks, or that an empty source would empty.
+        """
+        from dragoman.translator.files import input_format, translate_file
 
         if self.config.model.sample_rate:
             raise DragomanError("A speech model reads recordings, not documents. Give their paths to translate.")
         request = self._request(1, False, False, keywords)
-        translate_file(source, output, format, encoding, self.config.langs, partial(request.passages, self._warn))
+        kind = input_format(Path(source), format, self.config, keywords.get("verbatim", False))
+        translate = partial(request.passages, self._warn)
+        translate_file(Path(source), output, kind, encoding, self.config.langs, translate, force)
 
     def translate_passages(
         self, passages: Sequence["Passage"], lines: bool = False, **keywords: Unpack[Keywords]
@@ -174,8 +182,9 @@ def load(
     "int8" unless "float32" is asked for.
     """
     config, tokenizer = read_config(folder), read_tokenizer(folder)
-    loaded, writable = load_engine(folder, config.model, threads, device, engine, precision)
-    return Translator(loaded, tokenizer, config, logging.getLogger("dragoman").warning, writable)
+    warn = logging.getLogger("dragoman").warning
+    loaded, writable = load_engine(folder, config.model, threads, device, engine, precision, warn)
+    return Translator(loaded, tokenizer, config, warn, writable)
 
 
 def open_glossary(terms: Terms, langs: tuple[str, str] | None, encoding: str | None = None) -> "Glossary":

@@ -1,0 +1,137 @@
+"""Where a translation is written, and what it must not replace."""
+
+import gzip
+import io
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from dragoman.documents import EXTENSIONS, MAX_BYTES, File
+from dragoman.errors import DragomanError
+from dragoman.folder import PathLike, is_write_protected, open_atomically
+from dragoman.text.lines import harmless, opened
+
+_ADVICE = "Write to another file, or add --force to replace it."
+_BILINGUAL = ("po", "xliff")
+_NEVER_OURS = (".mo", ".qm", ".sdltm", ".tbx", ".tmx", ".xlsx")  # memories, glossaries and compiled catalogues
+_BLANK = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte order marks and white space, in any UTF
+
+
+@contextmanager
+def output_path(output: PathLike, name: str) -> Iterator[Path]:
+    """The file that `output` names or, if that is a folder or ends in a slash, the file `name` in it.
+
+    The folder is made if need be, and goes again if nothing is written.
+    """
+    if not os.fspath(output):
+        raise DragomanError("The output's name is empty. Name a file or a folder.")
+    path = Path(output)
+    if not (os.fspath(output).endswith(("/", os.sep)) or os.path.isdir(path)):  # noqa: PTH112
+        yield path
+        return
+    made = [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise DragomanError(f"Cannot make the folder {output}: {error.strerror}. Check the path.") from None
+    try:
+        yield path / name
+    finally:
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
+@contextmanager
+def open_output(path: Path, force: bool) -> Iterator[BinaryIO]:
+    """A file appears only when it is whole, and is gzipped if its name says so."""
+    with ExitStack() as stack:
+        # A device or a named pipe must be written to, never replaced.
+        special = os.path.exists(path) and not (path.is_file() or path.is_dir())  # noqa: PTH110
+        file: Any = stack.enter_context(path.open("wb") if special else open_atomically(path, force))
+        if path.suffix.lower() == ".gz":
+            file = stack.enter_context(gzip.GzipFile("", "wb", fileobj=file, mtime=0))
+        yield file
+
+
+def check_replaceable(output: Path, kind: str, source: File | None = None) -> None:
+    """Refuse to replace a file that is write-protected, or whose content this translation would not bring back.
+
+    `kind` is the translation's format. The `source` is None for lines that are still to be read.
+    """
+    if is_write_protected(output):
+        raise DragomanError(f"{output} is write-protected. {_ADVICE}")
+    if not _has_content(output):
+        return
+    if source and not source.data.strip(_BLANK):
+        check_not_emptied(output, source.name)
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix
+    held = EXTENSIONS.get(suffix)
+    if suffix in _NEVER_OURS or (held == "docx" and kind != "docx"):
+        raise DragomanError(f"{output} exists, and the translation is not a {suffix} file. {_ADVICE}")
+    if held in _BILINGUAL:
+        _check_approved(output, held, source if kind == held else None)
+    elif kind in _BILINGUAL:
+        _check_approved(output, kind, source, named=False)
+
+
+def check_not_emptied(output: Path, source: str) -> None:
+    """For a source that has no text, which is what a failed command leaves in a pipe."""
+    if _has_content(output):
+        raise DragomanError(f"There is no text in {source}, so {output} would be emptied. {_ADVICE}")
+
+
+def _has_content(path: Path) -> bool:
+    if not os.path.isfile(path) or not path.stat().st_size:  # noqa: PTH113
+        return False
+    try:
+        with opened(path) as file:
+            return any(block.strip(_BLANK) for block in iter(lambda: file.read(1 << 16), b""))
+    except DragomanError:  # what cannot be read may be anything
+        return True
+
+
+def _check_approved(output: Path, kind: str, source: File | None, named: bool = True) -> None:
+    """What Dragoman fills in is marked for review, so an approved translation is a person's work.
+
+    An output that is `named` as a file of this kind is refused if it cannot be read as one.
+    """
+    try:
+        with opened(output) as stream:
+            data = stream.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise DragomanError(f"{output} is too large.")
+        approved = _approved(File(data, str(output), source.encoding if source else None), kind)
+    except DragomanError:
+        if not named:
+            return
+        raise DragomanError(
+            f"{output} exists but cannot be read as {kind.upper()}, so it may hold approved translations. {_ADVICE}"
+        ) from None
+    kept = set(_approved(source, kind)) if source and approved else set()
+    if lost := [entry for entry in approved if entry not in kept]:
+        count = "an approved translation" if len(lost) == 1 else f"{len(lost):,} approved translations"
+        raise DragomanError(
+            f'{output} holds {count} that the input lacks, such as that of "{harmless(lost[0][0], 40)}". To fill its '
+            f"gaps, translate {output} itself into another file. To replace it all the same, add --force."
+        )
+
+
+def _approved(file: File, kind: str) -> list[tuple[str, ...]]:
+    """Each approved translation: its source first, and then all that tells it from another."""
+    if kind == "xliff":
+        from dragoman.formats.xliff import xliff_units
+
+        units = xliff_units(io.BytesIO(file.data), file.name)
+        return [tuple(unit.texts) for unit in units if not unit.unfit and unit.texts[1].strip()]
+    from dragoman.formats.gettext import decode_catalogue, parse_catalogue
+
+    text, _ = decode_catalogue(file.data, file.name, file.encoding)
+    return [
+        (entry.msgid, entry.msgctxt or "", str(form), translation)
+        for entry in parse_catalogue(text, file.name)
+        for form, translation in (entry.msgstr_plural or {0: entry.msgstr}).items()
+        if translation and "fuzzy" not in entry.flags
+    ]
