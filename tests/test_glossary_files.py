@@ -226,3 +226,8 @@ def test_a_table_gives_the_status_of_its_terms(table):
 
 def test_a_term_may_be_the_word_forbidden():
     assert parse_glossary(b"prohibited,verboten,interdit\ncup,Tasse,tasse", "a.csv")[0] == ("prohibited", "verboten")
+
+
+def test_a_column_of_statuses_is_not_taken_for_the_targets():
+    with pytest.raises(DragomanError, match="no column of target terms"):
+        parse_glossary(b"en,status\ndog,preferred", "a.csv", ["en", "de"])

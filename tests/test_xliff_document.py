@@ -338,3 +338,9 @@ def test_an_icu_message_has_its_codes_in_each_branch():
 def test_a_control_character_stays_in_its_source():
     result = translated(first(unit("on&#x1E;off&#11;now")))
     assert result == first(unit("on&#x1E;off&#xB;now", f"<target {MARKED}>ON-OFF NOW</target>"))
+
+
+def test_text_within_a_code_is_translated_too():
+    source = '{} <ph id="1">&lt;img alt="<sub>{} <ph id="2">&lt;a title="<sub>{}</sub>"&gt;</ph></sub>"&gt;</ph>'
+    result = translated(first(unit(source.format("see", "a cup", "tea"))))
+    assert targets(result) == [source.format("SEE", "A CUP", "TEA")]

@@ -1,13 +1,23 @@
 """XLIFF 1 and 2. Targets that are missing or empty are filled, and marked for review."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from dragoman.documents.bilingual import check_language, model_language
 from dragoman.documents.document import File
 from dragoman.documents.review import AUTHOR, warn_of_misfits
-from dragoman.documents.xliff_inline import Reader, copy_content, rename_copies, repeats_codes, text_of, write
+from dragoman.documents.xliff_inline import (
+    Reader,
+    copy_content,
+    rename_copies,
+    repeats_codes,
+    subflows,
+    text_of,
+    write,
+    write_subflow,
+)
 from dragoman.documents.xliff_review import Sizes, formats_of, set_notes
 from dragoman.documents.xml_output import SPACE, add_after, serialise
 from dragoman.errors import MisreadError
@@ -32,6 +42,7 @@ class _Gap:
     sentence: str | None = None  # the id of that sentence
     label: str | None = None  # what a note calls it, if its unit has several
     status: Status | None = None
+    is_subflow: bool = False  # then `source` is a <sub> in the source of the gap before it
 
 
 class Xliff:
@@ -48,7 +59,8 @@ class Xliff:
             check_language(file, "source", scope.get(self._fields[0], ""), self._fields[0])
             check_language(file, "target", scope.get(self._fields[1], ""), self._fields[1])
         name, gaps = ("unit", _gaps_in_unit) if self._second else ("trans-unit", _gaps_in_trans_unit)
-        self._gaps = [gap for unit in root.iter(qualified(root, name)) for gap in gaps(unit) if _translatable(gap)]
+        found = (gap for unit in root.iter(qualified(root, name)) for gap in gaps(unit) if _translatable(gap))
+        self._gaps = [each for gap in found for each in _with_subflows(gap)]
         self.passages = [Message(gap.passage, formats_of(gap.unit)) for gap in self._gaps]
 
     def render(self, translations: Sequence[Passage]) -> bytes:
@@ -62,6 +74,9 @@ class Xliff:
                 target = self._target(holder)
                 sentences = segments_of(target)
             place = target if gap.sentence is None else sentences[gap.sentence]
+            if gap.is_subflow:
+                write_subflow(place, gap.source, gap.passage, translation)
+                continue
             write(place, gap.source, gap.passage, translation, code_points=self._second)
             if self._second and repeats_codes(translation):
                 rename_copies(place, gap.unit)
@@ -72,10 +87,12 @@ class Xliff:
     def _annotate(self, pairs: list[tuple[_Gap, Passage]]) -> None:
         sizes, misfits = Sizes(), []
         for unit, filled in groupby(pairs, lambda pair: pair[0].unit):
-            notes = {gap.label: notes_of(translation) for gap, translation in filled}
+            notes: dict[str | None, list[str]] = defaultdict(list)
+            for gap, translation in filled:
+                notes[gap.label] += notes_of(translation)
             if faults := sizes.faults(unit):
                 misfits.append(f"unit {unit.get('id', '')}")
-            notes[None] = (*notes.get(None, ()), *faults)
+            notes[None] += faults
             for label, sentences in notes.items():
                 set_notes(unit, label, sentences)
         warn_of_misfits(self._file, misfits)
@@ -144,6 +161,12 @@ def _gaps_in_trans_unit(unit: Element) -> Iterator[_Gap]:
         status, label = statuses.of(mid), mid if len(sentences) > 1 else None
         if (wholly or mid in done) and _lacking(done.get(mid), each, state, status):
             yield _Gap(unit, unit, each, Reader(translate=True).read(each), mid, label, status)
+
+
+def _with_subflows(gap: _Gap) -> Iterator[_Gap]:
+    yield gap
+    for sub in subflows(gap.source):
+        yield replace(gap, source=sub, passage=Reader(translate=True).read(sub), is_subflow=True)
 
 
 def _is_closed(status: Status | None) -> bool:

@@ -100,6 +100,27 @@ def write(target: Element, source: Element, passage: Passage, translation: Passa
             parent, last = next(parent.iterancestors()), parent
 
 
+def subflows(parent: Element) -> list[Element]:
+    """Each <sub>: text within a code, such as a link's title. An outer one comes before those inside it."""
+    return [
+        sub
+        for sub in parent.iterfind(".//{*}sub")
+        if text_of(sub).strip()
+        and not any(_own_choice(e) is False or is_deletion(e) for e in sub.iterancestors("{*}mrk"))
+    ]
+
+
+def write_subflow(target: Element, sub: Element, passage: Passage, translation: Passage) -> None:
+    """Into each copy of it that the target's codes hold."""
+    for copied in subflows(target):
+        if _outline(copied) == _outline(sub):
+            write(copied, sub, passage, translation, code_points=False)
+
+
+def _outline(sub: Element) -> tuple[str, list[str | None]]:
+    return text_of(sub), [element.get("id") for element in (next(sub.iterancestors()), *sub.iterfind(".//*"))]
+
+
 def repeats_codes(translation: Passage) -> bool:
     codes = [part for part in translation if isinstance(part, Code)]
     return len(set(codes)) < len(codes)

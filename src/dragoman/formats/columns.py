@@ -76,6 +76,11 @@ def choose(names: Sequence[str], sample: Sequence[Sequence[str]], name: str, req
     return Choice(source, target, request.langs or both, (note,) if width > 2 or any(names) else (), named)
 
 
+def is_aside(label: str) -> bool:
+    """Whether it heads a column of ids, notes or the like."""
+    return _meaning(label.strip(), Request()) == _ASIDE
+
+
 def language_in(label: str) -> str | None:
     """The language that a heading such as "Status [de]" is about."""
     words = re.findall(r"[^\W\d_]+(?:-[^\W_]+)*", label)

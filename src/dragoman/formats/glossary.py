@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dragoman.errors import DragomanError
 from dragoman.formats import parse_langs
-from dragoman.formats.columns import Choice, choose
+from dragoman.formats.columns import Choice, choose, is_aside
 from dragoman.formats.corpus import NoPairsError, Request, check_line_ends, counted, some
 from dragoman.formats.delimited import delimited_rows
 from dragoman.formats.files import MAX_WHOLE, OTHER_WORKBOOKS, WORKBOOKS, extension_of, read_whole
@@ -161,6 +161,8 @@ def _choose(names: list[str], sample: list[list[str]], name: str, request: Reque
         raise DragomanError(
             f"It is not clear which columns of {name} hold the terms. Head them source and target, or en and de."
         ) from None
+    if choice.target < len(names) and is_aside(names[choice.target]):
+        raise NoPairsError(f"{name} has no column of target terms. Add one, headed by its language or by target.")
     if any(tag and distance(lang, tag) is None for lang, tag in zip(request.langs or (), choice.named, strict=False)):
         raise NoPairsError(f"{name} is in other languages.", filter(None, choice.named))
     return choice

@@ -17,7 +17,8 @@ _WORD_HYPHENS = {"\x1e": "-", "\x1f": ""}  # Word's hyphen that does not break, 
 
 
 def hide_controls(xml: str) -> str:
-    return _REFERENCES.sub(_references, _RAW.sub(_stand_in, xml))
+    xml = _RAW.sub(_stand_in, xml)
+    return _REFERENCES.sub(_references, xml) if "&#" in xml else xml
 
 
 def restore_controls(xml: str) -> str:

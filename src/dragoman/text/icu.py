@@ -31,7 +31,7 @@ from dragoman.text.languages import language_of, language_tag
 from dragoman.text.passage import Code, Message, Noted, Passage, joined, notes_of
 
 MAX_VARIANTS = 300
-MAX_CHARACTERS = 20_000
+MAX_CHARACTERS = 20_000  # of a message, and of all its variants together
 
 _NUMBERS = (*range(1, 200), 0)  # in the order in which they are wanted as samples
 _IN_PARTS = "The choices of this ICU message were translated apart from the words around them. Check its grammar."
@@ -135,6 +135,7 @@ class _Layout:
     def __init__(self, source_language: str, target_language: str, whole: bool) -> None:
         self._languages, self._whole = (source_language, target_language), whole
         self.sentences: list[Passage] = []
+        self._characters = 0
 
     def of(self, nodes: list[Node], within: tuple[Selector, ...]) -> _Fork | _Sentence:
         selectors = [node.selector for node in nodes if isinstance(node, Choice)]
@@ -142,7 +143,8 @@ class _Layout:
             # A # can only mean the innermost plural, and a number less an offset has no other spelling.
             return self._fork(min(selectors, key=lambda each: (each.kind != "select", each.offset)), nodes, within)
         sentence = joined(self._part(node, within) for node in nodes)
-        if len(self.sentences) == MAX_VARIANTS or not _nests(sentence):
+        self._characters += sum(len(part) for part in sentence if isinstance(part, str))
+        if len(self.sentences) == MAX_VARIANTS or self._characters > MAX_CHARACTERS or not _nests(sentence):
             raise _UnfitError
         self.sentences.append(sentence)
         return _Sentence(len(self.sentences) - 1, bool(within) and within[-1].kind != "select")
