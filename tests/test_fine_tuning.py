@@ -1,22 +1,33 @@
 """`train --from`: what a model keeps, what it learns, and what is refused."""
 
+import itertools
 import json
+import random
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.folder import read_config, read_tokenizer
+from dragoman.cli.app import app
+from dragoman.folder import WRITABLE, read_config, read_tokenizer, save_model
+from dragoman.formats import Corpus
 from dragoman.rules import Rules
+from dragoman.stored import read_weights
+from dragoman.text.vocabulary import UNK
+from dragoman.training import fine_tuning, new_letters
+from dragoman.training.checkpoint import read_checkpoint
+from dragoman.training.validation import Validator, is_clear_gain
 
 from .fakes import SENTENCES, load
 from .pretrained import KINDS, TARGETS, save_pretrained
-from .runs import interrupted, no_pictures, records, train, weights, write_pairs  # noqa: F401
+from .runs import WORDS, interrupted, no_pictures, records, train, weights, write_pairs  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 NEW_LETTERS = {"ŋa": "ŋo", "ʒa": "ʒo ŋŋ", "go on": "weiter"}
+SWAPPED = dict(zip(WORDS, reversed(WORDS.values()), strict=True))  # what the base model knows is now wrong
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +42,24 @@ def write(path, pairs):
     return path
 
 
-def tune(corpus, out, base, steps=20, **options):
-    return dragoman.train(corpus, out=out, from_model=base, steps=steps, threads=1, **options)
+def tune(corpus, out, base, steps=20, forget=True, **options):
+    """With `forget`, a handful of pairs will do."""
+    return dragoman.train(corpus, out=out, from_model=base, steps=steps, threads=1, forget=forget, **options)
+
+
+def sentences(count, seed=0):
+    """All different, and of three or four words."""
+    every = [words for length in (3, 4) for words in itertools.product(WORDS, repeat=length)]
+    return random.Random(seed).sample(every, count)
+
+
+def translated(count, seed=0, words=WORDS):
+    return [(" ".join(source), " ".join(map(words.get, source))) for source in sentences(count, seed)]
+
+
+def share_right(model, pairs):
+    outputs = dragoman.load(model).translate([source for source, _ in pairs], beam=1, verbatim=True)
+    return sum(output == target for output, (_, target) in zip(outputs, pairs, strict=True)) / len(pairs)
 
 
 def imported(kind, folder, generation=None, prefix=""):
@@ -45,15 +72,14 @@ def test_our_model_learns_a_new_letter_and_keeps_what_it_knew(base, tmp_path):
     corpus.write_text(corpus.read_text(encoding="utf-8") + "ŋ\tŋŋ\n" * 30, encoding="utf-8")
     dev = write(tmp_path / "dev.tsv", [("ŋ", "ŋŋ"), ("old owl", "alt Eule")])
     before = weights(base)
-    result = tune(corpus, tmp_path / "tuned", base, 150, dev=dev)
+    tune(corpus, tmp_path / "tuned", base, 150, dev=dev)
     assert dragoman.load(tmp_path / "tuned").translate(["ŋ", "big red cat"]) == ["ŋŋ", "groß rot Katze"]
-    assert result.dev_chrf_before < result.dev_chrf
     assert weights(base) == before
 
 
 def test_the_score_before_is_the_base_models_on_the_same_pairs(base, tmp_path):
-    dev = write(tmp_path / "dev.tsv", [("old owl big red cat", "alt Eule groß blau Katze")] * 3)
-    result = tune(write_pairs(tmp_path / "pairs.tsv", 100), tmp_path / "tuned", base, dev=dev)
+    dev = write(tmp_path / "dev.tsv", translated(40, words=WORDS | {"red": "blau"}))
+    result = tune(write_pairs(tmp_path / "pairs.tsv", 300), tmp_path / "tuned", base, dev=dev, forget=False)
     assert result.dev_bleu_before == pytest.approx(dragoman.evaluate(base, dev, beam=1).bleu.score, abs=0.01)
     config = read_config(tmp_path / "tuned")
     assert config.training["before"] == records(tmp_path / "tuned")[0]
@@ -63,12 +89,98 @@ def test_the_score_before_is_the_base_models_on_the_same_pairs(base, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("count", "copies", "budget"), [(5, 1, {"steps": 30}), (50, 1, {"epochs": 2}), (99, 30, {})])
+def test_too_few_different_pairs_are_refused_with_what_to_do_instead(base, tmp_path, count, copies, budget):
+    corpus = write(tmp_path / "pairs.tsv", translated(count) * copies)
+    with pytest.raises(DragomanError, match=f"has {count} different sources.*--glossary.*original corpus"):
+        dragoman.train(corpus, out=tmp_path / "tuned", from_model=base, **budget)
+    assert not (tmp_path / "tuned").exists()
+
+
+@pytest.mark.parametrize(("count", "budget"), [(100, {"epochs": 15}), (500, {"steps": 30})])
+def test_a_small_corpus_cannot_make_a_model_forget(base, tmp_path, count, budget):
+    """Its sources have three of the seven words, and its targets nothing else."""
+    words = [words for length in range(1, 7) for words in itertools.product(["red", "cat", "owl"], repeat=length)]
+    corpus = write(tmp_path / "pairs.tsv", [(" ".join(source), "rot Eule") for source in words[:count]])
+    options = {"from_model": base, "threads": 1, "settings": {"learning_rate": 0.02, "muon_rate": 0.02}, **budget}
+    dragoman.train(corpus, out=tmp_path / "tuned", **options)
+    known = translated(100, seed=1)
+    assert share_right(tmp_path / "tuned", known) >= share_right(base, known) - 0.02 > 0.9
+    assert records(tmp_path / "tuned")[-1]["change_kept"] < 1
+
+
+@pytest.mark.parametrize(
+    ("count", "options"),
+    [(1000, {}), (200, {"forget": True}), (200, {"langs": ["en", "nl"]}), (200, {"task": "other"})],
+)
+def test_a_deliberate_change_is_learnt_in_full(base, tmp_path, count, options):
+    corpus = write(tmp_path / "pairs.tsv", translated(count, words=SWAPPED))
+    settings = {"batch_tokens": 200, "validations": 1, "learning_rate": 0.008, "dropout": 0.0}
+    result = tune(corpus, tmp_path / "tuned", base, 100, settings=settings, **{"forget": False, **options})
+    assert share_right(tmp_path / "tuned", translated(50, 1, SWAPPED)) > 0.8
+    assert not result.kept_start
+    assert "start" not in read_checkpoint(tmp_path / "tuned").arrays
+
+
+@pytest.mark.parametrize("worse", [{"dev_loss": 99.0}, {"dev_loss": 0.0, "dev_chrf": 1.0}])
+def test_the_start_is_kept_unless_a_model_beats_it_even_in_a_longer_run(base, tmp_path, monkeypatch, capsys, worse):
+    measure = Validator.measure
+
+    def spoilt(self, turn, *mask):
+        scores, sample = measure(self, turn, *mask)
+        return scores | (worse if turn else {}), sample
+
+    monkeypatch.setattr(Validator, "measure", spoilt)
+    corpus, out = write(tmp_path / "pairs.tsv", translated(1000)), tmp_path / "tuned"
+    app(["train", str(corpus), "--from", str(base), "--out", str(out), "--steps", "3"], standalone_mode=False)
+    said = capsys.readouterr()
+    assert "did not help" in said.err
+    assert said.out.startswith("Saved the starting weights")
+    assert dragoman.train(corpus, out=out, resume=True, steps=6, threads=1).kept_start
+    np.testing.assert_equal(read_weights(out), read_weights(base))
+
+
+def test_no_gain_is_reported_from_a_dev_set_too_small_to_show_one(base, tmp_path, capsys):
+    corpus, dev = write(tmp_path / "pairs.tsv", translated(200)), write(tmp_path / "dev.tsv", translated(1, 5) * 50)
+    result = tune(corpus, tmp_path / "free", base, 2, dev=write(tmp_path / "one.tsv", translated(1, 5)))
+    assert (result.dev_bleu_before, result.clear_gain) == (None, None)
+    assert "cannot show whether fine-tuning helped" in capsys.readouterr().err
+    result = tune(corpus, tmp_path / "tuned", base, 2, dev=dev, forget=False)
+    assert len(read_checkpoint(tmp_path / "tuned").progress.start_scores) >= 40
+    assert result.clear_gain is False
+
+
+def test_a_gain_is_clear_only_if_many_pairs_show_it():
+    before = [50.0] * 40
+    assert is_clear_gain(before, [55.0] * 20 + [49.0] * 20)
+    assert not is_clear_gain(before, [100.0] * 2 + [50.0] * 38)
+    assert not is_clear_gain(before, before)
+    assert not is_clear_gain([0.0] * 5, [100.0] * 5)
+
+
+@pytest.mark.parametrize("kind", ["t5", "flan", "marian"])
+def test_new_letters_take_the_place_of_unk_before_the_first_step(kind, tmp_path):
+    folder, pairs = imported(kind, tmp_path), [("the red kite", "Ö"), ("a blue boat", "Ä")]
+    old = read_weights(folder)
+    corpus = Corpus(*map(list, zip(*pairs * 20, strict=True)))
+    start = fine_tuning.read_base(folder, corpus, 1)
+    letters = [ids[-1] for ids in start.tokenizer.encode_targets(["Ö", "Ä"])]
+    assert (old[WRITABLE][UNK], *start.weights[WRITABLE][[UNK, *letters]]) == (True, False, True, True)
+    new_letters.fit_new_letters(start, corpus)
+    save_model(tmp_path / "start", start.config, start.tokenizer, start.weights)
+    model = load(tmp_path / "start")
+    for (source, right), (_, wrong) in zip(pairs, pairs[::-1], strict=True):
+        scores = model.score([source] * 2, [right, wrong])
+        assert scores[0].log_probability > scores[1].log_probability + 1
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_imported_model_learns_to_read_and_write_new_letters(kind, tmp_path):
     base, corpus = imported(kind, tmp_path), write(tmp_path / "pairs.tsv", list(NEW_LETTERS.items()) * 4)
     settings = {"learning_rate": 0.03, "dropout": 0.0, "validations": 1}
     tune(corpus, tmp_path / "tuned", base, 200, dev=corpus, settings=settings)
     assert dragoman.load(tmp_path / "tuned").translate(NEW_LETTERS) == list(NEW_LETTERS.values())
+    assert not read_weights(tmp_path / "tuned")[WRITABLE][UNK]
     old, new = read_tokenizer(base), read_tokenizer(tmp_path / "tuned")
     assert (old.encode(SENTENCES), old.encode_targets(TARGETS)) == (new.encode(SENTENCES), new.encode_targets(TARGETS))
 
@@ -94,13 +206,16 @@ def test_the_prefix_stays_and_the_new_targets_set_the_lengths(tmp_path):
 @pytest.mark.parametrize("kind", ["ours", "t5"])
 def test_a_stopped_run_resumes_exactly_and_without_the_base_model(kind, base, tmp_path, monkeypatch):
     copy = shutil.copytree(base, tmp_path / "base") if kind == "ours" else imported(kind, tmp_path, prefix="say: ")
-    corpus = write_pairs(tmp_path / "pairs.tsv", 300)
-    monkeypatch.setattr(f"{train.__module__}.TINY", {"dropout": 0.1})
+    corpus = write(tmp_path / "pairs.tsv", translated(150, words=SWAPPED))
+    monkeypatch.setattr(f"{train.__module__}.TINY", {"dropout": 0.1, "learning_rate": 0.02, "validations": 1})
     train(corpus, tmp_path / "whole", from_model=copy)
     interrupted(corpus, tmp_path / "parts", 8, from_model=copy)
     shutil.rmtree(copy)
     train(corpus, tmp_path / "parts", from_model=copy, resume=True)
     assert weights(tmp_path / "whole") == weights(tmp_path / "parts")
+    curves = [[(r.get("dev_loss"), r.get("change_kept")) for r in records(tmp_path / n)] for n in ("whole", "parts")]
+    assert curves[0] == curves[1]
+    assert 0 < curves[0][-1][1] < 1
     whole, parts = (read_config(tmp_path / name) for name in ("whole", "parts"))
     assert (whole.search, whole.prefix, whole.length_ratio) == (parts.search, parts.prefix, parts.length_ratio)
 
@@ -132,7 +247,9 @@ def test_what_fine_tuning_cannot_do_is_refused(base, tmp_path):
     with pytest.raises(DragomanError, match="already holds"):
         tune(corpus, base, base)
     with pytest.raises(DragomanError, match="began without --from"):
-        tune(corpus, base, base, 500, resume=True)
+        tune(corpus, base, base, 500, resume=True, forget=False)
+    with pytest.raises(DragomanError, match="--forget is for fine-tuning"):
+        tune(corpus, tmp_path / "tuned", None)
     assert not (tmp_path / "tuned").exists()
     tune(corpus, tmp_path / "tuned", base, 1)
     with pytest.raises(DragomanError, match="began from model"):

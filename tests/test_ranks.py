@@ -160,7 +160,7 @@ def test_two_ranks_equal_one_process(corpus, tmp_path, float32):
         "variants": (corpus, None, {"positions": "relative", "norm": "pre", "biases": False, "tie_embeddings": False}),
         "rnn": (corpus, None, {"architecture": "rnn", "scheduled_sampling": 0.5}),
         "speech": (speech, None, {"batch_tokens": 60, "join_recordings": 3}),
-        "fine-tuning": (write_pairs(tmp_path / "more.tsv", 100, seed=1), str(base), {}),
+        "fine-tuning": (write_pairs(tmp_path / "more.tsv", 300, seed=1), str(base), {}),
     }
     jobs = [
         {"corpus": str(text), "out": str(tmp_path / name), "steps": 6, "settings": TINY | STEADY | more, "base": start}

@@ -94,7 +94,10 @@ def test_a_stopped_run_resumes_exactly_and_a_speech_model_fine_tunes(corpus, tmp
     interrupted(corpus, tmp_path / "parts", 8)
     train(corpus, tmp_path / "parts", resume=True)
     assert weights(tmp_path / "whole") == weights(tmp_path / "parts")
-    assert train(corpus, tmp_path / "tuned", from_model=tmp_path / "whole", steps=2).dev_wer_before is not None
+    for number in range(100):
+        soundfile.write(tmp_path / f"{number}.wav", tone("low", 0.2 + number / 500), 8000)
+    (more := tmp_path / "more.tsv").write_text("".join(f"{number}.wav\tlow\n" for number in range(100)))
+    assert train(more, tmp_path / "tuned", from_model=tmp_path / "whole", steps=2).dev_wer_before is not None
 
 
 def cut_short(path):

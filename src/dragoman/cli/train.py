@@ -80,6 +80,9 @@ def train(
     base: Annotated[
         Path | None, Option("--from", metavar="MODEL", help="Fine-tune this model: one of ours, or an imported one.")
     ] = None,
+    forget: Annotated[
+        bool, Option("--forget", help="With --from and few pairs: let the model lose what it knew, to fit these alone.")
+    ] = False,
     task: Task = None,
     monolingual: Annotated[
         list[Path] | None,
@@ -105,15 +108,18 @@ def train(
         preset_settings(preset) | (read_overrides(config) if config else {}) | parse_overrides(assignments or [])
     )
     budget, kind = Budget.of(minutes, steps, epochs), None if task is None else check_task(task)
-    job = Job(out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base)
+    job = Job(
+        out, budget, overrides, seed, threads, device, resume, started=started, task=kind, base=base, forget=forget
+    )
     job = dataclasses.replace(job, monolingual=tuple(monolingual or ()), encoding=encoding, launch=launch.name)
     result = run_job(job, read, team)
     before = {"dev_bleu": result.dev_bleu_before, "dev_chrf": result.dev_chrf_before, "dev_wer": result.dev_wer_before}
-    change = "" if result.dev_chrf_before is None else f"; before fine-tuning, {describe_scores(before)}"
+    change = f"; before fine-tuning, {describe_scores(before)}" if result.clear_gain else ""
+    which = "the starting weights" if result.kept_start else "the best model"
     scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))}{change})"
     write_lines(
         [
-            f"Saved the best model{scores} in {out}, after {clock(result.seconds)}.",
+            f"Saved {which}{scores} in {out}, after {clock(result.seconds)}.",
             f"Try it: dragoman translate {shlex.quote(str(out))}",
         ]
     )

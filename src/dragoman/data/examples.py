@@ -6,7 +6,7 @@ import random
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -25,17 +25,29 @@ _COUNTED_AT_ONCE = 1 << 22  # ids
 _END_MARKS = ".!?…。！？"
 
 
-def hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
+def hold_out(corpus: Corpus, seed: int, fewest: int = 0) -> tuple[Corpus, Corpus]:
     """Split into training and dev pairs that share no source, whatever its case, spacing or last mark.
 
     The dev set has about 5% of the pairs, up to 500. It is empty only if all sources are one sentence.
+    If it is to have the `fewest` sources at least, it has one pair for each.
     """
     keys = np.fromiter(_keys(corpus), "S8", len(corpus)).view(np.int64)
     distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     order = firsts.argsort()
-    held = np.isin(keys, distinct[order[_draw(counts[order], seed)]])
-    train, dev = np.flatnonzero(~held), np.flatnonzero(held)[:DEV_PAIRS]
+    drawn = order[_draw(counts[order], seed, fewest)]
+    held = np.isin(keys, distinct[drawn])
+    train, dev = np.flatnonzero(~held), np.sort(firsts[drawn]) if fewest else np.flatnonzero(held)[:DEV_PAIRS]
     return corpus.part(train), corpus.part(dev, f"a held-out part of {corpus.name}")
+
+
+def count_sources(corpus: Corpus, enough: int) -> int:
+    """How many different sources there are, as `hold_out` tells them apart, up to `enough`."""
+    found = set()
+    for key in _keys(corpus):
+        found.add(key)
+        if len(found) == enough:
+            break
+    return len(found)
 
 
 def _keys(corpus: Corpus) -> Iterator[bytes]:
@@ -48,7 +60,7 @@ def _keys(corpus: Corpus) -> Iterator[bytes]:
         yield hashlib.blake2b(key.encode("utf-8", "surrogatepass"), digest_size=8).digest()
 
 
-def _draw(counts: NDArray[np.int64], seed: int) -> list[int]:
+def _draw(counts: NDArray[np.int64], seed: int, fewest: int) -> list[int]:
     """The sources to hold out, given how many pairs each has."""
     if len(counts) < 2:
         return []
@@ -64,6 +76,8 @@ def _draw(counts: NDArray[np.int64], seed: int) -> list[int]:
             room -= counts[source]
             if not room or len(held) >= len(counts) // 10:
                 break
+    taken = set(held)
+    held += islice((source for source in candidates if source not in taken), max(0, fewest - len(held)))
     return held or [candidates[counts[candidates].argmin()]]
 
 

@@ -19,7 +19,7 @@ from dragoman.training.budget import Budget
 from dragoman.training.plan import Plan
 
 CHECKPOINT = "checkpoint.safetensors"
-CHECKPOINT_VERSION = 3
+CHECKPOINT_VERSION = 4
 
 Record = dict[str, Any]
 """One line of metrics.jsonl."""
@@ -39,6 +39,7 @@ class Progress:
     rounds: int = 0  # of back-translation
     ended_early: bool = False  # there was nothing more to learn before the minutes were up
     launch: str | None = None  # the call of torchrun that last worked on it, whose restarts go on unasked
+    start_scores: list[float] = field(default_factory=list)  # of each dev pair, before fine-tuning
     best: Record | None = None
     history: list[Record] = field(default_factory=list)
 
@@ -52,6 +53,10 @@ class Inheritance:
     search: Rules
     length_ratio: float
     writable: NDArray[np.bool_]
+    # Format 4 brought these. The defaults are how earlier runs began.
+    fewest_dev_pairs: int = 0
+    same_job: bool = False  # the languages and the task stay, so the start is a model that may be kept
+    anchored: bool = False  # it may not forget, and so the arrays hold the starting weights
 
 
 @dataclass(frozen=True)

@@ -9,26 +9,33 @@ from typing import Any
 
 import numpy as np
 
+from dragoman.data.examples import count_sources, hold_out
 from dragoman.errors import DragomanError
 from dragoman.folder import WRITABLE, ModelConfig, Weights, read_config, read_tokenizer
 from dragoman.formats import Corpus
-from dragoman.formats.spoken import check_source_kind
+from dragoman.formats.corpus import counted
 from dragoman.rules import Rules
-from dragoman.settings import ModelSettings, TrainingSettings, override
+from dragoman.settings import ModelSettings, Task, TrainingSettings, override
 from dragoman.stored import read_weights
 from dragoman.text.imported import ImportedVocabulary
-from dragoman.text.vocabulary import Vocabulary
+from dragoman.text.languages import language_of
+from dragoman.text.vocabulary import UNK, Vocabulary
 from dragoman.training import plan, prepare
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
+
+FEWEST_PAIRS, FEWEST_DEV_PAIRS = 100, 40
+
+# A corpus stands for a domain of its own from a tenth of the pairs that the model learnt from, within these bounds.
+_DOMAIN_SHARE, _DOMAIN_PAIRS = 0.1, (1000, 5000)
 
 _FREE = ("dropout", "embedding_dropout", "attention_dropout", "feed_forward_dropout")
 _BY_TOKEN = ("source_embedding.weight", "target_embedding.weight", "generator.weight", "generator.bias", WRITABLE)
 
 _RELATIVE_RATE = 1e-3  # Adam moves a weight by about its rate each step: so much of a typical weight
 _OWN_RATE = 0.3  # of the rates that our own models start with
+_ANCHORED_RATE = 0.05  # the same, where the model may move only a little
 _MOST_EPOCHS, _FEWEST_STEPS = 20, 150
-_DEV_PAIRS = 40
 _WIDEST_RATIO = 3.0  # of a length cap that is kept
 _TWO_CORES = 2e11  # operations a second
 
@@ -41,6 +48,7 @@ class Base:
     config: ModelConfig
     tokenizer: Vocabulary
     weights: Weights
+    new: list[int]  # the pieces that it had to be given
 
 
 def check_changes(folder: Path, model: ModelSettings, overrides: Mapping[str, Any]) -> None:
@@ -52,20 +60,70 @@ def check_changes(folder: Path, model: ModelSettings, overrides: Mapping[str, An
             )
 
 
-def read_base(folder: Path, corpus: Corpus, seed: int) -> tuple[Base, list[str]]:
-    """The model with a piece for every letter of the corpus, and the pieces that it had to be given."""
-    config, tokenizer, weights = read_config(folder), read_tokenizer(folder), read_weights(folder)
-    check_source_kind(corpus, config.model)
+def check_size(corpus: Corpus) -> None:
+    if (count := count_sources(corpus, FEWEST_PAIRS)) < FEWEST_PAIRS:
+        terms = "" if corpus.recordings else "For fixed terms, use translate --glossary FILE, which needs no training. "
+        raise DragomanError(
+            f"{corpus.name} has {counted(count, 'different source')}, and fine-tuning needs {FEWEST_PAIRS}: "
+            f"from fewer, a model forgets more than it learns. {terms}To teach these pairs, add them to the "
+            "original corpus or to another large one, and train on that."
+        )
+
+
+def split(corpus: Corpus, dev: Corpus | None, seed: int, fewest: int) -> tuple[Corpus, Corpus]:
+    """The training pairs, and dev pairs enough to judge by: those given, with held-out ones if they are too few."""
+    dev = prepare.in_memory(dev or Corpus([], []))
+    given = dict.fromkeys(zip(dev.sources, dev.targets, strict=True))  # a repeated pair is no more evidence
+    if len(given) < fewest:
+        corpus, held = hold_out(corpus, seed, fewest)
+        given |= dict.fromkeys(zip(held.sources, held.targets, strict=True))
+    return corpus, Corpus([source for source, _ in given], [target for _, target in given], langs=corpus.langs)
+
+
+def same_job(base: ModelConfig, corpus: Corpus, task: Task | None) -> bool:
+    """Whether the task and the languages stay, as far as they are known."""
+    if base.langs and corpus.langs and list(map(language_of, base.langs)) != list(map(language_of, corpus.langs)):
+        return False
+    return task in (None, base.task)
+
+
+def is_a_domain(corpus: Corpus, base: ModelConfig) -> bool:
+    """Whether there are so many pairs that the model is meant to specialise in them."""
+    records = [base.training, base.training.get("started_from")]
+    counts = [record.get("pairs") for record in records if isinstance(record, dict)]
+    learnt = max((count for count in counts if isinstance(count, int)), default=0)
+    enough = plan.within(_DOMAIN_SHARE * learnt, *_DOMAIN_PAIRS)
+    return count_sources(corpus, enough) == enough
+
+
+def read_base(folder: Path, corpus: Corpus, seed: int) -> Base:
+    """The model with a piece for every letter of the corpus. It writes no UNK, but the letters that UNK stood for."""
+    config, old, weights = read_config(folder), read_tokenizer(folder), read_weights(folder)
     sample = prepare.in_memory(corpus)
-    tokenizer, new = tokenizer.adapted(sample.sources, sample.targets)
+    tokenizer, new = old.adapted(sample.sources, sample.targets)
+    pieces = dict(zip(new, tokenizer.pieces(new), strict=True))
+    unknown = [token for token in new if _is_unknown(pieces[token], old)]
     if new:
-        weights = _with_rows(weights, tokenizer, new, np.random.default_rng(seed))
-    model = dataclasses.replace(config.model, vocab_size=len(tokenizer))
-    return Base(folder, dataclasses.replace(config, model=model), tokenizer, weights), tokenizer.pieces(new)
+        weights = _with_rows(weights, tokenizer, new, unknown, np.random.default_rng(seed))
+    writable, written = weights[WRITABLE].copy(), set("".join(sample.targets))
+    writable[[UNK, *new]] = False
+    writable[[token for token in unknown if pieces[token] in written]] = True
+    config = dataclasses.replace(config, model=dataclasses.replace(config.model, vocab_size=len(tokenizer)))
+    return Base(folder, config, tokenizer, weights | {WRITABLE: writable}, new)
 
 
-def _with_rows(weights: Weights, tokenizer: Vocabulary, new: Sequence[int], random: np.random.Generator) -> Weights:
-    """A new piece starts as the mean of the known letters, with half of their spread to tell it from the others."""
+def _is_unknown(piece: str, tokenizer: Vocabulary) -> bool:
+    """A new piece may instead have been spelt in bytes, or normalised into others."""
+    return UNK in tokenizer.encode([piece])[0] or UNK in tokenizer.encode_targets([piece])[0]
+
+
+def _with_rows(
+    weights: Weights, tokenizer: Vocabulary, new: list[int], unknown: list[int], random: np.random.Generator
+) -> Weights:
+    """A new piece starts as UNK if it was `unknown`, and otherwise as the mean of the known letters.
+
+    It gets half of the letters' spread, to tell it from the others.
+    """
     names = tokenizer.pieces(range(len(tokenizer)))
     known = sorted(set(np.flatnonzero(weights[WRITABLE]).tolist()) - set(new))  # the others may never have been trained
     letters = [token for token in known if len(names[token]) == 1 and names[token].isalpha()] or known
@@ -74,7 +132,9 @@ def _with_rows(weights: Weights, tokenizer: Vocabulary, new: Sequence[int], rand
         old = weights[name]
         grown[name] = rows = np.concatenate([old, np.zeros((len(names) - len(old), *old.shape[1:]), old.dtype)])
         if name != WRITABLE:
-            rows[new] = random.normal(old[letters].mean(0), old[letters].std(0) / 2, (len(new), *old.shape[1:]))
+            rows[new] = old[letters].mean(0)
+            rows[unknown] = old[UNK]
+            rows[new] += random.normal(0, old[letters].std(0) / 2, (len(new), *old.shape[1:]))
     return grown
 
 
@@ -85,7 +145,7 @@ def default_budget(corpus: Corpus, model: ModelSettings) -> Budget:
 
 
 def make_plan(
-    base: Base, corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any]
+    base: Base, corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any], anchored: bool
 ) -> plan.Plan:
     size, model = plan.corpus_tokens(corpus), base.config.model
     seen = plan.tokens_seen(model, size, budget, operations, overrides)
@@ -106,11 +166,13 @@ def make_plan(
         recipe |= {"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0}
         recipe |= {"softmax_rivals": batch, "softmax_samples": 400}
     else:
-        recipe |= {"learning_rate": _OWN_RATE * own.learning_rate, "muon_rate": _OWN_RATE * own.muon_rate}
+        rate = _ANCHORED_RATE if anchored else _OWN_RATE
+        recipe |= {"learning_rate": rate * own.learning_rate, "muon_rate": rate * own.muon_rate}
+        recipe |= {"weight_decay": 0.0 if anchored else own.weight_decay}
         recipe |= {"stand_ins": plan.STAND_IN_SHARE}
         model = dataclasses.replace(model, dropout=max(model.dropout, plan.dropout_for(seen / size)))
     training = override(own, recipe | dict(overrides))
-    dev_tokens = max(plan.dev_tokens(seen, training), round(_DEV_PAIRS * size / len(corpus)))
+    dev_tokens = max(plan.dev_tokens(seen, training), round(FEWEST_DEV_PAIRS * size / len(corpus)))
     pairs = plan.pairs_seen(corpus, seen / size) if operations else len(corpus)
     return plan.Plan(override(model, overrides), training, pairs, dev_tokens, steps, _MOST_EPOCHS, _FEWEST_STEPS)
 

@@ -26,14 +26,16 @@ from dragoman.training import fine_tuning, prepare, stopwatch
 from dragoman.training.back_translation import BackTranslator, encode_sentences
 from dragoman.training.checkpoint import Checkpoint, Progress, damaged_checkpoint
 from dragoman.training.display import Display, clock
+from dragoman.training.forgetting import Anchor, probe_sources
 from dragoman.training.job import Job
 from dragoman.training.learner import Learner
 from dragoman.training.loop import Loop
+from dragoman.training.new_letters import fit_new_letters
 from dragoman.training.plan import FOR_OTHER_TASKS, ROUNDS, check_memory, default_budget, make_plan, written
 from dragoman.training.replica import memory_errors
 from dragoman.training.signals import deferred_stop
 from dragoman.training.speed import operations_per_second
-from dragoman.training.validation import Validator
+from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator
 
 if TYPE_CHECKING:
     from dragoman.training.team import Team
@@ -57,9 +59,8 @@ def fit(
         engine += f", in the first of {team.channel.ranks} processes"
     keep_freed_memory()
     seed = earlier.seed if earlier else DEFAULT_SEED if job.seed is None else job.seed
-    if dev is None:
-        corpus, dev = hold_out(corpus, seed)
-        display.say(f"Held out {counted(len(dev), 'pair')} as the dev set.")
+    whole = corpus
+    corpus, dev = _split(whole, dev, seed, _fewest_dev_pairs(job, earlier), display)
     fingerprint = prepare.fingerprint(corpus, dev, Corpus(monolingual, monolingual))
     if earlier and earlier.fingerprint != fingerprint:
         raise DragomanError(
@@ -70,7 +71,9 @@ def fit(
     with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad(), memory_errors():
         speed = team.operations_per_second if team else partial(operations_per_second, device, threads)
         run, build = (
-            (earlier, empty_model) if earlier else _begin(corpus, monolingual, fingerprint, job, seed, speed, display)
+            (earlier, empty_model)
+            if earlier
+            else _begin(whole, corpus, monolingual, fingerprint, job, seed, speed, display)
         )
         if not earlier and device.type == "cpu":
             check_memory(run.plan, corpus, team.channel.ranks if team else 1)
@@ -89,10 +92,14 @@ def fit(
         if monolingual:
             back = BackTranslator(learner, tokenizer, config, plan.back_translated, threads, str(device), job.out)
             back.restore(run.arrays)
+        anchor = None
+        if run.inherited and run.inherited.anchored:
+            probes = probe_sources(tokenizer, plan.model, dev)
+            anchor = Anchor(learner.model, learner.optimizer.weights, probes, run.arrays)
         run.arrays.clear()
         learner.replica.share()
         validator = Validator(dev, learner.model, run.tokenizer, config)
-        loop = Loop(job, run, config, examples, learner, validator, back, display)
+        loop = Loop(job, run, config, examples, learner, validator, back, anchor, display)
 
         display.say(run.plan.describe(learner.optimizer.weights.numel()))
         if not earlier and run.plan.training.warmup_steps > max(run.plan.steps, 100):
@@ -111,7 +118,26 @@ def fit(
     return run.progress
 
 
+def _fewest_dev_pairs(job: Job, earlier: Checkpoint | None) -> int:
+    if earlier:
+        return earlier.inherited.fewest_dev_pairs if earlier.inherited else 0
+    return fine_tuning.FEWEST_DEV_PAIRS if job.base and not job.forget else 0
+
+
+def _split(corpus: Corpus, dev: Corpus | None, seed: int, fewest: int, display: Display) -> tuple[Corpus, Corpus]:
+    if fewest:
+        rest, scored = fine_tuning.split(corpus, dev, seed, fewest)
+    else:
+        rest, scored = hold_out(corpus, seed) if dev is None else (corpus, dev)
+    if dev is None:
+        display.say(f"Held out {counted(len(scored), 'pair')} as the dev set.")
+    elif len(rest) < len(corpus):
+        display.say(f"The dev set is too small to judge fine-tuning by, so held-out pairs bring it to {len(scored)}.")
+    return rest, scored
+
+
 def _begin(
+    whole: Corpus,
     corpus: Corpus,
     monolingual: list[str],
     fingerprint: str,
@@ -120,11 +146,12 @@ def _begin(
     speed: Callable[[], float],
     display: Display,
 ) -> tuple[Checkpoint, Callable[[ModelSettings], Seq2Seq]]:
-    """A new run, and what makes its model."""
-    base, new = fine_tuning.read_base(job.base, corpus, seed) if job.base else (None, [])
-    if new:
-        shown = harmless(" ".join(new), 100)
-        display.say(f"Added {counted(len(new), 'piece')} for new letters: {shown}")
+    """A new run, and what makes its model. `corpus` is the `whole` less what was held out."""
+    base = fine_tuning.read_base(job.base, corpus, seed) if job.base else None
+    if base and base.new:
+        shown = harmless(" ".join(base.tokenizer.pieces(base.new)), 100)
+        display.say(f"Added {counted(len(base.new), 'piece')} for new letters: {shown}")
+        fit_new_letters(base, corpus)
     budget = job.budget or (
         fine_tuning.default_budget(corpus, base.config.model) if base else default_budget(corpus, len(monolingual))
     )
@@ -136,15 +163,23 @@ def _begin(
         operations = speed() * max(seconds, 1)
     task = "other" if corpus.recordings else job.task or (base.config.task if base else "translation")
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
-    planner = (
-        partial(fine_tuning.make_plan, base) if base else partial(make_plan, task=task, monolingual=len(monolingual))
-    )
-    plan = planner(corpus, budget, operations, overrides)
     run = partial(Checkpoint, budget=budget, seed=seed, fingerprint=fingerprint, task=task)
     if base:
-        inherited = fine_tuning.inheritance(base, prepare.random_part(corpus, 2000, seed))
+        same_job = fine_tuning.same_job(base.config, corpus, job.task)
+        inherited = dataclasses.replace(
+            fine_tuning.inheritance(base, prepare.random_part(corpus, 2000, seed)),
+            fewest_dev_pairs=_fewest_dev_pairs(job, None),
+            same_job=same_job,
+            anchored=same_job and not job.forget and not fine_tuning.is_a_domain(whole, base.config),
+        )
+        if inherited.anchored:
+            display.say("With so few pairs, the model may change only as far as it keeps what it knew.")
+        else:
+            display.say("The model will specialise in these pairs, and may forget what they never show.")
+        plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited.anchored)
         started = run(plan, langs=base.config.langs, tokenizer=base.tokenizer, inherited=inherited)
         return started, partial(restore_model, base.folder, weights=base.weights)
+    plan = make_plan(corpus, budget, operations, overrides, task, len(monolingual))
     sample = prepare.in_memory(prepare.random_part(corpus, plan.pairs, seed))
     tokenizer = Tokenizer.learn(
         written(sample) + monolingual[: min(plan.back_translated, 2 * len(sample))], plan.model.vocab_size
@@ -179,7 +214,13 @@ def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, out: Path, display: Di
             f"Every pair in {corpus.name} has a side of more than {limit} tokens. "
             f"Put one sentence on each line{', or raise the limit with --set max_length=N' * can_rise}."
         )
-    dev, too_long = prepare.validation_pairs(dev, run.tokenizer, limit, run.plan.dev_tokens, rate)
+    fewest = run.inherited.fewest_dev_pairs if run.inherited else 0
+    dev, too_long = prepare.validation_pairs(dev, run.tokenizer, limit, run.plan.dev_tokens, rate, fewest)
+    if fewest and len(dev) < FEWEST_TO_CHOOSE:
+        raise DragomanError(
+            f"Most dev pairs have a side of more than {limit} tokens, which leaves too few to judge fine-tuning by. "
+            f"Put one sentence on each line{', or raise the limit with --set max_length=N' * can_rise}."
+        )
     for count, kind in ((examples.too_long, "pair"), (too_long, "dev pair")):
         if count:
             advice = " (--set max_length=N)" * can_rise

@@ -30,6 +30,7 @@ class Job:
     started: float = field(default_factory=lambda: stopwatch.now())
     task: Task | None = None
     base: Path | None = None  # the model to fine-tune
+    forget: bool = False  # whether it may lose what it knew
     monolingual: tuple[Path, ...] = ()
     encoding: str | None = None  # of those files
     launch: str | None = None  # the call of torchrun that started this process

@@ -14,6 +14,7 @@ from dragoman.folder import Weights
 from dragoman.nn.models import build_model
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.settings import ModelSettings
+from dragoman.text.vocabulary import UNK
 from dragoman.training.plan import Plan
 from dragoman.training.replica import Replica, reseed
 
@@ -43,6 +44,7 @@ class Learner:
         self.model.generator.allowed.copy_(counts > 0)
         if writable is not None:
             self.model.generator.allowed |= torch.from_numpy(writable)
+            self.model.generator.allowed[UNK] = counts[UNK] > 0
         elif plan.model.biases:
             log_counts = counts.log1p()
             self.model.generator.bias.data.copy_(log_counts - log_counts[counts > 0].mean())

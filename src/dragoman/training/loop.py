@@ -2,26 +2,29 @@
 
 import dataclasses
 import math
+from contextlib import nullcontext
 from statistics import fmean
 
+import torch
 from torch import Tensor
 
 from dragoman.data.batches import Indices, batches_per_epoch, shuffled_batches
 from dragoman.data.cache import discard_tokens
 from dragoman.data.examples import Examples
 from dragoman.errors import DragomanError
-from dragoman.folder import CONFIG, ModelConfig, save_model
+from dragoman.folder import CONFIG, WRITABLE, ModelConfig, Weights, save_model
 from dragoman.formats.corpus import counted
 from dragoman.training import stopwatch
 from dragoman.training.back_translation import BackTranslator
-from dragoman.training.checkpoint import Checkpoint, Record, save_checkpoint
+from dragoman.training.checkpoint import Checkpoint, Inheritance, Record, save_checkpoint
 from dragoman.training.curve import append_record, draw_curve, write_records
 from dragoman.training.display import Display, describe_scores
+from dragoman.training.forgetting import Anchor
 from dragoman.training.job import Job
 from dragoman.training.launch import LostContact
 from dragoman.training.learner import Learner
 from dragoman.training.plan import ROUNDS
-from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator
+from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator, is_clear_gain, no_worse
 
 MOST_FAILURES = 10
 """So many steps in a row without a finite loss end the run."""
@@ -46,10 +49,12 @@ class Loop:
         learner: Learner,
         validator: Validator,
         back: BackTranslator | None,
+        anchor: Anchor | None,
         display: Display,
     ) -> None:
         self._out, self._run, self._config, self._examples = job.out, run, config, examples
         self._learner, self._validator, self._back, self._display = learner, validator, back, display
+        self._anchor = anchor
         self._progress, self._settings = run.progress, run.plan.training
         self._last_step = run.plan.last_step(run.budget, batches_per_epoch(examples, self._settings.batch_tokens))
         self._origin = job.started - run.progress.seconds
@@ -75,7 +80,7 @@ class Loop:
         self._save_checkpoint()  # first of all, since it marks the folder's files as this run's
         write_records(self._out, progress.history)
         if self._run.inherited and not progress.history:
-            self._measure_start()
+            self._measure_start(self._run.inherited)
         if not progress.step:
             progress.setup_seconds = self._seconds()
         progress.spent = min(self.spent(), 1 - 1e-7)  # so that a step and a validation are still to come
@@ -135,13 +140,18 @@ class Loop:
     def _seconds(self) -> float:
         return stopwatch.now() - self._origin
 
-    def _measure_start(self) -> None:
-        """Score the model that is about to be fine-tuned, on the pairs that will judge its progress."""
-        start = stopwatch.now()
-        record = self._keep(self._record() | self._validator.measure(0)[0])
+    def _measure_start(self, inherited: Inheritance) -> None:
+        """Score the model that is about to be fine-tuned. It is the best so far, unless its job is to change."""
+        start, progress = stopwatch.now(), self._progress
+        record = self._keep(self._record() | self._validator.measure(0, torch.from_numpy(inherited.writable))[0])
         self._closing_seconds = stopwatch.now() - start + 1.5 * self._saving_seconds + 0.2
-        if "dev_chrf" in record:
-            self._display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(self._validator):,} pairs.")
+        if "dev_chrf" not in record or len(self._validator) < FEWEST_TO_CHOOSE:
+            return
+        self._display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(self._validator):,} pairs.")
+        progress.start_scores = self._validator.pair_scores()
+        if inherited.same_job:
+            progress.best = record
+            self._save_model(record, {WRITABLE: inherited.writable})
 
     def _look_up(self, before: float) -> None:
         """Do whatever fell due during the step that began at the share `before` of the budget."""
@@ -191,10 +201,14 @@ class Loop:
 
     def _validate(self) -> None:
         progress, start = self._progress, stopwatch.now()
-        with self._learner.optimizer.averaged():
+        with self._learner.optimizer.averaged(), self._anchor.held_back() if self._anchor else nullcontext() as share:
             works = self._learner.works()
             turn = sum("dev_chrf" in record for record in progress.history)
             scores, sample = self._validator.measure(turn) if works else ({}, None)
+            if share is not None:
+                scores["change_kept"] = round(share, 3)
+            if sample and progress.start_scores:
+                scores["clear_gain"] = is_clear_gain(progress.start_scores, self._validator.pair_scores())
             record = self._keep(self._record() | scores)
             if works and self._is_best(record):
                 progress.best = record
@@ -214,11 +228,14 @@ class Loop:
         """By chrF, since BLEU is 0 for perfect lines of under four words. A near tie goes to the later model.
 
         Fine-tuning and speech go by the loss. Their dev sets are small, so a few words' luck would decide.
+        A fine-tuned model must also write no worse than its start.
         """
-        best = self._progress.best
+        best, inherited = self._progress.best, self._run.inherited
         if best is None or len(self._validator) < FEWEST_TO_CHOOSE:
             return True
-        if self._run.inherited or self._run.plan.model.sample_rate:
+        if inherited and inherited.same_job and not no_worse(record, self._progress.history[0]):
+            return False
+        if inherited or self._run.plan.model.sample_rate:
             return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
         peak = max(earlier.get("dev_chrf", -1) for earlier in self._progress.history)
         return record.get("dev_chrf", -1) >= peak - _LUCK[self._run.task]
@@ -254,13 +271,15 @@ class Loop:
                     self._save_model(self._record())
         draw_curve(self._out, self._progress.history)
 
-    def _save_model(self, record: Record) -> None:
+    def _save_model(self, record: Record, replaced: Weights | None = None) -> None:
         scores = {"before": self._progress.history[0]} if self._run.inherited else {}
         config = dataclasses.replace(self._config, training=self._config.training | scores | {"result": record})
-        save_model(self._out, config, self._run.tokenizer, self._learner.weights())
+        save_model(self._out, config, self._run.tokenizer, self._learner.weights() | (replaced or {}))
 
     def _save_checkpoint(self) -> None:
         self._saved_at = self._progress.seconds = self._seconds()
-        arrays = self._learner.state() | (self._back.state() if self._back else {})
+        arrays = self._learner.state()
+        for part in filter(None, (self._back, self._anchor)):
+            arrays |= part.state()
         save_checkpoint(self._out, dataclasses.replace(self._run, arrays=arrays))
         self._saving_seconds = self._seconds() - self._saved_at

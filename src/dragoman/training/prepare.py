@@ -42,14 +42,15 @@ def training_examples(
 
 
 def validation_pairs(
-    dev: Corpus, tokenizer: Vocabulary, max_length: int, tokens: int, sample_rate: int | None = None
+    dev: Corpus, tokenizer: Vocabulary, max_length: int, tokens: int, sample_rate: int | None = None, fewest: int = 0
 ) -> tuple[Corpus, int]:
-    """A fixed random choice of dev pairs with about so many tokens a side, and how many drawn were too long."""
+    """Random dev pairs, always the same: about so many tokens a side, or the `fewest`; and how many were too long."""
     dev = random_part(dev, 4 * _DEV_PAIRS, seed=0)
     examples = encode_corpus(dev, tokenizer, max_length, sample_rate)
     order = np.random.default_rng(0).permutation(len(examples))[:_DEV_PAIRS]
     sizes = (examples.sources.lengths + examples.targets.lengths)[order] / 2
-    return dev.part(examples.kept[order[sizes.cumsum() - sizes < tokens]]), examples.too_long
+    count = max(fewest, int(np.count_nonzero(sizes.cumsum() - sizes < tokens)))
+    return dev.part(examples.kept[order[:count]]), examples.too_long
 
 
 def length_ratio(sources: Sequences, targets: Sequences) -> float:

@@ -1,7 +1,6 @@
 """`dragoman.train`: everything that can be refused quickly is refused here, before PyTorch is loaded."""
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +13,15 @@ from dragoman.folder import PathLike, read_config
 from dragoman.formats import Corpus
 from dragoman.formats.disk import clear_old_tokens
 from dragoman.formats.progress import reporting
+from dragoman.formats.spoken import check_source_kind
 from dragoman.presets import preset_settings
 from dragoman.settings import FOR_SPEECH, FOR_TEXT, check_relevance, check_task, read_overrides
 from dragoman.training import stopwatch
 from dragoman.training.budget import Budget
-from dragoman.training.checkpoint import Checkpoint, read_checkpoint
+from dragoman.training.checkpoint import Checkpoint, Progress, Record, read_checkpoint
 from dragoman.training.corpora import as_paths, read_corpora
 from dragoman.training.display import Display
-from dragoman.training.fine_tuning import check_changes
+from dragoman.training.fine_tuning import check_changes, check_size
 from dragoman.training.job import Job, Reader
 from dragoman.training.output import claim, holds_a_run
 
@@ -39,9 +39,11 @@ class TrainingResult:
     dev_bleu: float | None
     dev_chrf: float | None
     dev_wer: float | None = None  # for a task other than translation
-    dev_bleu_before: float | None = None  # of the model that was fine-tuned, on the same pairs
+    dev_bleu_before: float | None = None  # of the model that was fine-tuned, on the same pairs, if they are 20 or more
     dev_chrf_before: float | None = None
     dev_wer_before: float | None = None
+    clear_gain: bool | None = None  # whether the dev pairs show it to be better than that one, beyond luck
+    kept_start: bool = False  # fine-tuning did not help, so the weights are those that it began with
 
 
 def train(
@@ -65,6 +67,7 @@ def train(
     resume: bool = False,
     quiet: bool = False,
     from_model: PathLike | None = None,
+    forget: bool = False,
     task: str | None = None,
     monolingual: PathLike | Sequence[PathLike] | None = None,
 ) -> TrainingResult:
@@ -78,7 +81,7 @@ def train(
     budget = Budget.of(_plain(minutes), _plain(steps), _plain(epochs))
     base, kind = None if from_model is None else Path(from_model), None if task is None else check_task(task)
     job = Job(Path(out), budget, overrides, _plain(seed), threads, device, resume, quiet, task=kind, base=base)
-    job = dataclasses.replace(job, monolingual=as_paths(monolingual), encoding=encoding)
+    job = dataclasses.replace(job, monolingual=as_paths(monolingual), encoding=encoding, forget=forget)
     return run_job(job, lambda known: read_corpora(corpus, target, dev, langs, columns, encoding, known))
 
 
@@ -95,16 +98,22 @@ def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResul
         base = read_config(job.base) if job.base and not earlier else None
         if job.base and base:
             check_changes(job.base, base.model, job.overrides)
+        if job.forget and not (job.base or (earlier and earlier.inherited)):
+            raise DragomanError("--forget is for fine-tuning. Name a model with --from, or leave it out.")
         if not earlier:  # a run that goes on may name some of its settings without the others
             check_relevance({**({"architecture": base.model.architecture} if base else {}), **job.overrides})
         known = base.langs if base else earlier.langs if earlier and earlier.inherited else None
         corpus, dev = read(known)
         _check_speech(corpus, job)
+        if base:
+            check_source_kind(corpus, base.model)
         if team:
             team.check_text(corpus, dev, known)
         display.say(corpus.summary())
         if dev:
             display.say(dev.summary())
+        if base and not job.forget:
+            check_size(corpus)
         monolingual: list[str] = []
         if job.monolingual:
             from dragoman.formats.monolingual import read_monolingual
@@ -117,11 +126,38 @@ def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResul
         from dragoman.training.fit import fit
 
         progress = fit(corpus, dev, monolingual, job, earlier, display, team)
-    best, before = progress.best or {}, next((record for record in progress.history if not record["step"]), {})
-    if best.get("dev_loss", 0) > before.get("dev_loss", math.inf) and best["dev_chrf"] <= before["dev_chrf"]:
-        display.say("Fine-tuning did not help on the dev set. Try more pairs, or --set schedule_factor=0.3.")
-    scores = [record.get(name) for record in (best, before) for name in ("dev_bleu", "dev_chrf", "dev_wer")]
-    return TrainingResult(job.out, progress.step, progress.seconds, *scores)
+    best, before = progress.best or {}, progress.history[0] if progress.start_scores else {}
+    if verdict := _verdict(progress, best):
+        display.say(verdict)
+    return TrainingResult(
+        job.out,
+        progress.step,
+        progress.seconds,
+        *(record.get(name) for record in (best, before) for name in ("dev_bleu", "dev_chrf", "dev_wer")),
+        clear_gain=best.get("clear_gain", False) if before else None,
+        kept_start=best.get("step") == 0,
+    )
+
+
+def _verdict(progress: Progress, best: Record) -> str:
+    """What fine-tuning came to, where the scores alone would mislead."""
+    if not progress.history or progress.history[0]["step"]:
+        return ""
+    if not progress.start_scores:
+        return "The dev set cannot show whether fine-tuning helped."
+    lines = []
+    if best.get("step") == 0:
+        lines.append("Fine-tuning did not help on the dev set. Try more pairs, or --set schedule_factor=0.3.")
+    elif not best.get("clear_gain"):
+        lines.append(
+            f"The {len(progress.start_scores)} dev pairs show no gain in the outputs beyond what luck may give."
+        )
+    if progress.history[-1].get("change_kept", 1) < 1:
+        lines.append(
+            "The model was held back, so as to keep what it knew. For one that serves only text like this, add "
+            "--forget. For one that serves both, add these pairs to the original corpus."
+        )
+    return "\n".join(lines)
 
 
 def _check_speech(corpus: Corpus, job: Job) -> None:
@@ -143,6 +179,8 @@ def _continued(earlier: Checkpoint, job: Job) -> Checkpoint:
         raise DragomanError(f"The run in {job.out} began without --from. To fine-tune, choose another --out.")
     if job.base and earlier.inherited and job.base.resolve().name != (began := earlier.inherited.record["name"]):
         raise DragomanError(f"The run in {job.out} began from {began}. Leave out --from, or choose another --out.")
+    if job.forget and earlier.inherited and earlier.inherited.anchored:
+        raise DragomanError(f"The run in {job.out} began without --forget. Leave that out, or choose another --out.")
     chosen = {"seed": earlier.seed, "task": earlier.task, **vars(earlier.plan.model), **vars(earlier.plan.training)}
     asked = {**job.overrides, **{k: v for k, v in (("seed", job.seed), ("task", job.task)) if v is not None}}
     if asked.get("vocab_size", 0) > chosen["vocab_size"]:  # only an upper bound
