@@ -3,6 +3,7 @@
 import itertools
 import json
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,6 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from dragoman.server import running
 from dragoman.server.limits import MB, RefusalError
 from dragoman.server.rate import Rate, network_of
+from dragoman.server.translating import Result, Task
+from dragoman.server.turns import LARGE
 
 from .servers import ask, refusal, serving, swapping, until
 
@@ -151,6 +154,28 @@ def test_the_turns_that_wait_for_clients_who_have_gone_are_dropped_and_counted_u
         engine.gate.set()
         until(lambda: in_hand() == 0)
     assert len(engine.searches) == 1
+
+
+def test_large_texts_are_prepared_one_at_a_time_and_not_at_all_once_their_clients_have_gone(model, monkeypatch):
+    begun, gate = [], threading.Event()
+
+    def prepare(task, texts):
+        if len(texts[0]) > LARGE:
+            begun.append(task)
+            assert gate.wait(30)
+        return list(map(Result, texts))
+
+    monkeypatch.setattr(Task, "__call__", prepare)
+    with serving(model) as client:
+        connections = [post(client, "red\n" * LARGE) for _ in range(8)]
+        until(lambda: begun and len(client.service.turns._running) == 8)
+        assert ask(client, DOCUMENT).status_code == 200
+        for connection in connections:
+            connection.close()
+        until(lambda: client.service.turns.abandoned() == 8)
+        gate.set()
+        until(lambda: client.service.queue.in_hand() == 0)
+    assert len(begun) == 1
 
 
 def test_what_outlasts_the_drain_is_told_to_ask_again(model, engine, pool, monkeypatch):

@@ -443,6 +443,7 @@ def test_files_in_other_encodings_are_read_once_the_encoding_is_picked(page):
     page.get_by_label("Encoding of a document").select_option("cp1251")
     page.get_by_role("button", name="Try again").click()
     expect(page.get_by_role("link", name="Download")).to_have_count(1)
+    expect(page.get_by_label("Encoding of a document")).to_have_value("")
     names = page.locator("#encoding option").evaluate_all("all => all.map(option => option.value)")
     assert all("a".encode(name) for name in names[1:])
 
@@ -513,7 +514,9 @@ def test_a_pick_stays_as_the_writer_types_on(page):
     page.get_by_role("radio", name="kite red too", exact=True).check()
     write(page, "red kite ", "kite red too")
     write(page, "red kite flies", "flies kite red too")
+    write(page, "red kite", "kite red too")
     write(page, "red kite. blue boat", "kite red too. boat blue")
+    add_term(page, "ferry", "Fähre")
     write(page, "go on. red kite. blue boat", "on go. kite red too. boat blue")
     expect(page.get_by_role("radio", name="on go. kite red too. boat blue", exact=True)).to_be_checked()
     assert page.locator("#translation .word").all_text_contents() == ["on", "go", "boat", "blue"]

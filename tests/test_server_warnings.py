@@ -64,11 +64,11 @@ def test_a_text_and_each_item_of_a_batch_have_their_own(client, messages, fields
 
 
 def test_each_alternative_has_its_own():
-    model = writing("en", "de", "a stone is 12", "a boat is 12", "a stone is 13", "no " * 30)
-    [expected] = model.translator.quiet().hypotheses([BAD], n_best=4)
+    model = writing("en", "de", "a stone", "a boat", "no " * 30)
+    [expected] = model.translator.quiet().hypotheses(["a kite"], n_best=3)
     notes = {hypothesis.text: list(hypothesis.notes) for hypothesis in expected.hypotheses[1:]}
     with serving(model) as client:
-        answer = ask(client, BAD, alternatives=3).json()
+        answer = ask(client, "a kite", alternatives=2).json()
     assert "warnings" not in answer
     assert dict(zip(answer["alternatives"], map(told, answer["alternativeWarnings"]), strict=True)) == notes
     assert set(map(bool, notes.values())) == {True, False}

@@ -38,12 +38,13 @@ async def translate_file(service: Service, request: Request, fields: Fields) -> 
         raise _no_text(name.name)
     if source is None:
         unknown = silent(File(upload.data, name.name, encoding))
-        sampling = service.turns.submit(lambda: sample_of_files([unknown], format), file=True)
+        sampling = service.turns.submit(lambda: sample_of_files([unknown], format), len(upload.data), file=True)
         source = (await source_of(service, request, await unless_gone(request, sampling), target)).language
     route = service.models.route(source, target)
     file = File(upload.data, name.name, encoding, languages_along(route) if route else None)
     task = Task(route, await terms_of(fields, route), service.patterns)
-    data, notes = await unless_gone(request, service.turns.submit(lambda: task.file(file, format), file=True))
+    work = service.turns.submit(lambda: task.file(file, format), len(upload.data), file=True)
+    data, notes = await unless_gone(request, work)
     token = service.downloads.keep(Download(f"{name.stem}_{target}{name.suffix}", data))
     answer = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
     return JSONResponse({**answer, "warnings": as_json(notes)} if notes else answer)
@@ -64,7 +65,7 @@ async def glossary(service: Service, request: Request, fields: Fields) -> Respon
         Glossary(pairs)  # to refuse now what a translation would refuse later
         return pairs
 
-    return JSONResponse({"terms": await unless_gone(request, service.turns.submit(read, file=True))})
+    return JSONResponse({"terms": await unless_gone(request, service.turns.submit(read, len(upload.data), file=True))})
 
 
 async def download_file(service: Service, request: Request) -> Response:

@@ -26,10 +26,10 @@ async def translate(service: Service, request: Request, fields: Fields) -> Respo
     if format not in ("text", "html"):
         raise DragomanError(f"format takes text or html, not {format[:40]!r}.")
     alternatives, details = fields.count("alternatives", service.limits.alternatives), fields.flag("details")
-    guess = None
+    guess, size = None, size_of(texts)
     if source is None:
         if format == "html":
-            sampling = service.turns.submit(lambda: sample_of_files(map(html_file, texts), "html"))
+            sampling = service.turns.submit(lambda: sample_of_files(map(html_file, texts), "html"), size)
             sample = await unless_gone(request, sampling)
         else:
             sample = sample_of(texts)
@@ -37,8 +37,7 @@ async def translate(service: Service, request: Request, fields: Fields) -> Respo
         source = guess.language
     route = service.models.route(source, target)
     task = Task(route, await terms_of(fields, route), service.patterns, format == "html", alternatives, details)
-    short = size_of(texts) <= SHORT
-    answer = service.batcher.submit(task, texts) if short else service.turns.submit(lambda: task(texts))
+    answer = service.batcher.submit(task, texts) if size <= SHORT else service.turns.submit(lambda: task(texts), size)
     results: Sequence[Result] = await unless_gone(request, answer)
     service.metrics.characters.labels(source, target).inc(sum(map(len, texts)))
 

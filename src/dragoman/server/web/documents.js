@@ -2,7 +2,7 @@
 
 import { postForm } from "./api.js";
 import { byId, counted, el, fill, onSingleClick } from "./dom.js";
-import { offerEncodings, withPicker } from "./encodings.js";
+import { offerEncodings, takeEncoding, withPicker } from "./encodings.js";
 import { loadTerms, terms } from "./glossary.js";
 import { chosenPair, nameOf } from "./languages.js";
 import { warningItem } from "./notes.js";
@@ -10,7 +10,7 @@ import { warningItem } from "./notes.js";
 const GLOSSARY_FILE = /\.(csv|tsv|tbx|xlsx)$/i;
 const MOST_UNFOLDED = 5; // warnings
 
-const [section, picker, jobs, encoding] = ["documents", "files", "jobs", "encoding"].map(byId);
+const [section, picker, jobs, encodings] = ["documents", "files", "jobs", "encoding"].map(byId);
 let formats = [];
 let queue = Promise.resolve(); // one upload at a time, however many files are dropped
 
@@ -22,10 +22,10 @@ export function offerFormats(suffixes) {
 }
 
 export function watchDocuments() {
-  offerEncodings(encoding);
+  offerEncodings(encodings);
   byId("pick").addEventListener("click", () => picker.click());
   picker.addEventListener("change", () => {
-    for (const file of picker.files) submit(file);
+    submitAll(picker.files);
     picker.value = "";
   });
   const onFiles = (type, act) =>
@@ -40,14 +40,18 @@ export function watchDocuments() {
   onFiles("dragleave", () => highlight(null));
   onFiles("drop", async ({ target, dataTransfer }) => {
     highlight(null);
-    for (const file of [...dataTransfer.files]) {
-      if (glossary.contains(target)) await loadTerms(file);
-      else if (!section.hidden) submit(file);
-    }
+    const files = [...dataTransfer.files];
+    if (glossary.contains(target)) for (const file of files) await loadTerms(file);
+    else if (!section.hidden) submitAll(files);
   });
 }
 
-function submit(file, job = jobs.insertBefore(el("li"), jobs.firstChild)) {
+function submitAll(files) {
+  const encoding = takeEncoding(encodings);
+  for (const file of files) submit(file, encoding, jobs.insertBefore(el("li"), jobs.firstChild));
+}
+
+function submit(file, encoding, job) {
   const pair = chosenPair();
   const show = (...content) => fill(job, el("bdi.name", file.name), " ", content);
   const button = (label, act) => {
@@ -55,15 +59,16 @@ function submit(file, job = jobs.insertBefore(el("li"), jobs.firstChild)) {
     onSingleClick(element, act);
     return element;
   };
-  const again = button("Try again", () => submit(file, job));
-  const fail = (message) => show(el("span.failed", withPicker(message)), el("div.actions", again));
+  const again = button("Try again", () => submit(file, takeEncoding(encodings) || encoding, job));
+  const fail = (message, isFinal = false) =>
+    show(el("span.failed", withPicker(message)), !isFinal && el("div.actions", again));
   if (formats.some((suffix) => file.name.toLowerCase().endsWith(suffix))) {
-    const fields = { file, ...pair, encoding: encoding.value, ...(terms().length > 0 && { glossary: asTsv(terms()) }) };
+    const fields = { file, ...pair, encoding, ...(terms().length > 0 && { glossary: asTsv(terms()) }) };
     show(el("span.working", `Translating into ${nameOf(pair.target)}…`));
     queue = queue
       .then(() => postForm("translate_file", fields))
       .then((answer) => show(link(answer.translatedFileUrl, pair.target, fail), folded(answer.warnings)))
-      .catch((error) => fail(error.message));
+      .catch((error) => fail(error.message, error.status === 400 && !/encoding|API key/.test(error.message)));
   } else if (GLOSSARY_FILE.test(file.name)) {
     const load = button("Add its terms to the glossary", () => {
       job.remove();

@@ -33,6 +33,13 @@ export function offerEncodings(picker) {
   );
 }
 
+/** A choice serves once. Left standing, it would garble the next file in UTF-8, and nothing could tell. */
+export function takeEncoding(picker) {
+  const { value } = picker;
+  picker.value = "";
+  return value;
+}
+
 /** The server names its field, for which the page has a picker. */
 export const withPicker = (message) =>
   message.replace(/name its encoding with the field encoding( \([^)]*\))?/, "pick its encoding here and try again");

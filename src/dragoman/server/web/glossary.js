@@ -2,7 +2,7 @@
 
 import { postForm } from "./api.js";
 import { byId, counted, el, fill, number, onSingleClick, say } from "./dom.js";
-import { offerEncodings, withPicker } from "./encodings.js";
+import { offerEncodings, takeEncoding, withPicker } from "./encodings.js";
 import { likelyPair, nameOf, writtenIn } from "./languages.js";
 import { keep, recall } from "./storage.js";
 
@@ -78,7 +78,7 @@ export async function loadTerms(file) {
   const asked = pair;
   report(`Reading ${file.name}…`);
   try {
-    const answer = await postForm("glossary", { glossary: file, ...asked, encoding: encoding.value });
+    const answer = await postForm("glossary", { glossary: file, ...asked, encoding: takeEncoding(encoding) });
     if (pair !== asked) throw new Error("The languages changed meanwhile. Load it again.");
     const loaded = new Map(answer.terms.map((entry) => entry.map(tidy)));
     const before = entries();
@@ -99,7 +99,8 @@ export async function loadTerms(file) {
 function told(replaced) {
   if (replaced.length === 0) return "";
   const some = replaced.slice(0, MOST_LISTED).map(([term, old]) => `${term} was “${old}”`);
-  return ` That replaced ${number(replaced.length)} of yours: ${some.join(", ")}${replaced[MOST_LISTED] ? ", …" : "."}`;
+  const end = replaced.length > MOST_LISTED ? ", and others." : ".";
+  return ` That replaced ${number(replaced.length)} of yours: ${some.join(", ")}${end}`;
 }
 
 function stored() {

@@ -12,7 +12,7 @@ export function showNotes(warnings, words, { source, target }) {
   const notes = warnings.map(warningItem);
   if (doubtful.length > 0) notes.push(doubts(doubtful));
   if (source && source === target) {
-    notes.push(warningItem({ message: `This seems to be ${nameOf(target)} already. If it is not, pick its language.` }));
+    notes.push(el("li.warning", `This seems to be ${nameOf(target)} already. If it is not, pick its language.`));
   }
   fill(byId("note-list"), notes);
   byId("notes").hidden = notes.length === 0;

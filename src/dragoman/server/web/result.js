@@ -64,7 +64,7 @@ export function showAnswer(request, answer) {
 
 /** Only the best translation comes with details. */
 function choicesIn({ translatedText, segments = [], warnings = [], alternatives = [], alternativeWarnings = [] }) {
-  const others = alternatives.map((text, place) => ({ text, segments: [], warnings: alternativeWarnings[place] ?? [] }));
+  const others = alternatives.map((text, at) => ({ text, segments: [], warnings: alternativeWarnings[at] ?? [] }));
   const alike = Map.groupBy([{ text: translatedText, segments, warnings }, ...others], looks);
   return [...alike.values()].map(([first]) => first);
 }
