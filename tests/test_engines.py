@@ -98,6 +98,9 @@ rules = st.builds(
     no_repeat=st.integers(0, 3),
     opening=st.sampled_from([(), (3,), (4, 3)]),
     banned=st.lists(st.integers(5, 36), max_size=9).map(tuple),
+    renormalize=st.booleans(),
+    repetition_penalty=st.sampled_from([1.0, 1.0, 0.8, 2.5]),
+    penalized=st.sampled_from([(), (EOS,)]),
 )
 methods = (
     st.builds(Greedy, rules=rules)
@@ -154,6 +157,31 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch_on_any_threads(build, tmp_
         assert three.search(request[::-1], method)[::-1] == whole
         assert three.search(request[:4], method) == whole[:4]
         assert [three.search([source], method)[0] for source in request[:3]] == whole[:3]
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_banned_token_with_nearly_all_the_probability_leaves_a_renormalized_beam_unmoved(build, tmp_path, exact):
+    def favour(model):
+        model.generator.bias.data[4] += 40
+
+    method, request = Beam(3, rules=Rules(banned=(4,), renormalize=True)), sources(20, vocabulary=1300)
+    wanted = make(tmp_path, vocab_size=1300)[1](exact).search(request, method)
+    found = make(tmp_path, change=favour, vocab_size=1300)[1](exact).search(request, method)
+    assert [outputs[0].ids for outputs in found] == [outputs[0].ids for outputs in wanted]
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_in_bytes_a_repetition_penalty_meets_the_logits_of_the_model(build, tmp_path, shift):
+    """It goes by a logit's sign and size, and the engine centres the output layer, which moves all logits alike."""
+
+    def shifted(model):
+        model.decoder.norm.weight.data[0], model.decoder.norm.bias.data[0] = 0, 3
+        model.generator.weight.data[:, 0] = 3 * shift
+
+    reference, open_native = make(tmp_path, change=shifted, norm="pre", tie_embeddings=False)
+    method, request = Greedy(rules=Rules(repetition_penalty=1.2, min_tokens=5)), sources(60)
+    found, wanted = (engine.search(request, method) for engine in (open_native(False), reference))
+    assert sum(ours[0].ids == theirs[0].ids for ours, theirs in zip(found, wanted, strict=True)) >= 48
 
 
 def test_bytes_at_their_limits_never_saturate(build, tmp_path):

@@ -1,6 +1,7 @@
 import itertools
 import math
 from collections import Counter
+from functools import partial
 
 import pytest
 import torch
@@ -172,3 +173,20 @@ def test_when_the_count_stops_a_beam_an_ending_must_beat_the_other_endings_too()
     searcher = engine(lambda source, written: logits(7, table.get(written, {EOS: 1.0})))
     [outputs] = searcher.search([Source((A, EOS), 5)], Beam(2, rules=Rules(stop_early=True)))
     assert {output.ids for output in outputs} == {(A,), (A, C), (B, C)}
+
+
+def test_a_renormalized_beam_is_not_swayed_by_a_banned_token_and_reports_the_models_own_probability():
+    table = {(): {A: 0.6, B: 0.4}, (A,): {D: 0.99, EOS: 0.01}, (B,): {EOS: 1.0}}
+    searcher, source = engine(lambda _, written: logits(7, table.get(written, {EOS: 1.0}))), Source((A, EOS), 5)
+    for renormalize, best, chance in [(False, (B,), 0.4), (True, (A,), 0.006)]:
+        [outputs] = searcher.search([source], Beam(2, rules=Rules(banned=(D,), renormalize=renormalize)))
+        assert outputs[0] == (best, pytest.approx(math.log(chance)))
+
+
+@pytest.mark.parametrize("kind", [Greedy, partial(Beam, 2), partial(Sampling, top_k=1)])
+def test_a_repetition_penalty_turns_a_search_from_a_token_that_it_has_written(kind):
+    table = {(): {A: 1.0}, (A,): {A: 0.6, B: 0.4}}
+    searcher, source = engine(lambda _, written: logits(7, table.get(written, {EOS: 1.0}))), Source((A, EOS), 5)
+    for penalty, best, chance in [(1.5, (A, A), 0.6), (2.0, (A, B), 0.4)]:  # 0.6 ** 1.5 > 0.4 > 0.6 ** 2
+        [outputs] = searcher.search([source], kind(rules=Rules(repetition_penalty=penalty)))
+        assert outputs[0] == (best, pytest.approx(math.log(chance)))

@@ -132,6 +132,9 @@ Method method_of(Fields f, const Settings& s) {
   rules.min_tokens = r.whole("min_tokens", 0, 1024), rules.no_repeat = r.whole("no_repeat", 0, 1024);
   if (r.has("stated_end")) rules.stated_end = r.whole("stated_end", 0, 1024);
   rules.opening = r.get<std::vector<int>>("opening"), rules.banned = r.get<std::vector<int>>("banned");
+  rules.repetition_penalty = r.real("repetition_penalty", 1e-3, 1e3), rules.renormalize = r.get<bool>("renormalize");
+  rules.penalized = r.get<std::vector<int>>("penalized");
+  require_below(rules.penalized, s.vocab_size, "a penalized token");
   require_below(rules.opening, s.vocab_size, "an opening token");
   require_below(rules.banned, s.vocab_size, "a banned token");
   method.kind = Method::Kind(f.choice("kind", {"greedy", "beam", "sampling"}));

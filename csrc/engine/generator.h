@@ -18,10 +18,13 @@ struct Candidate {
 struct Prediction {
   int forced = -1;           // a token whose logit is wanted
   std::vector<int> repeats;  // tokens that it may not write just now
+  std::vector<Candidate> seen;  // under a repetition penalty, by column: the tokens that it meets. Logits are wanted
 
-  std::vector<Candidate> best;  // of the tokens that it may write, other than the end
+  std::vector<Candidate> best;  // of the tokens that it may write, other than the end and the seen
   float end_logit, forced_logit;
   float top, log_sum;  // of the softmax
+  float log_rest;      // if the beam renormalizes: the log-probability of all the tokens that `best` is chosen from
+  float offset;        // under a repetition penalty: what each logit lacks of the model's own
   float* logits;       // all of them, for sampling alone
 
   float log_probability(float logit) const { return logit - top - log_sum; }
@@ -37,7 +40,17 @@ class Generator {
   bool allows(const Prediction& row, int column) const;
 
  private:
-  void reduce(Index row, Index block, const float* logits, std::vector<Candidate>& best);
+  struct Sums {  // of exponentials, by row and block, so that a softmax is summed alike on any threads
+    Matrix tops, sums;
+    Buffer top_memory, sum_memory;
+
+    void resize(Index rows, Index blocks);
+    std::pair<float, float> top_and_log_sum(Index row) const;
+  };
+
+  void reduce(Index row, Index block, float* logits, std::vector<Candidate>& best);
+  void set_aside(Index row, Index block, float* logits);
+  void find_offsets(const Inputs& inputs);
   void conclude(Index row);
 
   const Model& model_;
@@ -45,10 +58,12 @@ class Generator {
   Team& team_;
   const std::size_t wanted_;  // candidates a row
   std::vector<char> banned_;  // by column
+  std::vector<int> banned_columns_;  // the same, in order
   std::vector<Prediction> rows_;
   std::vector<std::vector<std::vector<Candidate>>> best_;  // [thread][row]
-  Matrix tops_, sums_, logits_;  // the first two by block, so that the softmax is summed alike on any threads
-  Buffer top_memory_, sum_memory_, logit_memory_;
+  Sums all_, rest_;
+  Matrix logits_;
+  Buffer logit_memory_;
 };
 
 }  // namespace dragoman::engine

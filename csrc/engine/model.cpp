@@ -122,6 +122,11 @@ class Loader {
       layer.set_bias(model_.columns[token], biases[token]);
     });
     for (Index column = count; column < layer.outputs(); ++column) layer.set_bias(column, -kInfinity);
+
+    Linear& offset = model_.logit_offset = linear(width, 1, false);
+    std::vector<float> weights(offset.inputs());
+    for (Index i = 0; i < width; ++i) weights[i] = means[i] * shares[i];
+    offset.set_weights(0, weights.data());
   }
 
   // The standard deviation of each input's weights, and their mean.

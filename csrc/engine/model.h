@@ -69,6 +69,7 @@ struct Model {
   Arena arena;
   Stack encoder, decoder;
   Linear generator;                  // with a column for each token that may be written, and for no other
+  Linear logit_offset;               // its one output is what all the generator's logits lack of the model's own
   std::vector<int> tokens, columns;  // from one to the other; -1 for a token without a column
   Index step_weights = 0;            // that each written token meets
 };

@@ -11,7 +11,9 @@ struct Rules {
   bool stop_early = false;
   Index min_tokens = 0, no_repeat = 0;
   Index stated_end = -1;  // the length at which the model's own rules force the end, if they do
-  std::vector<int> opening, banned;
+  std::vector<int> opening, banned, penalized;
+  float repetition_penalty = 1;
+  bool renormalize = false;
 };
 
 struct Method {
@@ -22,6 +24,9 @@ struct Method {
   float temperature = 1, top_p = 1;
   Index top_k = 0;
   bool attention = false;  // whether a forced pass records it
+
+  bool penalizes() const { return rules.repetition_penalty != 1; }
+  bool renormalizes() const { return rules.renormalize && kind == kBeam; }  // no other search would notice
 };
 
 struct Output {
@@ -44,7 +49,8 @@ struct Job {
 struct Hypothesis {
   std::vector<int> ids;
   std::vector<Word*> entries;  // the keys and values of its start and of each id that has been read
-  double total = 0;
+  double log_probability = 0;  // under the model as it is
+  float score = 0;             // what a beam goes by: the same, unless the rules penalize or renormalize
 };
 
 struct Sentence {

@@ -20,6 +20,14 @@ class Rules:
     no_repeat: int = 0  # no run of so many tokens is written twice; 0 allows all
     opening: tuple[int, ...] = ()  # the tokens that every output begins with
     banned: tuple[int, ...] = ()  # never written, though unlike the generator's mask they keep their probability
+    renormalize: bool = False  # a beam shares the probability of what is forbidden or penalized among the rest
+    repetition_penalty: float = 1.0  # above 1, a token that has been written is less likely to come again
+    penalized: tuple[int, ...] = ()  # what that penalty meets from the first: the token that the original starts from
+
+    @property
+    def rescores(self) -> bool:
+        """Whether a beam goes by other scores than the model's log-probabilities."""
+        return self.renormalize or self.repetition_penalty != 1
 
     @property
     def stated_end(self) -> int | None:
@@ -32,9 +40,12 @@ class Rules:
                 raise DragomanError(f"The search's {name} must be a whole number from {low} to {high:,}.")
         if type(self.length_penalty) not in (int, float) or not -10 <= self.length_penalty <= 10:
             raise DragomanError("The search's length_penalty must be a number from -10 to 10.")
-        if not isinstance(self.stop_early, bool):
-            raise DragomanError("The search's stop_early must be true or false.")
-        for name in ("opening", "banned"):
+        if type(self.repetition_penalty) not in (int, float) or not 0.01 <= self.repetition_penalty <= 100:
+            raise DragomanError("The search's repetition_penalty must be a number from 0.01 to 100.")
+        for name in ("stop_early", "renormalize"):
+            if not isinstance(getattr(self, name), bool):
+                raise DragomanError(f"The search's {name} must be true or false.")
+        for name in ("opening", "banned", "penalized"):
             ids = getattr(self, name)
             if not isinstance(ids, tuple | list) or not all(type(token) is int and token >= 0 for token in ids):
                 raise DragomanError(f"The search's {name} must be a list of token ids.")

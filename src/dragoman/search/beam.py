@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from dragoman.nn.seq2seq import DecoderState
-from dragoman.search.forbid import forbid
+from dragoman.search.forbid import beam_scores, forbid
 from dragoman.search.request import Beam, Output, Source
 from dragoman.text.vocabulary import BOS, EOS
 
@@ -28,10 +28,18 @@ def beam_search(
     to_beat = [-math.inf] * len(sources)
     live = list(range(len(sources)))
     totals = torch.zeros(len(sources), 1, device=device)  # [live, beams]; -inf marks an empty place
+    # The totals are scores, which the rules may alter. What an output reports is the model's own log-probability.
+    unaltered = torch.zeros(len(sources), 1, device=device)  # [live * beams, 1]
     history = torch.full((len(sources), 1), BOS, device=device)  # [live * beams, 1 + length]
     for length in itertools.count():
         beams = totals.shape[1]
-        candidates = state.step(history[:, -1].contiguous()).log_softmax(-1).add_(totals.view(-1, 1))
+        log_probs = state.step(history[:, -1].contiguous()).log_softmax(-1)
+        if rules.rescores:
+            candidates = beam_scores(log_probs, history, rules) + totals.view(-1, 1)
+            log_probs += unaltered
+        else:
+            candidates = log_probs.add_(totals.view(-1, 1))  # in place, since this is most of the search's memory
+        reported = log_probs[:, EOS].tolist()
         vocab_size = candidates.shape[1]
         endings = candidates[:, EOS].clone().view(-1, beams)
         forbid(candidates, history, rules)
@@ -55,7 +63,7 @@ def beam_search(
             source = live[row // beams]
             outputs = finished[source]
             chosen = (totals.flatten()[row].item() if length == rules.stated_end else total) - given[source]
-            outputs.append((chosen / (length + 1) ** rules.length_penalty, Output(tuple(ids), total)))
+            outputs.append((chosen / (length + 1) ** rules.length_penalty, Output(tuple(ids), reported[row])))
             outputs.sort(key=lambda output: -output[0])
             if len(outputs) >= method.width:
                 to_beat[source] = math.inf if rules.stop_early else outputs[method.width - 1][0]
@@ -68,5 +76,7 @@ def beam_search(
         live, totals, places = [live[i] for i in going_on], best[kept], places[kept]
         rows = (kept[:, None] * beams + places // vocab_size).flatten()
         state.select(rows)
-        history = torch.cat([history[rows], (places % vocab_size).view(-1, 1)], dim=1)
+        written = (places % vocab_size).view(-1, 1)
+        unaltered = log_probs[rows[:, None], written]
+        history = torch.cat([history[rows], written], dim=1)
     return [[output for _, output in outputs[: 1 if method.only_best else None]] for outputs in finished]

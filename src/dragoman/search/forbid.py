@@ -1,4 +1,4 @@
-"""Keeping a search to a model's rules."""
+"""Logits processors: they keep a search to a model's rules."""
 
 import math
 
@@ -26,3 +26,30 @@ def forbid(scores: Tensor, history: Tensor, rules: Rules) -> None:
         runs = history[:, 1:].unfold(1, n, 1)  # [rows, runs, n]
         rows, starts = (runs[:, :, :-1] == history[:, None, length + 2 - n :]).all(-1).nonzero(as_tuple=True)
         scores[rows, runs[rows, starts, -1]] = -math.inf
+
+
+def penalize(scores: Tensor, history: Tensor, rules: Rules) -> None:
+    """Apply the repetition penalty, once, to each token that a row of `history` has written.
+
+    As in transformers, the scores are a beam's log-probabilities, and any other search's logits.
+    """
+    if rules.repetition_penalty == 1:
+        return
+    given = history.new_tensor(rules.penalized).expand(len(history), -1)
+    seen = torch.cat([given, history[:, 1:]], dim=1)
+    values = scores.gather(1, seen)
+    penalty = rules.repetition_penalty
+    scores.scatter_(1, seen, torch.where(values < 0, values * penalty, values / penalty))
+
+
+def beam_scores(log_probs: Tensor, history: Tensor, rules: Rules) -> Tensor:
+    """What each next token adds to a beam's score, whether or not `forbid` allows it."""
+    if not rules.rescores or history.shape[1] <= len(rules.opening):
+        return log_probs
+    scores = log_probs.clone()
+    penalize(scores, history, rules)
+    if rules.renormalize:
+        allowed = scores.clone()
+        forbid(allowed, history, rules)
+        scores -= allowed.logsumexp(-1, keepdim=True).nan_to_num(neginf=0)
+    return scores

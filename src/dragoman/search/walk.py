@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dragoman.nn.seq2seq import DecoderState
 from dragoman.rules import Rules
-from dragoman.search.forbid import forbid
+from dragoman.search.forbid import forbid, penalize
 from dragoman.search.request import Output, Source
 from dragoman.text.vocabulary import BOS, EOS
 
@@ -28,6 +28,7 @@ def walk(
     for length in itertools.count():
         logits = state.step(history[:, -1].contiguous())
         log_probs = logits.log_softmax(-1) if scored else None
+        penalize(logits, history, rules)
         forbid(logits, history, rules)
         tokens = choose(logits, live).masked_fill(caps == length, EOS)
         history = torch.cat([history, tokens[:, None]], dim=1)
