@@ -14,6 +14,8 @@ from .fakes import SENTENCES
 TARGETS = ["der rote Drachen", "ein blaues Boot", "der Stein ist rot", "ein Drachen ist kein Boot", "weiter", "nein!"]
 KINDS = ("t5", "flan", "bart", "marian", "marian-separate")
 
+TAGS = [">>cmn_Hans<<", ">>cmn_Hant<<", ">>deu<<"]
+
 _BART_SHAPE = {
     **{"d_model": 16, "encoder_layers": 2, "decoder_layers": 1, "max_position_embeddings": 128},
     **{"encoder_attention_heads": 2, "decoder_attention_heads": 2, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24},
@@ -31,6 +33,8 @@ def save_pretrained(kind, folder, generation=None, **settings):
                 parameter.normal_(1 if "norm.weight" in name else 0, 0.4)
         if hasattr(model, "final_logits_bias"):
             model.final_logits_bias.normal_(0, 0.4)
+        if kind == "marian":  # no target has a tag, so training makes them unlikely
+            model.final_logits_bias[0, tokenizer.convert_tokens_to_ids(TAGS)] = -20
     for name, value in (generation or {}).items():
         setattr(model.generation_config, name, value)
     model.save_pretrained(folder)
@@ -90,7 +94,7 @@ def _marian(kind, folder, settings):
         sides.append({piece for piece, _ in pieces})
     sizes = []
     for name, pieces in zip(("vocab", "target_vocab"), sides if separate else [set.union(*sides)], strict=False):
-        listed = ["</s>", "<unk>", *sorted(pieces), *[">>deu<<"] * (name == "vocab"), "<pad>"]
+        listed = ["</s>", "<unk>", *sorted(pieces), *(TAGS if name == "vocab" else []), "<pad>"]
         (folder / f"{name}.json").write_text(json.dumps({piece: row for row, piece in enumerate(listed)}))
         sizes.append(len(listed))
     files = ["source.spm", "target.spm", "vocab.json", *["target_vocab.json"] * separate]

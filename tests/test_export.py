@@ -175,6 +175,42 @@ def test_the_rules_of_search_come_along_and_so_does_a_start_that_has_drifted(tmp
     assert_equal_there(model, to, TARGETS)
 
 
+@pytest.mark.parametrize("to", ["ctranslate2", "huggingface"])
+@pytest.mark.parametrize("kind", ["t5", "marian"])
+def test_a_repetition_penalty_comes_along(tmp_path, kind, to):
+    model = imported(kind, tmp_path, {"repetition_penalty": 3.0, "suppress_tokens": [0] if kind == "t5" else None})[0]
+    wanted = load(model).translate(TEXTS, verbatim=True)
+    assert as_the_readme_says(export(model, to), TEXTS)["outputs"] == wanted
+    edit(model, search=dataclasses.asdict(read_config(model).search) | {"repetition_penalty": 1})
+    assert load(model).translate(TEXTS, verbatim=True) != wanted
+
+
+def test_a_renormalized_beam_comes_along_to_hugging_face_and_back(tmp_path):
+    generation = {"renormalize_logits": True, "repetition_penalty": 1.5, "num_beams": 3, "early_stopping": True}
+    model = imported("marian", tmp_path, generation)[0]
+    folder = export(model, "huggingface")
+    assert as_the_readme_says(folder, TEXTS)["outputs"] == load(model).translate(TEXTS, verbatim=True)
+    assert read_config(dragoman.import_model(folder, out=tmp_path / "again").folder).search == read_config(model).search
+
+
+@pytest.mark.parametrize(
+    ("to", "named"),
+    [
+        ("huggingface", ["length_ratio"]),
+        ("ctranslate2", ["stop_early", "renormalize", "end token", "length_ratio"]),
+        ("argos", ["min_tokens", "no_repeat", "repetition_penalty", "length_ratio"]),
+    ],
+)
+def test_the_settings_of_search_that_cannot_come_along_are_named(tmp_path, to, named):
+    model = own(tmp_path / "ours", positions="learned", embedding_norm=True)
+    search = {"beam": 3, "min_tokens": 3, "no_repeat": 2, "repetition_penalty": 2, "penalized": [EOS]}
+    edit(model, search=SEARCH | search)
+    (lines := tmp_path / "lines.txt").write_text("\n".join(SENTENCES))
+    note = dragoman.export(model, to=to, out=tmp_path / to, check=lines).notes[-1]
+    assert [name for name in named if name not in note] == []
+    assert to != "huggingface" or not any(name in note for name in search)
+
+
 @pytest.mark.parametrize("to", ["ctranslate2", "huggingface", "argos"])
 def test_a_banned_token_stays_banned(tmp_path, to):
     model = own(tmp_path / "ours")
@@ -187,7 +223,7 @@ def test_a_banned_token_stays_banned(tmp_path, to):
 @pytest.mark.parametrize("to", ["ctranslate2", "huggingface", "argos"])
 @pytest.mark.parametrize("kind", ["t5", "marian"])
 def test_new_letters_are_read_and_written(tmp_path, kind, to):
-    model = imported(kind, tmp_path, langs=["en", "de"])[0]
+    model = imported(kind, tmp_path, prefix="", langs=["en", "de"])[0]
     config, old = read_config(model), read_tokenizer(model)
     vocabulary, new = old.adapted(["ŋ ɓ ʰ ƴ"], ["ŋ ɓ ʰ ƴ"])
     weights = reorder_tokens(read_weights(model), np.arange(len(vocabulary)) % len(old))

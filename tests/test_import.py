@@ -3,6 +3,7 @@
 import errno
 import json
 import pickle
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 import dragoman
 from dragoman import DragomanError
+from dragoman.cli.import_ import import_
 from dragoman.folder import CONFIG, IMPORTED_TOKENIZER, read_config, read_tokenizer
 from dragoman.ops.packed import Packed
 from dragoman.text.vocabulary import BOS, EOS
@@ -28,7 +30,7 @@ TEXTS = [*SENTENCES, "a red boat " * 9 + "is no stone", "the  ŋŋ kite"]
 @pytest.fixture(scope="module", params=KINDS)
 def imported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    model, tokenizer = save_pretrained(request.param, folder / "theirs", {"max_length": 30})
+    model, tokenizer = save_pretrained(request.param, folder / "theirs", {"max_length": 17})
     dragoman.import_model(folder / "theirs", out=folder / "ours")
     return dragoman.load(folder / "ours", engine="torch"), model, tokenizer, folder / "ours"
 
@@ -111,8 +113,147 @@ def test_marian_knows_its_languages_and_its_language_tags(tmp_path):
     ours = read_tokenizer(tmp_path / "ours")
     assert read_config(tmp_path / "ours").langs == ("en", "de")
     assert ours.pieces(ours.encode(["go on"])[0]) == tokenizer.tokenize(">>deu<< go on")
-    with pytest.raises(DragomanError, match=r"no language tag >>ger<<\. It has >>deu<<"):
+    with pytest.raises(DragomanError, match=r"no language tag >>ger<<\. It has .* >>deu<<"):
         dragoman.import_model(tmp_path / "theirs", out=tmp_path / "wrong", prefix=">>ger<< ")
+
+
+@pytest.fixture(scope="module")
+def multilingual(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("multilingual") / "theirs"
+    save_pretrained("marian", folder, {"max_length": 512})
+    edit(folder / "tokenizer_config.json", target_lang="mul")
+    return folder
+
+
+@pytest.mark.parametrize("prefix", ["", ">>deu<< ", ">>cmn_Hant<<"])
+def test_a_typed_tag_is_split_off_and_takes_the_place_of_the_models_own(multilingual, tmp_path, prefix):
+    ours = read_tokenizer(dragoman.import_model(multilingual, out=tmp_path, prefix=prefix).folder)
+    plain = ours.encode(["go on"])[0][bool(prefix) :]
+    for typed in (">>cmn_Hans<< ", ">>cmn_Hans<<", " >>cmn_Hans<<\t"):
+        assert ours.split_tag(typed + "go on. no") == (typed, "go on. no")
+        [[tag, *rest]] = ours.encode([typed + "go on"])
+        assert (ours.pieces([tag]), rest) == ([">>cmn_Hans<<"], plain)
+    for text in ("go on >>deu<<", ">>Hallo<< sagte er", ""):
+        assert ours.split_tag(text) == ("", text)
+    assert ours.decode([[tag, *plain, tag]]) == ours.decode([plain])
+    assert ours.sizes([tag]) == [0]
+
+
+def test_a_mistyped_tag_is_refused_where_the_model_would_have_to_guess_the_language(multilingual, tmp_path):
+    ours = read_tokenizer(dragoman.import_model(multilingual, out=tmp_path).folder)
+    with pytest.raises(DragomanError, match=r"no language tag >>cmn<<\. Use one of >>cmn_Hans<<"):
+        ours.split_tag(">>cmn<< go on")
+
+
+def test_a_tag_is_never_written_however_likely(tmp_path):
+    model, tokenizer = save_pretrained("marian", tmp_path / "theirs")
+    model.final_logits_bias[0, tokenizer.convert_tokens_to_ids(">>deu<<")] = 30
+    model.save_pretrained(tmp_path / "theirs")
+    dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours", prefix=">>deu<< ")
+    for text in load(tmp_path / "ours").translate(SENTENCES, verbatim=True):
+        assert text
+        assert ">>" not in text
+
+
+@pytest.mark.parametrize(
+    ("options", "prefix", "target"),
+    [
+        ({"prefix": ">>cmn_Hans<< "}, ">>cmn_Hans<< ", "zh-Hans"),
+        ({"prefix": ">>deu<<"}, ">>deu<<", "de"),
+        ({"prefix": ">>deu<< ", "langs": ["en", "de-AT"]}, ">>deu<< ", "de-AT"),
+        ({"langs": ["en", "German"]}, ">>deu<< ", "German"),
+        ({"langs": ["en", "zh"]}, ">>cmn_Hans<< ", "zh"),
+        ({"langs": ["en", "zh-TW"]}, ">>cmn_Hant<< ", "zh-TW"),
+        ({}, "", "mul"),
+    ],
+)
+def test_the_tag_names_the_language_and_the_language_picks_the_tag(multilingual, tmp_path, options, prefix, target):
+    config = read_config(dragoman.import_model(multilingual, out=tmp_path, **options).folder)
+    assert (config.prefix, config.langs) == (prefix, ("en", target))
+
+
+def test_a_translation_that_runs_on_is_stopped_by_its_sources_length_whatever_max_length_says(tmp_path):
+    model, tokenizer = save_pretrained("marian", tmp_path / "theirs", {"max_length": 100})
+    model.final_logits_bias[0, tokenizer.eos_token_id] -= 30
+    model.save_pretrained(tmp_path / "theirs")
+    for task, tokens in [("translation", 3 * len(tokenizer("go on").input_ids) + 10), ("other", 98)]:
+        dragoman.import_model(tmp_path / "theirs", out=tmp_path / task, task=task)
+        [best] = load(tmp_path / task).hypotheses(["go on"], verbatim=True)[0].hypotheses
+        assert (best.capped, best.tokens) == (True, tokens + 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "copy"),
+    [
+        *((kind, "lm_head.weight") for kind in ("marian", "marian-separate", "bart", "t5")),
+        ("marian", "decoder.embed_tokens.weight"),
+        ("t5", "encoder.embed_tokens.weight"),
+    ],
+)
+def test_a_stale_copy_of_a_tied_table_is_left_out_and_named(tmp_path, kind, copy):
+    model, _ = save_pretrained(kind, tmp_path / "theirs")
+    assert "stale" not in str(dragoman.import_model(tmp_path / "theirs", out=tmp_path / "sound").notes)
+    weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    next(tensor for name, tensor in weights.items() if name.endswith(copy)).normal_()
+    safetensors.torch.save_file(weights, tmp_path / "theirs" / "model.safetensors")
+    assert "stale" in str(dragoman.import_model(tmp_path / "theirs", out=tmp_path / "stale").notes)
+    assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in ("sound", "stale")}) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "generation"),
+    [
+        ("marian", {"renormalize_logits": True}),
+        ("marian", {"renormalize_logits": True, "repetition_penalty": 1.5, "no_repeat_ngram_size": 3}),
+        ("t5", {"repetition_penalty": 2.5}),
+        ("bart", {"repetition_penalty": 1.5, "forced_bos_token_id": 0}),
+    ],
+)
+def test_renormalizing_and_the_repetition_penalty_are_those_of_transformers(tmp_path, kind, generation):
+    usual = {"num_beams": 3, "max_length": 12, "min_length": 3, "early_stopping": True}
+    model, tokenizer = save_pretrained(kind, tmp_path / "theirs", usual | generation)
+    model.generation_config.forced_eos_token_id = tokenizer.eos_token_id
+    if kind == "marian":
+        model.final_logits_bias[0, [tokenizer.eos_token_id, tokenizer.pad_token_id]] += torch.tensor([2.0, 8.0])
+    model.save_pretrained(tmp_path / "theirs")
+    notes = dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours").notes
+    assert "left behind" not in str(notes)
+    for beam in (1, 3):
+        wanted = generate(model, tokenizer, TEXTS, num_beams=beam)
+        for engine in ("auto", "torch"):
+            assert load(tmp_path / "ours", engine=engine).translate(TEXTS, beam=beam, verbatim=True) == wanted
+    without = {"renormalize_logits": False, "repetition_penalty": 1.0}
+    assert generate(model, tokenizer, TEXTS, **without) != wanted
+
+
+@pytest.mark.parametrize("file", ["generation_config.json", CONFIG])
+def test_every_setting_that_is_not_carried_out_is_named_and_no_idle_one_is(tmp_path, file):
+    save_pretrained("bart", tmp_path / "theirs")
+    if file == CONFIG:
+        (tmp_path / "theirs" / "generation_config.json").unlink()
+    idle = {"top_k": 50, "temperature": 0.7, "do_sample": False, "num_beam_groups": 1, "diversity_penalty": 0.0}
+    edit(tmp_path / "theirs" / file, **idle, use_cache=True, encoder_repetition_penalty=1.0)
+    assert "left behind" not in str(dragoman.import_model(tmp_path / "theirs", out=tmp_path / "idle").notes)
+    lacking = {
+        **{"exponential_decay_length_penalty": [5, 1.1], "encoder_no_repeat_ngram_size": 3, "guidance_scale": 2},
+        **{"begin_suppress_tokens": [9], "stop_strings": ["."], "bad_words_ids": [[8, 9]], "eos_token_id": [2, 9]},
+        **{"early_stopping": "never", "do_sample": True, "temperature": 0.7, "forced_eos_token_id": 9},
+    }
+    edit(tmp_path / "theirs" / file, **lacking)
+    note = dragoman.import_model(tmp_path / "theirs", out=tmp_path / "lacking").notes[-1]
+    assert [name for name in lacking if name not in note] == []
+
+
+@pytest.mark.parametrize(
+    ("langs", "source"),
+    [(None, "The train arrives tomorrow morning."), (["deu", "en"], "Der Zug"), (["cs", "en"], "4. března 2024")],
+)
+def test_import_ends_with_a_trial_translation_from_the_models_own_language(tmp_path, capfd, langs, source):
+    save_pretrained("t5", tmp_path / "theirs", {"max_length": 6})
+    import_(str(tmp_path / "theirs"), out=tmp_path / "ours", langs=langs)
+    shown = dict(re.findall("^  (In|Out): +(.*)", capfd.readouterr().out, re.MULTILINE))
+    assert source in shown["In"]
+    assert shown["Out"] == dragoman.load(tmp_path / "ours").translate(shown["In"])
 
 
 def test_an_import_that_cannot_be_saved_can_be_tried_again(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from typer import Argument, Option
 import dragoman
 from dragoman.cli.options import Langs, Task
 from dragoman.cli.output import write_lines
+from dragoman.text.lines import harmless
 
 _NAME = "A name on the Hugging Face hub, such as google-t5/t5-small, or a folder in that format."
 
@@ -28,9 +29,14 @@ def import_(
     result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task)
     for note in result.notes:
         print(note, file=sys.stderr)
+    trial = result.trial
     write_lines(
         [
-            f"Saved the model in {out}. Its logits are within {result.difference:.1g} of the original's on a trial.",
+            f"Saved the model in {out}. Its logits are within {result.difference:.1g} of the original's.",
             f"Try it: dragoman translate {shlex.quote(str(out))}",
+            "A trial translation:",
+            f"  In:  {harmless(trial.source)}",
+            f"  Out: {harmless(trial.text, 500)}",
+            *(f"  Warning: {note}" for note in trial.notes),
         ]
     )

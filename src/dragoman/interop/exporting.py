@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import Prefix
 
 from dragoman.errors import DragomanError, one_of
-from dragoman.folder import PathLike, read_config, read_tokenizer
+from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.formats import parse_langs
+from dragoman.rules import Rules
+from dragoman.settings import MAX_TOKENS
 from dragoman.text.lines import harmless, read_lines
-from dragoman.text.vocabulary import check_characters
+from dragoman.text.vocabulary import EOS, check_characters
 
 if TYPE_CHECKING:
     from dragoman.interop.agreement import Agreement
 
 _TARGETS = ("ctranslate2", "huggingface", "argos")
-"""Each has a module to_<target>, with the functions `refuse`, `write` and `read`."""
+"""Each has a module to_<target>, with the functions `refuse`, `carried`, `write` and `read`."""
 
 _MOST_DIFFERENT = 0.01  # of the outputs, leaving aside the near ties
 
@@ -62,6 +64,8 @@ def export(
     lines = None if check is None else list(read_lines(Path(check), encoding))
     target = importlib.import_module(f"dragoman.interop.to_{name}")
     target.refuse(config, vocabulary)
+    own = replace(config.search, banned=tuple(sorted({*config.search.banned, *vocabulary.tag_ids})))
+    config = replace(config, search=target.carried(own, config.model))
     from dragoman.engines.loading import load_torch_engine
     from dragoman.interop.agreement import compare, made_up_lines, readable
     from dragoman.interop.outgoing import prepare
@@ -79,9 +83,20 @@ def export(
             reader = target.read(outgoing, path)
             agreement = compare(outgoing, engine, reader, inputs, real=lines is not None)
         _judge(agreement, reader.engine)
+    if left := _left_behind(own, config):
+        notes.append(f"These settings of search cannot come along, so outputs may differ: {', '.join(left)}.")
     if lines and len(inputs) < len(lines):
         notes.append(f"Blank or too long to check: {len(lines) - len(inputs):,} of the lines of {check}.")
     return ExportResult(out, reader.engine, agreement.lines, agreement.same, agreement.near_ties, tuple(notes))
+
+
+def _left_behind(own: Rules, exported: ModelConfig) -> list[str]:
+    left = [name for name, value in vars(own).items() if name != "penalized" and value != vars(exported.search)[name]]
+    if own.repetition_penalty != 1 and (EOS in own.penalized) != (EOS in exported.search.penalized):
+        left.append("whether repetition_penalty meets the end token")
+    if exported.length_ratio < MAX_TOKENS:
+        left.append("length_ratio, which stops an output that runs on")
+    return left
 
 
 def _judge(agreement: "Agreement", engine: str) -> None:

@@ -26,9 +26,10 @@ class Pretrained:
     name: str
     model_type: str
     record: dict[str, Any]  # config.json as it is
-    generation: dict[str, Any]  # generation_config.json, or for an older model config.json again
+    generation: dict[str, Any]  # generation_config.json, or for an older model the same settings from config.json
     model: Any
     tokenizer: Any
+    had_stale_copy: bool  # of a table that config.json declares to be tied
 
 
 def open_pretrained(name: str) -> Pretrained:
@@ -39,8 +40,8 @@ def open_pretrained(name: str) -> Pretrained:
         raise DragomanError(f"{name} is a file. Name the folder that holds config.json, the weights and the tokenizer.")
     record = _read_json(folder / "config.json")
     model_type = _model_type(record, name)
-    generation = folder / "generation_config.json"
     with quiet_transformers() as transformers:
+        generation = _generation_settings(folder, record, transformers)
         kind = getattr(transformers, CLASSES[model_type])
         # A key such as auto_map or _attn_implementation can name code to fetch, so only sizes and tokens pass.
         known = {*kind.config_class().to_dict(), "decoder_start_token_id", "tie_word_embeddings"}
@@ -66,9 +67,35 @@ def open_pretrained(name: str) -> Pretrained:
     files = list(type(tokenizer).vocab_files_names.values())  # without which transformers makes up an empty one
     if files and not any((folder / file).exists() for file in [*files, "tokenizer.json"]):
         raise DragomanError(f"{name} has no tokenizer. Save it there too, with tokenizer.save_pretrained(...).")
-    return Pretrained(
-        name, model_type, record, _read_json(generation) if generation.exists() else record, model.eval(), tokenizer
-    )
+    return Pretrained(name, model_type, record, generation, model.eval(), tokenizer, _tie_as_declared(model))
+
+
+def _generation_settings(folder: Path, record: dict[str, Any], transformers: Any) -> dict[str, Any]:
+    if (path := folder / "generation_config.json").exists():
+        return _read_json(path)
+    known = vars(transformers.GenerationConfig())
+    return {key: value for key, value in record.items() if key in known}
+
+
+def _tie_as_declared(model: Any) -> bool:
+    """Tie the tables that the config says are one, and return whether the file had a copy that differed.
+
+    An old converter left a stale lm_head in some OPUS-MT checkpoints. transformers 4 never used it, and 5 does.
+    """
+    config = model.config
+    # transformers 5 saves every T5 as tied. Those that really are tied are those that scale their output.
+    if not (config.scale_decoder_outputs if config.model_type == "t5" else config.tie_word_embeddings):
+        return False
+    encoder, decoder = model.get_encoder().embed_tokens, model.get_decoder().embed_tokens
+    tables, weight = [decoder, model.lm_head], decoder.weight
+    if getattr(config, "share_encoder_decoder_embeddings", True):
+        tables.append(encoder)
+        if not encoder.weight.equal(decoder.weight):
+            weight = model.base_model.shared.weight
+    differed = not all(table.weight.equal(weight) for table in tables)
+    for table in tables:
+        table.weight = weight
+    return differed
 
 
 @contextmanager

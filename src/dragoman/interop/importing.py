@@ -1,6 +1,7 @@
 """`dragoman.import_model`: a pretrained model as one of ours, checked against the original."""
 
 import os
+import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,21 +19,27 @@ from dragoman.text.vocabulary import BOS, EOS, Vocabulary, check_characters
 
 if TYPE_CHECKING:
     from dragoman.interop.hub import Pretrained
+    from dragoman.interop.trial import Trial
     from dragoman.interop.vocabularies import Rows
 
 _TRIAL = "The ferry leaves at noon, doesn't it?", "Die Fähre legt um 12 Uhr ab."
 _TOLERANCE = 1e-3  # of the logits. Rounding gives about 1e-6; more means that the architecture is not what it says
 _TRANSLATION_RATIO = 3.0
+_LONGEST_MINIMUM = 10  # a model that must write more tokens than this, whatever it reads, is not capped by a ratio
 _OTHER_TOKENS = 256  # the cap for another task, if the model states none
 
 
 @dataclass(frozen=True)
 class ImportResult:
-    """`difference` is the largest error of the logits on a trial sentence, relative to the largest logit."""
+    """`difference` is the largest error of the logits on a trial sentence, relative to the largest logit.
+
+    `trial` is a translation by the saved model: its `source`, its `text`, and the `notes` of any warnings.
+    """
 
     folder: Path
     difference: float
     notes: tuple[str, ...]
+    trial: "Trial"
 
 
 def import_model(
@@ -53,31 +60,35 @@ def import_model(
     from dragoman.interop import generation
     from dragoman.interop.architectures import convert
     from dragoman.interop.hub import open_pretrained
+    from dragoman.interop.trial import try_out
     from dragoman.interop.vocabularies import convert_vocabulary
 
     pretrained = open_pretrained(os.fspath(name))
     prefixes = list(generation.declared_prefixes(pretrained).values())
-    if prefix is None:
-        prefix = prefixes[0] if len(prefixes) == 1 else ""
-    prefix += " " * prefix.endswith(":")  # which a shell drops so easily, and without which no task is recognised
-    vocabulary, rows = convert_vocabulary(pretrained, prefix)
+    vocabulary, rows = convert_vocabulary(pretrained)
     tags = vocabulary.tags if isinstance(vocabulary, MarianVocabulary) else []
-    if pretrained.model_type == "marian" and (tag := LANGUAGE_TAG.match(prefix)) and tag[0] not in tags:
-        raise DragomanError(f"{name} has no language tag {tag[0]}. It has {harmless(' '.join(tags), 300) or 'none'}.")
+    if prefix is None and languages and (wanted := generation.tag_for(languages[1], tags)):
+        prefix = f"{wanted} "
+    elif prefix is None:
+        prefix = prefixes[0] if len(prefixes) == 1 else ""
+    if prefix.endswith(":"):
+        prefix += " "  # which a shell drops so easily, and without which no task is recognised
+    if pretrained.model_type == "marian" and (tag := LANGUAGE_TAG.match(prefix)) and tag[1] not in tags:
+        raise DragomanError(f"{name} has no language tag {tag[1]}. It has {harmless(' '.join(tags), 300) or 'none'}.")
+    vocabulary.prefix = prefix
     settings, weights = convert(pretrained, rows)
     if len(vocabulary.encode([""])[0]) > settings.max_positions // 2:
         raise DragomanError(f"The prefix takes over half of the {settings.max_positions:,} tokens that {name} reads.")
     difference = _difference(pretrained, vocabulary, rows, settings, weights)
 
     declared, extra = generation.declared_task(pretrained, prefix)
-    rules, left = generation.convert_rules(pretrained.name, pretrained.generation | extra, rows)
+    rules, left = generation.convert_rules(pretrained.name, pretrained.generation | extra, rows, vocabulary.tag_ids)
     chosen_task = chosen_task or ("other" if declared in ("summarization", "other") else "translation")
-    ratio = float(MAX_TOKENS)
-    if rules.max_tokens == Rules.max_tokens and chosen_task == "translation":
-        ratio = _TRANSLATION_RATIO
-    elif rules.max_tokens == Rules.max_tokens:
+    is_proportional = chosen_task == "translation" and rules.min_tokens <= _LONGEST_MINIMUM
+    ratio = _TRANSLATION_RATIO if is_proportional else float(MAX_TOKENS)
+    if not is_proportional and rules.max_tokens == Rules.max_tokens:
         rules = replace(rules, max_tokens=max(_OTHER_TOKENS, rules.min_tokens))
-    languages = languages or generation.declared_languages(pretrained, declared)
+    languages = languages or generation.declared_languages(pretrained, declared, prefix)
     origin = {"imported_from": Path(name).resolve().name if Path(name).exists() else pretrained.name}
     config = ModelConfig(settings, languages, ratio, origin, chosen_task, prefix, rules)
     try:
@@ -88,11 +99,18 @@ def import_model(
                 Path(out, file).unlink()
         raise
     notes = _describe(config, pretrained.model_type, sum(array.size for array in weights.values()) - len(vocabulary))
-    if not prefix and (offered := [*filter(None, prefixes), *tags]):
+    if pretrained.had_stale_copy:
+        notes.append(
+            "Its config.json ties lm_head to the embeddings, but its weights hold a copy that differs, which was left "
+            "out as stale. If that copy was trained on purpose, set tie_word_embeddings to false and import again."
+        )
+    offered = [] if prefix else [*filter(None, prefixes), *(f"{tag} " for tag in tags)]
+    if offered:
         notes.append(f"It has no --prefix, and so each input needs one, such as {harmless(str(offered)[1:-1], 300)}.")
     if left:
-        notes.append(f"These generation settings were left behind: {', '.join(left)}.")
-    return ImportResult(Path(out), difference, tuple(notes))
+        names = harmless(", ".join(left), 500)
+        notes.append(f"These generation settings were left behind, so outputs may differ: {names}.")
+    return ImportResult(Path(out), difference, tuple(notes), try_out(out, offered[0] if offered else ""))
 
 
 def _check_out(out: Path) -> None:
@@ -130,10 +148,11 @@ def _difference(
 def _describe(config: ModelConfig, model_type: str, parameters: int) -> list[str]:
     m, rules = config.model, config.search
     languages = " from {} to {}".format(*config.langs) if config.langs else ""
-    changed = [f"{name} {value}" for name, value in vars(rules).items() if value != getattr(Rules, name)]
+    own = {name: value for name, value in vars(rules).items() if name == "beam" or value != getattr(Rules, name)}
+    search = (f"{name} {reprlib.repr(list(v)) if isinstance(v, tuple) else v}" for name, v in own.items())
     return [
         f"Model: {model_type}, {m.encoder_layers} + {m.decoder_layers} layers, d_model {m.d_model}, "
         f"{m.vocab_size:,} pieces, {parameters:,} parameters.",
         f"Task: {config.task}{languages}{f', with the prefix {config.prefix!r}' if config.prefix else ''}.",
-        *([f"Search: {', '.join(changed)}."] if changed else []),
+        f"Search: {', '.join(search)}.",
     ]

@@ -58,6 +58,7 @@ def prepare(config: ModelConfig, vocabulary: Vocabulary, weights: Weights) -> Ou
         max_tokens=(longest := min(config.search.max_tokens, settings.max_positions - 1)),
         min_tokens=min(config.search.min_tokens, longest),
         opening=opening,
+        penalized=tuple(theirs[i] for i in config.search.penalized),
         banned=tuple(token for token in banned if token < len(ours)),
     )
     return Outgoing(config, vocabulary, weights, rules, ours, vocabulary.pieces(ours), theirs[UNK], start, theirs[EOS])

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 from babel import Locale
@@ -17,7 +18,8 @@ from dragoman.interop.card import describe
 from dragoman.interop.outgoing import Outgoing, require_text_transformer
 from dragoman.interop.to_ctranslate2 import SENTENCEPIECE
 from dragoman.interop.tokenizer_files import sentencepiece_model
-from dragoman.settings import MAX_TOKENS
+from dragoman.rules import Rules
+from dragoman.settings import MAX_TOKENS, ModelSettings
 from dragoman.text.imported import PipelineVocabulary
 from dragoman.text.languages import language_of, language_tag
 from dragoman.text.vocabulary import Vocabulary
@@ -45,6 +47,11 @@ def refuse(config: ModelConfig, vocabulary: Vocabulary) -> None:
     import_extra("ctranslate2", "interop")
 
 
+def carried(rules: Rules, settings: ModelSettings) -> Rules:
+    """A package holds bans and an opening, but no options of search. `write` tells of Argos's own beam and lengths."""
+    return replace(rules, min_tokens=len(rules.opening) + 1, no_repeat=0, repetition_penalty=1.0, penalized=())
+
+
 def write(model: Outgoing, package: Path) -> list[str]:
     source, target = _codes(model.config)
     # Argos unpacks over any folder of the same name, so this must not be the name of one of its own packages.
@@ -66,7 +73,8 @@ def write(model: Outgoing, package: Path) -> list[str]:
     shutil.rmtree(folder.parent)
 
     notes = [
-        "Argos searches in its own way, with a beam of 4 and a length penalty of 0.2, so some outputs will differ."
+        "Argos searches in its own way, with a beam of 4, a length penalty of 0.2 and at most 256 tokens, "
+        "so some outputs will differ."
     ]
     if any("_" in name and name[0] != "<" for name, ok in zip(model.names, model.weights[WRITABLE], strict=True) if ok):
         notes.append("This model can write underscores, which Argos turns into spaces.")

@@ -2,8 +2,8 @@
 
 import json
 import math
-import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +19,14 @@ from dragoman.interop.layouts import TABLES
 from dragoman.interop.outgoing import NEVER, Outgoing, require_text_transformer
 from dragoman.interop.tokenizer_files import imported_pipeline, sentencepiece_model
 from dragoman.nn.embedding import sinusoids
-from dragoman.settings import MAX_TOKENS
-from dragoman.text.imported import MarianVocabulary, PipelineVocabulary
+from dragoman.rules import Rules
+from dragoman.settings import MAX_TOKENS, ModelSettings
+from dragoman.text.imported import LANGUAGE_TAG, MarianVocabulary, PipelineVocabulary
 from dragoman.text.vocabulary import Vocabulary
 
 SENTENCEPIECE = "sentencepiece.model"
 _PIPELINE, _OPTIONS = "tokenizer.json", "options.json"
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_tanh": "GELUTanh", "swish": "SWISH"}
-_LANGUAGE_TAG = re.compile(r"(>>.*?<<)\s*")
 
 _USAGE = """\
 import json
@@ -61,6 +61,15 @@ def refuse(config: ModelConfig, vocabulary: Vocabulary) -> None:
     import_extra("ctranslate2", "interop")
 
 
+def carried(rules: Rules, settings: ModelSettings) -> Rules:
+    """The rules as CTranslate2 will carry them out. Its beam always stops at a count, and bans before its softmax."""
+    rules = replace(rules, penalized=())
+    if rules.beam == 1:
+        return rules
+    alters_scores = rules.banned or rules.no_repeat or rules.min_tokens > 1 or rules.repetition_penalty != 1
+    return replace(rules, stop_early=True, renormalize=rules.renormalize or bool(alters_scores))
+
+
 def write(model: Outgoing, folder: Path) -> list[str]:
     write_weights(model, folder)
     vocabulary = model.vocabulary
@@ -76,7 +85,10 @@ def write(model: Outgoing, folder: Path) -> list[str]:
     usage = usage | {"cut": usage["cut"].format(f"{prefix!r} + " if prefix else "")}
     code = _USAGE.format(**usage, opening=f", [{opening!r}] * len(texts)" if opening else "")
     (folder / "README.md").write_bytes(describe(model, code).encode())
-    return ["Its README.md has the lines of Python that run it."]
+    notes = ["Its README.md has the lines of Python that run it."]
+    if model.rules.beam > 1 and model.rules.repetition_penalty != 1:
+        notes.append("CTranslate2's beam applies repetition_penalty to logits, and Dragoman's to log-probabilities.")
+    return notes
 
 
 def read(model: Outgoing, folder: Path) -> Reader:
@@ -131,6 +143,7 @@ def search_options(model: Outgoing) -> dict[str, Any]:
         "min_decoding_length": rules.min_tokens,
         "max_decoding_length": rules.max_tokens,
         "no_repeat_ngram_size": rules.no_repeat,
+        "repetition_penalty": rules.repetition_penalty,
         "max_input_length": 0,  # or a long input is cut without a word
     }
 
@@ -143,7 +156,7 @@ def split_prefix(config: ModelConfig, vocabulary: Vocabulary) -> tuple[str | Non
 
 
 def _split_tag(text: str, vocabulary: Vocabulary) -> tuple[str | None, str]:
-    tag = _LANGUAGE_TAG.match(text)
+    tag = LANGUAGE_TAG.match(text)
     if tag and isinstance(vocabulary, MarianVocabulary) and tag[1] in vocabulary.tags:
         return tag[1], text[tag.end() :]
     return None, text

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from dragoman.interop.layouts import ACTIVATIONS, FIRST_POSITION, TABLES, interl
 from dragoman.interop.outgoing import Outgoing, require, require_text_transformer
 from dragoman.interop.tokenizer_files import imported_pipeline, own_pipeline
 from dragoman.nn.embedding import sinusoids
+from dragoman.rules import Rules
 from dragoman.settings import ModelSettings
 from dragoman.text.imported import MarianVocabulary, PipelineVocabulary
-from dragoman.text.vocabulary import BOS, Vocabulary
+from dragoman.text.vocabulary import BOS, EOS, Vocabulary
 
 _NAME = "Hugging Face"
 _CLASSES = CLASSES | {"pegasus": "PegasusForConditionalGeneration", "mbart": "MBartForConditionalGeneration"}
@@ -40,6 +42,12 @@ def refuse(config: ModelConfig, vocabulary: Vocabulary) -> None:
     if len(config.search.opening) > 1:
         raise DragomanError(f"{_NAME} can force one first token, and search.opening has more. Try --to ctranslate2.")
     import_extra("transformers", "interop")
+
+
+def carried(rules: Rules, settings: ModelSettings) -> Rules:
+    """The rules as transformers will carry them out. Its repetition penalty meets the token that it starts from."""
+    start = EOS if settings.positions == "learned" else BOS
+    return replace(rules, penalized=(start,))
 
 
 def _model_type(s: ModelSettings) -> str:
@@ -177,7 +185,13 @@ def _generation(model: Outgoing, kind: str) -> dict[str, Any]:
     masked = np.flatnonzero(~model.weights[WRITABLE]).tolist() if kind == "t5" else []  # T5 has no bias to hold them
     settings = {"num_beams": rules.beam, "min_new_tokens": rules.min_tokens}
     settings |= {"max_new_tokens": rules.max_tokens + 1, "forced_eos_token_id": model.end}
-    optional = {"no_repeat_ngram_size": rules.no_repeat, "suppress_tokens": sorted({*masked, *rules.banned})}
+    optional: dict[str, Any] = {
+        "no_repeat_ngram_size": rules.no_repeat,
+        "suppress_tokens": sorted({*masked, *rules.banned}),
+        "renormalize_logits": rules.renormalize,
+    }
+    if rules.repetition_penalty != 1:
+        optional["repetition_penalty"] = float(rules.repetition_penalty)
     # transformers refuses to save a beam's settings without a beam.
     beam = {"length_penalty": rules.length_penalty, "early_stopping": rules.stop_early} if rules.beam > 1 else {}
     forced = {"forced_bos_token_id": rules.opening[0]} if rules.opening else {}

@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     writable: NDArray[np.bool_]
 
 
-def convert_vocabulary(pretrained: Pretrained, prefix: str) -> tuple[ImportedVocabulary, Rows]:
+def convert_vocabulary(pretrained: Pretrained) -> tuple[ImportedVocabulary, Rows]:
     tokenizer, model = pretrained.tokenizer, pretrained.model
     candidates = (record.get("decoder_start_token_id") for record in (pretrained.generation, vars(model.config)))
     start = next((token for token in candidates if token is not None), tokenizer.pad_token_id)
@@ -32,13 +32,13 @@ def convert_vocabulary(pretrained: Pretrained, prefix: str) -> tuple[ImportedVoc
         if type(token) is not int or not 0 <= token < sizes[name == "start"]:
             raise DragomanError(f"{pretrained.name} has no {name} token within its vocabulary. Check its tokenizer.")
     if hasattr(tokenizer, "spm_source"):
-        return _marian(tokenizer, start, sizes, prefix)
+        return _marian(tokenizer, start, sizes)
     if not hasattr(tokenizer, "backend_tokenizer") or sizes[0] != sizes[1]:
         raise DragomanError(f"{pretrained.name} has a {type(tokenizer).__name__}, which Dragoman cannot import.")
-    return _pipeline(pretrained, start, sizes[0], prefix)
+    return _pipeline(pretrained, start, sizes[0])
 
 
-def _pipeline(pretrained: Pretrained, start: int, size: int, prefix: str) -> tuple[ImportedVocabulary, Rows]:
+def _pipeline(pretrained: Pretrained, start: int, size: int) -> tuple[ImportedVocabulary, Rows]:
     tokenizer = pretrained.tokenizer
     *opening, end = tokenizer("").input_ids or [None]
     if end != tokenizer.eos_token_id:
@@ -55,13 +55,13 @@ def _pipeline(pretrained: Pretrained, start: int, size: int, prefix: str) -> tup
         "tidy": bool(tokenizer.clean_up_tokenization_spaces) and pipeline["model"]["type"] != "BPE",
         "pipeline": json.dumps(pipeline, ensure_ascii=False),
     }
-    vocabulary = PipelineVocabulary(record, prefix)
+    vocabulary = PipelineVocabulary(record)
     order = np.array(vocabulary.order)
     rows = np.where(order < size, order, start)
     return vocabulary, Rows(rows, rows, order < size)
 
 
-def _marian(tokenizer: Any, start: int, sizes: tuple[int, int], prefix: str) -> tuple[ImportedVocabulary, Rows]:
+def _marian(tokenizer: Any, start: int, sizes: tuple[int, int]) -> tuple[ImportedVocabulary, Rows]:
     """Two separate vocabularies become one, in which each side takes the other's pieces for unknown."""
     source = _by_row(tokenizer.encoder, sizes[0])
     target = _by_row(tokenizer.target_encoder if tokenizer.separate_vocabs else tokenizer.encoder, sizes[1])
@@ -77,7 +77,7 @@ def _marian(tokenizer: Any, start: int, sizes: tuple[int, int], prefix: str) -> 
         "source": base64.b64encode(tokenizer.spm_source.serialized_model_proto()).decode(),
         "target": base64.b64encode(tokenizer.spm_target.serialized_model_proto()).decode(),
     }
-    vocabulary = MarianVocabulary(record, prefix)
+    vocabulary = MarianVocabulary(record)
     ours = vocabulary.pieces(range(len(pieces)))
     sides = (source | {_START: source[end]}, target | {_START: start})
     rows = (np.array([side.get(piece, side.get(unknown, 0)) for piece in ours]) for side in sides)
