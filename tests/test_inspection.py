@@ -202,6 +202,23 @@ def test_the_page_keeps_to_the_models_rules(model, beam):
     assert shown["beam"]["finished"][0]["total"] == pytest.approx(sum(chosen), abs=1e-3)
 
 
+@pytest.mark.parametrize("search", [{}, {"renormalize": True, "repetition_penalty": 2, "no_repeat": 2}], ids=str)
+@pytest.mark.parametrize("beam", [1, 2, 5])
+def test_the_finished_are_the_n_best_of_translate_and_each_ends_in_the_tree(model, beam, search):
+    edit_config(search=search)
+    [translation] = load("model").hypotheses([TEXT], beam=beam, n_best=beam, verbatim=True)
+    shown = data_of(inspect("model", TEXT, beam=beam))["sentence"]["beam"]
+    assert [(row["text"], row["tokens"]) for row in shown["finished"]] == [
+        (hypothesis.text, hypothesis.tokens) for hypothesis in translation.hypotheses
+    ]
+    assert len(shown["finished"]) == beam
+    scores = [row["total"] / row["tokens"] for row in shown["finished"]]
+    assert scores == sorted(scores, reverse=True)
+    for row in shown["finished"]:
+        ends = [node["total"] for node in shown["steps"][row["tokens"] - 1] if node["fate"] == "finished"]
+        assert pytest.approx(row["total"], abs=1e-3) in ends
+
+
 def test_a_beam_wider_than_the_choice_of_tokens_has_no_empty_places(model):
     shown = data_of(inspect("model", TEXT, beam=limits.WIDEST_BEAM))["sentence"]
     assert len(shown["beam"]["steps"][0]) == model.engine.model.generator.allowed.sum() - 1 < limits.WIDEST_BEAM

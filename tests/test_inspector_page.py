@@ -66,6 +66,13 @@ def picture(thing):
     return matplotlib.image.imread(io.BytesIO(thing.screenshot()))[..., :3]
 
 
+def is_uncovered(thing):
+    return thing.evaluate("""thing => {
+        const { x, y, width, height } = thing.getBoundingClientRect();
+        return thing.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }""")
+
+
 @torch.no_grad()
 def forward(page, translator):
     """The ids on the page, through the model: their probabilities, and what each attention saw."""
@@ -280,6 +287,62 @@ def test_no_view_is_wider_than_a_phone(page):
     for name in TABS:
         open_tab(page, name)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, name
+
+
+@pytest.mark.parametrize("width", [390, 1000, 1280])
+def test_the_labels_of_a_large_heat_map_stay_beside_their_cells_as_it_scrolls(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    edit_config(search={"min_tokens": 70, "max_tokens": 70})
+    show(page, " ".join([TEXT] * 13), beam=1)
+    page.locator(".plot").focus()
+    for key in ["End", *["ArrowDown"] * 70, *["ArrowUp"] * 5]:
+        page.keyboard.press(key)
+    cell = page.locator(".cursor")
+    for side, axis in ((".column-labels", "x"), (".row-labels", "y")):
+        label = page.locator(f"{side} .chosen")
+        expect(label).to_be_in_viewport(ratio=0.9)
+        assert label.bounding_box()[axis] == pytest.approx(cell.bounding_box()[axis], abs=1)
+        assert is_uncovered(label.locator(".token"))
+    expect(cell).to_be_in_viewport(ratio=0.9)
+
+
+@pytest.mark.parametrize("width", [390, 800, 1280])
+def test_no_probability_or_score_lies_beyond_the_edge_of_the_window(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    show(page)
+    for tab, selector in [("Probabilities", ".predictions .figure"), ("Beam", "td.figure")]:
+        open_tab(page, tab)
+        edges = page.locator(selector).evaluate_all("all => all.map(one => one.getBoundingClientRect().right)")
+        assert 0 < max(edges) <= width
+
+
+@pytest.mark.parametrize("settings", [{}, T5], ids=["default", "T5"])
+def test_the_sums_of_the_worked_example_stay_beside_the_chosen_key(page, settings):
+    random_model("model", **settings)
+    show(page, " ".join([TEXT] * 8), beam=1)
+    open_tab(page, "Worked example")
+    radios(page, "Attention").first.click()
+    page.locator(".worked").evaluate("worked => worked.scrollIntoView()")
+    page.locator(".stages button").nth(30).click()
+    for thing in page.locator(".sum, .stages thead th, .stages tfoot td, .stages [aria-pressed=true]").all():
+        expect(thing).to_be_in_viewport(ratio=0.95)
+
+
+@pytest.mark.parametrize("font", ["Droid Sans Fallback", "sans-serif"])
+@pytest.mark.parametrize("mark", "。「")
+def test_a_mark_above_the_heat_map_is_drawn_as_it_is_in_a_line(page, font, mark):
+    """Droid Sans Fallback's vertical glyph for 。 is 曷."""
+    show(page, mark)
+    shapes = []
+    for labels in (".column-labels", ".keys"):
+        token = page.locator(f"{labels} .token", has_text=mark).first
+        token.evaluate("token => token.querySelector('small').remove()")
+        token.evaluate("token => token.parentElement.style.blockSize = '80px'")
+        token.evaluate(f"token => Object.assign(token.style, {{ font: '40px {font}', color: 'black' }})")
+        ink = (picture(token) < 0.3).all(-1)
+        shapes.append((ink.any(0).sum(), ink.any(1).sum()))
+    assert shapes[0] == pytest.approx(shapes[1], abs=2)
+    assert min(shapes[0]) > 4
 
 
 def test_two_outputs_of_a_notebook_keep_apart(page):

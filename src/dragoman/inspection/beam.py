@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import torch
@@ -12,7 +13,7 @@ from dragoman.inspection.tokens import label
 from dragoman.nn.seq2seq import DecoderState
 from dragoman.rules import Rules
 from dragoman.search.beam import beam_search
-from dragoman.search.forbid import forbid
+from dragoman.search.forbid import beam_scores, forbid
 from dragoman.search.greedy import greedy_search
 from dragoman.search.request import Beam, Greedy, Method, Output, Source
 from dragoman.text.vocabulary import BOS, EOS, Vocabulary
@@ -24,10 +25,14 @@ _LOSERS_SHOWN = 2  # at each step, of the thousands that are pruned, and again o
 
 
 class Recorder:
-    """A DecoderState for one source. It notes the log-probability of each beginning that is, or nearly is, kept."""
+    """A DecoderState for one source. It notes the total of each beginning that is, or nearly is, kept.
+
+    A total is a log-probability, with whatever penalty a beam's rules add.
+    """
 
     def __init__(self, state: DecoderState, width: int, rules: Rules) -> None:
         self.kept: dict[Prefix, float] = {}
+        self.endings: dict[Prefix, float] = {}  # were each of those to end next
         self.candidates: list[dict[Prefix, float]] = []  # the likeliest at each step, in order
         self.forbidden: list[dict[Prefix, float]] = []  # at each step, those that only a rule kept out of the beam
         self._state, self._width, self._rules = state, width, rules
@@ -41,7 +46,11 @@ class Recorder:
             self._rows = [(*row, token) for row, token in zip(self._rows, tokens.tolist(), strict=True)]
             self.kept.update(_possible(self._rows, totals.flatten()))
         logits = self._state.step(tokens)
-        totals = totals + logits.log_softmax(-1)
+        scores = logits.log_softmax(-1)
+        if self._width > 1:
+            scores = beam_scores(scores, _history(self._rows), self._rules)
+        totals = totals + scores
+        self.endings.update(_possible(self._rows, totals[:, EOS]))
         barred = forbidden(self._rows, totals.shape[1], self._rules)
         self._totals = totals.masked_fill(barred, -math.inf).index_fill(1, torch.tensor(EOS), -math.inf)
         self.candidates.append(self._likeliest(self._totals, self._width + _LOSERS_SHOWN))
@@ -75,7 +84,7 @@ class RecordingEngine(TorchEngine):
         state = self.model.start(pack([self.source.ids]))
         if isinstance(method, Beam):
             self.recorder = Recorder(state, method.width, method.rules)
-            [self.outputs] = beam_search(self.recorder, sources, method, cpu)
+            [self.outputs] = beam_search(self.recorder, sources, replace(method, only_best=False), cpu)
         else:
             self.recorder = Recorder(state, 1, method.rules)
             self.outputs = greedy_search(self.recorder, sources, Greedy(rules=method.rules), cpu)
@@ -85,14 +94,13 @@ class RecordingEngine(TorchEngine):
 def forbidden(beginnings: Sequence[Prefix], vocab_size: int, rules: Rules) -> Tensor:
     """Whether the rules forbid each token after each of these equally long beginnings: [beginnings, vocab_size]."""
     scores = torch.zeros(len(beginnings), vocab_size)
-    forbid(scores, torch.tensor([(BOS, *beginning) for beginning in beginnings]), rules)
+    forbid(scores, _history(beginnings), rules)
     return scores.isneginf()
 
 
 def ranked_total(output: Output, recorder: Recorder, rules: Rules) -> float:
-    """The log-probability that the beam ranks by. It leaves out a forced opening, and the end at a stated length."""
-    cut_off = len(output.ids) == rules.max_tokens < Rules.max_tokens
-    total = recorder.kept[output.ids] if cut_off else output.log_probability
+    """The total that the beam ranks by. It leaves out a forced opening, and the end at a stated length."""
+    total = (recorder.kept if len(output.ids) == rules.stated_end else recorder.endings)[output.ids]
     return total - recorder.kept.get(rules.opening, 0.0)
 
 
@@ -102,7 +110,7 @@ def describe_steps(recorder: Recorder, outputs: Sequence[Output], tokenizer: Voc
     for prefix, total in recorder.kept.items():
         steps[len(prefix) - 1][prefix] = total, "kept"
     for output in outputs:
-        steps[len(output.ids)][*output.ids, EOS] = output.log_probability, "finished"
+        steps[len(output.ids)][*output.ids, EOS] = recorder.endings[output.ids], "finished"
     for step, candidates, barred in zip(steps, recorder.candidates, recorder.forbidden, strict=True):
         for prefix in [prefix for prefix in candidates if prefix not in step][:_LOSERS_SHOWN]:
             step[prefix] = candidates[prefix], "pruned"
@@ -128,6 +136,10 @@ def describe_steps(recorder: Recorder, outputs: Sequence[Output], tokenizer: Voc
         )
         places = {prefix: place for place, (prefix, _) in enumerate(ranked)}
     return described
+
+
+def _history(beginnings: Sequence[Prefix]) -> Tensor:
+    return torch.tensor([(BOS, *beginning) for beginning in beginnings])
 
 
 def _possible(prefixes: Sequence[Prefix], totals: Tensor) -> dict[Prefix, float]:

@@ -67,7 +67,7 @@ def _settings_in_use(settings: ModelSettings) -> dict[str, Any]:
 def _own_rules(rules: Rules, tokenizer: Vocabulary) -> dict[str, Any]:
     """Those that differ from the usual."""
     own = {name: value for name, value in vars(rules).items() if value != getattr(Rules, name)}
-    for name in own.keys() & {"opening", "banned"}:
+    for name in own.keys() & {"opening", "banned", "penalized"}:
         own[name] = {"count": len(own[name]), "tokens": label(own[name][:_MOST_LISTED], tokenizer)}
     return own
 

@@ -17,6 +17,7 @@ from dragoman.inspection.tokens import label, label_times
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.packed import Packed
 from dragoman.rules import Rules
+from dragoman.search.request import Output
 from dragoman.speech.frames import BANDS, Frames
 from dragoman.speech.recordings import Recording
 from dragoman.text.languages import language_tag
@@ -56,14 +57,22 @@ def describe_sentence(
             "steps": describe_steps(engine.recorder, outputs, tokenizer),
             "finished": [
                 {
-                    "text": tokenizer.decode([output.ids])[0],
+                    "text": written,
                     "total": ranked_total(output, engine.recorder, config.search),
                     "tokens": len(output.ids) + 1,
                 }
-                for output in outputs[:beam]
+                for written, output in list(_distinct(outputs, tokenizer).items())[:beam]
             ],
         },
     }
+
+
+def _distinct(outputs: Sequence[Output], tokenizer: Vocabulary) -> dict[str, Output]:
+    """The best output for each text. As for --n-best, two segmentations of one word are one hypothesis."""
+    best: dict[str, Output] = {}
+    for text, output in zip(tokenizer.decode([output.ids for output in outputs]), outputs, strict=True):
+        best.setdefault(text.replace("\r", " ").replace("\n", " "), output)
+    return best
 
 
 def _side(text: str, ids: Sequence[int], language: str, tokenizer: Vocabulary) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 // Where the model looks: all heads, and the chosen one as a heat map and as lines.
 
 import { model } from "./data.js";
-import { el, section } from "./dom.js";
+import { el, section, shareHeight } from "./dom.js";
 import { heatMap } from "./heat-map.js";
 import { wordLines } from "./lines.js";
 import { percent } from "./numbers.js";
@@ -12,9 +12,11 @@ import { quoted } from "./token.js";
 
 export function attentionView() {
   const readout = el("p.readout", { "aria-live": "polite" }, redrawn("span", KEY, describeLink));
+  const toolbar = el("div.toolbar", headPickers(), readout);
+  shareHeight(toolbar, document.documentElement, "toolbar");
   return [
     redrawn("p.about", ["kind"], () => chosenKind().about),
-    el("div.toolbar", headPickers(), readout),
+    toolbar,
     redrawn("div", ["kind"], panels),
   ];
 }
@@ -36,7 +38,7 @@ function panels() {
     "div.panels",
     { vars: { line: `clamp(1.125rem, min(28rem, 60vw) / ${longest}, 2.25rem)` } },
     layers.flat().length > 1 && section("Layers down, heads across", el("div.scroller", overview())),
-    section("Queries down, keys across", redrawn("div.scroller", HEAD, heatMap)),
+    section("Queries down, keys across", redrawn("div", HEAD, heatMap)),
     section("From queries to keys", redrawn("div.scroller", HEAD, wordLines)),
   );
 }

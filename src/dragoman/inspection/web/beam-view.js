@@ -32,6 +32,7 @@ export function beamView() {
   show();
 
   const kept = width === 1 ? "only the likeliest, which is greedy search" : `the ${width} likeliest`;
+  const rescored = width > 1 && (model.rules.renormalize || model.rules.repetition_penalty);
   const fates = {
     "kept.wins": `leads to the ${product}`,
     kept: "kept",
@@ -43,7 +44,7 @@ export function beamView() {
     el(
       "p.about",
       `Each step extends every kept beginning by every token, and keeps ${kept}. `,
-      "Numbers are total log-probabilities.",
+      `Numbers are total log-probabilities${rescored ? ", as the rules below alter them" : ""}.`,
     ),
     el(
       "div.toolbar",

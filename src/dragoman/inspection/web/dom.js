@@ -29,6 +29,11 @@ export function setVars(element, vars) {
   for (const [name, value] of Object.entries(vars)) element.style.setProperty(`--${name}`, value);
 }
 
+/** Keeps a custom property of `reader` at the height of `element`, in pixels. */
+export function shareHeight(element, reader, name) {
+  new ResizeObserver(() => setVars(reader, { [name]: `${element.offsetHeight}px` })).observe(element);
+}
+
 /** What may be wider than the window scrolls by itself, by the keyboard too. */
 export function scroller(label, ...children) {
   return el("div.scroller", { role: "group", "aria-label": label, tabindex: 0 }, children);

@@ -19,6 +19,9 @@ const RULES = {
   no_repeat: (count) => `No run of ${counted(count, "token")} is written twice.`,
   opening: (tokens) => ["Always written first:", listed(tokens)],
   banned: (tokens) => ["Never written:", listed(tokens)],
+  renormalize: () => "A beam shares the probability of what these rules take away among the other tokens.",
+  repetition_penalty: (factor) => `A token that has been written meets a repetition penalty of ${factor}.`,
+  penalized: (tokens) => ["That penalty applies from the start to:", listed(tokens)],
 };
 
 export function ownRules() {

@@ -2,9 +2,9 @@
 
 import { el } from "./dom.js";
 
-export function tokenLabel({ text, code, part }, { lang }) {
+export function tokenLabel({ text, code, part }, { lang }, draw = (run) => run) {
   if (code) return el("bdi.token.code", { lang: "en" }, text);
-  const runs = text.split(/( )/).map((run) => (run === " " ? el("span.space", " ") : run));
+  const runs = text.split(/( )/).map((run) => (run === " " ? el("span.space", " ") : draw(run)));
   return el("bdi.token", { lang }, runs, part && part !== "1/1" && el("small", { dir: "ltr" }, part));
 }
 

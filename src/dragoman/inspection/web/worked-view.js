@@ -70,8 +70,15 @@ function sheet({ q, k, v, unscaled, scale, scores, bias, masked, powers, total, 
     el("td.figure", percent(1)),
     el("td", vectorPixels(output, valueLimit), el("span.caption", "the output")),
   );
+  requestAnimationFrame(() => centre(rows[selection.key]));
   const mark = rove(buttons, (key) => select({ key }), { state: "aria-pressed" });
   return follow(table("table.stages", headings, rows, totals), ["key"], () => mark(selection.key));
+}
+
+/** Scrolls the table alone, where scrollIntoView would also take the page away from the control that was just used. */
+function centre(row) {
+  const frame = row?.closest(".scroller");
+  if (frame) frame.scrollTop = row.offsetTop - frame.clientHeight / 2;
 }
 
 function colourKey() {
