@@ -207,7 +207,7 @@ def _checksum(file: BinaryIO, stated: re.Match[bytes]) -> bytes:
     """Of the whole file, with zeros for the checksum's own digits."""
     digest = xxhash.xxh3_64(stated.string[: stated.start(1)] + _BLANK_CHECKSUM.encode())
     file.seek(stated.end(1))
-    while block := file.read(1 << 20):
+    while block := file.read(1 << 17):  # small enough to stay in the cache
         digest.update(block)
     return digest.hexdigest().encode()
 
