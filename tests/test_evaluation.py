@@ -30,7 +30,8 @@ def mumbler():
 def test_a_copy_model_is_scored_on_the_pairs_that_are_copies(write):
     perfect = dragoman.evaluate(translator(), write(zip(LINES, LINES, strict=True)), beam=1)
     assert (perfect.pairs, perfect.bleu.score, perfect.chrf.score, perfect.exact_match) == (12, 100, 100, 100)
-    assert (perfect.bleu.margin, perfect.against, len(perfect.notes)) == (0, None, 2)
+    assert (perfect.bleu.margin, perfect.against) == (0, None)
+    assert perfect.notes[-1].startswith("The first pair")  # and so nothing follows the corpus's own summary
     targets = LINES[:9] + ["a stone is a stone"] * 3
     partial = dragoman.evaluate(translator(), write(zip(LINES, targets, strict=True)), beam=1)
     assert partial.exact_match == 75
@@ -118,3 +119,8 @@ def test_each_model_searches_with_its_own_beam_unless_one_is_given(write):
     narrow.config = dataclasses.replace(narrow.config, search=Rules(beam=2))
     assert "own beam, 5 and 2" in dragoman.evaluate(translator(), corpus, against=narrow).notes[-1]
     assert not any("beam" in note for note in dragoman.evaluate(translator(), corpus, against=narrow, beam=1).notes)
+
+
+def test_pairs_that_drew_a_warning_are_named(write):
+    result = dragoman.evaluate(mumbler(), write([("no", "no"), ("the 17 red kites", "no")]), beam=1)
+    assert "Translated with a warning: pair 2." in result.notes
