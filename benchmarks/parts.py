@@ -1,6 +1,17 @@
 """The parts of the benchmark. Each yields its figures as soon as it has them."""
 
-from benchmarks import exports, inference, large_corpus, pretrained, quality, real_text, serving, tasks, training
+from benchmarks import (
+    checks,
+    exports,
+    inference,
+    large_corpus,
+    pretrained,
+    quality,
+    real_text,
+    serving,
+    tasks,
+    training,
+)
 
 PARTS = {
     "multi30k": (training.multi30k, "multi30k/tok"),
@@ -18,6 +29,7 @@ PARTS = {
     "profile": (training.profile, "."),
     "engine": (inference.against_ctranslate2, "."),
     "text": (real_text.real_text, "multi30k/raw"),
+    "checks": (checks.checks, "."),
     "server": (serving.against_fastapi, "multi30k/tok"),
     "imports": (pretrained.imports, "newstest2014"),
     "trainer": (pretrained.against_trainer, "."),

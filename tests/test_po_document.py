@@ -164,34 +164,6 @@ def test_no_rule_is_written_that_existing_translations_would_break():
     assert [len(e.msgstr_plural) for e in polib.pofile(translated(text, langs=("en", "ru")).decode())] == [2, 2]
 
 
-@pytest.mark.parametrize(
-    ("source", "label", "translation", "expected"),
-    [
-        ("&File", "File", "Datei", "&Datei"),
-        ("E&xit", "Exit", "Text beenden", "Te&xt beenden"),
-        ("Save _As…", "Save As…", "Datei ablegen…", "Datei _ablegen…"),
-        ("Pre_ferences", "Preferences", "Einstellungen", "_Einstellungen"),
-        ("_Open...", "Open...", "打开...", "打开(_O)..."),
-        ("文件(&F)", "文件", "File", "&File"),
-        ("&Cut && paste", "Cut & paste", "Schneiden & kleben", "S&chneiden && kleben"),
-        ("&Send %s to {some_one}", "Send %s to {some_one}", "%s an {some_one}", "%s &an {some_one}"),
-        ("_Bold <b>%(a_b)s</b>", "Bold <b>%(a_b)s</b>", "<b>%(a_b)s</b> fett", "<b>%(a_b)s</b> _fett"),
-    ],
-)
-def test_an_accelerator_skips_the_model_and_survives_once(source, label, translation, expected):
-    assert seen(entry(source)) == [label]
-    assert target(source, translation) == expected
-    assert target(source, label) == source
-
-
-@pytest.mark.parametrize(
-    "source",
-    ["R&D", "Salt & pepper", "Fish &amp; chips", "Bad user_name", "_very_ good", "See http://a.org/?b&c", "a && b"],
-)
-def test_other_ampersands_and_underscores_are_text(source):
-    assert seen(entry(source)) == [source]
-
-
 def test_escapes_that_are_not_text_stay_as_written():
     text = entry(r"\033[1mbold\033[0m\tand \\n\a")
     assert seen(text) == ["bold\tand \\n"]

@@ -3,8 +3,6 @@
 import random
 import re
 from collections import Counter
-from functools import cache
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -12,66 +10,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dragoman import DragomanError, Translator
-from dragoman.engines.engine import Trace
-from dragoman.folder import ModelConfig
-from dragoman.search.request import Output
-from dragoman.settings import ModelSettings
-from dragoman.text import spans
+from dragoman import DragomanError
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.passage import Code, plain
-from dragoman.text.protect import protect
 from dragoman.text.sentences import Sentence, cut_sentences
-from dragoman.text.tokenizer import STAND_INS, Tokenizer
+from dragoman.text.tokenizer import STAND_INS
 from dragoman.text.words import is_unspaced, split_words
 from dragoman.translator.loops import looping, may_loop
 from dragoman.translator.windows import LINES
 
-LEXICON = {"a": "ein", "green": "grün", "door": "Tor", "dog": "Hund", "the": "das", "red": "rot", "runs": "rennt"}
-PANGRAM = 'The quick brown fox jumps over the lazy dog, 0123456789 times; it\'s "odd" (no?) - yes! 雨だ帰ろう。'
-
-
-@cache
-def vocabulary(capitals=True):
-    words = " ".join([*LEXICON, *LEXICON.values(), "The bridge is closed."])
-    texts = [f"{words} {number}" for number in range(9)] + [PANGRAM, PANGRAM.upper(), "äöüß: &"]
-    return Tokenizer.learn(texts if capitals else [text.lower() for text in texts], 420)
-
-
-class Scripted:
-    """Writes `rule(text)`. Its attention joins the words that LEXICON does, and those that are the same."""
-
-    def __init__(self, rule, tokenizer):
-        self.rule, self.tokenizer, self.read = rule, tokenizer, []
-
-    def search(self, sources, method):
-        texts = self.tokenizer.decode(source.ids for source in sources)
-        self.read += texts
-        encoded = self.tokenizer.encode(list(map(self.rule, texts)))
-        return [[Output(tuple(ids[: source.cap]), -1.0)] for ids, source in zip(encoded, sources, strict=True)]
-
-    def trace(self, sources, targets):
-        return list(map(self._trace, sources, targets))
-
-    def _trace(self, source, target):
-        left, right = ([piece.lstrip("▁") for piece in self.tokenizer.pieces(ids)] for ids in (source, target))
-        links = np.array([[0.01 + (word in (own, LEXICON.get(own))) for own in left] for word in right])
-        return Trace([-0.1] * len(target), (links / links.sum(1, keepdims=True))[None])
-
-
-def model(rule, stand_ins=True, capitals=True, task="translation", warn=lambda message: None, langs=("en", "de")):
-    tokenizer = vocabulary(capitals)
-    writable = set(range(len(tokenizer))) - set([] if stand_ins else tokenizer.encode(["".join(STAND_INS)])[0][1:])
-    config = ModelConfig(ModelSettings(vocab_size=len(tokenizer)), langs, 4.0, task=task)
-    return Translator(Scripted(rule, tokenizer), tokenizer, config, warn, writable)
-
-
-def word_for_word(text):
-    return re.sub(r"[A-Za-z]+", lambda match: LEXICON.get(match[0].lower(), match[0]), text)
-
-
-def backwards(text):
-    return " ".join(word_for_word(text).split()[::-1])
+from .scripted import KNOWS_ALL, backwards, model, word_for_word
 
 
 def babble(text):
@@ -97,7 +45,7 @@ with_and_without_stand_ins = pytest.mark.parametrize("stand_ins", [True, False])
     ("text", "sentences"),
     [
         ("The tap drips. Dr. Oak is out. Who calls?", ["The tap drips.", "Dr. Oak is out.", "Who calls?"]),
-        ('"Stop it. Dr. Oak is out." We go.', ['"Stop it.', 'Dr. Oak is out."', "We go."]),
+        ('"Stop it. Dr. Oak is out." We go.', ["Stop it.", "Dr. Oak is out.", "We go."]),
         ("雨だ。帰ろう。", ["雨だ。", "帰ろう。"]),
         ("We won. 🏳️‍🌈 Dinner is at six.", ["We won.", "Dinner is at six."]),
         ("<p>The ferry\n\tleaves <i>at</i> noon.</p>", ["The ferry leaves at noon."]),
@@ -169,7 +117,7 @@ def test_a_model_without_capitals_reads_small_letters():
 
 SPANS = [
     *["https://example.org/red/house?a=1&b=2", "anna@example.org", "ძაღლი", "🏳️‍🌈", "👍🏽", "🇩🇪", "1️⃣", "`a dog`"],
-    *["{user}", "%d", "%2$s", "%(n).2f", "{{ name }}", "${x}", "{n, plural, one {# a} other {# b}}"],
+    *["{user}", "%d", "%2$s", "%(n).2f", "{{ name }}", "${x}", "{n, number, {a} {b}}"],
     *["ZX9000071", "7,441.05", "notes.txt", "/usr/bin/dog", "snake_case", "@anna"],
 ]
 
@@ -270,25 +218,6 @@ def test_a_loop_is_cut_and_the_sources_own_repeats_stay(source, written, wanted)
 @settings(max_examples=300)
 def test_the_quick_look_misses_no_loop(words):
     assert may_loop(words) or not looping(words, [])
-
-
-@pytest.mark.parametrize(
-    ("source", "written", "changed"),
-    [
-        ("a 12 dog", "ein 21 Hund", True),
-        ("a 12 dog", "ein Hund", True),
-        ("2 dog", "3 Hund", True),
-        ("2 dog", "zwei Hund", False),
-        ("two dog", "2 Hund", False),
-        ("a 1.5 dog", "ein 1,5 Hund", False),
-        ("a 1.5 dog", "ein 15 Hund", True),
-    ],
-)
-def test_a_changed_number_is_flagged(source, written, changed):
-    warnings = []
-    [result] = model(lambda text: written, warn=warnings.append).hypotheses(source, details=True)
-    assert result.segments[0].warnings == ("number_changed",) * changed
-    assert warnings == ["Line 1 has a number that its translation lacks."] * changed
 
 
 @with_and_without_stand_ins
@@ -414,39 +343,6 @@ def test_a_dot_below_belongs_to_its_word():
     assert not is_unspaced("\u0323")
 
 
-PLURAL, IMAGE = "{n, plural, one {{x} a} other {" + "b " * 300 + "}}", '<img src="' + "A" * 9000 + '">'
-KNOWS_ALL = SimpleNamespace(knows=lambda character: True, encode=lambda texts: [[0]] * len(texts))
-
-
-@pytest.mark.parametrize(
-    ("text", "spans"),
-    [
-        ("the man`s dog, the cat`s; ``hi'' or ``bye'', `hi' or `bye'", []),
-        ("run `a b`s, ``a ` b`` or 用`c`吧", ["`a b`", "``a ` b``", "`c`"]),
-        ("5%-ige, 5 %ige, 5 %-ige, 20%d'entre, 20 % off, %50 ve %12,5, $5, Ke$ha", []),
-        ("a %1%2 b page 1 %s c v2%s d %1 %d", ["%1%2", "%s", "%s", "%1", "%d"]),
-        ("a %9 b %10", ["%9", "%10"]),
-        ("%n on %Y-%m-%d in %PATH% for $name", ["%n", "%Y-%m-%d", "%PATH%", "$name"]),
-        (f"a {PLURAL} c", [PLURAL]),
-        ("if a<b and c>d, 2*3*4 or Lehrer*innen", []),
-        (f"a {IMAGE} b", [IMAGE]),
-        ("a <i title='x>y'>b</i>", ["<i title='x>y'>", "</i>"]),
-        ("a <!-- <b>old</b> --> c <code>List<T> x</code>", ["<!-- <b>old</b> -->", "<code>List<T> x</code>"]),
-        ("a <jo@a.org> b josé@exämple.de c o'neil@a.org", ["<jo@a.org>", "josé@exämple.de", "o'neil@a.org"]),
-        ("see...https://a.org/b or a.org/b?c=1&d", ["https://a.org/b", "a.org/b?c=1&d"]),
-        ("https://a.org/b에서 **중요**합니다 这是**重要**的", ["https://a.org/b", "**", "**", "**", "**"]),
-        (r"one\ntwo.\n\tThree in C:\new\r2", [r"\n", r"\n", r"\t", r"C:\new\r2"]),
-        ("sign ______ here", ["______"]),
-        ("a `cafe\u0301` b", ["`cafe\u0301`"]),
-        ("<i>caf&eacute;&#39;s &amp; tea</i>", ["<i>", "&amp;", "</i>"]),
-        ("5 m² of H₂O or 10³ in 2019 100 times", ["m²", "H₂O", "10³", "2019"]),
-    ],
-    ids=lambda value: ascii(value)[:30],
-)
-def test_spans_are_told_from_prose(text, spans):
-    assert [part.text for part in protect([text], Alphabet(KNOWS_ALL), None) if isinstance(part, Code)] == spans
-
-
 @pytest.mark.parametrize(
     ("language", "text", "count"),
     [("el", "Τι λες; Καλά", 2), ("hy", "Բարեւ: Լավ", 2), ("en", "What‽ No", 2), ("en", "Yes; no: well", 1)],
@@ -504,10 +400,3 @@ def test_a_line_longer_than_the_splitters_window_has_the_same_sentences(sentence
 
 def test_the_models_percent_sign_does_not_escape_a_placeholder():
     assert model(lambda text: f"5%{STAND_INS[0]}").translate("a dog %s") == "5% %s"
-
-
-@given(st.lists(st.sampled_from([*SPANS, *"aZ1 .,:-)²ℹ\n", "www.", "mailto:", "ab", "org"]), max_size=6).map("".join))
-@settings(max_examples=500)
-def test_the_quick_looks_miss_no_span(text):
-    assert spans.MAY_HAVE_SPAN.search(text) or not spans.SPAN.search(text)
-    assert spans.MAY_HAVE_LEGIBLE.search(text) or not spans.LEGIBLE.search(text)

@@ -125,7 +125,7 @@ def test_reaching_the_cap_is_flagged(beam):
     assert short.hypotheses[0].capped
     assert len(long.text.split()) - len(short.text.split()) == 3 * 20
     assert [warning.partition(",")[0] for warning in warnings] == [
-        f"Line {number} reached the length cap" for number in (2, 3)
+        f"Line {number}: The translation reached the length cap" for number in (2, 3)
     ]
 
 
@@ -141,7 +141,7 @@ def test_warnings_do_not_flood():
     warnings = []
     translator(lambda *_: logits(SIZE, {token("▁no"): 1.0}), warnings.append).translate(["go"] * 50, beam=1)
     assert len(warnings) == 11
-    assert warnings[-1].startswith("90 more")  # each loops, and reaches the cap
+    assert warnings[-1] == "45 more lines have warnings (45 loop_stopped, 45 length_cap). --json shows them all."
 
 
 @pytest.mark.parametrize(

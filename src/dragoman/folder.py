@@ -21,6 +21,7 @@ from dragoman.errors import DragomanError
 from dragoman.rules import Rules
 from dragoman.settings import MAX_TOKENS, ONLY_FOR, ModelSettings, Task
 from dragoman.text.imported import ImportedVocabulary, read_imported
+from dragoman.text.lexicon import Lexicon
 from dragoman.text.lines import SURROGATE
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import EOS, Vocabulary
@@ -32,8 +33,9 @@ CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.model"
 IMPORTED_TOKENIZER = "imported-tokenizer.json"
+LEXICON = "lexicon.json"
 METRICS = "metrics.jsonl"
-FILES = (WEIGHTS, CONFIG, TOKENIZER, IMPORTED_TOKENIZER, METRICS)
+FILES = (WEIGHTS, CONFIG, TOKENIZER, IMPORTED_TOKENIZER, LEXICON, METRICS)
 
 WRITABLE = "generator.allowed"
 """The array that marks the tokens which a model may write."""
@@ -73,6 +75,7 @@ class ModelConfig:
     task: Task = "translation"
     prefix: str = ""  # goes before each source of an imported model
     search: Rules = field(default_factory=Rules)
+    lexicon: Lexicon | None = field(default=None, repr=False)  # in a file of its own. Only our training makes one
 
 
 @contextmanager
@@ -228,11 +231,14 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Vocabulary, wei
         "architecture": config.model.architecture,
         "tokenizer": tokenizer_file(tokenizer),
         "tokenizer_sha256": hashlib.sha256(tokenizer.proto).hexdigest(),
+        "lexicon_sha256": hashlib.sha256(config.lexicon.data).hexdigest() if config.lexicon else None,
         **dataclasses.asdict(config),
     }
-    del record["model"]["architecture"]
+    del record["model"]["architecture"], record["lexicon"]
     record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN or infinity
     write_atomically(folder / tokenizer_file(tokenizer), tokenizer.proto)
+    if config.lexicon:
+        write_atomically(folder / LEXICON, config.lexicon.data)
     write_arrays(folder / WEIGHTS, weights)
     write_atomically(folder / CONFIG, json.dumps(record, indent=2).encode() + b"\n")
 
@@ -281,7 +287,18 @@ def read_config(folder: PathLike) -> ModelConfig:
         raise damaged(folder, f"search in {CONFIG} names a token that the model lacks, or EOS")
     if not all(token < settings.vocab_size for token in rules.penalized):
         raise damaged(folder, f"search in {CONFIG} names a token that the model lacks")
-    return ModelConfig(settings, (langs[0], langs[1]) if langs else None, float(ratio), training, task, prefix, rules)
+    languages, lexicon = (langs[0], langs[1]) if langs else None, _read_lexicon(Path(folder), record)
+    return ModelConfig(settings, languages, float(ratio), training, task, prefix, rules, lexicon)
+
+
+def _read_lexicon(folder: Path, record: dict[str, Any]) -> Lexicon | None:
+    if (checksum := record.get("lexicon_sha256")) is None:
+        return None
+    if not isinstance(checksum, str):
+        raise damaged(folder, f"lexicon_sha256 in {CONFIG} must be a checksum or null")
+    if hashlib.sha256(data := read_part(folder, LEXICON)).hexdigest() != checksum:
+        raise damaged(folder, f"{LEXICON} is not the lexicon that this model was trained with")
+    return Lexicon(data)
 
 
 def read_tokenizer(folder: PathLike) -> Vocabulary:

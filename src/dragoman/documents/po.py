@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import polib
 
-from dragoman.documents.accelerators import take_accelerator
 from dragoman.documents.bilingual import check_language, known_language, model_language
 from dragoman.documents.document import File
 from dragoman.documents.plurals import Plurals, read_rule, rule_for
@@ -105,7 +104,7 @@ class Catalogue:
 
 
 class _Message:
-    """A source string, without its escapes and its accelerator."""
+    """A source string, without its escapes."""
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -118,17 +117,11 @@ class _Message:
             )
             start = escape.end()
         self.passage = normalised([*parts, source[start:]])
-        self._accelerator = None
-        if len(self.passage) == 1:
-            label, self._accelerator = take_accelerator(plain(self.passage))
-            self.passage = [label] if self._accelerator else self.passage
 
     def write(self, translation: Passage) -> str:
         parts = normalised(part if isinstance(part, Code) else _UNWRITABLE.sub("", part) for part in translation)
         if parts == self.passage or not plain(parts).strip():
             return self._source
-        if self._accelerator:
-            parts = [self._accelerator.put(plain(parts))]
         text = "".join(part.value if isinstance(part, Code) else polib.escape(part) for part in parts)
         # msgfmt refuses a translation that differs from its source in a line break at either end.
         before, _, after = _ends(self._source)

@@ -6,20 +6,23 @@ from collections.abc import Iterator
 
 from dragoman.text.vocabulary import Vocabulary
 
-SENTENCE_ENDS = ".!?…。！？｡।॥؟۔።፧։\u037e။។᠃᙮‼⁈⁉"
+SENTENCE_ENDS = ".!?…。！？｡।॥؟۔።፧։\u037e။។៕།༎᠃᙮꓿᱾꯫‼⁈⁉"
 
 _LOOKALIKES = {
     **dict.fromkeys("‘’‚ʼ´", "'"),
     **dict.fromkeys("“”„«»", '"'),
     **dict.fromkeys("‐‑‒–—−", "-"),
-    **dict.fromkeys("\u00ad\u0640\u200c\u200d", ""),  # they only shape a word
+    **dict.fromkeys("\u0640\u200b\u200c\u200d", ""),  # they only shape a word, or part it from the next
 }
 # Any other mark may begin a span, or end a sentence in some script.
 _PLAIN_MARKS = """,;:'"()[]-&¡¿«»·‐‑‒–—‘’‚“”„‹›،؛、，：；（）「」『』《》・.!?…。！？।؟۔"""
 _OWN_ENDS = {"el": ";", "hy": ":;", "my": "၏"}
 _DOTTED = ("az", "tr")  # whose i and ı have the capitals İ and I
-# Text after a full stop may be a second sentence, or an address.
-_BUSY = re.compile(rf"""[{SENTENCE_ENDS}][{SENTENCE_ENDS}"')”’」』）]*+.""")
+# Text after a full stop may be a second sentence, or an address. The rest may be an identifier, an option or a name.
+_BUSY = re.compile(
+    rf"""[{SENTENCE_ENDS}][{SENTENCE_ENDS}"')”’」』）]*+."""
+    r"|[A-Z](?<=[A-Za-z].)|-(?<=\W-)\S|:\S|[.·]{4}|…{3}|· ·|www\."
+)
 
 
 def upper(text: str, language: str) -> str:
@@ -72,7 +75,9 @@ class Alphabet:
         knows = self._tokenizer.knows
         for character in set(text) - self._met:
             kind = unicodedata.category(character)
-            if knows(character):
+            if kind == "Zs":  # a model that has met the no-break space now and then is still thrown by it
+                self._substitutes[ord(character)] = " "
+            elif knows(character):
                 is_letter = (kind[0] == "L" and character != "ℹ") or (kind[0] == "M" and character < "\u2000")
                 if is_letter or character in self._marks:
                     self._plain.add(character)

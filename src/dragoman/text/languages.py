@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from functools import cache
 
-from babel import Locale
+from babel import Locale, UnknownLocaleError
 from babel.core import get_global
 
 WIDELY_USED = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "tr", "ru", "uk", "ar", "zh", "ja", "ko")
@@ -13,6 +14,7 @@ WIDELY_USED = ("en", "de", "fr", "es", "pt", "it", "nl", "pl", "tr", "ru", "uk",
 TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?", re.ASCII | re.IGNORECASE)
 """A language, then perhaps a script and a region: en, deu, pt-BR, zh_Hans."""
 
+_FEWEST_USES = 5  # of a letter. With fewer, it is in a foreign name such as Åland
 _MIXED_SCRIPTS = {
     "Hans": ("CJK",),
     "Hant": ("CJK",),
@@ -42,6 +44,17 @@ def scripts_of(label: str) -> tuple[str, ...]:
     script = next((part for part in f"{tag}_{likely}".split("_")[1:] if len(part) == 4), "").title()
     name = Locale("en").scripts.get(script)
     return _MIXED_SCRIPTS.get(script, (name.upper(),) if name else ())
+
+
+def letters_of(label: str) -> set[str]:
+    """The small letters that the language itself uses, going by its names for countries, languages and the like."""
+    try:
+        locale = Locale.parse(language_of(label))
+    except (UnknownLocaleError, ValueError):
+        return set()
+    tables = (locale.territories, locale.languages, locale.scripts, locale.currencies)
+    counts = Counter("".join(name for table in tables for name in table.values()).lower())
+    return {letter for letter, count in counts.items() if letter.isalpha() and count >= _FEWEST_USES}
 
 
 @cache

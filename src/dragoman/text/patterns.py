@@ -15,8 +15,9 @@ def compile_patterns(expressions: object) -> Patterns:
     """From None, one expression or several. Each may be a string or compiled."""
     if expressions is None:
         return ()
-    is_many = isinstance(expressions, Iterable) and not isinstance(expressions, str | bytes)
-    return tuple(map(_compile, expressions if is_many else [expressions]))  # type: ignore[arg-type]
+    if isinstance(expressions, Iterable) and not isinstance(expressions, str | bytes):
+        return tuple(map(_compile, expressions))
+    return (_compile(expressions),)
 
 
 def _compile(expression: object) -> Any:

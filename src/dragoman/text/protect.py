@@ -2,18 +2,26 @@
 
 import html
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+
+import regex
 
 from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
 from dragoman.text.glossary import Glossary
-from dragoman.text.passage import Code, Passage, joined
+from dragoman.text.passage import Code, Message, Passage, joined, plain
 from dragoman.text.patterns import Patterns, matches
-from dragoman.text.spans import BLOCK, LEGIBLE, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, SPAN, TAG
-from dragoman.text.words import has_letters, split_words
+from dragoman.text.spans import BLOCK, LEGIBLE, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, TAG, span_pattern
+from dragoman.text.words import UNSPACED, has_letters, split_words
 
-_LONG_NUMBER = 4  # digits. A shorter one may rightly become a word, or another hour
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
+# Scripts without spaces part their words with U+200B, and their models have learnt that.
+_INVISIBLE = regex.compile(rf"[\u00ad\u2060\ufeff]|(?<![{UNSPACED}])\u200b", regex.V1)
+_BESIDE_CAPITALS = regex.compile(r"(?<=\b\p{Lu}++\W{1,2})\w|\w++(?=\W{1,2}\p{Lu}++\b)")
+# Numbers and symbols of the elements that only markup parts, which stands here as \0: 10<sup>6</sup>, H<sub>2</sub>O.
+_FIGURE = r"(?:[\-−+$€£¥]?\d++(?:[.,]\d++)*+%?|[A-Za-z]{1,2}+)"
+_CLUSTER = regex.compile(rf"(?<![\w.,])(\0*+)({_FIGURE}(?:\0++{_FIGURE})++)(?!\w)(\0*+)")
+_ORDINAL = regex.compile(r"\d++\0++(?:st|nd|rd|th|er|re|[aeo])|(?:[A-Za-z]++\0*+)++|[A-Za-z][a-z]\0++\d++")
 
 Part = str | Code
 
@@ -23,24 +31,58 @@ class Kept(Code):
     """A span of plain text. It is written as `text`, which only for a term differs from the `source`."""
 
     source: str = ""
-    role: str = ""  # "tag", "term", "number", "name", or "foreign" for letters that the model has not seen
+    role: str = ""
+    """"tag", "layout", "term", "number", "time", "name", "identifier", or "foreign" for letters that the model has
+    not seen. A placeholder, an address and the like have none."""
     legible: bool = False  # the model may read it, and is made to write it only if it does not by itself
     breaks: bool = False  # a sentence ends here
+    parts: tuple[Part, ...] = ()  # what it is written as, if that holds codes
 
 
-def protect(passage: Passage, alphabet: Alphabet, glossary: Glossary | None, patterns: Patterns = ()) -> list[Part]:
+def protect(
+    passage: Passage,
+    alphabet: Alphabet,
+    glossary: Glossary | None = None,
+    patterns: Patterns = (),
+    is_copied: Callable[[str], bool] = lambda identifier: True,
+) -> list[Part]:
+    """`is_copied` says whether an identifier such as CurDir or HTTPS must come through as it is."""
+    formats = passage.formats if isinstance(passage, Message) else None
     parts = joined(found for part in joined(passage) for found in _own(part, patterns))
+    whole = plain(parts)
     tagged = any(isinstance(part, str) and TAG.search(part) for part in parts)
-    parts = joined(_paired([found for part in parts for found in _spans(part, tagged)]))
-    parts = [unicodedata.normalize("NFC", part) if isinstance(part, str) else part for part in parts]
+    parts = joined(_paired([found for part in parts for found in _spans(part, whole, tagged, formats)]))
+    parts = _clustered(joined(_normalised(part) if isinstance(part, str) else part for part in parts))
     if glossary:
         parts = [found for part in parts for found in _terms(part, glossary, alphabet)]
-    parts = [found for part in parts for some in _legible(part, alphabet) for found in _foreign(some, alphabet)]
-    return _merged(joined(parts))
+    parts = [found for part in parts for found in _legible(part, alphabet, is_copied)]
+    return _merged(joined(found for part in parts for found in _foreign(part, alphabet)))
+
+
+def restored(parts: Passage) -> list[Part]:
+    """With text again in the place of each span."""
+    return joined(found for part in parts for found in _restored(part))
+
+
+def _restored(part: Part) -> Passage:
+    if not isinstance(part, Kept):
+        return [part]
+    return restored(part.parts) if part.parts else [part.text]
+
+
+def _normalised(text: str) -> str:
+    return text if text.isascii() else unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
 
 
 def role_of(part: Part) -> str:
-    return part.role if isinstance(part, Kept) else ""
+    """A document's own code for a number, such as a page's, is shown to the model as one."""
+    if isinstance(part, Kept):
+        return part.role
+    return "number" if isinstance(part, Code) and part.kind == "word" and part.text.isdecimal() else ""
+
+
+def source_of(part: Part) -> str:
+    return part if isinstance(part, str) else part.source if isinstance(part, Kept) else part.text
 
 
 def _word(text: str, role: str = "", legible: bool = False) -> Kept:
@@ -56,13 +98,17 @@ def _own(text: Part, patterns: Patterns) -> Iterator[Part]:
     yield text[position:] if isinstance(text, str) else text
 
 
-def _spans(text: Part, tagged: bool) -> Iterator[Part]:
-    """Opens and closes are only candidates so far, and their value says which belong together."""
+def _spans(text: Part, whole: str, tagged: bool, formats: frozenset[str] | None) -> Iterator[Part]:
+    """Opens and closes are only candidates so far, and their value says which belong together.
+
+    Only a program's string has `formats`, though they may be none.
+    """
     if not isinstance(text, str) or not MAY_HAVE_SPAN.search(text):
         yield text
         return
-    position, opened, has_ninth = 0, set[str](), "%9" in text
-    while match := SPAN.search(text, position):
+    position, opened, pattern = 0, set[str](), span_pattern(formats or frozenset())
+    has_ninth, has_arguments = "%9" in whole, formats is not None or ("$1" in whole and "$2" in whole)
+    while match := pattern.search(text, position):
         found, start = _trimmed(match[0]) if match["address"] else match[0], match.start()
         yield text[position:start]
         position = start + len(found)
@@ -71,14 +117,21 @@ def _spans(text: Part, tagged: bool) -> Iterator[Part]:
             breaks = bool(BLOCK.fullmatch(name))
             kind = "point" if found.endswith("/>") else "close" if match["closing"] else "open"
             yield Kept(kind, name, found, found, "tag", breaks=breaks)  # type: ignore[arg-type]
+        elif match["phrase"] or match["titled"] or match["target"]:
+            name = "{" + (match["opens"] or match["closes"] or "")
+            yield Kept("open" if match["opens"] or match["titled"] else "close", name, found, found, "tag")
         elif match["stars"]:
             yield _stars(found, text[start - 1 : start] or " ", text[position : position + 1] or " ", opened)
+        elif match["layout"] or match["escape"]:
+            yield Kept("point", None, found, found, "layout" if match["layout"] else "", breaks=True)
         elif match["point"]:
-            yield Kept("point", None, found, found, "tag" * found.startswith("<"), breaks=found.startswith("\\"))
+            yield Kept("point", None, found, found, "tag" if found.startswith("<") else "")
         elif match["entity"]:
             yield _entity(found) if tagged else found
         elif match["numbered"] and found[1:].isdecimal() and len(found) > 2 and not has_ninth:
             yield found  # %50 is a percentage, as Turkish writes it
+        elif match["positional"] and not has_arguments:
+            yield found  # $5 is a price
         else:
             yield _word(found)
     yield text[position:]
@@ -159,14 +212,51 @@ def _terms(text: Part, glossary: Glossary, alphabet: Alphabet) -> Iterator[Part]
     yield text[position:] if isinstance(text, str) else text
 
 
-def _legible(text: Part, alphabet: Alphabet) -> Iterator[Part]:
+def _clustered(parts: list[Part]) -> list[Part]:
+    """Figures with markup between them are one word. Without the markup, 10<sup>6</sup> would be read as 106."""
+    if len(parts) < 3 or not any(isinstance(part, str) and any(map(str.isdecimal, part)) for part in parts):
+        return parts
+    items = [item for part in parts for item in (part if isinstance(part, str) else [part])]
+    flat = "".join(item if isinstance(item, str) else "\0" if _is_inline(item) else " " for item in items)
+    result: list[Part] = []
+    done = 0
+    for match in _CLUSTER.finditer(flat):
+        start, end = match.span(2)
+        depth = lowest = 0
+        for item in items[start:end]:
+            depth += 0 if isinstance(item, str) else 1 if item.kind == "open" else -1
+            lowest = min(lowest, depth)
+        # It takes in the partners of its codes, which must lie right beside it.
+        first, last = start + lowest, end + depth - lowest
+        before, after = ({getattr(item, "kind", "") for item in some} for some in (items[first:start], items[end:last]))
+        is_whole = (
+            max(match.start(), done) <= first and last <= match.end() and before <= {"open"} and after <= {"close"}
+        )
+        if is_whole and not _ORDINAL.fullmatch(match[2]):
+            inner = tuple(joined(items[first:last]))
+            result += *items[done:first], replace(_word(plain(inner)), parts=inner)
+            done = last
+    return joined([*result, *items[done:]]) if done else parts
+
+
+def _is_inline(code: Code) -> bool:
+    return code.kind in ("open", "close") and not (isinstance(code, Kept) and code.breaks)
+
+
+def _legible(text: Part, alphabet: Alphabet, is_copied: Callable[[str], bool]) -> Iterator[Part]:
     position = 0
     if isinstance(text, str) and MAY_HAVE_LEGIBLE.search(text):
         for match in LEGIBLE.finditer(text):
-            if match["name"] or sum(map(str.isdecimal, match[0])) >= _LONG_NUMBER:
-                yield text[position : match.start()]
-                yield _word(match[0], "name" if match["name"] else "number", not alphabet.lacking(match[0]))
-                position = match.end()
+            found, start = match[0], match.start()
+            role = next(name for name in ("name", "time", "identifier", "number") if match[name])
+            if role == "time" and match["am"] and alphabet.language != "en":  # um 7 am Abend
+                found = found[:-2].rstrip()
+                role = "time" if ":" in found else "number"
+            is_shouted = found.isupper() and found.isalpha() and _BESIDE_CAPITALS.match(text, start)
+            if role != "identifier" or (is_copied(found) and not is_shouted):
+                yield text[position:start]
+                yield _word(found, role, not alphabet.lacking(found))
+                position = start + len(found)
     yield text[position:] if isinstance(text, str) else text
 
 
@@ -193,7 +283,7 @@ def _merged(parts: list[Part]) -> list[Part]:
     def close_run() -> None:
         tail = [run.pop()] if run and isinstance(run[-1], str) else []
         text = "".join(part if isinstance(part, str) else part.text for part in run)
-        merged.extend([*([_word(text)] if len(run) > 1 else run), *tail])
+        merged.extend([*([replace(_word(text), parts=tuple(run))] if len(run) > 1 else run), *tail])
         run.clear()
 
     for part in parts:

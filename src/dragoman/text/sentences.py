@@ -20,10 +20,13 @@ SLOT = "\0"
 
 _SLOT_FOR_SPLITTER = "ǂ"  # a letter that no language takes for an initial
 _LINE = re.compile(r"\S[^\t\n\v\f\r\x85\u2028\u2029]*")
-# The splitter keeps a quotation or a bracket whole. Past this length, that costs more than it gains.
-_LONG = 300
-_WITHIN_QUOTES = re.compile(r"""(?<=[a-z]{3}[.!?]) +(?=["“'‘(]?[A-Z])|(?<=[。！？])(?=\w)""")
-_QUOTATION = re.compile(r"""["“„«「(][^"“„«「(]*+["“”»」)]?\W*+""")  # that is a whole sentence to the splitter
+# The marks of a quotation or a bracket, within which the splitter ends no sentence. An apostrophe is none.
+_ENCLOSING = re.compile(r"""["“”„«»‹›「」『』《》()（）\[\]]|(?<!\w)['‘‚]|['’](?!\w)""")
+_INNER_END = re.compile(rf"[{SENTENCE_ENDS}]\W*+\w")
+_PARTNERS = dict(zip("\"'“„‘‚«»‹›「『《(（[", ('"', "'", "”", "“”", "’", "‘’", *"»«›‹」』》)）]"), strict=True))
+_UNKNOWN_ENDS = re.compile("(?<!។ល)។(?!ល។)|[៕།༎᠃᙮꓿᱾꯫]")  # to the splitter. ។ល។ is Khmer for "etc."
+# Between the columns of a table, as a program prints one. A few spaces before a small letter are a slip.
+_GAP = re.compile(rf"(?<=\S)(?: {{4,}}+|   (?![a-z])|(?<=:) {{2,}}+|(?<={_SLOT_FOR_SPLITTER}) {{2,}}+)(?=\S)")
 _WINDOW = 4000  # characters
 _MONSIEUR = re.compile(r"(?<=\bM)\.")  # which the splitter takes for an end
 
@@ -47,7 +50,7 @@ class Sentence:
     words: list[Word]
     spots: list[Spot]
     margins: tuple[str, str]  # the spaces that lie before its first word and after its last, among its codes
-    has_ending: bool = False  # a mark that ends it follows, which the model cannot read
+    has_ending: bool = False  # what follows ends it: a mark that the model cannot read, a leader or a column
     is_piece: bool = False  # of one that was too long
     among_tags: bool = False  # that were typed into its passage
 
@@ -60,9 +63,13 @@ class Sentence:
 def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentence], T | None]) -> list[Part | T]:
     """The parts, with `begin(sentence)` for each sentence. Where that is None, the sentence is cut further."""
     flat = _Flat(parts)
+    ranges, loose = _sentences(flat.visible, language)
+    if loose:
+        flat = _Flat(flat.with_points(loose))
+        ranges = [_stripped(flat.visible, *some) for some in ranges]
     result: list[Part | T] = []
     done = 0
-    for sentence in sentence_ranges(flat.visible, language):
+    for sentence in filter(lambda some: some[0] < some[1], ranges):
         waiting = [sentence]
         while waiting:
             start, end = here = waiting.pop()
@@ -76,17 +83,54 @@ def cut_sentences(parts: Sequence[Part], language: str, begin: Callable[[Sentenc
     return [*result, *flat.parts(done, len(flat.text))]
 
 
-def sentence_ranges(text: str, language: str) -> Iterator[tuple[int, int]]:
+def sentence_ranges(text: str, language: str) -> list[tuple[int, int]]:
+    return _sentences(text, language)[0]
+
+
+def _sentences(text: str, language: str) -> tuple[list[tuple[int, int]], list[int]]:
+    """Where each sentence lies; and each quotation mark or bracket whose partner is in another sentence."""
     text = _MONSIEUR.sub("_", text) if language == "fr" else text
+    text = text if text.isascii() else _UNKNOWN_ENDS.sub("。", text)
+    ranges, loose = [], list[int]()
     for line in _LINE.finditer(text):
         for start, end in itertools.pairwise([line.start(), *_boundaries(text, *line.span(), language), line.end()]):
-            within: Iterable[int] = ()
-            if end - start > _LONG:
-                within = (match.end() for match in _WITHIN_QUOTES.finditer(text, start, end))
-            elif _QUOTATION.fullmatch(text, start, end):
-                within = _boundaries(text, start + 1, end, language)
-            for first, last in itertools.pairwise([start, *within, end]):
-                yield first, first + len(text[first:last].rstrip())
+            within = _within_quotations(text[start:end], language)
+            for first, last in itertools.pairwise([start, *(start + cut for cut in within), end]):
+                ranges.append(_stripped(text, first, last))
+                loose += _unpaired(text, first, last) if within else ()
+    return ranges, loose
+
+
+def _within_quotations(sentence: str, language: str) -> list[int]:
+    """The boundaries in a quotation of several sentences, of which a model would translate only one."""
+    if not (_INNER_END.search(sentence) and _ENCLOSING.search(sentence)):
+        return []
+    bare = _ENCLOSING.sub(" ", sentence)
+    cuts, is_cut = [], False
+    for cut in _boundaries(bare, 0, len(bare), language):
+        gap = len(bare[:cut].rstrip())
+        between = sentence[gap:cut]
+        # After a closing mark the sentence goes on, as in: "Who?" she asked. But not after a quotation that was cut.
+        is_within = not between[:1].strip() and not sentence[cut].islower()
+        if is_within or (is_cut and between.strip()):
+            cuts.append(gap + len(between.rstrip("\"'“„‘‚«「『《(（[") if between[:1].isspace() else between))
+        is_cut = is_within
+    return cuts
+
+
+def _unpaired(text: str, start: int, end: int) -> list[int]:
+    waiting: list[int] = []
+    for match in _ENCLOSING.finditer(text, start, end):
+        if waiting and match[0] in _PARTNERS.get(text[waiting[-1]], ""):
+            waiting.pop()
+        else:
+            waiting.append(match.start())
+    return waiting
+
+
+def _stripped(text: str, start: int, end: int) -> tuple[int, int]:
+    some = text[start:end]
+    return start + len(some) - len(some.lstrip()), start + len(some.rstrip())
 
 
 def _boundaries(text: str, start: int, end: int, language: str) -> Iterator[int]:
@@ -122,6 +166,22 @@ class _Flat:
         first, last = len(self.text) - len(self.text.lstrip()), len(self.text.rstrip()) - 1
         wrapped = self.partners.get(first) == last and role_of(self.codes[first]) == "tag"
         self.visible = "".join(_visible(part, wrapped) for part in parts)
+        if not self.has_tags:
+            spaces = "".join(part if isinstance(part, str) else _SLOT_FOR_SPLITTER for part in parts)
+            letters = list(self.visible)
+            for gap in _GAP.finditer(spaces):
+                if len(gap[0]) > 2 or spaces[gap.start() - 1] == ":" or self._is_option(gap.start() - 1):
+                    letters[gap.start()] = "\t"
+            self.visible = "".join(letters)
+
+    def _is_option(self, place: int) -> bool:
+        return place in self.codes and self.codes[place].text.startswith(("-", "\\")) and not role_of(self.codes[place])
+
+    def with_points(self, places: Iterable[int]) -> list[Part]:
+        """The parts, with a point for the mark at each of these places."""
+        marks = {place: Kept("point", None, self.text[place], self.text[place]) for place in places}
+        codes = marks | self.codes
+        return joined(codes.get(place, character) for place, character in enumerate(self.text))
 
     def parts(self, start: int, end: int) -> list[Part]:
         parts: list[Part] = []
@@ -149,6 +209,8 @@ class _Flat:
                 text += SLOT
             elif start <= place < end and is_symbol(self.codes[place]):
                 text = _bridged(text, self.visible[done])
+            elif start <= place < end - 1 and self._parts_words(place):
+                text += " "
         words = split_words(text + self.text[done:end])
         starts = list(starts_of(words))
         ends = [begin + len(word.text) for begin, word in zip(starts, words, strict=True)]
@@ -161,10 +223,21 @@ class _Flat:
                 Spot(code, index, self.text[place - 1 : place].isspace(), self.text[place + 1 : place + 2].isspace())
             )
         lead, trail = (self.text[a:b].replace(SLOT, "") for a, b in ((first, start), (end, last)))
-        has_ending = (
-            end in self.codes and self.codes[end].kind == "point" and self.codes[end].text in set(SENTENCE_ENDS)
-        )
+        has_ending = self._has_ending(end, last)
         return Sentence(self.parts(first, last), words, spots, (lead, trail), has_ending, is_piece, self.has_tags)
+
+    def _parts_words(self, place: int) -> bool:
+        """Where one pair ends and the next begins between letters, as in <del>red</del><ins>blue</ins>."""
+        kinds = [self.codes[near].kind if near in self.codes else "" for near in (place, place + 1)]
+        left, right = self.text[max(place - 2, 0) : place], self.text[place + 2 : place + 4]
+        return kinds == ["close", "open"] and len(left + right) == 4 and (left + right).isalpha() and left.isascii()
+
+    def _has_ending(self, end: int, last: int) -> bool:
+        following = self.codes.get(end)
+        if following and following.kind == "point" and following.text in set(SENTENCE_ENDS):
+            return True
+        is_cell = self.visible[last : last + 1] == "\t" or role_of(self.codes.get(last, "")) == "layout"
+        return is_cell and self.visible[end - 1] not in SENTENCE_ENDS
 
     def _places(self, start: int, end: int) -> list[int]:
         return self.places[bisect.bisect_left(self.places, start) : bisect.bisect_left(self.places, end)]
@@ -185,4 +258,6 @@ def _bridged(text: str, following: str) -> str:
 def _visible(part: Part, wrapped: bool) -> str:
     if isinstance(part, str):
         return re.sub(r"\s", " ", part) if wrapped else part
+    if role_of(part) == "number":  # the full stop of an ordinal ends no sentence
+        return "1"
     return _SLOT_FOR_SPLITTER if part.kind == "word" else "\n" if getattr(part, "breaks", False) else " "

@@ -1,37 +1,15 @@
 """The patterns of what must come through a translation as it is. None takes more than linear time."""
 
+from functools import lru_cache
+from typing import Any
+
 import regex
 
-from dragoman.text.words import NUMBER, UNSPACED
+from dragoman.text.lexicon import IDENTIFIER
+from dragoman.text.placeholders import FLAGS, grammar
+from dragoman.text.words import CLINGING, IN_WORD, NUMBER, UNSPACED
 
-_FLAGS = regex.V1 | regex.VERBOSE
-
-# Korean has spaces, but none before a particle.
-_CLINGING = rf"{UNSPACED}\p{{Hangul}}"
-_LETTER = rf"[\p{{L}}\p{{M}}\d--[{_CLINGING}]]"
-
-LETTER = regex.compile(_LETTER, _FLAGS)
-"""A letter or a digit that a space would part from the next word."""
-
-# Placeholders
-_VARIABLE = r"%[A-Z][A-Z_\d]{2,80}+%"  # %PATH%
-# After a number, the sign is a percentage's (5%-ige, 20 %d'entre) unless it plainly is not.
-_NO_PERCENTAGE = r"""(?:
-    (?<!\d[\x20\u00a0\u202f]?)          # no number before it
-  | (?<=%L?\d\d?\x20?)                  # that number is a placeholder's: %1 %s
-  | (?<!\d) (?!%-?[\p{L}'’]{2})         # a space before it, and no word after
-  | (?=%[sd@] (?![\p{L}'’]))            # the commonest three, standing alone
-)"""
-_PRINTF = r"""
-    %(?:\d{1,2}\$|\(\w{1,80}\))?        # which argument
-    [-+\#0']{0,3} (?:\d{1,3}|\*)?       # flags and width
-    (?:\.(?:\d{1,3}|\*))?               # precision
-    (?:hh?|ll?|[zjtL])? [sdiufFxXeEgGocprtv@]
-"""
-_QT_OR_DATE = r"(?<!(?<!%L?\d?)\d) (?: (?P<numbered>%L?\d{1,2}+(?![.,]?\d)) | %[A-Za-z](?![a-z]) )"  # %1, %Y
-_BRACES = r"\{ (?:[^{}\n]++|" * 5 + r"\{[^{}\n]*+\}" + r")*+ \}" * 5  # nested, as in an ICU plural
-_SHELL = rf"\$[A-Z_][A-Z_\d]{{1,80}}+ (?!\p{{Ll}}) | (?<!{_LETTER}) \$[a-z][A-Za-z_\d]{{0,80}}+"  # $HOME, $user
-_PLACEHOLDER = rf"{_VARIABLE} | %% | {_NO_PERCENTAGE} {_PRINTF} | {_QT_OR_DATE} | [$%\#]? {_BRACES} | {_SHELL}"
+LETTER = regex.compile(IN_WORD, FLAGS)
 
 # Markup
 _TAG = r"""
@@ -43,21 +21,46 @@ _COMMENT = r"<!--(?:[^<\-]++|<(?!!--)|-(?!->))*+--> | <[!?][^<>]++>"  # or a dec
 _ENTITY = r"&(?:[A-Za-z]\w{1,30}+|\#\d{1,7}+|\#[xX][\da-fA-F]{1,6}+);"
 # A backtick also serves as an apostrophe, and as an opening quote.
 _CODE = rf"""
-    (?<!{_LETTER}|`) (?P<ticks>`{{1,3}}+) (?:[^`\n]++|(?!(?P=ticks))`)++ (?!(?<=\s)`++\w) (?P=ticks)
+    (?<!{IN_WORD}|`) (?P<ticks>`{{1,3}}+) (?:[^`\n]++|(?!(?P=ticks))`)++ (?!(?<=\s)`++\w) (?P=ticks)
   | <(?i:(?P<element>code|kbd|script|style) \b[^<>]*+> (?:[^<]++|<(?!/?(?P=element)\b))*+ </(?P=element)>)
 """
 _STARS = r"\*{1,3}+ | ~~ | (?<!\w)__ | __(?!\w)"
 _MARKERS = r"(?m:^) (?P<marker>(?:[ \t]*+ (?:[\-*+•‣▪–—] | >++ | \#{1,6}+ | \d{1,3}+[.)] | [a-z]\)) (?=[ \t]))++)"
+_PHRASE_TAG = r"\{(?P<opens>[a-z\d^_]{1,6}+)> | <(?P<closes>[a-z\d^_]{1,6}+)\}"  # Phrase's {1>bold<1}
+# Sphinx's :ref:`storage` is code throughout. The title in :ref:`the guide <storage>` or `a page <https://…>`_ is text.
+_ROLE = r"(?<![\w:]) (?::[a-z][\w+.\-]{0,40}+){1,3}+:"
+_TITLED = rf"(?:{_ROLE} | (?<![\w`])(?=`[^`\n]{{1,600}}+`_)) ` (?=[^\s`<][^`<\n]{{0,300}}+(?<=\s)<[^`<>\n]{{1,300}}+>`)"
+_TARGET = r"(?<=\S)\x20<[^`<>\n]{1,300}+>`_{0,2}"
+_REFERENCE = rf"{_ROLE} `[^`\n]++` | (?<![\w`]) `[^`\n]{{1,300}}+`__?(?!\w)"
 _BLANK = r"(?<!\w)_{3,}+(?!\w)"  # to fill in
+
+# Command lines
+_BEFORE_OPTION = r"""(?<![^\s\[(|/,"'“„«‘»])"""
+_VALUE = r"""(?:\[?=(?:[^\s"'()\[\],.;:]++|[,.:](?=\w)|\[[^\s\]]*+\]|'[^\s']*+')*+(?:(?<=\[=\S*)\])?)"""
+_OPTION = rf"""{_BEFORE_OPTION} (?:
+    --[A-Za-z][A-Za-z\d]*+ (?:[\-_][A-Za-z\d]++)*+ (?![\w\x20,']{{0,80}}+(?<=\w)--) {_VALUE}?  # not --an aside--
+  | -[A-Za-z?] (?![\w\-'’])
+  | \\(?:[A-Za-z]++|[?!]) (?!\\) (?:\[[\w+]{{1,20}}\])?                # psql's \copy, TeX's \emph
+)"""
+# The first column of a program's help, with the names of values in capitals.
+_SYNOPSIS = r"""(?m:(?<=^[\x20\t]{0,40})) (?=-[\w?\-]|\\[^nrt\s])
+    (?:[\-\\]\S++,?) (?:\x20(?:[\-\[<{]\S++|[A-Z][A-Z_\d]++\S*+)){0,12}+ (?=\x20\x20|\t|(?m:$))"""
+
+# Layout
+_DOTS = r"(?:[.·•]\x20?){3,}[.·•]++ | (?:…\x20?){2,}…++ | (?:_{4,}+ | [\-=]{4,}+) (?=\x20*+\d)"
+_LEADER = rf"(?<=[^\s.·•…_\-=]) \x20?(?:{_DOTS}) (?:\x20*+[ivxlc]{{1,7}}+(?m:$))?"  # to a page's number
+_LITERAL_BLOCK = r"(?<=\w)::(?=[\x20\t]*+(?m:$))"  # reStructuredText's
 
 # Addresses
 _SCHEME = r"(?<![A-Za-z\d]) (?i:[a-z][a-z\d+]{1,20}+(?:-[a-z]{1,20}+)?://|www\.|mailto:)"
 _HOST_WITH_QUERY = r"(?<![A-Za-z\d.\-/]) (?:[a-z\d\-]{1,63}+\.){1,5}+ [a-z]{2,6}+ (?=/[\w/.\-]{0,200}+[?\#%]\w)"
 # Letters that cling belong to an address only where a part of its path begins.
-_PATH = rf"""(?:[^\s<>"`“”«»\p{{Cc}}\uff01-\uff60{_CLINGING}] | (?<=[/=\#_])[\p{{L}}&&[{_CLINGING}]]++)++"""
-_IN_MAILBOX = rf"[\w.+\-%--[{_CLINGING}]]"
-_LABEL = rf"[{_LETTER}\-]{{1,63}}+"
-_EMAIL = rf"(?<!{_IN_MAILBOX}) {_IN_MAILBOX}{{1,64}}+ (?:'{_LETTER}{{1,64}}+)? @ {_LABEL} (?:\.{_LABEL})++"
+_PATH = rf"""(?:[^\s<>"`“”«»\p{{Cc}}\uff01-\uff60{CLINGING}] | (?<=[/=\#_])[\p{{L}}&&[{CLINGING}]]++)++"""
+_IN_MAILBOX = rf"[\w.+\-%--[{CLINGING}]]"
+_LABEL = rf"[{IN_WORD}\-]{{1,63}}+"
+_EMAIL = rf"(?<!{_IN_MAILBOX}) {_IN_MAILBOX}{{1,64}}+ (?:'{IN_WORD}{{1,64}}+)? @ {_LABEL} (?:\.{_LABEL})++"
+_DATA = r"""(?<![A-Za-z\d]) (?i:data:[a-z]++/[\w.+\-]++ (?:;[\w=\-]++)*+ ,) [^\s<>"')]+ (?<![.,])"""
+_OPAQUE = r"(?<![\w+/]) (?=[A-Za-z+/]{0,39}\d) (?=[\d+/]{0,39}[A-Za-z]) [A-Za-z\d+/]{40,}+ ={0,2}"  # a key, or base64
 _AUTOLINK = r"<[^\s<>]{1,64}?(?:@|://)[^\s<>]++>"
 
 # Characters that are no text
@@ -68,20 +71,30 @@ _CONTROLS = r"[\p{Cc}\ufffd\u2047--[\t\n\v\f\r\x85]]++"
 # As typed in a program's string, but not in C:\new.
 _ESCAPE = r"""\\(?=n|[rt](?![a-z])) (?<!(?:\b[A-Za-z]:(?=\\)|\\[^nrt\s"'])\S{1,200}) [nrt]"""
 
-PLACEHOLDER = regex.compile(_PLACEHOLDER, _FLAGS)
-TAG = regex.compile(_TAG, _FLAGS)
+PLACEHOLDER = regex.compile(grammar(()), FLAGS)
+TAG = regex.compile(_TAG, FLAGS)
 
-SPAN = regex.compile(
-    rf"""
-    (?P<word> {_CODE} | {_PLACEHOLDER} | {_AUTOLINK} | {_BLANK})
-  | (?P<address> (?:{_SCHEME} | {_HOST_WITH_QUERY}) {_PATH} | {_EMAIL})
-  | (?P<tag> {_TAG})
-  | (?P<entity> {_ENTITY})
-  | (?P<point> {_COMMENT} | {_EMOJI} | {_CONTROLS} | {_ESCAPE} | {_MARKERS})
-  | (?P<stars> {_STARS})
-    """,
-    _FLAGS,
-)
+
+@lru_cache(64)
+def span_pattern(formats: frozenset[str]) -> Any:
+    """For a text whose file declares these formats."""
+    return regex.compile(
+        rf"""
+        (?P<phrase> {_PHRASE_TAG})
+      | (?P<titled> {_TITLED}) | (?P<target> {_TARGET})
+      | (?P<escape> {_ESCAPE})
+      | (?P<word> {_REFERENCE} | {_CODE} | {_SYNOPSIS} | {grammar(formats)} | {_OPTION} | {_AUTOLINK} | {_DATA})
+      | (?P<address> (?:{_SCHEME} | {_HOST_WITH_QUERY}) {_PATH} | {_EMAIL})
+      | (?P<tag> {_TAG})
+      | (?P<entity> {_ENTITY})
+      | (?P<layout> {_LEADER} | {_LITERAL_BLOCK})
+      | (?P<word> {_BLANK} | {_OPAQUE})
+      | (?P<point> {_COMMENT} | {_EMOJI} | {_CONTROLS} | {_MARKERS})
+      | (?P<stars> {_STARS})
+        """,
+        FLAGS,
+    )
+
 
 _NAME = r"[A-Za-z\d]++"
 _AHEAD = r"[A-Za-z\d\-]{0,40}?"
@@ -93,21 +106,45 @@ _JOINED = rf"""
     (?={_AHEAD}(?:[A-Za-z\d]_[A-Za-z\d]|[A-Za-z\d]{{2}}\.[a-z]{{2,5}}\b))   # snake_case, notes.txt, example.org
     {_NAME} (?:[_./\-]{_NAME})++
 """
+_QUALIFIED = r"""
+    (?=\w++(?:::|\.\w++\.\w) | [\w.]{0,80}?(?:[a-z][A-Z]|\.[A-Z]{2})) # and not two sentences that lack a space
+    [A-Za-z]\w++ (?:(?:\.|::)[A-Za-z]\w++)++                          # Tools.ModuleHelper, std::vector
+"""
+_ARGUMENTS = r"\((?:[^()\n]|" * 4 + r"\([^()\n]{0,200}+\)" + r"){0,200}+\)" * 4  # nested
+_CELL = r"\$?[A-Z]{1,3}+\$?\d++"
+_FORMULA = rf"""(?<![=<>!\w]) =(?=[A-Z$(])                               # =SUM(A1:B3)*2
+    (?: (?:[A-Z][A-Z\d._]*+)? {_ARGUMENTS} | {_CELL} | (?<=[\-+*/^&])\d++(?:\.\d++)? | [\-+*/^&:](?=[A-Z\d$(]) )++"""
+_CELLS = rf"{_CELL}:{_CELL} | (?=[A-Z]{{0,3}}\$) {_CELL}"
+_SIGNS = r"""(?<![^\s("'“„]) [\#*=<>|^@\\]{1,3}+ (?![^\s)"'”“.,]) | \#\d(?!\d) | \$1(?![.,]?\d) | \*\.[\w*]++"""
+_NAMES = "|".join((_HANDLE, _POWER, _FILE_PATH, _SERIAL, _JOINED, _CELLS, _QUALIFIED))
+# Fractions, dates, versions and addresses, which have no one value.
+_FIGURES = r"""\d++(?:/\d++)++ | \d++(?:-\d++){2,}+ | \d++(?::\d++){2,}+
+    | (?!\d{1,3}(?:\.\d{3})++(?!\.?\d)) \d++(?:\.\d++){2,}+"""
+# The last dot of "p.m." may end the sentence too.
+_HALF_DAY = r"\s?(?:[AP]M | [AaPp]\.\s?[Mm](?:\.(?!\s*+$|\s++\p{Lu}))? | pm | (?P<am>am)) (?!\w)"
+_TIME = rf"(?:1[0-2]|0?[1-9]) (?:[:.][0-5]\d)? {_HALF_DAY} | (?:[01]?\d|2[0-4]):[0-5]\d (?!\d)"
+_MINUS = rf"(?<![^\s(\[=:;{UNSPACED}]) [\-−–]"
+
 LEGIBLE = regex.compile(
     rf"""
-    (?<![\p{{L}}\d--[{UNSPACED}]]) (?:
-        (?P<name> (?<![_.\\/\-]) (?:{_HANDLE} | {_POWER} | {_FILE_PATH} | {_SERIAL} | {_JOINED}))
-      | (?P<number> {NUMBER}))
+    (?P<name> {_FORMULA} | {_SIGNS})
+  | (?<![\p{{L}}\d--[{UNSPACED}]]) (?:
+        (?P<name> (?<![_.\\/\-]) (?:{_NAMES}))
+      | (?P<name> {_FIGURES})
+      | (?P<time> {_TIME})
+      | (?P<identifier> {IDENTIFIER.pattern}) (?!{IN_WORD}))
+  | (?P<number> (?:{_MINUS})? {NUMBER})
     """,
-    _FLAGS,
+    FLAGS,
 )
 """What a model may well copy rightly by itself."""
 
 MAY_HAVE_SPAN = regex.compile(
     r"""[^\p{L}\p{M}\d\x20,.;:!?'"()\-‘’“”，、。！？]|[ℹ\u20e3]|(?i:www\.|mailto:)|^(?:\W|\w{1,3}[.)])"""
+    r"|\W[\-:]\S|\W:|\.\x20?\.|--|\w{40}"
 )
-MAY_HAVE_LEGIBLE = regex.compile(r"[\p{N}@#_/\\]|\.[a-z]")
-"""Far quicker than SPAN and LEGIBLE, and most text has neither."""
+MAY_HAVE_LEGIBLE = regex.compile(r"[\p{N}@#_/\\=<>|^*$]|[.:][A-Za-z]|\w[A-Z]")
+"""Far quicker than the others, and most text has neither."""
 
 BLOCK = regex.compile(
     "address|article|aside|blockquote|body|br|caption|d[dlt]|details|div|figcaption|figure|footer|form|h[1-6r]|head|"

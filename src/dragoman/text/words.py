@@ -15,6 +15,11 @@ UNSPACED = rf"{_HAN_AND_KANA}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}\p{{Tibe
 CJK = rf"[{_HAN_AND_KANA}\u3000-\u303f\uff01-\uff60--\u00b7]"
 """Those of them whose lines may break between any two letters, with their punctuation. A whole class."""
 
+# Korean has spaces, but none before a particle.
+CLINGING = rf"{UNSPACED}\p{{Hangul}}"
+IN_WORD = rf"[\p{{L}}\p{{M}}\d--[{CLINGING}]]"
+"""A letter or a digit that a space would part from the next word. A whole class."""
+
 NUMBER = r"(?:\d{1,3}(?:[\x20\u00a0\u202f]\d{3}(?!\d))+|\d+)(?:[.,'’]\d+)*"
 
 _LETTERS = rf"[\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u00ad\u200c\u200d--[{UNSPACED}]]*"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from dragoman.text.protect import Kept, Part
+from dragoman.text.protect import Part, source_of
 from dragoman.text.sentences import Sentence, Spot
 from dragoman.translator.alignment import Alignment
 from dragoman.translator.reading import Written
@@ -24,17 +24,13 @@ def describe(
         texts = [part if isinstance(part, str) else part.text for part in own]
         origins, confidences = list(range(len(own))), [confidence] * len(own)
     return Segment(
-        "".join(map(_as_it_stood, sentence.original)).strip(),
+        "".join(map(source_of, sentence.original)).strip(),
         hypothesis.text.strip(),
         round(confidence, 4),
-        tuple(map(_as_it_stood, own)),
+        tuple(map(source_of, own)),
         tuple(texts),
         tuple(round(value, 4) for value in confidences),
         tuple(sorted((origin, index) for index, origin in enumerate(origins) if own)),
         hypothesis.warnings,
         hypothesis.notes,
     )
-
-
-def _as_it_stood(part: Part) -> str:
-    return part if isinstance(part, str) else part.source if isinstance(part, Kept) else part.text

@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Container
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dragoman.search.request import Input
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.passage import Code
-from dragoman.text.protect import Kept
+from dragoman.text.protect import Kept, role_of, source_of
 from dragoman.text.sentences import SLOT, Sentence
 from dragoman.text.tokenizer import STAND_INS, Tokenizer
 from dragoman.text.vocabulary import Vocabulary
@@ -16,6 +17,17 @@ from dragoman.translator.pieces import encode
 
 # A pretrained model copies what looks like the name of a product.
 _NAMES = tuple(f"X{number}" for number in range(1, 10))
+
+
+class Context(NamedTuple):
+    """What a sentence takes from its passage."""
+
+    tag: str = ""  # that names a multilingual model's target
+    formats: frozenset[str] = frozenset()  # of a program's string
+    may_reorder: bool = False  # its arguments, which can be numbered
+
+
+_NO_CONTEXT = Context()
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,7 @@ class Draft:
     ids: Input  # none if there is nothing to translate
     shouts: bool  # the sentence is in capitals
     language: str = ""  # of the translation
+    context: Context = _NO_CONTEXT
 
 
 def as_it_is(text: str, ids: Input) -> Draft:
@@ -45,21 +58,24 @@ class Drafter:
         # One of our models may write its stand-ins only if training taught it to.
         self.stand_ins = [name for name, ids in spellings if all(token and token in writable for token in ids)]
 
-    def begin(self, sentence: Sentence) -> Draft | None:
+    def begin(self, sentence: Sentence, context: Context) -> Draft | None:
         """The first attempt, which shows all that it may. None if that is too long."""
-        legible = (spot.code for spot in sentence.spots if isinstance(spot.code, Kept) and spot.code.legible)
-        return self.draft(sentence, frozenset(legible))
+        codes = sentence.slots.values()
+        legible = (code for code in codes if (code.legible if isinstance(code, Kept) else role_of(code)))
+        return self.draft(sentence, frozenset(legible), context)
 
-    def draft(self, sentence: Sentence, shown: frozenset[Code]) -> Draft | None:
+    def draft(self, sentence: Sentence, shown: frozenset[Code], context: Context) -> Draft | None:
         units = [word.text for word in sentence.words]
         if not has_letters(own := "".join(units)):
             return Draft(sentence, units, frozenset(), "", (), False)
         slots = sentence.slots
-        read = {index: code for index, code in slots.items() if isinstance(code, Kept) and code in shown}
-        units = [read[index].source if index in read else unit for index, unit in enumerate(units)]
+        read = {index: code for index, code in slots.items() if code in shown}
+        units = [source_of(read[index]) if index in read else unit for index, unit in enumerate(units)]
         shouts = False
         if own.isupper() and 2 * sum(map(str.isupper, own)) > max(2, sum(map(str.isalpha, own))):
-            wordy = (i for i, unit in enumerate(units) if unit.isupper() and (i not in read or read[i].role == "term"))
+            wordy = (
+                i for i, unit in enumerate(units) if unit.isupper() and (i not in read or role_of(read[i]) == "term")
+            )
             for index in wordy:
                 calm = " ".join(self._alphabet.without_capitals(word, not index) for word in units[index].split())
                 shouts, units[index] = shouts or calm != units[index], calm
@@ -67,8 +83,8 @@ class Drafter:
         names = itertools.cycle([name for name in self.stand_ins if name not in everything] or [""])
         units = [next(names) if unit == SLOT else self._alphabet.readable(unit) for unit in units]
         text = self._text(sentence, units, slots.keys() - read.keys())
-        ids = encode(text, self._tokenizer, self._limit)
-        return Draft(sentence, units, shown, text, ids, shouts, self._language) if ids else None
+        ids = encode(context.tag + text, self._tokenizer, self._limit)
+        return Draft(sentence, units, shown, text, ids, shouts, self._language, context) if ids else None
 
     def _text(self, sentence: Sentence, units: list[str], hidden: Container[int]) -> str:
         parts, space = [""], ""

@@ -12,7 +12,7 @@ from dragoman.speech.recordings import Recording
 from dragoman.text.lines import one_line, pieces_of
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.vocabulary import EOS, Vocabulary
-from dragoman.translator.troubles import place_of
+from dragoman.translator.warnings import place_of
 
 
 class Piece(NamedTuple):
@@ -43,12 +43,13 @@ def read_source(text: str, tokenizer: Vocabulary, config: ModelConfig) -> Input 
 
 def cut(text: str, number: int | None, tokenizer: Vocabulary, config: ModelConfig) -> Iterator[Piece]:
     """One piece a line, or several for a line that is too long. For another task, the whole text is one piece."""
+    tag, text = tokenizer.split_tag(text) if config.task == "translation" else ("", text)
     parts = ["", *re.split(r"(\r?\n)", text)] if config.task == "translation" else ["", text]
     for glue, line in zip(parts[::2], parts[1::2], strict=True):
         waiting = [line]
         while waiting:
             piece = waiting.pop()
-            if (ids := read_source(piece, tokenizer, config) if piece.strip() else ()) is not None:
+            if (ids := read_source(tag + piece, tokenizer, config) if piece.strip() else ()) is not None:
                 yield Piece(piece, ids, glue)
                 glue = " "
             elif config.task == "translation":

@@ -1,20 +1,27 @@
 """What the model wrote for a draft, word by word: cleared of loops and junk, and with its slots found."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from dragoman.text.protect import role_of
+from dragoman.text.lexicon import IDENTIFIER, kind_of
+from dragoman.text.numbers import time_of
+from dragoman.text.placeholders import reserved_signs
+from dragoman.text.protect import Kept, role_of
 from dragoman.text.sentences import Spot
 from dragoman.text.spans import PLACEHOLDER, TAG
-from dragoman.text.words import key_of, split_words, starts_of
+from dragoman.text.words import Word, key_of, split_words, starts_of
+from dragoman.translator.checks import Checker
 from dragoman.translator.drafts import Draft
 from dragoman.translator.loops import looping, unlooped
+from dragoman.translator.messages import arguments
+from dragoman.translator.numerals import Numerals, Place
 from dragoman.translator.searcher import Found
+from dragoman.translator.warnings import Problem
 
 _JUNK = re.compile("<unk>|[\ufffd\u2047]")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+_BY_VALUE = ("number", "time")
 
 
 @dataclass
@@ -28,13 +35,20 @@ class Written:
 
 
 class Reading:
-    def __init__(self, draft: Draft, found: Found, verbatim: bool = False) -> None:
+    """Without a checker it is verbatim."""
+
+    def __init__(self, draft: Draft, found: Found, checker: Checker | None = None) -> None:
         self.draft, self.found = draft, found
         self.raw = split_words(found.text)
         self.words = [Written(space, text, [row]) for row, (space, text) in enumerate(self.raw)]
-        self.looped, self.lost = False, list[Spot]()
-        if not verbatim and draft.ids:
+        self.looped, self.lost, self.faults, self.loops = False, list[Spot](), 0, False
+        if checker and draft.ids:
+            self._checker = checker
             self._clear()
+            _, _, self.faults, self.loops = checker.check(self._source(), found, _own_text(self.words))
+            self.faults += len(self.lost)
+            if self.is_out_of_order(word.spot for word in self.words):
+                self.faults += 1
 
     def _clear(self) -> None:
         draft = self.draft
@@ -44,12 +58,15 @@ class Reading:
         # The longest first, or a term could be found within another.
         self.lost = sorted(slots, key=lambda spot: -len(self._sought(spot)))
         for spot in self.lost.copy():
-            if place := self._search(self._sought(spot)):
-                self.fill(place, spot)
+            if not self._goes_by_value(spot) and (place := self._place_of(spot)):
+                self.fill(place.words, spot, place.text)
         for spot in slots:
             while spot.code not in draft.shown and (spare := self._search(self._sought(spot))):
                 self._drop(set(spare))
-        self._drop({i for i, word in enumerate(self.words) if not word.spot and _CONTROL.match(word.text)})
+        self._find_numbers()
+        unwanted = reserved_signs(draft.context.formats)
+        loose = ((index, word.text) for index, word in enumerate(self.words) if not word.spot)
+        self._drop({index for index, text in loose if _CONTROL.match(text) or text in unwanted})
         if draft.sentence.has_ending and self.words and self.words[-1].text in (".", "。"):
             self.words.pop()
 
@@ -63,29 +80,92 @@ class Reading:
         """Those that the model read, and did not write."""
         return [spot for spot in self.lost if spot.code in self.draft.shown and role_of(spot.code) == "term"]
 
-    def fill(self, place: range, spot: Spot) -> None:
-        """These words become a slot's. A number keeps the separators of its new language."""
-        first, *_ = words = self.words[place.start : place.stop]
-        own = spot.code in self.draft.shown and role_of(spot.code) == "number"
-        rows = [row for word in words for row in word.rows]
-        self.words[place.start : place.stop] = [Written(first.space, first.text if own else spot.code.text, rows, spot)]
+    def fill(self, place: range, spot: Spot, text: str | None) -> None:
+        """These words become a slot's, and are written as `text`, or else as the model wrote them."""
+        first, *others = words = self.words[place.start : place.stop]
+        own = first.text + "".join(word.space + word.text for word in others)
+        written = (text or own) if isinstance(spot.code, Kept) else spot.code.text
+        self.words[place.start : place.stop] = [Written(first.space, written, [r for w in words for r in w.rows], spot)]
         self.lost.remove(spot)
 
-    def number_changed(self) -> bool:
-        """A single digit may become a word, and a word a number."""
-        source = Counter(key_of(word.text) for word in self.draft.sentence.words if word.text[0].isdecimal())
-        target = Counter(key_of(word.text) for word in self.words if not word.spot and word.text[0].isdecimal())
-        missing = source - target
-        return any(len(number) > 1 for number in missing) or bool(missing and target - source)
+    def is_out_of_order(self, spots: Iterable[Spot | None]) -> bool:
+        """Whether placeholders such as %s and %d, in this order, would get each other's arguments."""
+        context = self.draft.context
+        if context.may_reorder or len(self.draft.sentence.spots) < 2:
+            return False
+        written = arguments([spot.code for spot in spots if spot], context.formats)
+        return written != [spot.code for spot in self.draft.sentence.spots if spot.code in written]
+
+    def problems(self, words: Sequence[Written]) -> list[Problem]:
+        """Of the translation as it is at last, with a place for each slot."""
+        problems = self._checker.problems(self._source(), _own_text(words))
+        # It is there now, but nothing shows that it stands for what it did: 5 miles may have become 5 km.
+        if forced := [spot.code.text for spot in self.lost if role_of(spot.code) in _BY_VALUE]:
+            problems.insert(0, Problem("number_changed", forced))
+        if set(_JUNK.findall(self.found.text)) - set(_JUNK.findall(self.draft.text)):
+            problems.append(Problem("letter_missing"))
+        return [*problems, Problem("loop_stopped")] if self.looped else problems
+
+    def _source(self) -> str:
+        """What the model read, without the slots."""
+        slots, pairs = self.draft.sentence.slots, zip(self.draft.sentence.words, self.draft.units, strict=True)
+        return "".join(word.space + (" " if index in slots else unit) for index, (word, unit) in enumerate(pairs))
+
+    def _goes_by_value(self, spot: Spot) -> bool:
+        return spot.code in self.draft.shown and role_of(spot.code) in _BY_VALUE
+
+    def _find_numbers(self) -> None:
+        """Those that are right come first, so that another's mending cannot take their words."""
+        source = self.draft.sentence.words
+        for is_right in (True, False):
+            for spot in list(filter(self._goes_by_value, self.lost)):
+                free = [Word(word.space, "" if word.spot else word.text) for word in self.words]
+                numerals, text = Numerals(free, self._checker.languages), spot.code.text
+                if role_of(spot.code) == "time":
+                    place = numerals.time(time) if is_right and (time := time_of(text)) else None
+                elif is_right:
+                    place = numerals.right(text, "".join(word.text for word in source[spot.index + 1 : spot.index + 2]))
+                else:
+                    place = numerals.mended(text)
+                if place:
+                    self.fill(place.words, spot, place.text)
+
+    def _place_of(self, spot: Spot) -> Place | None:
+        text, role = spot.code.text, role_of(spot.code) if spot.code in self.draft.shown else ""
+        if role in ("identifier", "name") and (place := self._spelling_of(text)):
+            return Place(place)
+        # In other letter case it is still the same, but "IN" is not "in".
+        if role == "identifier" and kind_of(text) == "acronym" and len(text) < 4:
+            return None
+        place = self._search(self._sought(spot))
+        return Place(place, text) if place else None
+
+    def _spelling_of(self, text: str) -> range | None:
+        """Where it stands as it is or, if it is an identifier or a formula, as the corpus would write it."""
+        sought = split_words(text)
+        may_differ = bool(IDENTIFIER.fullmatch(text)) or text.startswith("=")
+
+        def is_same(own: Word, word: Written, first: bool) -> bool:
+            if word.spot or not (first or bool(own.space) == bool(word.space)):
+                return False
+            return own.text == word.text or (
+                may_differ and len(own.text) > 1 and self._checker.is_spelling(own.text, word.text)
+            )
+
+        for start in range(len(self.words) - len(sought) + 1):
+            if all(is_same(own, self.words[start + i], not i) for i, own in enumerate(sought)):
+                return range(start, start + len(sought))
+        return None
 
     def _invented(self) -> set[int]:
         """No placeholder ever reaches the model, nor any tag, so one that it writes would be one too many."""
         junk: set[int] = set()
-        has_signs = any(spot.code.text[:1] == "%" for spot in self.draft.sentence.spots)
+        signs = {spot.code.text[:1] for spot in self.draft.sentence.spots if spot.code not in self.draft.shown}
         for pattern in (_JUNK, PLACEHOLDER, *[TAG] * self.draft.sentence.among_tags):
             for match in pattern.finditer(self.found.text):
-                is_percentage = match[0][0] == "%" and match[0][1:].isdecimal() and not has_signs  # in Turkish
-                if not (is_percentage or match[0] in self.draft.text):
+                # $5 is a price, and %50 a percentage in Turkish.
+                is_amount = match[0][1:].isdecimal() and match[0][0] not in signs
+                if not (is_amount or match[0] in self.draft.text):
                     junk.update(range(*match.span()))
         return {row for row, start in enumerate(starts_of(self.raw if junk else ())) if start in junk}
 
@@ -119,3 +199,7 @@ class Reading:
                 kept.append(word)
                 space = ""
         self.words = kept
+
+
+def _own_text(words: Sequence[Written]) -> str:
+    return "".join(word.space + (" " if word.spot else word.text) for word in words)

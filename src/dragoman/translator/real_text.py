@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from dragoman.engines.engine import Engine
 from dragoman.search.request import Input
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.glossary import Glossary
-from dragoman.text.passage import Code, Passage, joined, plain
+from dragoman.text.passage import Code, Passage, joined, notes_of, plain
 from dragoman.text.patterns import Patterns
 from dragoman.text.protect import Kept, Part, protect
 from dragoman.text.sentences import Spot, cut_sentences
 from dragoman.text.vocabulary import Vocabulary
 from dragoman.text.words import is_unspaced
-from dragoman.translator.drafts import Draft, Drafter, as_it_is
+from dragoman.translator.checks import Checker
+from dragoman.translator.drafts import Context, Draft, Drafter, as_it_is
+from dragoman.translator.messages import Envelope
 from dragoman.translator.pieces import Piece
 from dragoman.translator.reading import Reading, Written
 from dragoman.translator.results import Hypothesis, Segment, total
 from dragoman.translator.searcher import Found, Searcher
-from dragoman.translator.troubles import notes_for
-from dragoman.translator.writing import as_passage, as_words, space_between
+from dragoman.translator.warnings import Problem
+from dragoman.translator.writing import as_passage, as_words, in_order, space_between
 
 if TYPE_CHECKING:
     from dragoman.translator.alignment import Alignment
@@ -38,8 +42,11 @@ class Rendering(NamedTuple):
 
 
 class RealText:
-    def __init__(self, engine: Engine, tokenizer: Vocabulary, alphabet: Alphabet, drafter: Drafter) -> None:
-        self._engine, self._tokenizer, self._alphabet, self._drafter = engine, tokenizer, alphabet, drafter
+    def __init__(
+        self, engine: Engine, tokenizer: Vocabulary, alphabet: Alphabet, drafter: Drafter, checker: Checker
+    ) -> None:
+        self._engine, self._tokenizer, self._alphabet = engine, tokenizer, alphabet
+        self._drafter, self._checker = drafter, checker
 
     def translate(
         self,
@@ -49,26 +56,47 @@ class RealText:
         patterns: Patterns,
         details: bool = False,
         riders: Sequence[Input] = (),
-    ) -> tuple[list[list[Rendering]], list[list[Found]]]:
+    ) -> tuple[list[list[Rendering]], list[Iterator[Found]]]:
         """The renderings of each passage, the best first; and what was found for the `riders`, which share a search."""
-        protected = (protect(passage, self._alphabet, glossary, patterns) for passage in passages)
-        outlines = [cut_sentences(parts, self._alphabet.language, self._drafter.begin) for parts in protected]
+        envelopes = [Envelope(passage, self._tokenizer, self._checker.languages) for passage in passages]
+        mask = partial(
+            protect, alphabet=self._alphabet, glossary=glossary, patterns=patterns, is_copied=self._checker.is_copied
+        )
+        masked = [list(map(mask, envelope.passages)) for envelope in envelopes]
+        outlines = [
+            self._outline(parts, envelope) for envelope, some in zip(envelopes, masked, strict=True) for parts in some
+        ]
         drafts = [item for outline in outlines for item in outline if isinstance(item, Draft)]
-        found = search([*riders, *(draft.ids for draft in drafts if draft.ids)])
+        found = search.candidates([*riders, *(draft.ids for draft in drafts if draft.ids)])
         for_riders = [next(found) for _ in riders]
-        renderings = self._render(self._improve(_read(drafts, found), search), details)
-        return [list(_assemble(outline, renderings)) for outline in outlines], for_riders
+        renderings = self._render(self._improve(self._read(drafts, found, search.n_best), search), details)
+        assembled = (list(_assemble(outline, renderings)) for outline in outlines)
+        pairs = zip(envelopes, masked, strict=True)
+        return [_closed(envelope, some, list(islice(assembled, len(some)))) for envelope, some in pairs], for_riders
 
-    def mend(self, text: str, ids: Input, found: list[Found]) -> list[Rendering]:
+    def mend(self, text: str, ids: Input, found: Sequence[Found]) -> list[Rendering]:
         """For a plain sentence whose translation turns out not to be plain."""
         draft, distinct = as_it_is(text, ids), dict[str, Rendering]()
         for each in found:
-            rendering = _render(Reading(draft, each), False, None)
+            rendering = _render(Reading(draft, each, self._checker), False, None)
             distinct.setdefault(rendering.hypothesis.text, rendering)
         return list(distinct.values())
 
+    def _outline(self, parts: list[Part], envelope: Envelope) -> list[Part | Draft]:
+        context = Context(envelope.tag, envelope.formats or frozenset(), envelope.may_number(parts))
+        return cut_sentences(parts, self._alphabet.language, lambda sentence: self._drafter.begin(sentence, context))
+
+    def _read(self, drafts: list[Draft], found: Iterator[Iterator[Found]], count: int) -> list[list[Reading]]:
+        checker = self._checker
+        return [
+            checker.choose(draft.text, draft.ids, next(found), partial(Reading, draft, checker=checker), count)
+            if draft.ids
+            else [Reading(draft, Found(""))]
+            for draft in drafts
+        ]
+
     def _improve(self, readings: list[list[Reading]], search: Searcher) -> list[list[Reading]]:
-        """Where the model did not write a term or a number by itself, it gets a stand-in and another try."""
+        """Where the model did not write a term, a number or a name by itself, it gets a stand-in and another try."""
         self._exchange(readings)
         latest = dict(enumerate(readings)) if self._drafter.stand_ins else {}
         for attempt in range(2, _ATTEMPTS + 1):
@@ -76,9 +104,10 @@ class RealText:
             for number, (best, *_) in latest.items():
                 if wrong := best.draft.shown.intersection(spot.code for spot in best.lost):
                     shown = best.draft.shown - wrong if attempt < _ATTEMPTS else frozenset()
-                    if draft := self._drafter.draft(best.draft.sentence, shown):
+                    if draft := self._drafter.draft(best.draft.sentence, shown, best.draft.context):
                         drafts[number] = draft
-            again = _read(list(drafts.values()), search(draft.ids for draft in drafts.values()))
+            found = search.candidates(draft.ids for draft in drafts.values())
+            again = self._read(list(drafts.values()), found, search.n_best)
             self._exchange(again)
             latest = dict(zip(drafts, again, strict=True))
             for number, new in latest.items():
@@ -93,13 +122,13 @@ class RealText:
             places = [(alignment.sure_words(spot.index), spot) for spot in reading.unused_terms()]
             for place, spot in sorted(places, key=lambda pair: -pair[0].start):
                 if place:
-                    reading.fill(place, spot)
+                    reading.fill(place, spot, spot.code.text)
 
     def describe(self, pieces: Sequence[tuple[Piece, Found]]) -> Iterator[Segment]:
         """The details of what went to the model verbatim."""
         from dragoman.translator.details import describe
 
-        readings = [Reading(as_it_is(piece.text, piece.ids), found, verbatim=True) for piece, found in pieces]
+        readings = [Reading(as_it_is(piece.text, piece.ids), found) for piece, found in pieces]
         for reading, alignment in zip(readings, self._align(readings), strict=True):
             yield describe(reading.draft.sentence, reading.found.hypothesis(), reading.words, alignment)
 
@@ -115,35 +144,46 @@ class RealText:
         yield from align(readings, self._engine, self._tokenizer)
 
 
-def _read(drafts: list[Draft], found: Iterator[list[Found]]) -> list[list[Reading]]:
-    return [[Reading(draft, each) for each in (next(found) if draft.ids else [Found("")])] for draft in drafts]
-
-
 def _needs_aligning(reading: Reading, detailed: bool) -> bool:
     has_marks = any(spot.code.kind != "word" for spot in reading.draft.sentence.spots)
     return not reading.is_copy and bool(detailed or has_marks or reading.lost)
 
 
 def _render(reading: Reading, detailed: bool, alignment: "Alignment | None") -> Rendering:
-    draft, sentence, hypothesis = reading.draft, reading.draft.sentence, reading.found.hypothesis()
+    draft, sentence = reading.draft, reading.draft.sentence
     items: Sequence[Written | Spot] = reading.words
-    parts, warnings = sentence.original, ["untranslated"] * bool(draft.ids and not reading.words)
+    parts, problems = sentence.original, [Problem("untranslated")] if draft.ids and not reading.words else []
     if alignment:
         from dragoman.translator.placement import place
 
         items = place(sentence.spots, reading.words, alignment.weights, draft.shown)
     if not reading.is_copy:
         items = as_words(items, draft)
-        parts = [sentence.margins[0], *as_passage(items), sentence.margins[1]]
-        warnings = ["number_changed"] * reading.number_changed() + ["loop_stopped"] * reading.looped
-    parts = joined(part.text if isinstance(part, Kept) else part for part in parts)
-    warnings += hypothesis.warnings
-    hypothesis = replace(hypothesis, text=plain(parts), warnings=tuple(warnings), notes=notes_for(warnings))
+        problems = reading.problems([item for item in items if isinstance(item, Written)])
+        if reading.is_out_of_order(item.spot if isinstance(item, Written) else item for item in items):
+            items = in_order(items, draft)
+            problems.append(Problem("placeholder_order"))
+        parts = joined([sentence.margins[0], *as_passage(items), sentence.margins[1]])
+    hypothesis = replace(reading.found.hypothesis(problems), text=plain(parts))
     if not detailed:
         return Rendering(parts, hypothesis, (), sentence.is_piece)
     from dragoman.translator.details import describe
 
     return Rendering(parts, hypothesis, (describe(sentence, hypothesis, items, alignment),), sentence.is_piece)
+
+
+def _closed(envelope: Envelope, masked: list[list[Part]], choices: list[list[Rendering]]) -> list[Rendering]:
+    """An ICU message has several passages, and only the best of each counts."""
+    results = []
+    for chosen in [[rendering] for rendering in choices[0]] if len(choices) == 1 else [[some[0] for some in choices]]:
+        parts = envelope.close(masked, [rendering.parts for rendering in chosen])
+        hypothesis = total(plain(parts), [rendering.hypothesis for rendering in chosen])
+        if notes := notes_of(parts):
+            kinds = dict.fromkeys([*hypothesis.warnings, "icu_message"])
+            hypothesis = replace(hypothesis, warnings=tuple(kinds), notes=(*hypothesis.notes, *notes))
+        segments = tuple(segment for rendering in chosen for segment in rendering.segments)
+        results.append(Rendering(list(parts), hypothesis, segments, any(rendering.split for rendering in chosen)))
+    return results
 
 
 def _assemble(outline: Sequence[Part | Draft], renderings: Iterator[list[Rendering]]) -> Iterator[Rendering]:
@@ -166,12 +206,12 @@ def _filled(outline: Sequence[Part | Draft], chosen: list[Rendering]) -> list[Pa
     renderings, before, gap = iter(chosen), None, 0  # the last sentence's source and text, and where it ends
     for item in outline:
         if not isinstance(item, Draft):
-            parts.append(item.text if isinstance(item, Kept) else item)
+            parts.append(item)
             continue
         rendering = next(renderings)
         now = plain(item.sentence.original), rendering.hypothesis.text
         if before and before[1] and now[1]:
-            between = "".join(part for part in parts[gap:] if isinstance(part, str))
+            between = "".join(plain([part]) for part in parts[gap:] if isinstance(part, str | Kept))
             was_unspaced, is_now = (
                 is_unspaced(left[-1:]) or is_unspaced(right[:1]) for left, right in zip(before, now, strict=True)
             )

@@ -6,7 +6,7 @@ The shortcut is for one plain sentence with a plain translation, to which the re
 import re
 import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, count, islice, repeat
 from typing import TYPE_CHECKING
 
@@ -18,11 +18,12 @@ from dragoman.text.alphabet import Alphabet
 from dragoman.text.passage import Noted, Passage, plain
 from dragoman.text.patterns import Patterns, matches
 from dragoman.text.vocabulary import EOS, Vocabulary
+from dragoman.translator.checks import Checker
 from dragoman.translator.loops import may_loop
 from dragoman.translator.pieces import Piece, cut
 from dragoman.translator.results import Hypothesis, Segment, Translation, total
 from dragoman.translator.searcher import Found, Searcher
-from dragoman.translator.troubles import warned
+from dragoman.translator.warnings import warned
 from dragoman.translator.windows import windows
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from dragoman.translator.real_text import RealText, Rendering
 
 _LONGEST_PLAIN = 300  # characters
-_ODD = re.compile("[%{$\ufffd\u2047<]")
+_ODD = re.compile(r"[%{$\ufffd\u2047<#|\[]|:\S")
 _BLANK_LINE = re.compile(r"(?m)^[^\S\r\n]++(?=\r?$)")
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 
@@ -42,8 +43,10 @@ class Model:
 
     def __init__(self, engine: Engine, tokenizer: Vocabulary, config: ModelConfig, writable: Container[int]) -> None:
         self.engine, self.tokenizer, self.config, self._writable = engine, tokenizer, config, writable
-        source, self._target = (code.lower().replace("_", "-").partition("-")[0] for code in config.langs or ("en", ""))
-        self.alphabet = Alphabet(tokenizer, source)
+        languages = tuple(map(_tag, config.langs or ("", "")))
+        source, self._target = (language.partition("-")[0] for language in languages)
+        self.alphabet = Alphabet(tokenizer, source or "en")
+        self.checker = Checker(engine, tokenizer, config, writable, (languages[0], languages[1]))
 
     @cached_property
     def real_text(self) -> "RealText":
@@ -51,7 +54,7 @@ class Model:
         from dragoman.translator.real_text import RealText  # whose patterns take as long to compile as a model to load
 
         drafter = Drafter(self.tokenizer, self.alphabet, self._writable, self.config.model.max_positions, self._target)
-        return RealText(self.engine, self.tokenizer, self.alphabet, drafter)
+        return RealText(self.engine, self.tokenizer, self.alphabet, drafter, self.checker)
 
 
 class Request:
@@ -100,14 +103,18 @@ class Request:
     def _real(self, texts: list[str]) -> Iterator[Translation]:
         riders = self._encode(filter(self._is_plain, texts) if self._has_shortcut else ())
         others, found = self._careful([text for text in texts if text not in riders], list(riders.values()))
-        known = {
-            text: Translation(text, tuple(map(Found.hypothesis, some)))
-            if all(map(_is_plain, some))
-            else _translation(text, self._model.real_text.mend(text, riders[text], some))
-            for text, some in zip(riders, found, strict=True)
-        }
+        known = {text: self._plain(text, riders[text], some) for text, some in zip(riders, found, strict=True)}
         for text in texts:
             yield known.get(text) or next(others)
+
+    def _plain(self, text: str, ids: tuple[int, ...], candidates: Iterator[Found]) -> Translation:
+        checker = self._model.checker
+        chosen = checker.choose(text, ids, candidates, partial(checker.check, text), self._search.n_best)
+        if all(_is_plain(checked.found) for checked in chosen):
+            # A translation that is its source, such as a name, is a copy and not a mistake.
+            hypotheses = (found.hypothesis(problems if found.text != text else ()) for found, problems, *_ in chosen)
+            return Translation(text, tuple(hypotheses))
+        return _translation(text, self._model.real_text.mend(text, ids, [checked.found for checked in chosen]))
 
     def _is_plain(self, text: str) -> bool:
         if len(text) > _LONGEST_PLAIN or not self._model.alphabet.is_plain(text):
@@ -118,9 +125,10 @@ class Request:
 
     def _careful(
         self, texts: list[str], riders: list[tuple[int, ...]]
-    ) -> tuple[Iterator[Translation], Iterable[list[Found]]]:
+    ) -> tuple[Iterator[Translation], Iterable[Iterator[Found]]]:
         if not any(texts):
-            return (Translation("", (Found("").hypothesis(),) * self._draws) for _ in texts), self._search(riders)
+            blanks = (Translation("", (Found("").hypothesis(),) * self._draws) for _ in texts)
+            return blanks, self._search.candidates(riders)
         passages = [[_BLANK_LINE.sub("", _LONE_RETURN.sub(" ", text))] for text in texts for _ in range(self._draws)]
         found, for_riders = self._model.real_text.translate(
             passages, self._search, self._glossary, self._patterns, self._details, riders
@@ -172,6 +180,15 @@ class Request:
         segments = self._model.real_text.describe(list(chain(*bests)))
         for text, pieces, draws, best in zip(texts, cuts, answers, bests, strict=False):
             yield _put_together(text, pieces, draws, tuple(islice(segments, len(best))))
+
+
+def _tag(label: str) -> str:
+    """Such as ru for rus or Russian. A code of two letters spares importing the tables."""
+    if len(language := label.lower().replace("_", "-").partition("-")[0]) > 2:
+        from dragoman.text.languages import language_tag
+
+        return language_tag(label) or language
+    return language + label[2:].replace("_", "-")
 
 
 def _put_together(

@@ -3,16 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dragoman.engines.engine import Engine
 from dragoman.folder import ModelConfig
 from dragoman.search.options import SearchOptions
-from dragoman.search.request import Input, Output, Source
-from dragoman.text.vocabulary import Vocabulary
+from dragoman.search.request import Beam, Input, Method, Output, Source
+from dragoman.text.vocabulary import UNK, Vocabulary
 from dragoman.translator.results import Hypothesis
 from dragoman.translator.seeds import Seeds
-from dragoman.translator.troubles import notes_for
+from dragoman.translator.warnings import Problem, flagged
 from dragoman.translator.windows import LINES
 
 
@@ -24,41 +25,55 @@ class Found(NamedTuple):
     log_probability: float = 0.0
     capped: bool = False
 
-    def hypothesis(self) -> Hypothesis:
+    @property
+    def score(self) -> float:
+        return self.log_probability / (len(self.ids) + 1)
+
+    def hypothesis(self, problems: Sequence[Problem] = ()) -> Hypothesis:
         text, ids, log_probability, capped = self
+        if UNK in ids:  # which decodes to nothing
+            problems = [*problems, Problem("letter_missing")]
         if capped:
-            return Hypothesis(text, log_probability, len(ids) + 1, True, ("length_cap",), notes_for(["length_cap"]))
-        return Hypothesis(text, log_probability, len(ids) + bool(ids))
+            problems = [*problems, Problem("length_cap")]
+        return flagged(Hypothesis(text, log_probability, len(ids) + bool(ids), capped), problems)
 
 
 class Searcher:
     def __init__(
         self, engine: Engine, tokenizer: Vocabulary, config: ModelConfig, options: SearchOptions, scored: bool
     ) -> None:
-        self._engine, self._tokenizer, self._n_best = engine, tokenizer, options.n_best
+        self._engine, self._tokenizer, self.n_best = engine, tokenizer, options.n_best
         self._method, self._seeds = options.method(scored, config.search), options.sample and Seeds(options.seed)
         self._ratio = max(config.length_ratio, 1.5)
         self._most = min(config.search.max_tokens, config.model.max_positions - 1)
 
     def __call__(self, inputs: Iterable[Input]) -> Iterator[list[Found]]:
         """For each input, at least one: the best first, or one sample."""
+        return (list(itertools.islice(found, self.n_best)) for found in self._search(inputs, self._method))
+
+    def candidates(self, inputs: Iterable[Input]) -> Iterator[Iterator[Found]]:
+        """The same, but all that a beam finished. They are decoded as they are asked for."""
+        method = self._method
+        return self._search(inputs, replace(method, only_best=False) if isinstance(method, Beam) else method)
+
+    def _search(self, inputs: Iterable[Input], method: Method) -> Iterator[Iterator[Found]]:
         ratio, most, seeds = self._ratio, self._most, self._seeds
         sources = (Source(i, min(math.ceil(ratio * len(i)) + 10, most), seeds.next(i) if seeds else 0) for i in inputs)
         while request := list(itertools.islice(sources, LINES)):
             numbers: dict[Source, int] = {}  # of the distinct sources
             places = [numbers.setdefault(source, len(numbers)) for source in request]
-            found = self._engine.search(list(numbers), self._method)
+            found = self._engine.search(list(numbers), method)
             firsts = self._tokenizer.decode([outputs[0].ids if outputs else () for outputs in found])
-            best = list(map(self._best, found, firsts, numbers))
-            yield from map(best.__getitem__, places)
+            for place, source in zip(places, request, strict=True):
+                yield self._distinct(found[place], firsts[place], source.cap)
 
-    def _best(self, outputs: Sequence[Output], first: str, source: Source) -> list[Found]:
-        """The first few that differ as text. Two segmentations of one word are one hypothesis."""
-        best: dict[str, Found] = {}
+    def _distinct(self, outputs: Sequence[Output], first: str, cap: int) -> Iterator[Found]:
+        """Two segmentations of one word are one hypothesis."""
+        seen = set[str]()
         for ids, log_probability in outputs:
-            text = (self._tokenizer.decode([ids])[0] if best else first).replace("\r", " ").replace("\n", " ")
-            best.setdefault(text, Found(text, ids, log_probability, len(ids) >= source.cap))
-            if len(best) == self._n_best:
-                break
-        # A search finds nothing only if the model's numbers are all NaN, as they can be in training.
-        return list(best.values()) or [Found("", (), -math.inf)]
+            text = (self._tokenizer.decode([ids])[0] if seen else first).replace("\r", " ").replace("\n", " ")
+            if text not in seen:
+                seen.add(text)
+                yield Found(text, ids, log_probability, len(ids) >= cap)
+        if not outputs:  # only if the model's numbers are all NaN, as they can be in training
+            yield Found("", (), -math.inf)

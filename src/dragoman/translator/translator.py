@@ -18,7 +18,7 @@ from dragoman.text.vocabulary import Vocabulary
 from dragoman.translator.pieces import encode, read_source
 from dragoman.translator.request import Model, Request
 from dragoman.translator.results import PairScore, Translation
-from dragoman.translator.troubles import warned
+from dragoman.translator.warnings import warned
 from dragoman.translator.windows import LINES, live_windows, windows
 
 if TYPE_CHECKING:

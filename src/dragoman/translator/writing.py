@@ -9,9 +9,25 @@ from dragoman.text.sentences import Spot, is_symbol
 from dragoman.text.spans import LETTER
 from dragoman.text.words import is_unspaced
 from dragoman.translator.drafts import Draft
+from dragoman.translator.messages import arguments
 from dragoman.translator.reading import Written
 
+_QUOTES = set("\"'“„‘‚([")
 _OPENING, _CLOSING = set("([{„«¿¡/-"), set(".,;:!?)]}»…%/-")
+
+
+def in_order(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Spot]:
+    """The places of the placeholders that take arguments in turn, filled in the source's order."""
+    kept = [spot for spot in draft.sentence.spots if isinstance(spot.code, Kept) and spot.code.kind == "word"]
+    codes = set(arguments([spot.code for spot in kept], draft.context.formats))
+    spots = (spot for spot in kept if spot.code in codes)
+    result: list[Written | Spot] = []
+    for item in items:
+        if isinstance(item, Written) and item.spot and item.spot.code in codes:
+            spot = next(spots)
+            item = Written(item.space, spot.code.text, item.rows, spot)
+        result.append(item)
+    return result
 
 
 def as_words(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Spot]:
@@ -28,7 +44,7 @@ def as_words(items: Sequence[Written | Spot], draft: Draft) -> list[Written | Sp
             word.space = ""
         elif not word.space and (inserts or inserted or (word.spot and last.spot) or _are_glued(last, word)):
             word.space = space_between(last.text, word.text)
-        word.space = word.space[:1]
+        word.space = "" if last and _is_enclosed(last, word, draft) else word.space[:1]
         _set_case(word, last is None, draft)
         result.append(word)
         last, inserted = word, inserts
@@ -48,7 +64,8 @@ def as_passage(items: Sequence[Written | Spot]) -> Iterator[Part]:
             yield from (item.space if is_apart else "", spot.code)
         yield item.space
         yield from (spot.code for spot in waiting[leaning:])
-        yield item.spot.code if item.spot and not isinstance(item.spot.code, Kept) else item.text
+        is_code = item.spot and (not isinstance(item.spot.code, Kept) or item.text == item.spot.code.text)
+        yield item.spot.code if item.spot and is_code else item.text
         waiting = []
     yield from (spot.code for spot in waiting)
 
@@ -60,11 +77,23 @@ def space_between(left: str, right: str) -> str:
 
 def _are_glued(left: Written, right: Written) -> bool:
     """Letters that the model wrote against a span would change it. A number may take an ending."""
-    if left.spot and left.spot.space_after and role_of(left.spot.code) != "number":
+    if left.spot and (left.spot.space_after or _is_open_ended(left.spot)) and role_of(left.spot.code) != "number":
         return bool(LETTER.match(right.text))
     if right.spot and right.spot.space_before and role_of(right.spot.code) != "number":
         return left.text == "%" or bool(LETTER.match(left.text[-1:]))
     return False
+
+
+def _is_enclosed(left: Written, right: Written, draft: Draft) -> bool:
+    """A span that the source has tight within quotes stays so, though a model has learnt a space before a stand-in."""
+    if not (spot := right.spot) or spot.space_before or spot.space_after or left.text not in _QUOTES or left.spot:
+        return False
+    return bool(spot.index) and draft.sentence.words[spot.index - 1].text in _QUOTES
+
+
+def _is_open_ended(spot: Spot) -> bool:
+    """A letter after $name would be a part of the name."""
+    return not role_of(spot.code) and spot.code.text[-1:].isalnum()
 
 
 def _stands_alone(spot: Spot) -> bool:

@@ -1,4 +1,4 @@
-"""The mark before a label's shortcut key: &File, E&xit, _Open, 文件(&F). A doubled mark is the character itself."""
+"""The mark before a label's shortcut key: &File, E&xit, _Open, ~Rename, 文件(&F). A doubled mark is itself."""
 
 import re
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ _LONGEST_LABEL = 120
 
 # Placeholders, tags, entities and addresses, in which a mark means nothing and must not be put.
 _CODE = re.compile(
-    r"(%\([^()]*\)[-+#0-9.]*\w|%[-+#0-9.$*]*\w+|\{[^{}]*\}|<[^<>]*>|\$\w+|&#?\w+;|\\\w+|(?<!\S)\S*(?:://|@)\S*)"
+    r"(%\([^()]*\)[-+#0-9.]*\w|%[-+#0-9.$*]*\w+|\{[^{}]*\}|<[^<>]*>|\$\(\w+\)|\$\w+\$?|#\w+#|(?<!\S)(?:--?|:)\w\S*|\[X\d+X\]|`[^`]*`|&#?\w+;|\\\w+|(?<!\S)\S*(?:://|@)\S*)"
 )
-_APPENDED = re.compile(r"\(([&_])([A-Za-z0-9])\)")
+_APPENDED = re.compile(r"\(([&_~])([A-Za-z0-9])\)")
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Accelerator:
         return f"{text[:end]}({self.mark}{self.key.upper()}){text[end:]}"
 
 
-def take_accelerator(label: str) -> tuple[str, Accelerator | None]:
+def take_accelerator(label: str, marks: str = "&_") -> tuple[str, Accelerator | None]:
     """The label as a reader sees it, and its accelerator if it has exactly one."""
-    if len(label) > _LONGEST_LABEL or "\n" in label:
+    if len(label) > _LONGEST_LABEL or "\n" in label or not any(mark in label for mark in marks):
         return label, None
     free = set(_free(label))
-    for mark in "&_":
+    for mark in marks:
         single = [found.start() for found in re.finditer(rf"{mark}{mark}| {mark} |{mark}", label) if found[0] == mark]
         single = [at for at in single if at in free]
         if len(single) == 1 and _marks_a_key(label, at := single[0]):
@@ -48,8 +48,10 @@ def take_accelerator(label: str) -> tuple[str, Accelerator | None]:
 def _marks_a_key(label: str, at: int) -> bool:
     """E&xit has a key. R&D and user_name have none."""
     before, after = re.split(r"\W", label[:at])[-1], re.split(r"\W", label[at + 1 :])[0]
+    if label[at] == "~":  # but ~5 is about five
+        return after[:1].isalpha()
     if not after or not before:
-        return bool(after)
+        return bool(after) and "_" not in after
     return after.islower() and (label[at] == "&" or before.istitle())
 
 

@@ -1,0 +1,118 @@
+"""The placeholders of programs' strings: one named grammar for each convention, and the order of their arguments.
+
+Any text is searched for GRAMMARS, which leave prose such as "50% off" and "$5" alone. Where a file declares a
+string's format, there is no doubt, and that format's whole grammar in DECLARED is tried first.
+"""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+
+import regex
+
+from dragoman.text.words import IN_WORD
+
+FLAGS = regex.V1 | regex.VERBOSE
+
+# After a number, the sign is a percentage's (5%-ige, 20 %d'entre) unless it plainly is not.
+_NO_PERCENTAGE = r"""(?:
+    (?<!\d[\x20\u00a0\u202f]?)          # no number before it
+  | (?<=%L?\d\d?\x20?)                  # that number is a placeholder's: %1 %s
+  | (?<!\d) (?!%-?[\p{L}'’]{2})         # a space before it, and no word after
+  | (?=%[sd@] (?![\p{L}'’]))            # the commonest three, standing alone
+)"""
+_NAME = r"[A-Za-z_][A-Za-z_\d]{0,80}+"
+_ARGUMENT = r"(?: \d{1,2}\$ | \(\w{1,80}\) | <\w{1,80}> | \[\d{1,2}\] )"  # POSIX, Python, Ruby, Go
+_SIZE = r"(?: \d{1,3} | \*(?:\d{1,2}\$)? )"
+_LENGTH = r"(?: hh? | ll? | [zZjtLq] | I64 )"
+_INTEGER_MACRO = r"<PRI\w{1,12}>"  # as xgettext writes PRIu64
+_CAPITALS = r"%[A-Z][A-Z_\d]{2,80}+ (?!\p{Ll}) (?:%(?!\w))?"
+_BRACES = r"\{ (?:[^{}\n]++|" * 5 + r"\{[^{}\n]*+\}" + r")*+ \}" * 5  # nested
+
+GRAMMARS = {
+    "Symfony": rf"%(?=[\w.\-]{{3}}) {_NAME} (?:[.\-]{_NAME})*+ %(?![A-Za-z])",  # %count%, and Windows' %PATH%
+    "LibreOffice": rf"{_CAPITALS} | \${_NAME}\$(?!\d) | (?<!\w)\#{_NAME}[\#!]",  # %PRODUCTNAME, $name$, #type#
+    "Apple": r"%(?:\d{1,2}\$)? \#@\w{1,80}@",  # %#@files@
+    "Drupal": rf"{_NO_PERCENTAGE} %(?=[A-Za-z]\w\w) {_NAME}",  # %title
+    "printf": rf"""%% | {_NO_PERCENTAGE} %{_ARGUMENT}? [-+\#0']{{0,3}} {_SIZE}? (?:\.{_SIZE})?
+        (?: {_INTEGER_MACRO} | {_LENGTH}? [sdiufFxXeEgGocprtv@] )""",  # %s, %2$d, %(name).2f, %<count>d
+    "Ruby": rf"%<{_NAME}>",
+    "Qt": r"(?<!(?<!%L?\d?)\d) (?: (?P<numbered>%L?\d{1,2}+(?![.,]?\d)) | %Ln )",  # %1, %L2
+    "strftime": r"(?<!(?<!%L?\d?)\d) %[\-_]?[A-Za-z](?![a-z])",  # %Y, %-d; also Qt's %n and glibc's %m
+    "braces": rf"[$%\#]? {_BRACES}",  # Python's, ICU's, Java's, Mustache's; ${x}, Ruby's %{x} and #{x}
+    "ERB": r"<%[^%<>\n]{1,200}+%>",
+    "shell": rf"""\$t?\([\w.:\-]{{1,80}}\) | \$[A-Z_][A-Z_\d]{{1,80}}+ (?!\p{{Ll}}|\$\d)
+        | (?<!{IN_WORD}) \$(?=[a-z]|[A-Z][a-z]) {_NAME} | (?P<positional>\$[1-9](?![.,]?\d))""",  # $(CC), $HOME, $1
+    "Rails": r"(?<![^\s(\[\"'“„«]) :[a-z_][a-z_\d]{1,80}+ (?::(?!\w))?",  # :label, and the short codes like :smile:
+    "emoji": r"(?<![\w:]) :[a-z_+\-][a-z_\d+\-]{1,40}+: (?![\w`])",
+    "Sphinx": r"(?<![\w|]) \|[A-Za-z][\w\-]{0,80}+\|_{0,2} (?![\w|]) | \[(?:\d{1,3}|\#\w{0,40}|\*)\]_",  # |release|
+    "Weblate": r"\[X\d{1,9}X\]",
+}
+
+_ANY_PRINTF = rf"""{_CAPITALS} | {GRAMMARS["Apple"]}
+    | %{_ARGUMENT}? [-+\#0'\x20,I]{{0,5}} {_SIZE}? (?:\.{_SIZE}?)? (?: {_INTEGER_MACRO} | {_LENGTH}? [A-Za-z@%] )"""
+_POSIX = ("awk", "c", "d", "elisp", "java-printf", "javascript", "objc", "perl", "php", "ruby", "tcl")
+_PRINTFS = (*_POSIX, "boost", "gcc-internal", "gfc-internal", "go", "lua", "object-pascal", "python")
+_BRACED = ("c++", "csharp", "java", "perl-brace", "python-brace", "rust")
+
+DECLARED = {
+    **dict.fromkeys(_PRINTFS, _ANY_PRINTF),
+    **dict.fromkeys(_BRACED, rf"{_BRACES} | \{{\{{ | \}}\}}"),
+    **dict.fromkeys(("kde", "kde-kuit", "qt", "qt-plural", "smalltalk", "ycp"), r"%L?(?:\d{1,2}+|n)"),
+    **dict.fromkeys(("lisp", "scheme"), r"~[\d,@:\#v]{0,20}+[A-Za-z%&~]"),
+    "sh": rf"\${_NAME}",
+}
+"""By the names of gettext's flags, without "-format"."""
+
+_DIRECTIVE = regex.compile(
+    rf"""%% | \{{\{{ | \}}\}} | {GRAMMARS["Apple"]}
+    | (?P<printf>%) (?!\d+\$) [-+\#0'\x20]{{0,5}} (?P<sizes>{_SIZE}? (?:\.{_SIZE})?)
+      (?: {_INTEGER_MACRO} | {_LENGTH}? [sdiufFxXeEgGocprtvq@aACSb] )
+    | (?P<brace>\{{) (?=[:!}}])""",
+    FLAGS,
+)
+_NAMED = regex.compile("|".join(GRAMMARS[name] for name in ("Symfony", "LibreOffice", "Drupal")), FLAGS)
+
+
+def grammar(formats: Collection[str]) -> str:
+    """One pattern, to be compiled with FLAGS."""
+    declared = dict.fromkeys(DECLARED[name] for name in sorted(formats) if name in DECLARED)
+    return "|".join(f"(?:{pattern})" for pattern in (*declared, *GRAMMARS.values()))
+
+
+def reserved_signs(formats: Collection[str]) -> set[str]:
+    """Those that a translation in these formats may hold only as part of a placeholder."""
+    signs = {"%": _PRINTFS, "{": _BRACED, "}": _BRACED, "$": ("sh",), "~": ("lisp", "scheme")}
+    return {sign for sign, names in signs.items() if any(name in formats for name in names)}
+
+
+def takes_next_argument(text: str, formats: Collection[str]) -> bool:
+    """Whether it holds a placeholder such as %s or {}, whose meaning depends on how many come before it."""
+    if not any(name in formats for name in _PRINTFS):
+        text = _NAMED.sub(lambda match: match[0] if _DIRECTIVE.fullmatch(match[0]) else "", text)
+    return any(_unnumbered(text))
+
+
+def numbered(texts: Sequence[str], formats: Collection[str]) -> list[str] | None:
+    """The pieces of a string with each argument's number, as in %1$s and {0}. None if the format has no such way."""
+    found = [list(_unnumbered(text)) for text in texts]
+    every = list(itertools.chain(*found))
+    allowed: tuple[str, ...]
+    if all(match["printf"] and "*" not in match["sizes"] for match in every):
+        allowed, labels = _POSIX, (f"{number}$" for number in itertools.count(1))
+    elif all(match["brace"] for match in every):
+        allowed, labels = ("c++", "python-brace", "rust"), (f"{number}" for number in itertools.count(0))
+    else:
+        return None
+    # A string that is valid in two formats must stay so.
+    if not (known := [name for name in formats if name in DECLARED]) or not all(name in allowed for name in known):
+        return None
+    results = []
+    for text, matches in zip(texts, found, strict=True):
+        cuts = [0, *(match.start() + 1 for match in matches)]
+        heads = (text[start:end] + next(labels) for start, end in itertools.pairwise(cuts))
+        results.append("".join(heads) + text[cuts[-1] :])
+    return results
+
+
+def _unnumbered(text: str) -> Iterator["regex.Match[str]"]:
+    return (match for match in _DIRECTIVE.finditer(text) if match["printf"] or match["brace"])

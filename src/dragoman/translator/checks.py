@@ -1,0 +1,228 @@
+"""Checking a translation against its source, mending it, and choosing among a search's hypotheses.
+
+Every sentence passes through here, so the usual case costs a few microseconds and no slow import. What the model must
+copy is not looked at: masking has made slots of it, which reading.py looks for.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple, Protocol, TypeVar
+
+from dragoman.engines.engine import Engine
+from dragoman.folder import ModelConfig
+from dragoman.search.request import Input
+from dragoman.text.imported import ImportedVocabulary
+from dragoman.text.lexicon import IDENTIFIER, WORD, has_counterpart, kind_of, words_of
+from dragoman.text.vocabulary import UNK, Vocabulary
+from dragoman.translator.loops import looping, may_loop
+from dragoman.translator.searcher import Found
+from dragoman.translator.warnings import Problem
+
+_DIGIT_OR_BRACKET = re.compile(r"[\d()\[\]（）]")
+_CAPITAL_WITHIN = re.compile(r"[A-Z0-9](?<=[A-Za-z].)")
+_BRACKETS = {"(": ")", "[": "]", "（": ")", "【": "]"}
+_CLOSING = {")": ")", "]": "]", "）": ")", "】": "]"}
+_ENDING = 3  # letters that a language may add to an identifier
+_SHORTEST_PART = 4  # of a compound
+_LIKENESS = 45  # per cent, of a garbled name to its source
+_WORSE = 0.5  # in log-probability a token. A hypothesis that is worse by more has other mistakes, which no check sees
+_SHORTER = 0.9
+
+
+class Judged(Protocol):
+    """A hypothesis that has been checked."""
+
+    @property
+    def found(self) -> Found: ...
+    @property
+    def faults(self) -> int: ...
+    @property
+    def loops(self) -> bool: ...
+
+
+J = TypeVar("J", bound=Judged)
+
+
+class Checked(NamedTuple):
+    found: Found
+    problems: list[Problem]
+    faults: int  # how much is wrong with it, to compare it with another
+    loops: bool
+
+
+class Checker:
+    def __init__(
+        self,
+        engine: Engine,
+        tokenizer: Vocabulary,
+        config: ModelConfig,
+        writable: Container[int],
+        languages: tuple[str, str],
+    ) -> None:
+        self._engine, self._tokenizer, self._writable, self.languages = engine, tokenizer, writable, languages
+        self._lexicon = config.lexicon
+        self._pretrained = isinstance(tokenizer, ImportedVocabulary)
+
+    def choose(
+        self, source: str, ids: Input, candidates: Iterator[Found], judge: Callable[[Found], J], count: int
+    ) -> list[J]:
+        """Up to `count` hypotheses. The first is the likeliest, unless one nearly as likely has fewer faults."""
+        best = judge(found := next(candidates))
+        if best.faults and (mended := self._mend(source, ids, found)) is not found:
+            best = judge(mended)
+        if not best.faults:
+            return [best, *map(judge, islice(candidates, count - 1))]
+        others, chosen = list(candidates), best
+        # A hypothesis can also be rid of a fault by leaving out the part that has it. A loop is likely, and long.
+        lowest, shortest = (-math.inf, 1.0) if best.loops else (found.score - _WORSE, _SHORTER * len(best.found.text))
+        for other in others:
+            if (
+                other.score >= lowest
+                and len(other.text) >= shortest
+                and (judged := judge(other)).faults < chosen.faults
+            ):
+                chosen = judged
+                if not chosen.faults:
+                    break
+        rest = chain([] if chosen is best else [best], (judge(other) for other in others if other is not chosen.found))
+        return [chosen, *islice(rest, count - 1)]
+
+    def check(self, source: str, found: Found, target: str | None = None) -> Checked:
+        """`source` and `target` are without their slots. The target is all that was found, unless it is given."""
+        problems = self.problems(source, found.text if target is None else target)
+        faults = 0
+        for kind, words in problems:
+            # A pretrained model knows that the WTO is the OMC in French, and nothing here does.
+            if not (kind == "identifier_changed" and self._pretrained):
+                faults += len(words) or 1
+        if UNK in found.ids or found.capped or "\ufffd" in found.text:
+            faults += 2
+        loops = may_loop(found.ids) and bool(looping(words_of(found.text), words_of(source)))
+        return Checked(found, problems, faults + 2 if loops else faults, loops)
+
+    def problems(self, source: str, target: str) -> list[Problem]:
+        problems: list[Problem] = []
+        if _DIGIT_OR_BRACKET.search(target) or _DIGIT_OR_BRACKET.search(source):
+            problems += Problem("number_changed", self._new_numbers(source, target)), _brackets(source, target)
+        if _CAPITAL_WITHIN.search(source):
+            problems.append(Problem("identifier_changed", self._changed_identifiers(source, target)))
+        if lexicon := self._lexicon:
+            small, own = target.lower(), words_of(source)
+            written, stems_of = WORD.findall(small), lexicon.counterparts
+            omitted = [w for w in own if w in stems_of and not has_counterpart(stems_of[w], small, written)]
+            if omitted := [word for word in omitted if word not in written] if omitted else omitted:
+                problems.append(Problem("word_omitted", omitted))
+            if lexicon.closed and (new := lexicon.unlisted(written)):
+                problems.append(Problem("word_invented", self._invented(new, own, target)))
+        return [problem for problem in problems if problem.words]
+
+    def is_copied(self, identifier: str) -> bool:
+        """Whether it must be copied. If not, the model may still be expected to, and is flagged if it does not."""
+        kind, small = kind_of(identifier), identifier.lower()
+        if lexicon := self._lexicon:
+            if lexicon.has("copied", identifier):
+                return True
+            if lexicon.has("translated", identifier) or kind not in lexicon.copies:
+                return False
+        if kind == "identifier":
+            return True
+        # In capitals, it may be an ordinary word that is stressed, or an abbreviation that has a translation.
+        if self._pretrained:
+            return False
+        if lexicon:
+            return not lexicon.has("source", small)
+        return all(len(ids) > 1 for ids in self._tokenizer.encode([small, small.title()]))
+
+    def is_spelling(self, identifier: str, word: str) -> bool:
+        """Whether the word is that identifier, perhaps with an ending, or what the corpus has in its place."""
+        stem = identifier.removesuffix("s") if kind_of(identifier) == "acronym" else identifier
+        if word.startswith(stem) and len(word) <= len(stem) + _ENDING:
+            ending = word[len(stem) :]
+            if not ending or (ending.isalpha() and (ending.islower() or self._pretrained)):  # US and USA
+                return True
+        return bool(self._lexicon and self._lexicon.has("renamed", f"{identifier}\t{word}"))
+
+    def _changed_identifiers(self, source: str, target: str) -> list[str]:
+        lexicon, written = self._lexicon, ["", *IDENTIFIER.findall(target)]
+        changed = []
+        for identifier in IDENTIFIER.findall(source):
+            is_expected = not lexicon or kind_of(identifier) in lexicon.copies
+            if is_expected and not any(self.is_spelling(identifier, word) for word in written):
+                changed.append(identifier)
+        return changed
+
+    def _new_numbers(self, source: str, target: str) -> list[str]:
+        from dragoman.text.numbers import is_said
+        from dragoman.text.words import split_words
+
+        own, written = (
+            [word.text for word in split_words(text) if word.text[0].isdecimal()] for text in (source, target)
+        )
+        return [
+            numeral for numeral in Counter(written) - Counter(own) if not is_said(numeral, source, self.languages[0])
+        ]
+
+    def _invented(self, new: Sequence[str], own: Sequence[str], target: str) -> list[str]:
+        """As the target spells them."""
+        invented = {word for word in new if word not in own and not self._is_compound(word, own)}
+        return [word for word in WORD.findall(target) if word.lower() in invented] if invented else []
+
+    def _is_compound(self, word: str, own: Sequence[str]) -> bool:
+        """Of two words that are known, perhaps with a letter to join them."""
+        assert self._lexicon
+        has = self._lexicon.has
+        for cut in range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1):
+            head, tail = word[:cut], word[cut:]
+            if has("target", tail) and tail not in head and (head in own or has("target", head)):
+                return True
+        return False
+
+    def _mend(self, source: str, ids: Input, found: Found) -> Found:
+        if UNK in found.ids:
+            from dragoman.translator.letters import with_letters
+
+            found = with_letters(found, ids, self._engine, self._tokenizer, self.languages[1])
+        if self._lexicon and self._lexicon.closed:
+            found = self._with_names(source, found)
+        return found
+
+    def _with_names(self, source: str, found: Found) -> Found:
+        """An identifier, or a name that the model has never read, takes the place of the word that it made of it."""
+        assert self._lexicon
+        has, text = self._lexicon.has, found.text
+        names = [word for word in IDENTIFIER.findall(source) if not has("translated", word)]
+        if "name" in self._lexicon.copies:
+            names += (word for word in WORD.findall(source)[1:] if word.istitle() and not has("source", word.lower()))
+        for name in (name for name in names if name not in text):
+            from rapidfuzz import fuzz, process
+
+            invented = self._invented(self._lexicon.unlisted(words_of(text)), words_of(source), text)
+            if like := process.extractOne(name, invented, scorer=fuzz.ratio, score_cutoff=_LIKENESS):
+                text = WORD.sub(lambda word: name if word[0] == like[0] else word[0], text)  # noqa: B023
+        if text == found.text:
+            return found
+        ids = self._tokenizer.respell(self._tokenizer.encode_targets([text])[0], self._writable)
+        return found._replace(text=text, ids=ids) if len(ids) < 2 * len(found.ids) else found
+
+
+def _brackets(source: str, target: str) -> Problem:
+    """A translation may add a pair, but not lose one, nor leave one open that the source closes."""
+    (pairs, loose), (written, stray) = _pairs(source), _pairs(target)
+    return Problem("brackets_changed", sorted({*(pairs - written), *(loose - stray), *(stray - loose)}))
+
+
+def _pairs(text: str) -> tuple[Counter[str], Counter[str]]:
+    """How many pairs of each kind there are, and how many brackets without a partner."""
+    pairs, loose, waiting = Counter[str](), Counter[str](), list[str]()
+    for character in text:
+        if character in _BRACKETS:
+            waiting.append(_BRACKETS[character])
+        elif character in _CLOSING and waiting[-1:] == [_CLOSING[character]]:
+            pairs["()" if waiting.pop() == ")" else "[]"] += 1
+        elif character in _CLOSING:
+            loose[_CLOSING[character]] += 1
+    loose.update("(" if closing == ")" else "[" for closing in waiting)
+    return pairs, loose

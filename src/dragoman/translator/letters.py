@@ -1,0 +1,89 @@
+"""Restoring a letter for which a pretrained model wrote <unk>.
+
+T5's vocabulary has ä and ö but not Ä and Ö, so it writes "<unk>ffne". Each capital that the vocabulary lacks is tried
+as its small letter, and the model itself says which of them makes a word.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+from dragoman.engines.engine import Engine
+from dragoman.search.request import Input
+from dragoman.text.languages import language_tag, letters_of
+from dragoman.text.vocabulary import EOS, UNK, Vocabulary
+from dragoman.translator.searcher import Found
+
+_MOST_GAPS = 8
+_FEWEST_PIECES = 20  # that hold a letter. With fewer it is of no language that the model writes
+# Each of these is a log-probability.
+_FOR_EACH_LETTER = 1.5  # after the missing one, with which it stands in some piece: "öffn" does, and "äffn" does not
+_MARGIN = 2.5  # by which one letter must beat the others
+_WITHOUT = 9.0  # by which the word may be likelier with no letter, which is how the model has always read it
+
+
+def with_letters(found: Found, source: Input, engine: Engine, tokenizer: Vocabulary, language: str) -> Found:
+    """The same, unless a letter is plain for every gap."""
+    first, *others = _around_gaps(found.ids, tokenizer)
+    letters, pieces = _small_letters(tokenizer, language)
+    if len(others) > _MOST_GAPS or not letters:
+        return found
+    text = small = first
+    for number, after in enumerate(others, 1):
+        begins_word = after[:1].islower() and not text[-1:].isalpha()
+        if not (begins_word or (after[:1].isalpha() and (text[-1:] + after[:2]).isupper())):
+            return found  # it stood for a sign, such as a quotation mark
+        # A word in capitals is a row of single letters to the model, which knows it better in small ones.
+        head, tail = _lowered_around(small, after + "".join(others[number:]))
+        encoded = tokenizer.encode_targets([head + letter + tail for letter in ["", *letters]])
+        if max(map(len, encoded)) > 2 * len(found.ids) + 10:
+            return found
+        without, *scores = engine.score([source] * len(encoded), [(*ids, EOS) for ids in encoded])
+        shared = (max(n for n in range(12) if not n or letter + tail[:n] in pieces) for letter in letters)
+        weighed = [
+            score + _FOR_EACH_LETTER * min(count, len(tail)) for score, count in zip(scores, shared, strict=True)
+        ]
+        best = weighed.index(max(weighed))
+        rivals = weighed[:best] + weighed[best + 1 :]
+        if weighed[best] - max(rivals, default=-math.inf) < _MARGIN or scores[best] < without - _WITHOUT:
+            return found
+        text, small = text + letters[best].upper() + after, small + letters[best] + after
+    return found._replace(text=text, ids=tokenizer.encode_targets([small])[0])
+
+
+def _around_gaps(ids: Sequence[int], tokenizer: Vocabulary) -> list[str]:
+    """The text before, between and after the unknown tokens."""
+    places = [place for place, token in enumerate(ids) if token == UNK]
+    whole, *heads = tokenizer.decode([ids, *(ids[:place] for place in places)])
+    ends = [0]
+    for head, place in zip(heads, places, strict=True):
+        end = len(head.rstrip())
+        after_space = place and not tokenizer.pieces([ids[place - 1]])[0].strip("▁Ġ")
+        ends.append(max(ends[-1], end + 1 if after_space and whole[end : end + 1] == " " else end))
+    return [whole[start:end] for start, end in zip(ends, [*ends[1:], len(whole)], strict=True)]
+
+
+def _lowered_around(before: str, after: str) -> tuple[str, str]:
+    start = next((i for i in range(len(before), 0, -1) if not before[i - 1].isalpha()), 0)
+    end = next((i for i, character in enumerate(after) if not character.isalpha()), len(after))
+    return before[:start] + before[start:].lower(), after[:end].lower() + after[end:]
+
+
+@lru_cache(4)
+def _small_letters(tokenizer: Vocabulary, language: str) -> tuple[list[str], str]:
+    """Those that the model can write, though not their capitals; and all its pieces, in small letters."""
+    pieces = "\n".join(tokenizer.pieces(range(len(tokenizer)))).lower()
+    common = sorted(letter for letter, count in Counter(pieces).items() if count >= _FEWEST_PIECES)
+    # T5's prefix names its target, even if nobody else has.
+    named = [
+        tag
+        for word in getattr(tokenizer, "prefix", "").split()
+        if word.istitle() and (tag := language_tag(word.strip(":")))
+    ]
+    if own := letters_of(language or "".join(named[-1:])):
+        common = [letter for letter in common if letter in own]
+    letters = [letter for letter in common if len(letter.upper()) == 1 and letter.upper() != letter]
+    capitals, smalls = (tokenizer.encode_targets(some) for some in (list(map(str.upper, letters)), letters))
+    lacking = zip(letters, capitals, smalls, strict=True)
+    return [letter for letter, capital, small in lacking if UNK in capital and UNK not in small], pieces

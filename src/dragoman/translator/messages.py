@@ -1,0 +1,80 @@
+"""What surrounds the sentences of a passage: a language tag, an ICU plural's syntax, a label's accelerator.
+
+It is taken off before the passage is masked, and put around the translation again.
+"""
+
+from collections.abc import Sequence
+
+from dragoman.documents.endings import ended_alike
+from dragoman.text.accelerators import Accelerator, take_accelerator
+from dragoman.text.passage import Code, Message, Passage, joined, plain
+from dragoman.text.placeholders import numbered, takes_next_argument
+from dragoman.text.protect import Kept, Part, restored
+from dragoman.text.vocabulary import Vocabulary
+
+
+class Envelope:
+    """`passages` are what is to be translated, each sentence of them after the `tag`."""
+
+    def __init__(self, passage: Passage, tokenizer: Vocabulary, languages: tuple[str, str]) -> None:
+        self.formats = passage.formats if isinstance(passage, Message) else None
+        parts, self.tag = joined(passage), ""
+        if parts and isinstance(parts[0], str):
+            self.tag, parts[0] = tokenizer.split_tag(parts[0])
+        self._source = parts = self._like(joined(parts))
+        self._accelerator: Accelerator | None = None
+        self._expansion = None
+        if any(isinstance(part, str) and "{" in part and "," in part for part in parts):
+            from dragoman.text.icu import expand  # Babel is slow to import
+
+            self._expansion = expand(parts, *languages)
+        # Java's MessageFormat takes a single apostrophe for the start of a quotation.
+        self._doubles = "java" in (self.formats or ()) and "'" not in plain(parts).replace("''", "")
+        if self._doubles and not self._expansion:
+            parts = self._like([part.replace("''", "'") if isinstance(part, str) else part for part in parts])
+        if not self._expansion and len(parts) == 1 and isinstance(parts[0], str):
+            marks = "~" if self.formats is None else "&_" if {"lisp", "scheme"} & self.formats else "&_~"
+            label, self._accelerator = take_accelerator(parts[0], marks)
+            parts = self._like([label])
+        self.passages: Sequence[Passage] = self._expansion.passages if self._expansion else [parts]
+
+    def close(self, masked: Sequence[Passage], translations: Sequence[Passage]) -> Passage:
+        """From each passage as it was masked, and its translation, whose spans are still codes."""
+        texts = [restored(self._in_order(*pair)) for pair in zip(masked, translations, strict=True)]
+        if self._expansion or self._accelerator:  # afterwards, a full stop too many would no longer be at the end
+            texts = list(map(list, map(ended_alike, self.passages, texts)))
+        if self._expansion:
+            return self._expansion.combine(texts)
+        [parts] = texts
+        if parts == list(self.passages[0]):
+            return self._source
+        if self._doubles:
+            parts = [part.replace("'", "''") if isinstance(part, str) else part for part in parts]
+        return [self._accelerator.put(plain(parts))] if self._accelerator and plain(parts).strip() else parts
+
+    def may_number(self, masked: Passage) -> bool:
+        """Whether the arguments may change places, since they can be given numbers."""
+        codes = arguments(masked, self.formats or ())
+        are_ours = all(
+            isinstance(code, Kept) and not any(isinstance(p, Code) and not isinstance(p, Kept) for p in code.parts)
+            for code in codes
+        )
+        return bool(self.formats and are_ours and numbered([code.text for code in codes], self.formats))
+
+    def _in_order(self, masked: Passage, translation: Passage) -> Passage:
+        if not self.formats:
+            return translation
+        codes = arguments(masked, self.formats)
+        if codes == arguments(translation, self.formats) or not self.may_number(masked):
+            return translation
+        texts = dict(zip(codes, numbered([code.text for code in codes], self.formats) or (), strict=True))
+        return [texts.get(part, part) if isinstance(part, Code) else part for part in translation]
+
+    def _like(self, parts: list[Part]) -> list[Part]:
+        return parts if self.formats is None else Message(parts, self.formats)
+
+
+def arguments(parts: Passage, formats: frozenset[str] | tuple[()]) -> list[Code]:
+    """The codes that take the program's next argument, such as %s and {}, and so must keep their order."""
+    codes = (part for part in parts if isinstance(part, Code) and ("%" in part.text or "{" in part.text))
+    return [code for code in codes if takes_next_argument(code.text, formats)]

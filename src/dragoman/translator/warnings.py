@@ -1,0 +1,70 @@
+"""Warnings: what a person should check in a translation, and telling them without a flood."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dragoman.text.lines import harmless
+from dragoman.translator.results import Hypothesis, Translation
+
+_MOST_LINES, _MOST_PASSAGES = 10, 100  # that are told in full. --json has the others, but only for lines
+_MOST_WORDS = 5
+_NOTES = {
+    "number_changed": "A number is not as in the source",
+    "placeholder_order": "Placeholders were put back in the order that the program needs, so check their places",
+    "identifier_changed": "An identifier or an abbreviation is not as in the source",
+    "brackets_changed": "The brackets are not as in the source",
+    "letter_missing": "The model could not write a letter, which is missing",
+    "word_omitted": "A word of the source seems to be left out",
+    "word_invented": "A word is in neither the source nor the model's training text",
+    "loop_stopped": "The model repeated itself, and the repeats were cut",
+    "untranslated": "The model wrote nothing for a sentence, which stands as it was",
+    "length_cap": "The translation reached the length cap, so it may be cut short or repeat itself",
+}
+
+
+class Problem(NamedTuple):
+    kind: str
+    words: Sequence[str] = ()
+
+    @property
+    def note(self) -> str:
+        words = ", ".join(harmless(word, 40) for word in list(dict.fromkeys(self.words))[:_MOST_WORDS])
+        return f"{_NOTES[self.kind]}: {words}." if words else f"{_NOTES[self.kind]}."
+
+
+def flagged(hypothesis: Hypothesis, problems: Sequence[Problem]) -> Hypothesis:
+    if not problems:
+        return hypothesis
+    warnings = dict.fromkeys([*(problem.kind for problem in problems), *hypothesis.warnings])
+    notes = dict.fromkeys([*(problem.note for problem in problems), *hypothesis.notes])
+    return replace(hypothesis, warnings=tuple(warnings), notes=tuple(notes))
+
+
+def place_of(text: str, number: int | None) -> str:
+    """A document's passages have no numbers, so a message quotes them."""
+    return f"Line {number}" if number else f'"{harmless(text.strip(), 40)}"'
+
+
+def warned(
+    results: Iterable[Translation], warn: Callable[[str], None], limit: int, numbered: bool = True
+) -> Iterator[Translation]:
+    room, untold, kinds = _MOST_LINES if numbered else _MOST_PASSAGES, 0, Counter[str]()
+    for number, result in enumerate(results, 1):
+        best = result.hypotheses[0]
+        if (result.split or best.notes) and room > 0:
+            room -= len(best.notes) or 1
+            where = place_of(result.source, number if numbered else None)
+            if result.split:
+                warn(f"{where} is longer than {limit} tokens, so it was translated in pieces.")
+            for note in best.notes:
+                warn(f"{where}: {note}")
+        elif result.split or best.notes:
+            untold += 1
+            kinds.update(["split", *best.warnings] if result.split else best.warnings)
+        yield result
+    if untold:
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+        what = f"{untold:,} more {'line' if numbered else 'passage'}{' has' if untold == 1 else 's have'}"
+        warn(f"{what} warnings ({counts}).{' --json shows them all.' if numbered else ''}")
