@@ -139,6 +139,15 @@ def test_a_typed_tag_is_split_off_and_takes_the_place_of_the_models_own(multilin
     assert ours.sizes([tag]) == [0]
 
 
+@pytest.mark.parametrize("prefix", ["", ">>deu<< "])
+def test_a_typed_tag_reaches_every_sentence_as_a_prefix_does(multilingual, tmp_path, prefix):
+    text = "The red kite. Go on!\nA blue boat"
+    typed = load(dragoman.import_model(multilingual, out=tmp_path / "typed", prefix=prefix).folder)
+    stored = load(dragoman.import_model(multilingual, out=tmp_path / "stored", prefix=">>cmn_Hans<< ").folder)
+    [found], [wanted] = typed.hypotheses(f">>cmn_Hans<< {text}"), stored.hypotheses(text)
+    assert found.hypotheses == wanted.hypotheses != typed.hypotheses(text)[0].hypotheses
+
+
 def test_a_mistyped_tag_is_refused_where_the_model_would_have_to_guess_the_language(multilingual, tmp_path):
     ours = read_tokenizer(dragoman.import_model(multilingual, out=tmp_path).folder)
     with pytest.raises(DragomanError, match=r"no language tag >>cmn<<\. Use one of >>cmn_Hans<<"):

@@ -138,7 +138,8 @@ void Generator::reduce(Index row, Index block, float* logits, std::vector<Candid
   if (method_.penalizes() || method_.renormalizes()) set_aside(row, block, logits);
   if (!wanted_) return;
 
-  const int forbidden = 1 + method_.rules.banned.size() + prediction.repeats.size() + prediction.seen.size();  // at most
+  // At most so many of the highest logits are no candidates.
+  const int forbidden = 1 + method_.rules.banned.size() + prediction.repeats.size() + prediction.seen.size();
   float bar = best.size() == wanted_ ? best.back().logit : bar_from(tops, wanted_ + forbidden);
   for (Index i = 0; top > bar && i < width; i += kLanes) {
     for (unsigned above = lanes_above(load(logits + i), bar); above; above &= above - 1) {
