@@ -108,17 +108,15 @@ def test_a_glossary_file_is_read_for_a_front_end(client):
 def test_a_file_without_text_is_not_offered_as_translated(client, target):
     document, word = docx.Document(), io.BytesIO()
     document.save(word)
-    files = [(f"a{extension}", b"") for extension in EXTENSIONS]
-    files += [("a.txt", " \r\n".encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "utf-16")]
+    for name in (f"a{extension}" for extension in EXTENSIONS):
+        for data in (b"", b" \r\n"):
+            assert f"{name} has no text" in refusal(upload(client, name, data, target=target), 400)
+    files = [("a.txt", " \r\n".encode(encoding)) for encoding in ("utf-8-sig", "utf-16")]
     files += [("a.html", b"<p><img src=a.png>"), ("a.md", b"```\nred\n```\n"), ("a.docx", word.getvalue())]
-    for name, data in files:
-        assert f"{name} has no text" in refusal(upload(client, name, data, target=target), 400)
-
-
-def test_a_finished_catalogue_comes_back_with_a_warning(client):
-    response = upload(client, "a.po", CATALOGUE.removesuffix(b'""\n') + b'"fertig"\n')
-    assert response.json()["warnings"] == [{"message": "a.po has no text that is left to translate.", "source": None}]
-    assert b'msgstr "fertig"' in download(client, response).content
+    for name, data in [*files, ("a.po", CATALOGUE.removesuffix(b'""\n') + b'"fertig"\n')]:
+        answer = upload(client, name, data, target=target).json()
+        assert (answer["hasText"], answer["warnings"][0]["message"]) == (False, f"{name} has no text to translate.")
+    assert list(upload(client, "a.txt", b"red", target=target).json()) == ["translatedFileUrl"]
 
 
 def test_html_is_only_ever_an_attachment(client):

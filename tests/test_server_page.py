@@ -485,8 +485,8 @@ def test_a_table_on_documents_is_loaded_only_if_asked_and_what_it_replaces_is_to
 
 def test_a_files_warnings_are_shown_and_an_empty_one_is_not_offered(page):
     header = 'msgid ""\nmsgstr "Language: fr\\nContent-Type: text/plain; charset=UTF-8\\n"\n\n'
-    drop(page, {"a.po": header + 'msgid "pay 12"\nmsgstr ""\n', "empty.txt": ""})
-    expect(page.locator("#jobs .failed")).to_contain_text("empty.txt has no text")
+    drop(page, {"a.po": header + 'msgid "pay 12"\nmsgstr ""\n', "empty.txt": "", "bare.html": "<p><br>"})
+    expect(page.locator("#jobs .failed")).to_contain_text(["bare.html has no text", "empty.txt has no text"])
     expect(page.locator("#jobs .warning")).to_contain_text(["is fr", "Check the number 12. “pay 12”"])
     expect(page.locator("#jobs .warning").first).to_be_visible()
     expect(page.get_by_role("link", name="Download")).to_have_count(1)

@@ -44,10 +44,14 @@ async def translate_file(service: Service, request: Request, fields: Fields) -> 
     file = File(upload.data, name.name, encoding, languages_along(route) if route else None)
     task = Task(route, await terms_of(fields, route), service.patterns)
     work = service.turns.submit(lambda: task.file(file, format), len(upload.data), file=True)
-    data, notes = await unless_gone(request, work)
+    data, notes, has_text = await unless_gone(request, work)
     token = service.downloads.keep(Download(f"{name.stem}_{target}{name.suffix}", data))
-    answer = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
-    return JSONResponse({**answer, "warnings": as_json(notes)} if notes else answer)
+    answer: dict[str, object] = {"translatedFileUrl": f"{request.base_url}download_file/{token}"}
+    if notes:
+        answer["warnings"] = as_json(notes)
+    if not has_text:
+        answer["hasText"] = False
+    return JSONResponse(answer)
 
 
 async def glossary(service: Service, request: Request, fields: Fields) -> Response:

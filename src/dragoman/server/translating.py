@@ -19,7 +19,6 @@ from dragoman.translator.results import Hypothesis, Segment, Translation
 
 _MOST_NOTES = 1000
 _LONGEST_QUOTED = 300  # characters
-_BILINGUAL = ("po", "xliff")
 _SPLIT = "A sentence is too long for the model, so it was translated in pieces."
 
 
@@ -61,14 +60,12 @@ class Task:
         outputs, notes, _ = self._documents(files, "html")
         return [Result(data.decode("utf-8-sig"), some) for data, some in zip(outputs, notes, strict=True)]
 
-    def file(self, file: File, format: str) -> tuple[bytes, list[Note]]:
+    def file(self, file: File, format: str) -> tuple[bytes, list[Note], bool]:
+        """The translation, its notes, and whether there was any text to translate."""
         [data], [notes], has_text = self._documents([file], format)
-        if not has_text and format in _BILINGUAL:
-            notes.append(Note(f"{file.name} has no text that is left to translate."))
-        elif not has_text:
-            reasons = " ".join(note.message for note in notes) or "Check that it is the right file."
-            raise DragomanError(f"{file.name} has no text to translate. {reasons}")
-        return data if self.route else file.data, notes
+        if not has_text:
+            notes.insert(0, Note(f"{file.name} has no text to translate."))
+        return data if self.route else file.data, notes, has_text
 
     def _steps(self) -> Iterator[tuple[Model, Glossary | None]]:
         for number, model in enumerate(self.route):

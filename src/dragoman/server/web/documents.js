@@ -67,7 +67,10 @@ function submit(file, encoding, job) {
     show(el("span.working", `Translating into ${nameOf(pair.target)}…`));
     queue = queue
       .then(() => postForm("translate_file", fields))
-      .then((answer) => show(link(answer.translatedFileUrl, pair.target, fail), folded(answer.warnings)))
+      .then(({ translatedFileUrl, warnings, hasText = true }) => {
+        if (hasText) show(link(translatedFileUrl, pair.target, fail), folded(warnings));
+        else fail(warnings.map(({ message }) => message).join(" "), true);
+      })
       .catch((error) => fail(error.message, error.status === 400 && !/encoding|API key/.test(error.message)));
   } else if (GLOSSARY_FILE.test(file.name)) {
     const load = button("Add its terms to the glossary", () => {
