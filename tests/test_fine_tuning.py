@@ -17,7 +17,7 @@ from dragoman.formats import Corpus
 from dragoman.rules import Rules
 from dragoman.stored import read_weights
 from dragoman.text.vocabulary import UNK
-from dragoman.training import fine_tuning, new_letters
+from dragoman.training import fine_tuning, forgetting, new_letters
 from dragoman.training.checkpoint import read_checkpoint
 from dragoman.training.validation import Validator, is_clear_gain
 
@@ -106,7 +106,21 @@ def test_a_small_corpus_cannot_make_a_model_forget(base, tmp_path, count, budget
     dragoman.train(corpus, out=tmp_path / "tuned", **options)
     known = translated(100, seed=1)
     assert share_right(tmp_path / "tuned", known) >= share_right(base, known) - 0.02 > 0.9
-    assert records(tmp_path / "tuned")[-1]["change_kept"] < 1
+    assert 0 < records(tmp_path / "tuned")[-1]["change_kept"] < 1
+    dragoman.train(corpus, out=tmp_path / "free", forget=True, **options)
+    assert share_right(tmp_path / "free", known) < 0.1
+
+
+def test_a_small_corpus_teaches_what_the_model_had_wrong(base, tmp_path, monkeypatch):
+    """With room enough under the bound, and so with none of the change held back."""
+    monkeypatch.setattr(forgetting, "MOST_DRIFT", 100.0)
+    corpus = write(tmp_path / "pairs.tsv", translated(200, words=WORDS | {"red": "blau"}))
+    result = tune(
+        corpus, tmp_path / "tuned", base, 60, forget=False, settings={"learning_rate": 0.008, "validations": 1}
+    )
+    assert (result.clear_gain, result.kept_start) == (True, False)
+    assert read_config(tmp_path / "tuned").training["result"]["change_kept"] == 1
+    assert dragoman.load(tmp_path / "tuned").translate("big red cat") == "groß blau Katze"
 
 
 @pytest.mark.parametrize(
@@ -147,7 +161,7 @@ def test_no_gain_is_reported_from_a_dev_set_too_small_to_show_one(base, tmp_path
     assert "cannot show whether fine-tuning helped" in capsys.readouterr().err
     result = tune(corpus, tmp_path / "tuned", base, 2, dev=dev, forget=False)
     assert len(read_checkpoint(tmp_path / "tuned").progress.start_scores) >= 40
-    assert result.clear_gain is False
+    assert (result.clear_gain, result.kept_start) == (False, True)
 
 
 def test_a_gain_is_clear_only_if_many_pairs_show_it():
@@ -215,6 +229,7 @@ def test_a_stopped_run_resumes_exactly_and_without_the_base_model(kind, base, tm
     assert weights(tmp_path / "whole") == weights(tmp_path / "parts")
     curves = [[(r.get("dev_loss"), r.get("change_kept")) for r in records(tmp_path / n)] for n in ("whole", "parts")]
     assert curves[0] == curves[1]
+    np.testing.assert_equal(*(read_checkpoint(tmp_path / name).arrays for name in ("whole", "parts")))
     assert 0 < curves[0][-1][1] < 1
     whole, parts = (read_config(tmp_path / name) for name in ("whole", "parts"))
     assert (whole.search, whole.prefix, whole.length_ratio) == (parts.search, parts.prefix, parts.length_ratio)

@@ -55,7 +55,7 @@ class Inheritance:
     writable: NDArray[np.bool_]
     # Format 4 brought these. The defaults are how earlier runs began.
     fewest_dev_pairs: int = 0
-    same_job: bool = False  # the languages and the task stay, so the start is a model that may be kept
+    same_job: bool = False  # the languages and the task stay, so the start's outputs are a fair measure
     anchored: bool = False  # it may not forget, and so the arrays hold the starting weights
 
 

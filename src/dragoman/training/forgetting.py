@@ -22,7 +22,7 @@ from dragoman.settings import ModelSettings
 from dragoman.speech.frames import Frames
 from dragoman.text.vocabulary import BOS, EOS, Vocabulary
 
-MOST_DRIFT = 0.04
+MOST_DRIFT = 0.02
 """The mean KL divergence from the starting model's next-token probabilities, in nats."""
 
 _PROBES, _PROBE_PIECES, _ANSWER_TOKENS = 64, 10, 16

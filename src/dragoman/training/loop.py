@@ -141,7 +141,7 @@ class Loop:
         return stopwatch.now() - self._origin
 
     def _measure_start(self, inherited: Inheritance) -> None:
-        """Score the model that is about to be fine-tuned. It is the best so far, unless its job is to change."""
+        """Score the model that is about to be fine-tuned. It is the best so far, and the one to beat."""
         start, progress = stopwatch.now(), self._progress
         record = self._keep(self._record() | self._validator.measure(0, torch.from_numpy(inherited.writable))[0])
         self._closing_seconds = stopwatch.now() - start + 1.5 * self._saving_seconds + 0.2
@@ -149,9 +149,8 @@ class Loop:
             return
         self._display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(self._validator):,} pairs.")
         progress.start_scores = self._validator.pair_scores()
-        if inherited.same_job:
-            progress.best = record
-            self._save_model(record, {WRITABLE: inherited.writable})
+        progress.best = record
+        self._save_model(record, {WRITABLE: inherited.writable})
 
     def _look_up(self, before: float) -> None:
         """Do whatever fell due during the step that began at the share `before` of the budget."""
@@ -228,12 +227,14 @@ class Loop:
         """By chrF, since BLEU is 0 for perfect lines of under four words. A near tie goes to the later model.
 
         Fine-tuning and speech go by the loss. Their dev sets are small, so a few words' luck would decide.
-        A fine-tuned model must also write no worse than its start.
+        A fine-tuned model must also write no worse than its start, if that did the same job.
         """
         best, inherited = self._progress.best, self._run.inherited
         if best is None or len(self._validator) < FEWEST_TO_CHOOSE:
             return True
         if inherited and inherited.same_job and not no_worse(record, self._progress.history[0]):
+            return False
+        if self._anchor and not record.get("clear_gain"):  # any change may cost a little of what it knew
             return False
         if inherited or self._run.plan.model.sample_rate:
             return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
@@ -279,7 +280,8 @@ class Loop:
     def _save_checkpoint(self) -> None:
         self._saved_at = self._progress.seconds = self._seconds()
         arrays = self._learner.state()
-        for part in filter(None, (self._back, self._anchor)):
-            arrays |= part.state()
+        for part in (self._back, self._anchor):
+            if part:
+                arrays |= part.state()
         save_checkpoint(self._out, dataclasses.replace(self._run, arrays=arrays))
         self._saving_seconds = self._seconds() - self._saved_at

@@ -42,8 +42,7 @@ def fit_new_letters(base: Base, corpus: Corpus) -> None:
     chosen = _shortest_with_each(examples, letters)
     if not len(chosen):
         return
-    with torch.random.fork_rng([]):
-        model = restore_model(base.folder, base.config.model, base.weights).eval()
+    model = restore_model(base.folder, base.config.model, base.weights).eval()
     vectors, logits, classes = _observe(model, examples, chosen, letters)
     # The chosen pairs are rich in rare letters, which must not seem common. So each class counts as in the corpus.
     counts = [corpus_tokens(sample), *examples.targets.counts(len(base.tokenizer))[letters]]

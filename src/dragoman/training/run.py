@@ -129,14 +129,11 @@ def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResul
     best, before = progress.best or {}, progress.history[0] if progress.start_scores else {}
     if verdict := _verdict(progress, best):
         display.say(verdict)
-    return TrainingResult(
-        job.out,
-        progress.step,
-        progress.seconds,
-        *(record.get(name) for record in (best, before) for name in ("dev_bleu", "dev_chrf", "dev_wer")),
-        clear_gain=best.get("clear_gain", False) if before else None,
-        kept_start=best.get("step") == 0,
-    )
+    scores = [record.get(name) for record in (best, before) for name in ("dev_bleu", "dev_chrf", "dev_wer")]
+    result = TrainingResult(job.out, progress.step, progress.seconds, *scores)
+    if not before:
+        return result
+    return dataclasses.replace(result, clear_gain=best.get("clear_gain", False), kept_start=best.get("step") == 0)
 
 
 def _verdict(progress: Progress, best: Record) -> str:
@@ -144,14 +141,12 @@ def _verdict(progress: Progress, best: Record) -> str:
     if not progress.history or progress.history[0]["step"]:
         return ""
     if not progress.start_scores:
-        return "The dev set cannot show whether fine-tuning helped."
-    lines = []
+        return "This run's dev scores cannot show whether fine-tuning helped. Use dragoman evaluate --against."
+    lines, pairs = [], len(progress.start_scores)
     if best.get("step") == 0:
-        lines.append("Fine-tuning did not help on the dev set. Try more pairs, or --set schedule_factor=0.3.")
+        lines.append(f"Fine-tuning did not help, as far as {pairs} dev pairs can show. Try more pairs.")
     elif not best.get("clear_gain"):
-        lines.append(
-            f"The {len(progress.start_scores)} dev pairs show no gain in the outputs beyond what luck may give."
-        )
+        lines.append(f"The {pairs} dev pairs show no gain in the outputs beyond what luck may give.")
     if progress.history[-1].get("change_kept", 1) < 1:
         lines.append(
             "The model was held back, so as to keep what it knew. For one that serves only text like this, add "
