@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dragoman.data.lexicon import learn_lexicon
-from dragoman.text.lexicon import Lexicon
+from dragoman.text.lexicon import WORD, Lexicon, words_of
 from dragoman.text.numbers import values
 from dragoman.text.passage import Code, notes_of
 from dragoman.text.tokenizer import STAND_INS
@@ -109,6 +109,7 @@ def test_a_number_that_the_model_changes_gets_a_stand_in(number):
         ("2 dog", "3 Hund", "2"),
         ("2 dog", "drei Hund", "2"),
         ("at 7:30 AM", "um 7:30 PM", "7:30 AM"),
+        ("at 12:15 a.m. today", "heute 12:15.m.", "12:15 a.m."),
         ("a dog", "7 Hund", "7"),
         ("a 5 dog", "ein 5 Hund 5", "5"),
     ],
@@ -258,3 +259,9 @@ def test_warnings_reach_the_caller_the_segment_and_the_passage():
 def test_verbatim_is_not_checked():
     [result] = model(lambda text: f"3 Hund ({STAND_INS[0]}").hypotheses("2 dog", verbatim=True)
     assert (result.text, result.hypotheses[0].warnings) == (f"3 Hund ({STAND_INS[0]}", ())
+
+
+@given(st.text(st.sampled_from("aZß× ª²µÿĸʯʰ̈„“–…·Яद्雨1_-"), max_size=12))
+@settings(max_examples=500)
+def test_the_quick_way_to_a_texts_words_is_the_plain_one(text):
+    assert words_of(text) == WORD.findall(text.lower())

@@ -372,3 +372,9 @@ def test_import_overwrites_nothing_and_its_result_is_checked_when_opened(tmp_pat
     (tmp_path / "ours" / IMPORTED_TOKENIZER).write_text("{}")
     with pytest.raises(DragomanError, match="not the tokenizer"):
         load(tmp_path / "ours")
+
+
+def test_an_import_of_format_2_gains_its_length_ratio_and_the_language_of_its_tag(multilingual, tmp_path):
+    new = read_config(dragoman.import_model(multilingual, out=tmp_path, prefix=">>cmn_Hans<< ").folder)
+    edit(tmp_path / CONFIG, format_version=2, length_ratio=1024.0, langs=["en", "mul"])
+    assert read_config(tmp_path) == new

@@ -87,6 +87,7 @@ PLURAL, IMAGE = "{n, plural, one {{x} a} other {" + "b " * 300 + "}}", '<img src
         ("the key " + "aB3/" * 11 + "= is old", ["aB3/" * 11 + "="]),
         ("CurDir, HTTPS and B5 in Tools.ModuleHelper", ["CurDir", "HTTPS", "B5", "Tools.ModuleHelper"]),
         ('enter =IF(A1>5;SUM(4;1/6);"a b")*2 in $A$1:B3', ['=IF(A1>5;SUM(4;1/6);"a b")*2', "$A$1:B3"]),
+        ("a 4K screen in UTF-8", ["4K", "UTF-8"]),
         ("THE BRIDGE IS CLOSED.Go home", []),
     ],
     ids=lambda value: ascii(value)[:30],
@@ -128,7 +129,7 @@ FRAGMENTS = [
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=7).map("".join))
 @settings(max_examples=1500)
 def test_the_quick_looks_miss_no_span(text):
-    has_span, has_legible = spans.span_pattern(frozenset()).search(text), spans.LEGIBLE.search(text)
+    has_span, has_legible = spans.span_pattern(frozenset()).search(text), spans.legible_pattern().search(text)
     assert spans.MAY_HAVE_SPAN.search(text) or not has_span
     assert spans.MAY_HAVE_LEGIBLE.search(text) or not has_legible
     assert not (Alphabet(KNOWS_ALL).is_plain(text) and (has_span or has_legible))
@@ -374,3 +375,11 @@ def test_other_ampersands_and_underscores_are_text(source):
 
 def test_only_a_tilde_marks_a_key_in_plain_text():
     assert model(word_for_word).translate(["~Red door", "&Red door"]) == ["~rot Tor", "&rot Tor"]
+
+
+def test_a_sentence_that_a_program_wraps_is_translated_whole():
+    translator = model(word_for_word)
+    text = "  --all    the red dog runs to the green\n           door of the dog\nThe door\nthe dog\n"
+    [translation] = translator.translate_passages([Message([text])])
+    assert translation == ["  --all    das rot Hund rennt to das grün\n           Tor of das Hund\ndas Tor\ndas Hund\n"]
+    assert translator.engine.read == ["the red dog runs to the green door of the dog", "The door", "the dog"]

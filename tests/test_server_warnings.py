@@ -116,7 +116,12 @@ def test_a_sentence_that_was_translated_in_pieces_is_told_of():
     model.translator.config = dataclasses.replace(config, model=dataclasses.replace(config.model, max_positions=16))
     text = "the red kite is no blue boat and a stone is no kite and the boat is red"
     with serving(model) as client:
-        for answer in (ask(client, text), ask(client, text, details=True)):
+        for answer in (
+            ask(client, text),
+            ask(client, text, details=True),
+            ask(client, text, format="html"),
+            upload(client, "a.txt", text),
+        ):
             assert sum("in pieces" in message for message in told(answer.json()["warnings"])) == 1
 
 

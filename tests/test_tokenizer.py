@@ -138,3 +138,11 @@ def test_new_letters_get_pieces_and_the_old_ones_keep_their_ids(tokenizer, text)
     assert wider.encode(["ŋ"])[0][-1] in new
     assert wider.pieces(range(len(tokenizer))) == tokenizer.pieces(range(len(tokenizer)))
     assert wider.decode(wider.encode([text])) == tokenizer.decode(tokenizer.encode([text]))
+
+
+@settings(max_examples=200)
+@given(st.data())
+def test_joining_the_pieces_is_what_the_library_decodes(tokenizer, data):
+    space = tokenizer.encode([" "])[0][0]
+    ids = data.draw(st.lists(st.integers(module.FIXED - 1, len(tokenizer) - 1) | st.just(space), max_size=5))
+    assert tokenizer.decode([ids]) == [tokenizer._model.decode(ids)]

@@ -20,7 +20,7 @@ import xxhash
 from dragoman.errors import DragomanError
 from dragoman.rules import Rules
 from dragoman.settings import MAX_TOKENS, ONLY_FOR, ModelSettings, Task
-from dragoman.text.imported import ImportedVocabulary, read_imported
+from dragoman.text.imported import ImportedVocabulary, read_imported, tagged_language
 from dragoman.text.lexicon import Lexicon
 from dragoman.text.lines import SURROGATE
 from dragoman.text.tokenizer import Tokenizer
@@ -294,7 +294,7 @@ def read_config(folder: PathLike) -> ModelConfig:
 def _read_lexicon(folder: Path, record: dict[str, Any]) -> Lexicon | None:
     if (checksum := record.get("lexicon_sha256")) is None:
         return None
-    if not isinstance(checksum, str):
+    if not (isinstance(checksum, str) and len(checksum) == 64):
         raise damaged(folder, f"lexicon_sha256 in {CONFIG} must be a checksum or null")
     if hashlib.sha256(data := read_part(folder, LEXICON)).hexdigest() != checksum:
         raise damaged(folder, f"{LEXICON} is not the lexicon that this model was trained with")
@@ -344,6 +344,23 @@ def _read_record(folder: Path) -> dict[str, Any]:
         )
     if version == 1 and isinstance(record.get("model"), dict):
         return _KEYS_OF_FORMAT_1 | record | {"model": _SETTINGS_OF_FORMAT_1 | record["model"]}
+    return _upgraded_import(record) if version == 2 else record
+
+
+def _upgraded_import(record: dict[str, Any]) -> dict[str, Any]:
+    """What `import` records since format 3: a length ratio beside any max_length, and the language of a tag."""
+    training, search, langs, prefix = (record.get(key) for key in ("training", "search", "langs", "prefix"))
+    if not (isinstance(training, dict) and isinstance(search, dict) and isinstance(prefix, str)):
+        return record
+    is_uncapped = "imported_from" in training and record.get("length_ratio") == MAX_TOKENS
+    if is_uncapped and record.get("task") == "translation" and search.get("min_tokens", 1) in range(11):
+        record = record | {"length_ratio": 3.0}
+    if (tagged := tagged_language(prefix)) and isinstance(langs, list) and list(map(type, langs)) == [str, str]:
+        from dragoman.text.languages import language_of, language_tag
+
+        stated = language_tag(langs[1])  # None for most groups, such as ROMANCE
+        if stated in (None, "mul", language_of(tagged)):
+            record = record | {"langs": [langs[0], tagged]}
     return record
 
 

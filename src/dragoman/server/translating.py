@@ -16,10 +16,10 @@ from dragoman.text.lines import harmless
 from dragoman.text.passage import Message, Noted, Passage, notes_of, plain
 from dragoman.text.patterns import Patterns
 from dragoman.translator.results import Hypothesis, Segment, Translation
+from dragoman.translator.warnings import notes_on
 
 _MOST_NOTES = 1000
 _LONGEST_QUOTED = 300  # characters
-_SPLIT = "A sentence is too long for the model, so it was translated in pieces."
 
 
 class Note(NamedTuple):
@@ -100,7 +100,7 @@ class Task:
         return Result(main.text, [*earlier, *placed, *rest], alternatives, main.segments)
 
     def _notes(self, model: Model, translation: Translation, hypothesis: Hypothesis) -> list[Note]:
-        messages = [*hypothesis.notes, _SPLIT] if translation.split else hypothesis.notes
+        messages = notes_on(translation, hypothesis)
         return [Note(self._attributed(model, message)) for message in messages]
 
     def _attributed(self, model: Model, message: str) -> str:

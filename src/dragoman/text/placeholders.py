@@ -6,6 +6,8 @@ string's format, there is no doubt, and that format's whole grammar in DECLARED 
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import Any
 
 import regex
 
@@ -63,14 +65,11 @@ DECLARED = {
 }
 """By the names of gettext's flags, without "-format"."""
 
-_DIRECTIVE = regex.compile(
-    rf"""%% | \{{\{{ | \}}\}} | {GRAMMARS["Apple"]}
+_DIRECTIVE = rf"""%% | \{{\{{ | \}}\}} | {GRAMMARS["Apple"]}
     | (?P<printf>%) (?!\d+\$) [-+\#0'\x20]{{0,5}} (?P<sizes>{_SIZE}? (?:\.{_SIZE})?)
       (?: {_INTEGER_MACRO} | {_LENGTH}? [sdiufFxXeEgGocprtvq@aACSb] )
-    | (?P<brace>\{{) (?=[:!}}])""",
-    FLAGS,
-)
-_NAMED = regex.compile("|".join(GRAMMARS[name] for name in ("Symfony", "LibreOffice", "Drupal")), FLAGS)
+    | (?P<brace>\{{) (?=[:!}}])"""
+_NAMED = "|".join(GRAMMARS[name] for name in ("Symfony", "LibreOffice", "Drupal"))
 
 
 def grammar(formats: Collection[str]) -> str:
@@ -88,7 +87,8 @@ def reserved_signs(formats: Collection[str]) -> set[str]:
 def takes_next_argument(text: str, formats: Collection[str]) -> bool:
     """Whether it holds a placeholder such as %s or {}, whose meaning depends on how many come before it."""
     if not any(name in formats for name in _PRINTFS):
-        text = _NAMED.sub(lambda match: match[0] if _DIRECTIVE.fullmatch(match[0]) else "", text)
+        is_directive = _compiled(_DIRECTIVE).fullmatch  # %lld is, and %title only begins like one
+        text = _compiled(_NAMED).sub(lambda match: match[0] if is_directive(match[0]) else "", text)
     return any(_unnumbered(text))
 
 
@@ -115,4 +115,9 @@ def numbered(texts: Sequence[str], formats: Collection[str]) -> list[str] | None
 
 
 def _unnumbered(text: str) -> Iterator["regex.Match[str]"]:
-    return (match for match in _DIRECTIVE.finditer(text) if match["printf"] or match["brace"])
+    return (match for match in _compiled(_DIRECTIVE).finditer(text) if match["printf"] or match["brace"])
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    return regex.compile(pattern, FLAGS)

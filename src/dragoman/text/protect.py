@@ -1,5 +1,6 @@
 """Taking out of a passage whatever the model must not touch, as codes."""
 
+import bisect
 import html
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from dragoman.text.alphabet import SENTENCE_ENDS, Alphabet
 from dragoman.text.glossary import Glossary
 from dragoman.text.passage import Code, Message, Passage, joined, plain
 from dragoman.text.patterns import Patterns, matches
-from dragoman.text.spans import BLOCK, LEGIBLE, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, TAG, span_pattern
+from dragoman.text.spans import BLOCK, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, TAG, legible_pattern, span_pattern
 from dragoman.text.words import UNSPACED, has_letters, split_words
 
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
@@ -32,8 +33,8 @@ class Kept(Code):
 
     source: str = ""
     role: str = ""
-    """"tag", "layout", "term", "number", "time", "name", "identifier", or "foreign" for letters that the model has
-    not seen. A placeholder, an address and the like have none."""
+    """One of "tag", "layout", "wrap", "term", "number", "time", "name", "identifier", and "foreign" for letters that
+    the model has not seen. A placeholder, an address and the like have none."""
     legible: bool = False  # the model may read it, and is made to write it only if it does not by itself
     breaks: bool = False  # a sentence ends here
     parts: tuple[Part, ...] = ()  # what it is written as, if that holds codes
@@ -54,6 +55,7 @@ def protect(
     parts = joined(_paired([found for part in parts for found in _spans(part, whole, tagged, formats)]))
     parts = _clustered(joined(_normalised(part) if isinstance(part, str) else part for part in parts))
     if glossary:
+        parts = _with_whole_terms(parts, glossary)
         parts = [found for part in parts for found in _terms(part, glossary, alphabet)]
     parts = [found for part in parts for found in _legible(part, alphabet, is_copied)]
     return _merged(joined(found for part in parts for found in _foreign(part, alphabet)))
@@ -199,11 +201,33 @@ def _paired(parts: list[Part]) -> list[Part]:
     return parts
 
 
+def _with_whole_terms(parts: list[Part], glossary: Glossary) -> list[Part]:
+    """Formatting that begins or ends within a term is widened to all of it."""
+    if len(parts) < 2:
+        return parts
+    text, codes = "", list[tuple[int, Code]]()
+    for part in parts:
+        if isinstance(part, Code):
+            codes.append((len(text), part))
+        text += part if isinstance(part, str) else "" if _is_inline(part) else "\0"
+    places = [place for place, _ in codes]
+    for start, end, _ in glossary.find(text):
+        first, last = bisect.bisect_right(places, start), bisect.bisect_left(places, end)
+        if (kinds := {code.kind for _, code in codes[first:last]}) in ({"open"}, {"close"}):
+            places[first:last] = [start if "open" in kinds else end] * (last - first)
+    result: list[Part] = []
+    done = 0
+    for place, (_, code) in zip(places, codes, strict=True):
+        result += text[done:place], code
+        done = place if _is_inline(code) else place + 1
+    return joined([*result, text[done:]])
+
+
 def _terms(text: Part, glossary: Glossary, alphabet: Alphabet) -> Iterator[Part]:
     position = 0
     if isinstance(text, str):
         terms = list(glossary.find(text))
-        names = (match for match in LEGIBLE.finditer(text if terms else "") if match["name"])
+        names = (match for match in (legible_pattern().finditer(text) if terms else ()) if match["name"])
         within = {place for name in names for place in range(name.start() + 1, name.end())}
         for start, end, target in (term for term in terms if within.isdisjoint(term[:2])):
             yield text[position:start]
@@ -246,7 +270,7 @@ def _is_inline(code: Code) -> bool:
 def _legible(text: Part, alphabet: Alphabet, is_copied: Callable[[str], bool]) -> Iterator[Part]:
     position = 0
     if isinstance(text, str) and MAY_HAVE_LEGIBLE.search(text):
-        for match in LEGIBLE.finditer(text):
+        for match in legible_pattern().finditer(text):
             found, start = match[0], match.start()
             role = next(name for name in ("name", "time", "identifier", "number") if match[name])
             if role == "time" and match["am"] and alphabet.language != "en":  # um 7 am Abend

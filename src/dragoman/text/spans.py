@@ -1,6 +1,6 @@
 """The patterns of what must come through a translation as it is. None takes more than linear time."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import regex
@@ -71,8 +71,16 @@ _CONTROLS = r"[\p{Cc}\ufffd\u2047--[\t\n\v\f\r\x85]]++"
 # As typed in a program's string, but not in C:\new.
 _ESCAPE = r"""\\(?=n|[rt](?![a-z])) (?<!(?:\b[A-Za-z]:(?=\\)|\\[^nrt\s"'])\S{1,200}) [nrt]"""
 
-PLACEHOLDER = regex.compile(grammar(()), FLAGS)
+# Nothing begins within a word, nor at the space before one. To say so first makes a search several times as quick.
+_MAY_BEGIN = r"(?!(?<=[A-Za-z])\x20?[A-Za-z])"
+
 TAG = regex.compile(_TAG, FLAGS)
+
+
+# The large patterns take as long to compile as a model to load, and most text needs none of them.
+@cache
+def placeholder_pattern() -> Any:
+    return regex.compile(grammar(()), FLAGS)
 
 
 @lru_cache(64)
@@ -80,6 +88,7 @@ def span_pattern(formats: frozenset[str]) -> Any:
     """For a text whose file declares these formats."""
     return regex.compile(
         rf"""
+        {_MAY_BEGIN} (?:
         (?P<phrase> {_PHRASE_TAG})
       | (?P<titled> {_TITLED}) | (?P<target> {_TARGET})
       | (?P<escape> {_ESCAPE})
@@ -90,7 +99,7 @@ def span_pattern(formats: frozenset[str]) -> Any:
       | (?P<layout> {_LEADER} | {_LITERAL_BLOCK})
       | (?P<word> {_BLANK} | {_OPAQUE})
       | (?P<point> {_COMMENT} | {_EMOJI} | {_CONTROLS} | {_MARKERS})
-      | (?P<stars> {_STARS})
+      | (?P<stars> {_STARS}))
         """,
         FLAGS,
     )
@@ -116,7 +125,8 @@ _FORMULA = rf"""(?<![=<>!\w]) =(?=[A-Z$(])                               # =SUM(
     (?: (?:[A-Z][A-Z\d._]*+)? {_ARGUMENTS} | {_CELL} | (?<=[\-+*/^&])\d++(?:\.\d++)? | [\-+*/^&:](?=[A-Z\d$(]) )++"""
 _CELLS = rf"{_CELL}:{_CELL} | (?=[A-Z]{{0,3}}\$) {_CELL}"
 _SIGNS = r"""(?<![^\s("'“„]) [\#*=<>|^@\\]{1,3}+ (?![^\s)"'”“.,]) | \#\d(?!\d) | \$1(?![.,]?\d) | \*\.[\w*]++"""
-_NAMES = "|".join((_HANDLE, _POWER, _FILE_PATH, _SERIAL, _JOINED, _CELLS, _QUALIFIED))
+_LABELLED = r"(?:\d{1,4}+(?![AP]M)[A-Z]{1,3}+ | [A-Z]{2,8}+-\d{1,4}+) (?![A-Za-z\d]|[.,]\d)"  # 4K, UTF-8
+_NAMES = "|".join((_HANDLE, _POWER, _FILE_PATH, _SERIAL, _JOINED, _CELLS, _QUALIFIED, _LABELLED))
 # Fractions, dates, versions and addresses, which have no one value.
 _FIGURES = r"""\d++(?:/\d++)++ | \d++(?:-\d++){2,}+ | \d++(?::\d++){2,}+
     | (?!\d{1,3}(?:\.\d{3})++(?!\.?\d)) \d++(?:\.\d++){2,}+"""
@@ -125,19 +135,24 @@ _HALF_DAY = r"\s?(?:[AP]M | [AaPp]\.\s?[Mm](?:\.(?!\s*+$|\s++\p{Lu}))? | pm | (?
 _TIME = rf"(?:1[0-2]|0?[1-9]) (?:[:.][0-5]\d)? {_HALF_DAY} | (?:[01]?\d|2[0-4]):[0-5]\d (?!\d)"
 _MINUS = rf"(?<![^\s(\[=:;{UNSPACED}]) [\-−–]"
 
-LEGIBLE = regex.compile(
-    rf"""
-    (?P<name> {_FORMULA} | {_SIGNS})
-  | (?<![\p{{L}}\d--[{UNSPACED}]]) (?:
-        (?P<name> (?<![_.\\/\-]) (?:{_NAMES}))
-      | (?P<name> {_FIGURES})
-      | (?P<time> {_TIME})
-      | (?P<identifier> {IDENTIFIER.pattern}) (?!{IN_WORD}))
-  | (?P<number> (?:{_MINUS})? {NUMBER})
-    """,
-    FLAGS,
-)
-"""What a model may well copy rightly by itself."""
+
+@cache
+def legible_pattern() -> Any:
+    """What a model may well copy rightly by itself."""
+    return regex.compile(
+        rf"""
+        {_MAY_BEGIN} (?:
+        (?P<name> {_FORMULA} | {_SIGNS})
+      | (?<![\p{{L}}\d--[{UNSPACED}]]) (?:
+            (?P<name> (?<![_.\\/\-]) (?:{_NAMES}))
+          | (?P<name> {_FIGURES})
+          | (?P<time> {_TIME})
+          | (?P<identifier> {IDENTIFIER.pattern}) (?!{IN_WORD}))
+      | (?P<number> (?:{_MINUS})? {NUMBER}))
+        """,
+        FLAGS,
+    )
+
 
 MAY_HAVE_SPAN = regex.compile(
     r"""[^\p{L}\p{M}\d\x20,.;:!?'"()\-‘’“”，、。！？]|[ℹ\u20e3]|(?i:www\.|mailto:)|^(?:\W|\w{1,3}[.)])"""

@@ -37,6 +37,7 @@ class Tokenizer(Vocabulary):
 
     def __init__(self, proto: bytes) -> None:
         self.proto = proto
+        self._texts: dict[int, str] = {}  # of the pieces that have been decoded
         self._model = SentencePieceProcessor(num_threads=1)
         try:
             self._model.LoadFromSerializedProto(proto)
@@ -90,8 +91,18 @@ class Tokenizer(Vocabulary):
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         """The text of each sequence. Special tokens write nothing; bytes that spell nothing write U+FFFD."""
-        lists = [[int(token) for token in ids if token > EOS] for ids in sequences]
-        return self._model.decode(lists) if len(lists) >= _MANY else list(map(self._model.decode, lists))
+        return list(map(self._decode, sequences))
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        """The library takes ten times as long as joining the pieces, so it is asked only where there are bytes."""
+        if not len(ids) or min(ids) < FIXED - 1:
+            return self._model.decode([int(token) for token in ids if token > EOS])
+        try:
+            return "".join(map(self._texts.__getitem__, ids)).removeprefix(" ")
+        except KeyError:
+            new = [token for token in ids if token not in self._texts]
+            self._texts.update(zip(new, (piece.replace(_SPACE_MARK, " ") for piece in self.pieces(new)), strict=True))
+            return self._decode(ids)
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self._model.id_to_piece(int(token)) for token in ids]

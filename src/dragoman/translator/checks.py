@@ -21,6 +21,9 @@ from dragoman.translator.loops import looping, may_loop
 from dragoman.translator.searcher import Found
 from dragoman.translator.warnings import Problem
 
+MAY_BE_JUNK = re.compile(r"[%{$\ufffd\u2047<#|\[]|:\S")
+"""A translation without these holds no placeholder or tag of the model's own, and no broken character."""
+
 _DIGIT_OR_BRACKET = re.compile(r"[\d()\[\]（）]")
 _CAPITAL_WITHIN = re.compile(r"[A-Z0-9](?<=[A-Za-z].)")
 _BRACKETS = {"(": ")", "[": "]", "（": ")", "【": "]"}
@@ -29,28 +32,30 @@ _ENDING = 3  # letters that a language may add to an identifier
 _SHORTEST_PART = 4  # of a compound
 _LIKENESS = 45  # per cent, of a garbled name to its source
 _WORSE = 0.5  # in log-probability a token. A hypothesis that is worse by more has other mistakes, which no check sees
+_TRIED = 4  # of the other hypotheses
 _SHORTER = 0.9
-
-
-class Judged(Protocol):
-    """A hypothesis that has been checked."""
-
-    @property
-    def found(self) -> Found: ...
-    @property
-    def faults(self) -> int: ...
-    @property
-    def loops(self) -> bool: ...
-
-
-J = TypeVar("J", bound=Judged)
 
 
 class Checked(NamedTuple):
     found: Found
     problems: list[Problem]
     faults: int  # how much is wrong with it, to compare it with another
+    may_loop: bool
     loops: bool
+
+    @property
+    def checked(self) -> "Checked":
+        return self
+
+
+class Judged(Protocol):
+    """A hypothesis that has been checked."""
+
+    @property
+    def checked(self) -> Checked: ...
+
+
+J = TypeVar("J", bound=Judged)
 
 
 class Checker:
@@ -71,24 +76,32 @@ class Checker:
     ) -> list[J]:
         """Up to `count` hypotheses. The first is the likeliest, unless one nearly as likely has fewer faults."""
         best = judge(found := next(candidates))
-        if best.faults and (mended := self._mend(source, ids, found)) is not found:
+        if not best.checked.faults:
+            return [best, *map(judge, islice(candidates, count - 1))] if count > 1 else [best]
+        if (mended := self._mend(source, ids, best.checked)) is not found:
             best = judge(mended)
-        if not best.faults:
-            return [best, *map(judge, islice(candidates, count - 1))]
-        others, chosen = list(candidates), best
         # A hypothesis can also be rid of a fault by leaving out the part that has it. A loop is likely, and long.
-        lowest, shortest = (-math.inf, 1.0) if best.loops else (found.score - _WORSE, _SHORTER * len(best.found.text))
-        for other in others:
-            if (
-                other.score >= lowest
-                and len(other.text) >= shortest
-                and (judged := judge(other)).faults < chosen.faults
-            ):
-                chosen = judged
-                if not chosen.faults:
-                    break
-        rest = chain([] if chosen is best else [best], (judge(other) for other in others if other is not chosen.found))
-        return [chosen, *islice(rest, count - 1)]
+        lowest, shortest = found.score - _WORSE, _SHORTER * len(found.text)
+        if best.checked.loops:
+            lowest, shortest = -math.inf, 1
+        chosen, others = best, []
+        while chosen.checked.faults and len(others) < _TRIED and (other := next(candidates, None)):
+            others.append(other)
+            if other.score >= lowest and len(other.text) >= shortest and self._may_be_better(other, chosen.checked):
+                chosen = min(chosen, judge(other), key=lambda each: each.checked.faults)
+        rest = (judge(other) for other in chain(others, candidates) if other is not chosen.checked.found)
+        return [chosen, *islice(chain([] if chosen is best else [best], rest), count - 1)]
+
+    def _may_be_better(self, other: Found, than: Checked) -> bool:
+        """A quick look. Most of a beam's hypotheses share their mistakes."""
+        shared = 0
+        for kind, words in than.problems:
+            if kind == "word_invented":
+                shared += sum(word in other.text for word in words)
+            elif kind == "word_omitted" and self._lexicon:
+                small, stems_of = other.text.lower(), self._lexicon.counterparts
+                shared += sum(not has_counterpart([word, *stems_of[word]], small, small) for word in words)
+        return shared < than.faults
 
     def check(self, source: str, found: Found, target: str | None = None) -> Checked:
         """`source` and `target` are without their slots. The target is all that was found, unless it is given."""
@@ -100,8 +113,9 @@ class Checker:
                 faults += len(words) or 1
         if UNK in found.ids or found.capped or "\ufffd" in found.text:
             faults += 2
-        loops = may_loop(found.ids) and bool(looping(words_of(found.text), words_of(source)))
-        return Checked(found, problems, faults + 2 if loops else faults, loops)
+        is_suspect = may_loop(found.ids)
+        loops = is_suspect and bool(looping(words_of(found.text), words_of(source)))
+        return Checked(found, problems, faults + 2 if loops else faults, is_suspect, loops)
 
     def problems(self, source: str, target: str) -> list[Problem]:
         problems: list[Problem] = []
@@ -110,14 +124,16 @@ class Checker:
         if _CAPITAL_WITHIN.search(source):
             problems.append(Problem("identifier_changed", self._changed_identifiers(source, target)))
         if lexicon := self._lexicon:
-            small, own = target.lower(), words_of(source)
-            written, stems_of = WORD.findall(small), lexicon.counterparts
-            omitted = [w for w in own if w in stems_of and not has_counterpart(stems_of[w], small, written)]
-            if omitted := [word for word in omitted if word not in written] if omitted else omitted:
+            omitted = []
+            small, own, written, stems_of = target.lower(), words_of(source), words_of(target), lexicon.counterparts
+            for word in own:
+                if word in stems_of and not has_counterpart(stems_of[word], small, written) and word not in written:
+                    omitted.append(word)
+            if omitted:
                 problems.append(Problem("word_omitted", omitted))
             if lexicon.closed and (new := lexicon.unlisted(written)):
                 problems.append(Problem("word_invented", self._invented(new, own, target)))
-        return [problem for problem in problems if problem.words]
+        return [problem for problem in problems if problem.words] if problems else problems
 
     def is_copied(self, identifier: str) -> bool:
         """Whether it must be copied. If not, the model may still be expected to, and is flagged if it does not."""
@@ -180,16 +196,16 @@ class Checker:
                 return True
         return False
 
-    def _mend(self, source: str, ids: Input, found: Found) -> Found:
+    def _mend(self, source: str, ids: Input, checked: Checked) -> Found:
+        found = checked.found
         if UNK in found.ids:
             from dragoman.translator.letters import with_letters
 
-            found = with_letters(found, ids, self._engine, self._tokenizer, self.languages[1])
-        if self._lexicon and self._lexicon.closed:
-            found = self._with_names(source, found)
-        return found
+            return with_letters(found, ids, self._engine, self._tokenizer, self.languages[1])
+        invented = next((words for kind, words in checked.problems if kind == "word_invented"), None)
+        return self._with_names(source, found, invented) if invented and not source[1:].islower() else found
 
-    def _with_names(self, source: str, found: Found) -> Found:
+    def _with_names(self, source: str, found: Found, invented: Sequence[str]) -> Found:
         """An identifier, or a name that the model has never read, takes the place of the word that it made of it."""
         assert self._lexicon
         has, text = self._lexicon.has, found.text
@@ -199,7 +215,6 @@ class Checker:
         for name in (name for name in names if name not in text):
             from rapidfuzz import fuzz, process
 
-            invented = self._invented(self._lexicon.unlisted(words_of(text)), words_of(source), text)
             if like := process.extractOne(name, invented, scorer=fuzz.ratio, score_cutoff=_LIKENESS):
                 text = WORD.sub(lambda word: name if word[0] == like[0] else word[0], text)  # noqa: B023
         if text == found.text:

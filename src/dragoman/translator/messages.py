@@ -1,16 +1,20 @@
-"""What surrounds the sentences of a passage: a language tag, an ICU plural's syntax, a label's accelerator.
+"""What surrounds the sentences of a passage: a language tag, an ICU plural's syntax, an accelerator, wrapping.
 
 It is taken off before the passage is masked, and put around the translation again.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from dragoman.documents.endings import ended_alike
 from dragoman.text.accelerators import Accelerator, take_accelerator
 from dragoman.text.passage import Code, Message, Passage, joined, plain
 from dragoman.text.placeholders import numbered, takes_next_argument
-from dragoman.text.protect import Kept, Part, restored
+from dragoman.text.protect import Kept, Part, restored, role_of
 from dragoman.text.vocabulary import Vocabulary
+
+# A line of some length that ends in a word or a comma, before one that begins with a small letter.
+_WRAP = re.compile(r"(?<=[^\n]{30})(?<=[\w,;\"'])\n[ \t]*(?=[^\W\dA-Z_][^\W_]*(?:[ ,.\n]|$))")
 
 
 class Envelope:
@@ -36,17 +40,19 @@ class Envelope:
             marks = "~" if self.formats is None else "&_" if {"lisp", "scheme"} & self.formats else "&_~"
             label, self._accelerator = take_accelerator(parts[0], marks)
             parts = self._like([label])
+        if self.formats is not None and not self._expansion:
+            parts = self._like(joined(found for part in parts for found in _unwrapped(part)))
         self.passages: Sequence[Passage] = self._expansion.passages if self._expansion else [parts]
 
     def close(self, masked: Sequence[Passage], translations: Sequence[Passage]) -> Passage:
         """From each passage as it was masked, and its translation, whose spans are still codes."""
-        texts = [restored(self._in_order(*pair)) for pair in zip(masked, translations, strict=True)]
+        texts = [restored(_rewrapped(self._in_order(*pair))) for pair in zip(masked, translations, strict=True)]
         if self._expansion or self._accelerator:  # afterwards, a full stop too many would no longer be at the end
             texts = list(map(list, map(ended_alike, self.passages, texts)))
         if self._expansion:
             return self._expansion.combine(texts)
         [parts] = texts
-        if parts == list(self.passages[0]):
+        if parts == restored(_rewrapped(self.passages[0])):
             return self._source
         if self._doubles:
             parts = [part.replace("'", "''") if isinstance(part, str) else part for part in parts]
@@ -72,6 +78,32 @@ class Envelope:
 
     def _like(self, parts: list[Part]) -> list[Part]:
         return parts if self.formats is None else Message(parts, self.formats)
+
+
+def _unwrapped(part: Part) -> Iterator[Part]:
+    """A line break within a sentence becomes a space, and a point that follows its words."""
+    done = 0
+    if isinstance(part, str):
+        for wrap in _WRAP.finditer(part):
+            if part[wrap.end()].islower():
+                yield from (part[done : wrap.start()], " ", Kept("point", None, wrap[0], wrap[0], "wrap"))
+                done = wrap.end()
+    yield part[done:] if isinstance(part, str) else part
+
+
+def _rewrapped(passage: Passage) -> list[Part]:
+    """Without the spaces beside those points, and without one that would make an empty line."""
+    parts = joined(passage)
+    for index, part in enumerate(parts):
+        if role_of(part) == "wrap":
+            before, after = plain(parts[max(index - 4, 0) : index]), plain(parts[index + 1 : index + 5])
+            if before.rstrip(" ")[-1:] in ("", "\n") or after.lstrip(" ")[:1] in ("", "\n"):
+                parts[index] = ""
+                continue
+            for near, strip in ((index - 1, str.rstrip), (index + 1, str.lstrip)):
+                if isinstance(text := parts[near], str):
+                    parts[near] = strip(text, " ")
+    return joined(parts)
 
 
 def arguments(parts: Passage, formats: frozenset[str] | tuple[()]) -> list[Code]:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from dragoman.text import numbers
 from dragoman.text.numbers import MINUS, Time
+from dragoman.text.spans import LETTER
 from dragoman.text.words import Word, key_of, split_words
 
 _HALF_DAY = re.compile(r"\s?([ap])(?:\.\s?m\b\.?|m\b)", re.IGNORECASE)
+_REMAINS = re.compile(r"\W{0,2}(?:[apm]\.|[pm]\b)", re.IGNORECASE)  # of an "a.m." that was garbled
 _BEFORE_MINUTES = (":", "h", "時", "时", "点", "點", "시")
 
 
@@ -60,7 +62,7 @@ class Numerals:
 
     def time(self, time: Time, surely: bool = True) -> Place | None:
         """Unless the source is `surely` a time, only what is plainly one will do."""
-        everything = "".join(word.space + word.text for word in self._words).casefold()
+        everything = self._joined(0, len(self._words)).casefold()
         for words, hour, minute, half in self._times():
             if minute != time.minute or hour % 12 != time.hour % 12 or not (surely or half or len(words) > 1):
                 continue
@@ -69,8 +71,10 @@ class Numerals:
                     return Place(words)
             elif hour == time.hour or any(name in everything for name in numbers.day_periods(time, self._languages[1])):
                 return Place(words)
-            elif surely:  # it lost its "p.m.", and now reads as a time on the 24-hour clock
-                written = "".join(word.space + word.text for word in self._words[words.start : words.stop]).lstrip()
+            elif surely and not _REMAINS.match(
+                self._joined(words.stop, words.stop + 4)
+            ):  # it lost its "p.m.", and now reads as a time on the 24-hour clock
+                written = self._joined(words.start, words.stop).lstrip()
                 return Place(words, re.sub(r"\d+", str(time.hour), written, count=1))
         return None
 
@@ -83,7 +87,7 @@ class Numerals:
                 minute, end = self._text(end + 1), end + 2
             if not (hour + minute).isdecimal() or len(hour) > 2 or len(minute) > 2 or self._text(index - 1) == ":":
                 continue
-            half = _HALF_DAY.match("".join(word.space + word.text for word in self._words[end : end + 4]))
+            half = _HALF_DAY.match(self._joined(end, end + 4))
             if half and half[0].strip() == "am" and not self._languages[1].startswith("en"):
                 half = None  # um 7 am Montag
             if half:
@@ -102,12 +106,10 @@ class Numerals:
         """Not so in 3-5, nor in COVID-19."""
         if not (self._text(index - 1) and self._text(index - 1) in MINUS and not self._words[index].space):
             return False
-        before = self._text(index - 2)
-        return (
-            index == 1
-            or bool(self._words[index - 1].space)
-            or bool(before and not (before.isascii() and before[-1].isalnum()) and not before[-1].islower())
-        )
+        return index == 1 or bool(self._words[index - 1].space) or not LETTER.match(self._text(index - 2)[-1:] or "0")
+
+    def _joined(self, start: int, end: int) -> str:
+        return "".join(word.space + word.text for word in self._words[start:end])
 
     def _text(self, index: int) -> str:
         return self._words[index].text if 0 <= index < len(self._words) else ""

@@ -49,7 +49,9 @@ def cut(text: str, number: int | None, tokenizer: Vocabulary, config: ModelConfi
         waiting = [line]
         while waiting:
             piece = waiting.pop()
-            if (ids := read_source(tag + piece, tokenizer, config) if piece.strip() else ()) is not None:
+            if (
+                ids := read_source(tag + piece if tag else piece, tokenizer, config) if piece.strip() else ()
+            ) is not None:
                 yield Piece(piece, ids, glue)
                 glue = " "
             elif config.task == "translation":

@@ -9,9 +9,9 @@ from dragoman.text.numbers import time_of
 from dragoman.text.placeholders import reserved_signs
 from dragoman.text.protect import Kept, role_of
 from dragoman.text.sentences import Spot
-from dragoman.text.spans import PLACEHOLDER, TAG
+from dragoman.text.spans import TAG, placeholder_pattern
 from dragoman.text.words import Word, key_of, split_words, starts_of
-from dragoman.translator.checks import Checker
+from dragoman.translator.checks import MAY_BE_JUNK, Checker
 from dragoman.translator.drafts import Draft
 from dragoman.translator.loops import looping, unlooped
 from dragoman.translator.messages import arguments
@@ -41,14 +41,14 @@ class Reading:
         self.draft, self.found = draft, found
         self.raw = split_words(found.text)
         self.words = [Written(space, text, [row]) for row, (space, text) in enumerate(self.raw)]
-        self.looped, self.lost, self.faults, self.loops = False, list[Spot](), 0, False
+        self.looped, self.lost = False, list[Spot]()
         if checker and draft.ids:
             self._checker = checker
             self._clear()
-            _, _, self.faults, self.loops = checker.check(self._source(), found, _own_text(self.words))
-            self.faults += len(self.lost)
-            if self.is_out_of_order(word.spot for word in self.words):
-                self.faults += 1
+            checked = checker.check(self._source(), found, _own_text(self.words))
+            faults = checked.faults + len(self.lost)
+            is_out_of_order = self.is_out_of_order(word.spot for word in self.words)
+            self.checked = checked._replace(faults=faults + 1 if is_out_of_order else faults)
 
     def _clear(self) -> None:
         draft = self.draft
@@ -160,8 +160,10 @@ class Reading:
     def _invented(self) -> set[int]:
         """No placeholder ever reaches the model, nor any tag, so one that it writes would be one too many."""
         junk: set[int] = set()
+        if not MAY_BE_JUNK.search(self.found.text):
+            return junk
         signs = {spot.code.text[:1] for spot in self.draft.sentence.spots if spot.code not in self.draft.shown}
-        for pattern in (_JUNK, PLACEHOLDER, *[TAG] * self.draft.sentence.among_tags):
+        for pattern in (_JUNK, placeholder_pattern(), *[TAG] * self.draft.sentence.among_tags):
             for match in pattern.finditer(self.found.text):
                 # $5 is a price, and %50 a percentage in Turkish.
                 is_amount = match[0][1:].isdecimal() and match[0][0] not in signs

@@ -56,7 +56,7 @@ class RealText:
         patterns: Patterns,
         details: bool = False,
         riders: Sequence[Input] = (),
-    ) -> tuple[list[list[Rendering]], list[Iterator[Found]]]:
+    ) -> tuple[list[list[Rendering]], Iterator[Iterator[Found]]]:
         """The renderings of each passage, the best first; and what was found for the `riders`, which share a search."""
         envelopes = [Envelope(passage, self._tokenizer, self._checker.languages) for passage in passages]
         mask = partial(
@@ -67,12 +67,11 @@ class RealText:
             self._outline(parts, envelope) for envelope, some in zip(envelopes, masked, strict=True) for parts in some
         ]
         drafts = [item for outline in outlines for item in outline if isinstance(item, Draft)]
-        found = search.candidates([*riders, *(draft.ids for draft in drafts if draft.ids)])
-        for_riders = [next(found) for _ in riders]
+        found = search.candidates([*(draft.ids for draft in drafts if draft.ids), *riders])
         renderings = self._render(self._improve(self._read(drafts, found, search.n_best), search), details)
         assembled = (list(_assemble(outline, renderings)) for outline in outlines)
         pairs = zip(envelopes, masked, strict=True)
-        return [_closed(envelope, some, list(islice(assembled, len(some)))) for envelope, some in pairs], for_riders
+        return [_closed(envelope, some, list(islice(assembled, len(some)))) for envelope, some in pairs], found
 
     def mend(self, text: str, ids: Input, found: Sequence[Found]) -> list[Rendering]:
         """For a plain sentence whose translation turns out not to be plain."""

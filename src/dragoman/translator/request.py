@@ -18,12 +18,11 @@ from dragoman.text.alphabet import Alphabet
 from dragoman.text.passage import Noted, Passage, plain
 from dragoman.text.patterns import Patterns, matches
 from dragoman.text.vocabulary import EOS, Vocabulary
-from dragoman.translator.checks import Checker
-from dragoman.translator.loops import may_loop
+from dragoman.translator.checks import MAY_BE_JUNK, Checked, Checker
 from dragoman.translator.pieces import Piece, cut
 from dragoman.translator.results import Hypothesis, Segment, Translation, total
 from dragoman.translator.searcher import Found, Searcher
-from dragoman.translator.warnings import warned
+from dragoman.translator.warnings import notes_on, warned
 from dragoman.translator.windows import windows
 
 if TYPE_CHECKING:
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
     from dragoman.translator.real_text import RealText, Rendering
 
 _LONGEST_PLAIN = 300  # characters
-_ODD = re.compile(r"[%{$\ufffd\u2047<#|\[]|:\S")
 _BLANK_LINE = re.compile(r"(?m)^[^\S\r\n]++(?=\r?$)")
 _LONE_RETURN = re.compile(r"\r(?!\n)")
 
@@ -84,7 +82,7 @@ class Request:
         if lines:
             found = self.translations(windows(map(plain, passages)), numbered=False)
             told = warned(found, warn, self._limit, numbered=False)
-            return [Noted([result.text], result.hypotheses[0].notes) for result in told]
+            return [Noted([result.text], notes_on(result)) for result in told]
         if self._verbatim:
             raise DragomanError("A document's markup must be protected, which --verbatim and --task other rule out.")
         translated: list[Passage] = []
@@ -93,8 +91,9 @@ class Request:
             for texts in windows(map(plain, passages)):
                 some = passages[len(translated) : len(translated) + len(texts)]
                 found, _ = self._model.real_text.translate(some, self._search, self._glossary, self._patterns)
-                translated.extend(Noted(best.parts, best.hypothesis.notes) for best, *_ in found)
-                yield from map(_translation, texts, found)
+                for text, renderings in zip(texts, found, strict=True):
+                    yield (result := _translation(text, renderings))
+                    translated.append(Noted(renderings[0].parts, notes_on(result)))
 
         for _ in warned(results(), warn, self._limit, numbered=False):
             pass
@@ -110,7 +109,7 @@ class Request:
     def _plain(self, text: str, ids: tuple[int, ...], candidates: Iterator[Found]) -> Translation:
         checker = self._model.checker
         chosen = checker.choose(text, ids, candidates, partial(checker.check, text), self._search.n_best)
-        if all(_is_plain(checked.found) for checked in chosen):
+        if all(map(_is_plain, chosen)):
             # A translation that is its source, such as a name, is a copy and not a mistake.
             hypotheses = (found.hypothesis(problems if found.text != text else ()) for found, problems, *_ in chosen)
             return Translation(text, tuple(hypotheses))
@@ -205,12 +204,12 @@ def _joined(pieces: list[Piece], found: _Draw) -> Iterable[Hypothesis]:
     return [total(text, [some[0].hypothesis() for some in found])]
 
 
-def _is_plain(found: Found) -> bool:
-    text = found.text
+def _is_plain(checked: Checked) -> bool:
+    text = checked.found.text
     return (
         text.isprintable()
         and "" != text == text.strip()
-        and not ("  " in text or _ODD.search(text) or may_loop(found.ids))
+        and not ("  " in text or MAY_BE_JUNK.search(text) or checked.may_loop)
     )
 
 

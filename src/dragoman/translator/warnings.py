@@ -10,6 +10,7 @@ from dragoman.translator.results import Hypothesis, Translation
 
 _MOST_LINES, _MOST_PASSAGES = 10, 100  # that are told in full. --json has the others, but only for lines
 _MOST_WORDS = 5
+_SPLIT = "A sentence is too long for the model, so it was translated in pieces."
 _NOTES = {
     "number_changed": "A number is not as in the source",
     "placeholder_order": "Placeholders were put back in the order that the program needs, so check their places",
@@ -40,6 +41,12 @@ def flagged(hypothesis: Hypothesis, problems: Sequence[Problem]) -> Hypothesis:
     warnings = dict.fromkeys([*(problem.kind for problem in problems), *hypothesis.warnings])
     notes = dict.fromkeys([*(problem.note for problem in problems), *hypothesis.notes])
     return replace(hypothesis, warnings=tuple(warnings), notes=tuple(notes))
+
+
+def notes_on(result: Translation, hypothesis: Hypothesis | None = None) -> tuple[str, ...]:
+    """All that a person should know of one of its hypotheses: by default the best."""
+    notes = (hypothesis or result.hypotheses[0]).notes
+    return (*notes, _SPLIT) if result.split else notes
 
 
 def place_of(text: str, number: int | None) -> str:
