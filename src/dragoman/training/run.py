@@ -28,6 +28,8 @@ from dragoman.training.output import claim, holds_a_run
 if TYPE_CHECKING:
     from dragoman.training.team import Team
 
+_SCORES = ("dev_bleu", "dev_chrf", "dev_wer")
+
 
 @dataclass(frozen=True)
 class TrainingResult:
@@ -129,11 +131,11 @@ def run_job(job: Job, read: Reader, team: "Team | None" = None) -> TrainingResul
     best, before = progress.best or {}, progress.history[0] if progress.start_scores else {}
     if verdict := _verdict(progress, best):
         display.say(verdict)
-    scores = [record.get(name) for record in (best, before) for name in ("dev_bleu", "dev_chrf", "dev_wer")]
-    result = TrainingResult(job.out, progress.step, progress.seconds, *scores)
-    if not before:
-        return result
-    return dataclasses.replace(result, clear_gain=best.get("clear_gain", False), kept_start=best.get("step") == 0)
+    scores: Record = {name: best.get(name) for name in _SCORES}
+    scores |= {f"{name}_before": before.get(name) for name in _SCORES}
+    if before:
+        scores |= {"clear_gain": best.get("clear_gain", False), "kept_start": best.get("step") == 0}
+    return TrainingResult(job.out, progress.step, progress.seconds, **scores)
 
 
 def _verdict(progress: Progress, best: Record) -> str:
