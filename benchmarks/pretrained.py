@@ -57,7 +57,9 @@ def _fine_tune(job: Job, name: str, prefix: str, train: list[str], dev: list[str
     base, tuned, theirs, scored = (job.out / f"{name}-{part}" for part in ("base", "ours", "trainer", "trainers"))
     pairs, dev_pairs = write_lines(job.out / f"{name}-train.tsv", train), write_lines(job.out / f"{name}-dev.tsv", dev)
     ours.import_model(base, T5, "--prefix", prefix)
-    training = ours.train(tuned, pairs, "--dev", dev_pairs, "--from", base, "--epochs", 1, "--set=validations=1")
+    training = ours.train(
+        tuned, pairs, "--dev", dev_pairs, "--from", base, "--epochs", 1, "--forget", "--set=validations=1"
+    )
     speed, last = ours.speed(tuned), ours.curve(tuned)[-1]
     config = json.loads((tuned / "config.json").read_text(encoding="utf-8"))
     recipe = round(len(train) / last["step"]), config["training"]["settings"]["learning_rate"]

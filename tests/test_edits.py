@@ -184,6 +184,8 @@ def test_a_run_keeps_an_edit_and_its_model_needs_it(tmp_path, caplog):
     for engine in ("auto", "native", "torch"):
         with pytest.raises(DragomanError, match="was trained with edits"):
             dragoman.load(tmp_path / "edited", engine=engine)
+    with pytest.raises(DragomanError, match="was trained with edits"):
+        dragoman.train(tmp_path / "pairs.tsv", out=tmp_path / "edited", steps=8, resume=True, quiet=True)
 
 
 COPY = """
@@ -208,3 +210,10 @@ def test_an_edit_in_the_source_file_reaches_the_command(tmp_path, monkeypatch):
     EDITS["feed-forward"](monkeypatch)
     [wanted] = dragoman.load(tmp_path / "model", engine="torch").score("go on", "the red kite")
     assert json.loads(done.stdout)["log_probability"] == pytest.approx(wanted.log_probability, abs=1e-3)
+
+
+def test_export_does_not_drop_an_edit(tmp_path, monkeypatch):
+    random_model(tmp_path / "model")
+    EDITS["by a hundredth"](monkeypatch)
+    with pytest.raises(DragomanError, match="has been edited"):
+        dragoman.export(tmp_path / "model", to="ctranslate2", out=tmp_path / "out")

@@ -30,6 +30,7 @@ from dragoman.folder import (
 )
 from dragoman.stored import read_weights
 from dragoman.text.tokenizer import Tokenizer
+from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint, save_checkpoint
 
 from .fakes import SENTENCES, random_model, tokenizer
 
@@ -238,3 +239,11 @@ def test_replacing_a_file_keeps_its_permissions_and_the_links_to_it(tmp_path):
     write_atomically(tmp_path / "link", b"new")
     assert (tmp_path / "private").read_bytes() == b"new"
     assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_damaged_checkpoint_is_refused(tmp_path):
+    save_checkpoint(tmp_path, read_checkpoint(Path(__file__).parent / "data" / "run-v1-transformer"))
+    read_checkpoint(tmp_path)
+    rewrite(CHECKPOINT, lambda data: data[:20_000] + bytes(1000) + data[21_000:])(tmp_path)
+    with pytest.raises(DragomanError, match="is damaged"):
+        read_checkpoint(tmp_path)

@@ -406,7 +406,6 @@ def test_the_command_writes_the_librarys_page():
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        ("model", "is a folder"),
         ("model/config.json", "part of the model"),
         ("model/../model/metrics.jsonl", "part of the model"),
         ("link", "part of the model"),

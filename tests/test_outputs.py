@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from dragoman import DragomanError
+from dragoman.cli.app import app
 from dragoman.folder import write_atomically
 
-from .fakes import translator
+from .fakes import random_model, translator
 
 
 def po(entry):
@@ -91,3 +92,9 @@ def test_no_writer_replaces_a_protected_file_or_takes_a_folders_name_for_a_files
         with pytest.raises(DragomanError, match=message):
             write_atomically(name, b"new")
     assert [(path.name, path.read_bytes()) for path in Path().iterdir()] == [("page.html", b"")]
+
+
+def test_inspect_writes_into_a_folder():
+    random_model(Path("model"))
+    app(["inspect", "model", "-o", "new/"], standalone_mode=False)
+    assert "<html" in Path("new/page.html").read_text("utf-8")

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -13,7 +12,9 @@ from dragoman.cli.output import busy, write_lines
 
 def inspect(
     model: Model,
-    output: Annotated[Path, Option("--output", "-o", metavar="PAGE.html", help="The page to write.")],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="PAGE.html", help="The page to write, or a folder for it.")
+    ],
     text: Annotated[
         str | None,
         Argument(
@@ -28,6 +29,7 @@ def inspect(
     from dragoman import inspection
     from dragoman.inspection.destination import check_destination
     from dragoman.ops.devices import use_threads
+    from dragoman.translator.outputs import output_path
 
     def page() -> Iterator[str]:
         with busy("Inspecting"):
@@ -35,9 +37,10 @@ def inspect(
             html = inspection.inspect(model, text, beam=beam).html
         yield html.removesuffix("\n")
 
-    if str(output) == "-":
+    if output == "-":
         write_lines(page())
     else:
-        check_destination(output, model)
-        write_lines(page(), output)
-        print(f"Wrote {output}. Open it in a browser.", file=sys.stderr)
+        with output_path(output, "page.html") as path:
+            check_destination(path, model)
+            write_lines(page(), path)
+        print(f"Wrote {path}. Open it in a browser.", file=sys.stderr)

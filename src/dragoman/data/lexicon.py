@@ -50,9 +50,13 @@ def learn_lexicon(
     copies |= _copies_names(sample)
     counterparts, closed = _counterparts(sources, targets), _is_closed(targets)
     if base:
-        facts += base.hashes
-        counterparts = _still_true(base, sources, targets) | counterparts
-        closed = base.closed
+        # What these pairs show of an identifier outranks what the base's did.
+        found = {word for source, _ in pairs for word in IDENTIFIER.findall(source)}
+        outdated = {hash_of(fact, word) for word in found for fact in ("copied", "translated")}
+        facts += (fact for fact in base.hashes if fact not in outdated)
+        if still_true := _still_true(base, sources, targets):
+            counterparts, copies = still_true | counterparts, set(base.copies)
+        closed = base.closed and (closed or bool(still_true))
     return Lexicon.of(sorted(set(facts)), counterparts, copies, closed and not pretrained)
 
 

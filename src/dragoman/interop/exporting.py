@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import Prefix
 
 from dragoman.errors import DragomanError, one_of
-from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer
+from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer, scratch_folder
 from dragoman.formats import parse_langs
 from dragoman.rules import Rules
 from dragoman.settings import MAX_TOKENS
@@ -66,11 +65,16 @@ def export(
     target.refuse(config, vocabulary)
     own = replace(config.search, banned=tuple(sorted({*config.search.banned, *vocabulary.tag_ids})))
     config = replace(config, search=target.carried(own, config.model))
-    from dragoman.engines.loading import load_torch_engine
+    from dragoman.engines.loading import is_edited, load_torch_engine
     from dragoman.interop.agreement import compare, made_up_lines, readable
     from dragoman.interop.outgoing import prepare
 
     engine = load_torch_engine(model, config.model, threads, "cpu")
+    if is_edited(model, config.model, engine):
+        raise DragomanError(
+            f"dragoman.nn has been edited, and {name} would run the model without the edit, so nothing was saved. "
+            "Use the model with Dragoman, or export it with the code as it was released."
+        )
     outgoing = prepare(config, vocabulary, {key: tensor.numpy() for key, tensor in engine.model.state_dict().items()})
     if not (inputs := readable(outgoing, made_up_lines(vocabulary) if lines is None else lines)):
         raise DragomanError(
@@ -134,8 +138,8 @@ def _staged(out: Path) -> Iterator[Path]:
     """A free path in a hidden folder. What is there when the block ends well becomes `out`; all else is removed."""
     try:
         nearest = next(folder for folder in out.absolute().parents if folder.exists())
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=nearest, ignore_cleanup_errors=True) as folder:
-            yield (path := Path(folder) / "model")
+        with scratch_folder(nearest / "export") as folder:
+            yield (path := folder / "model")
             _check_out(out)
             out.parent.mkdir(parents=True, exist_ok=True)
             path.rename(out)

@@ -11,9 +11,10 @@ import safetensors
 from numpy.typing import NDArray
 
 from dragoman.errors import DragomanError
-from dragoman.folder import TOKENIZER, Weights, parse_tokenizer, tokenizer_file, write_arrays
+from dragoman.folder import TOKENIZER, Weights, is_intact, parse_tokenizer, tokenizer_file, write_arrays
 from dragoman.rules import Rules
 from dragoman.settings import ModelSettings, Task, TrainingSettings
+from dragoman.text.lexicon import Lexicon
 from dragoman.text.vocabulary import Vocabulary
 from dragoman.training.budget import Budget
 from dragoman.training.plan import Plan
@@ -71,6 +72,7 @@ class Checkpoint:
     arrays: Weights = field(default_factory=dict)  # the optimizer's, with the weights among them, and back-translations
     task: Task = "translation"
     inherited: Inheritance | None = None
+    lexicon: Lexicon | None = None  # since format 4
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
@@ -84,6 +86,8 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         **{name: dataclasses.asdict(getattr(checkpoint, name)) for name in ("plan", "budget", "progress")},
     }
     arrays = {**checkpoint.arrays, "tokenizer": np.frombuffer(checkpoint.tokenizer.proto, np.uint8)}
+    if checkpoint.lexicon:
+        arrays["lexicon"] = np.frombuffer(checkpoint.lexicon.data, np.uint8)
     if checkpoint.inherited:
         state["inherited"] = inherited = dataclasses.asdict(checkpoint.inherited)
         arrays["writable"] = inherited.pop("writable")
@@ -92,6 +96,9 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
 
 def read_checkpoint(folder: Path) -> Checkpoint:
     try:
+        with (folder / CHECKPOINT).open("rb") as stream:
+            if not is_intact(stream):
+                raise damaged_checkpoint(folder)
         with safetensors.safe_open(folder / CHECKPOINT, "numpy") as file:
             state = json.loads(file.metadata()["state"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -103,6 +110,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             inherited.update(search=Rules(**inherited["search"]), writable=arrays.pop("writable"))
             inherited = Inheritance(**inherited)
         proto, prefix = arrays.pop("tokenizer").tobytes(), inherited.prefix if inherited else ""
+        lexicon = Lexicon(arrays.pop("lexicon").tobytes()) if "lexicon" in arrays else None
         return Checkpoint(
             Plan(**plan),
             Budget(**state["budget"]),
@@ -114,6 +122,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             arrays,
             state.get("task", "translation"),
             inherited,
+            lexicon,
         )
     except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
         raise damaged_checkpoint(folder) from None

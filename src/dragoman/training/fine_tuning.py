@@ -200,6 +200,7 @@ def _rules(base: Rules, targets: Sequence[Sequence[int]]) -> Rules:
     repeats = sum(len(set(found)) < len(found) for found in runs)
     return Rules(
         beam=base.beam,
+        renormalize=base.renormalize,
         min_tokens=len(base.opening) + 1,
         no_repeat=n if 20 * repeats < len(targets) else 0,
         opening=base.opening,

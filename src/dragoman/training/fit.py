@@ -12,7 +12,7 @@ from dragoman import native
 from dragoman.data.examples import Examples, hold_out
 from dragoman.data.lessons import Lessons
 from dragoman.errors import DragomanError
-from dragoman.folder import ModelConfig
+from dragoman.folder import FINGERPRINT, ModelConfig
 from dragoman.formats import Corpus
 from dragoman.formats.corpus import counted
 from dragoman.nn.models import build_model, empty_model, restore_model
@@ -20,6 +20,7 @@ from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.ops.devices import find_device, keep_freed_memory, use_threads
 from dragoman.rules import Rules
 from dragoman.settings import MAX_TOKENS, ModelSettings
+from dragoman.stored import read_weights, stored_kinds
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.training import fine_tuning, prepare, stopwatch
@@ -67,6 +68,8 @@ def fit(
             f"The run in {job.out} began on other text. Resume it with the same corpus, --dev, --columns "
             "and --monolingual, or choose another --out."
         )
+    if earlier and FINGERPRINT in stored_kinds(job.out):  # edited code began the run, and must go on with it
+        restore_model(job.out, earlier.plan.model, read_weights(job.out))
     others = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(others, device_type=device.type), torch.enable_grad(), memory_errors():
         speed = team.operations_per_second if team else partial(operations_per_second, device, threads)
@@ -177,7 +180,8 @@ def _begin(
         else:
             display.say("The model will specialise in these pairs, and may forget what they never show.")
         plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited.anchored)
-        started = run(plan, langs=base.config.langs, tokenizer=base.tokenizer, inherited=inherited)
+        lexicon = prepare.lexicon(corpus, monolingual, plan.pairs, seed, base.config) if task == "translation" else None
+        started = run(plan, langs=base.config.langs, tokenizer=base.tokenizer, inherited=inherited, lexicon=lexicon)
         return started, partial(restore_model, base.folder, weights=base.weights)
     plan = make_plan(corpus, budget, operations, overrides, task, len(monolingual))
     sample = prepare.in_memory(prepare.random_part(corpus, plan.pairs, seed))
@@ -185,7 +189,8 @@ def _begin(
         written(sample) + monolingual[: min(plan.back_translated, 2 * len(sample))], plan.model.vocab_size
     )
     plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
-    return run(plan, langs=corpus.langs, tokenizer=tokenizer), build_model
+    lexicon = prepare.lexicon(corpus, monolingual, plan.pairs, seed) if task == "translation" else None
+    return run(plan, langs=corpus.langs, tokenizer=tokenizer, lexicon=lexicon), build_model
 
 
 def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:
@@ -197,7 +202,7 @@ def _describe(run: Checkpoint, examples: Examples, engine: str) -> ModelConfig:
         ratio, prefix, rules = max(ratio, inherited.length_ratio), inherited.prefix, inherited.search
     if run.task == "other" and not run.plan.model.sample_rate:  # a long story is no reason to allow a long answer
         rules = dataclasses.replace(rules, max_tokens=min(2 * int(examples.targets.lengths.max()) + 10, MAX_TOKENS - 1))
-    return ModelConfig(run.plan.model, run.langs, ratio, record, run.task, prefix, rules)
+    return ModelConfig(run.plan.model, run.langs, ratio, record, run.task, prefix, rules, run.lexicon)
 
 
 def _encode(corpus: Corpus, dev: Corpus, run: Checkpoint, out: Path, display: Display) -> tuple[Examples, Corpus]:

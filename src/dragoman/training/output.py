@@ -11,6 +11,7 @@ import filelock
 from dragoman.data.cache import discard_tokens
 from dragoman.errors import DragomanError
 from dragoman.folder import FILES as MODEL_FILES
+from dragoman.folder import check_not_protected
 from dragoman.training.checkpoint import CHECKPOINT
 from dragoman.training.curve import PICTURE
 
@@ -59,6 +60,8 @@ def _check(folder: Path, resume: bool) -> bool:
     if present and CHECKPOINT not in present:
         reason = f", and no {CHECKPOINT} to resume from" if resume else ""
         raise DragomanError(f"{folder} already holds {present[0]}{reason}. Choose another --out.")
+    for name in present:
+        check_not_protected(folder / name)
     for name in FILES:  # what a killed run was writing
         for leftover in folder.glob(f".{name}.*.tmp"):
             (shutil.rmtree if leftover.is_dir() else os.unlink)(leftover)

@@ -7,7 +7,10 @@ import numpy as np
 
 from dragoman.data.cache import cached_examples
 from dragoman.data.examples import Examples, Sequences, encode_corpus
+from dragoman.data.lexicon import MOST_PAIRS, learn_lexicon
+from dragoman.folder import ModelConfig
 from dragoman.formats import Corpus
+from dragoman.text.lexicon import Lexicon
 from dragoman.text.vocabulary import Vocabulary
 
 _DEV_PAIRS = 500
@@ -30,6 +33,14 @@ def random_part(corpus: Corpus, pairs: int, seed: int) -> Corpus:
 def in_memory(corpus: Corpus) -> Corpus:
     """The corpus or, if it is on disk, a random part to make a vocabulary from."""
     return random_part(corpus, corpus.pairs_in_memory, seed=0)
+
+
+def lexicon(corpus: Corpus, monolingual: list[str], pairs: int, seed: int, base: ModelConfig | None = None) -> Lexicon:
+    """From the `pairs` that the run will see. A `base` without a lexicon knows words that none lists."""
+    part = random_part(random_part(corpus, pairs, seed), MOST_PAIRS, seed)
+    known = base.lexicon if base else None
+    seen = list(zip(part.sources, part.targets, strict=True))
+    return learn_lexicon(seen, monolingual[:MOST_PAIRS], known, pretrained=bool(base and not known))
 
 
 def training_examples(
