@@ -261,7 +261,7 @@ def test_verbatim_is_not_checked():
     assert (result.text, result.hypotheses[0].warnings) == (f"3 Hund ({STAND_INS[0]}", ())
 
 
-@given(st.text(st.sampled_from("aZß× ª²µÿĸʯʰ̈„“–…·Яद्雨1_-"), max_size=12))
+@given(st.text(st.sampled_from("aZß× ,. ª²µÿĸʯʰ̈„“–…·Яद्雨1_-"), max_size=12))
 @settings(max_examples=500)
 def test_the_quick_way_to_a_texts_words_is_the_plain_one(text):
     assert words_of(text) == WORD.findall(text.lower())

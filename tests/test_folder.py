@@ -17,17 +17,8 @@ from hypothesis import strategies as st
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.folder import (
-    CONFIG,
-    TOKENIZER,
-    WEIGHTS,
-    ModelConfig,
-    is_intact,
-    read_config,
-    save_model,
-    write_arrays,
-    write_atomically,
-)
+from dragoman.atomic import is_intact, write_arrays, write_atomically
+from dragoman.folder import CONFIG, TOKENIZER, WEIGHTS, ModelConfig, read_config, save_model
 from dragoman.stored import read_weights
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint, save_checkpoint

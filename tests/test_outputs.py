@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from dragoman import DragomanError
+from dragoman.atomic import write_atomically
 from dragoman.cli.app import app
-from dragoman.folder import write_atomically
 
 from .fakes import random_model, translator
 

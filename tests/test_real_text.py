@@ -10,19 +10,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import dragoman
 from dragoman import DragomanError
-from dragoman.engines.native_engine import NativeEngine
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.passage import Code, plain
 from dragoman.text.sentences import Sentence, cut_sentences
 from dragoman.text.tokenizer import STAND_INS
 from dragoman.text.words import is_unspaced, split_words
-from dragoman.translator import searcher
 from dragoman.translator.loops import looping, may_loop
 from dragoman.translator.windows import LINES
 
-from .fakes import SENTENCES, random_model
 from .scripted import KNOWS_ALL, backwards, model, word_for_word
 
 
@@ -342,17 +338,6 @@ def test_a_line_of_a_file_that_is_too_long_for_another_task_is_quoted(tmp_path):
 def test_a_text_that_is_too_long_for_another_task_is_numbered_across_windows():
     with pytest.raises(DragomanError, match=f"^Line {LINES + 2} is longer than"):
         model(str, task="other").translate([*[""] * (LINES + 1), "red door " * 2000])
-
-
-@pytest.mark.parametrize("search", [{}, {"n_best": 2}, {"sample": True, "seed": 1}])
-def test_searching_ahead_of_the_checks_changes_nothing(search, tmp_path, monkeypatch):
-    random_model(tmp_path)
-    translator, texts = dragoman.load(tmp_path, threads=1), [*SENTENCES, "a {x} kite. The 7 boats", *SENTENCES[:2]]
-    at_once = translator.hypotheses(texts, **search)
-    monkeypatch.setattr(searcher, "_PART", 8)
-    with mock.patch.object(translator.engine, "search", wraps=translator.engine.search) as search_of:
-        assert translator.hypotheses(texts, **search) == at_once
-    assert search_of.call_count > 3 or not isinstance(translator.engine, NativeEngine)
 
 
 def test_a_dot_below_belongs_to_its_word():

@@ -11,17 +11,8 @@ from typing import BinaryIO, NamedTuple
 
 import safetensors
 
-from dragoman.folder import (
-    CONFIG,
-    LARGEST_HEADER,
-    WEIGHTS,
-    PathLike,
-    Weights,
-    damaged,
-    is_intact,
-    read_config,
-    read_part,
-)
+from dragoman.atomic import LARGEST_HEADER, is_intact
+from dragoman.folder import CONFIG, WEIGHTS, PathLike, Weights, damaged, read_config, read_part
 from dragoman.settings import ModelSettings
 
 _TYPES = {"F32": "float32", "BOOL": "bool"}

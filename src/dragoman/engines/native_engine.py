@@ -35,7 +35,7 @@ class NativeEngine:
     """Multiplies 8-bit integers or, if `exact`, float32. Any number of threads may share it."""
 
     def __init__(self, folder: PathLike, settings: ModelSettings, exact: bool, threads: int) -> None:
-        self._library, self.threads = native.engine(), threads
+        self._library = native.engine()
         buckets = relative_buckets(settings, both_ways=True), relative_buckets(settings, both_ways=False)
         with open_arrays(folder, settings) as stored:
             kinds = {name: kind for name, kind in stored.kinds.items() if name != FINGERPRINT}

@@ -4,9 +4,10 @@ import os
 from html import escape
 from pathlib import Path
 
+from dragoman.atomic import write_atomically
 from dragoman.engines.loading import load_torch_engine
 from dragoman.errors import DragomanError
-from dragoman.folder import PathLike, read_config, read_tokenizer, write_atomically
+from dragoman.folder import PathLike, read_config, read_tokenizer
 from dragoman.inspection.curves import read_curves
 from dragoman.inspection.destination import check_destination
 from dragoman.inspection.limits import WIDEST_BEAM, check_beam, check_source

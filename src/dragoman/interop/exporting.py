@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from rapidfuzz.distance import Prefix
 
+from dragoman.atomic import scratch_folder
 from dragoman.errors import DragomanError, one_of
-from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer, scratch_folder
+from dragoman.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.formats import parse_langs
 from dragoman.rules import Rules
 from dragoman.settings import MAX_TOKENS

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dragoman import native
+from dragoman.atomic import write_atomically
 from dragoman.errors import DragomanError
-from dragoman.folder import write_atomically
 from dragoman.lab.catalogue import QUESTIONS, find
 
 

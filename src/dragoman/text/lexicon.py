@@ -19,7 +19,7 @@ _MARKS = "\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u0610-\u061a\u064b-\u065f\u090
 WORD = re.compile(rf"[^\W\d_{_UNSPACED}]+(?:[{_MARKS}]+[^\W\d_{_UNSPACED}]*)*|[{_UNSPACED}]")
 """A stored lexicon depends on this pattern and the next: changing one changes the model format."""
 
-_LATIN_WORD, _NOT_LATIN = re.compile("[a-zß-öø-ʯ]+"), re.compile("[^\0-©«-±¶-¸»¿-ʯ‐-‧]")
+_NOT_LATIN = re.compile("[\u0300-\U0010ffff]")
 
 IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?:[A-Za-z]+[0-9]|[A-Za-z]*?[A-Za-z][A-Z])[A-Za-z0-9]*+")
 """CurDir, B5 or HTTPS."""
@@ -37,9 +37,12 @@ Kind = Literal["acronym", "identifier", "name"]
 
 
 def words_of(text: str) -> list[str]:
-    """In small letters. The narrower pattern is three times as quick."""
+    """In small letters. Most sentences can do without the pattern, which takes several times as long."""
     text = text.lower()
-    return (WORD if _NOT_LATIN.search(text) else _LATIN_WORD).findall(text)
+    bare = text.rstrip(".").replace(", ", " ")
+    if bare.replace(" ", "").isalpha() and not _NOT_LATIN.search(bare):
+        return bare.split()
+    return WORD.findall(text)
 
 
 def kind_of(identifier: str) -> Kind:

@@ -10,8 +10,9 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
+from dragoman.atomic import is_intact, write_arrays
 from dragoman.errors import DragomanError
-from dragoman.folder import TOKENIZER, Weights, is_intact, parse_tokenizer, tokenizer_file, write_arrays
+from dragoman.folder import TOKENIZER, Weights, parse_tokenizer, tokenizer_file
 from dragoman.rules import Rules
 from dragoman.settings import ModelSettings, Task, TrainingSettings
 from dragoman.text.lexicon import Lexicon

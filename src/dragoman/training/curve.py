@@ -4,8 +4,9 @@ import io
 import json
 from pathlib import Path
 
+from dragoman.atomic import write_atomically
 from dragoman.errors import DragomanError
-from dragoman.folder import METRICS, write_atomically
+from dragoman.folder import METRICS
 from dragoman.training.checkpoint import Record
 
 PICTURE = "curve.png"

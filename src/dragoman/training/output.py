@@ -8,10 +8,10 @@ from pathlib import Path
 
 import filelock
 
+from dragoman.atomic import check_not_protected
 from dragoman.data.cache import discard_tokens
 from dragoman.errors import DragomanError
 from dragoman.folder import FILES as MODEL_FILES
-from dragoman.folder import check_not_protected
 from dragoman.training.checkpoint import CHECKPOINT
 from dragoman.training.curve import PICTURE
 

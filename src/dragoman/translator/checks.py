@@ -17,15 +17,14 @@ from dragoman.search.request import Input
 from dragoman.text.imported import ImportedVocabulary
 from dragoman.text.lexicon import IDENTIFIER, WORD, has_counterpart, kind_of, words_of
 from dragoman.text.vocabulary import UNK, Vocabulary
-from dragoman.translator.loops import looping, may_loop
+from dragoman.translator.loops import has_loop, may_loop
 from dragoman.translator.searcher import Found
 from dragoman.translator.warnings import Problem
 
 MAY_BE_JUNK = re.compile(r"[%{$\ufffd\u2047<#|\[]|:\S")
 """A translation without these holds no placeholder or tag of the model's own, and no broken character."""
 
-_DIGIT_OR_BRACKET = re.compile(r"[\d()\[\]（）]")
-_CAPITAL_WITHIN = re.compile(r"[A-Z0-9](?<=[A-Za-z].)")
+_DIGIT_OR_BRACKET = re.compile(r"[\d()\[\]（）【】]")
 _BRACKETS = {"(": ")", "[": "]", "（": ")", "【": "]"}
 _CLOSING = {")": ")", "]": "]", "）": ")", "】": "]"}
 _ENDING = 3  # letters that a language may add to an identifier
@@ -40,8 +39,8 @@ class Checked(NamedTuple):
     found: Found
     problems: list[Problem]
     faults: int  # how much is wrong with it, to compare it with another
-    may_loop: bool
     loops: bool
+    lost: Sequence[str] = ()  # what it should have copied
 
     @property
     def checked(self) -> "Checked":
@@ -84,7 +83,7 @@ class Checker:
         lowest, shortest = found.score - _WORSE, _SHORTER * len(found.text)
         if best.checked.loops:
             lowest, shortest = -math.inf, 1
-        chosen, others = best, []
+        chosen, others = best, list[Found]()
         while chosen.checked.faults and len(others) < _TRIED and (other := next(candidates, None)):
             others.append(other)
             if other.score >= lowest and len(other.text) >= shortest and self._may_be_better(other, chosen.checked):
@@ -94,7 +93,7 @@ class Checker:
 
     def _may_be_better(self, other: Found, than: Checked) -> bool:
         """A quick look. Most of a beam's hypotheses share their mistakes."""
-        shared = 0
+        shared = sum(text not in other.text for text in than.lost) if than.lost else 0
         for kind, words in than.problems:
             if kind == "word_invented":
                 shared += sum(word in other.text for word in words)
@@ -113,15 +112,14 @@ class Checker:
                 faults += len(words) or 1
         if UNK in found.ids or found.capped or "\ufffd" in found.text:
             faults += 2
-        is_suspect = may_loop(found.ids)
-        loops = is_suspect and bool(looping(words_of(found.text), words_of(source)))
-        return Checked(found, problems, faults + 2 if loops else faults, is_suspect, loops)
+        loops = may_loop(found.ids) and has_loop(found.text, source)
+        return Checked(found, problems, faults + 2 if loops else faults, loops)
 
     def problems(self, source: str, target: str) -> list[Problem]:
         problems: list[Problem] = []
-        if _DIGIT_OR_BRACKET.search(target) or _DIGIT_OR_BRACKET.search(source):
+        if _DIGIT_OR_BRACKET.search(target + source):
             problems += Problem("number_changed", self._new_numbers(source, target)), _brackets(source, target)
-        if _CAPITAL_WITHIN.search(source):
+        if not source[1:].islower() or problems:
             problems.append(Problem("identifier_changed", self._changed_identifiers(source, target)))
         if lexicon := self._lexicon:
             omitted = []
@@ -162,9 +160,9 @@ class Checker:
         return bool(self._lexicon and self._lexicon.has("renamed", f"{identifier}\t{word}"))
 
     def _changed_identifiers(self, source: str, target: str) -> list[str]:
-        lexicon, written = self._lexicon, ["", *IDENTIFIER.findall(target)]
-        changed = []
+        lexicon, changed = self._lexicon, []
         for identifier in IDENTIFIER.findall(source):
+            written = ["", *IDENTIFIER.findall(target)]
             is_expected = not lexicon or kind_of(identifier) in lexicon.copies
             if is_expected and not any(self.is_spelling(identifier, word) for word in written):
                 changed.append(identifier)

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -35,6 +36,17 @@ def may_loop(ids: Sequence[int]) -> bool:
     return any(end - start >= period + 2 for start, end, period in runs(ids))
 
 
+def has_loop(text: str, source: str) -> bool:
+    """Whether `looping` or `unlooped` would cut anything."""
+    from dragoman.text.words import key_of, split_words
+
+    words = [word.text for word in split_words(text)]
+    if any(unlooped(word, source) != word for word in words):
+        return True
+    keys = list(map(key_of, words))
+    return bool(looping(keys, ()) and looping(keys, [key_of(word.text) for word in split_words(source)]))
+
+
 def looping(words: Sequence[str], source: Sequence[str]) -> set[int]:
     """The words to leave out, so that nothing is repeated more often in a row than something is in the source."""
     allowed = max((_times(source, run) for run in runs(source)), default=1) if len(set(source)) < len(source) else 1
@@ -53,9 +65,14 @@ def looping(words: Sequence[str], source: Sequence[str]) -> set[int]:
 
 def unlooped(word: str, source: str) -> str:
     """A word without a syllable that goes on and on."""
-    if len(word) < (_LONGEST_NUMBER if word[0].isdecimal() else 8) or not _WITHIN_A_WORD.search(word):
+    if len(word) < (_LONGEST_NUMBER if word[0].isdecimal() else 8) or not _stutters(word):
         return word
     return word if _WITHIN_A_WORD.search(source) else _WITHIN_A_WORD.sub(r"\1\2", word)
+
+
+@lru_cache(4096)
+def _stutters(word: str) -> bool:
+    return bool(_WITHIN_A_WORD.search(word))
 
 
 def _times(words: Sequence[str], run: Run) -> int:

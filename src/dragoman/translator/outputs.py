@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from dragoman.atomic import is_write_protected, open_atomically
 from dragoman.documents import EXTENSIONS, MAX_BYTES, File
 from dragoman.errors import DragomanError
-from dragoman.folder import PathLike, is_write_protected, open_atomically
+from dragoman.folder import PathLike
 from dragoman.text.lines import harmless, opened
 
 _ADVICE = "Write to another file, or add --force to replace it."

@@ -46,9 +46,11 @@ class Reading:
             self._checker = checker
             self._clear()
             checked = checker.check(self._source(), found, _own_text(self.words))
+            # A number may be right in another form, and a stand-in is not written as its span.
+            lost = [spot.code.text for spot in self.lost if spot.code in draft.shown and spot.code.text.isalnum()]
             faults = checked.faults + len(self.lost)
             is_out_of_order = self.is_out_of_order(word.spot for word in self.words)
-            self.checked = checked._replace(faults=faults + 1 if is_out_of_order else faults)
+            self.checked = checked._replace(faults=faults + 1 if is_out_of_order else faults, lost=lost)
 
     def _clear(self) -> None:
         draft = self.draft

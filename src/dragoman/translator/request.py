@@ -209,7 +209,7 @@ def _is_plain(checked: Checked) -> bool:
     return (
         text.isprintable()
         and "" != text == text.strip()
-        and not ("  " in text or MAY_BE_JUNK.search(text) or checked.may_loop)
+        and not ("  " in text or MAY_BE_JUNK.search(text) or checked.loops or checked.found.capped)
     )
 
 

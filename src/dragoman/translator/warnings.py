@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from dragoman.text.lines import harmless
@@ -35,12 +34,9 @@ class Problem(NamedTuple):
         return f"{_NOTES[self.kind]}: {words}." if words else f"{_NOTES[self.kind]}."
 
 
-def flagged(hypothesis: Hypothesis, problems: Sequence[Problem]) -> Hypothesis:
-    if not problems:
-        return hypothesis
-    warnings = dict.fromkeys([*(problem.kind for problem in problems), *hypothesis.warnings])
-    notes = dict.fromkeys([*(problem.note for problem in problems), *hypothesis.notes])
-    return replace(hypothesis, warnings=tuple(warnings), notes=tuple(notes))
+def flagged(text: str, log_probability: float, tokens: int, capped: bool, problems: Sequence[Problem]) -> Hypothesis:
+    warnings = tuple(dict.fromkeys([problem.kind for problem in problems]))
+    return Hypothesis(text, log_probability, tokens, capped, warnings, tuple(dict.fromkeys([p.note for p in problems])))
 
 
 def notes_on(result: Translation, hypothesis: Hypothesis | None = None) -> tuple[str, ...]:
