@@ -63,6 +63,15 @@ def outcome(source, written, **options):
         ("at 9:15 a.m. today", "heute um 9:15 Uhr"),
         ("at 12:15 a.m. today", "heute um 12:15 a.m."),
         ("on May 5", "am 5. 5."),
+        ('enter "-1" here', 'gib "-1" ein'),
+        ("it is (a)-1 or 5%-10%", "es ist (a)-1 oder 5%-10%"),
+        ("it is minus 18 degrees", "es sind -18 Grad"),
+        ("pages 5 -10", "Seiten 5 -10"),
+        ("from 7 to 9 p.m. today", "heute von 19 bis 21 Uhr"),
+        ("from 6:30 to 8:30 PM", "von 18:30 bis 20:30 Uhr"),
+        ("on 6 June at 6 pm", "am 6. Juni um 18.00 Uhr"),
+        ("at 19h30", "um 7:30 PM"),
+        ("the 5万 dog", "das 50.000 Hund"),
         ("the dog 1.5 million", "das Hund 150万"),
     ],
 )
@@ -75,7 +84,6 @@ def test_the_same_value_in_another_form_passes(source, written):
     [
         ("at -18 degrees", "bei 18 Grad", "bei -18 Grad"),
         ("it is −4,250.", "es ist 4.250.", "es ist −4,250."),
-        ("at 18 degrees", "bei -18 Grad", "bei 18 Grad"),
         ("pay 7,441.05 on 12", "zahle 7.441.05 auf 12", "zahle 7,441.05 auf 12"),
         ("a 1.5 dog", "ein 15 Hund", "ein 1.5 Hund"),
         ("a 1.500 dog", "ein 1500 Hund", "ein 1.500 Hund"),
@@ -93,10 +101,10 @@ def test_a_time_may_change_its_clock_the_other_way_too():
         assert outcome(source, written, langs=("de", "en")) == (written,)
 
 
-@pytest.mark.parametrize("number", ["2", "1", "12", "-18", "7:30 PM", "1/6", "1.2.3", "007", "2.50"])
+@pytest.mark.parametrize("number", ["2", "1", "12", "-18", "7:30 PM", "1/6", "1.2.3", "007", "2.50", "-$5", ".5"])
 def test_a_number_that_the_model_changes_gets_a_stand_in(number):
     def careless(text):
-        return re.sub(r"-?\d[\d.:/]*( PM)?", "99", word_for_word(text))
+        return re.sub(r"-?\$?\.?\d[\d.:/]*( PM)?", "99", word_for_word(text))
 
     assert outcome(f"the dog {number} runs", careless) == (f"das Hund {number} rennt",)
 
@@ -111,6 +119,15 @@ def test_a_number_that_the_model_changes_gets_a_stand_in(number):
         ("at 7:30 AM", "um 7:30 PM", "7:30 AM"),
         ("at 12:15 a.m. today", "heute 12:15.m.", "12:15 a.m."),
         ("a dog", "7 Hund", "7"),
+        ("at 18 degrees", "bei -18 Grad", "18"),
+        ("sixty dogs", "6 Hunde", "6"),
+        ("the market", "der Markt 3", "3"),
+        ("a 500 dog", "ein 5万 Hund", "500"),
+        ("the 5万 dog", "das 5 Hund", "5万"),
+        ("a 2 dog", "ein zwei-drei Hund", "2"),
+        ("at 7:30 today", "heute um 19:30", "7:30"),
+        ("at 7 PM came 7 dogs", "um 7 Uhr kamen 7 Hunde", "7 PM"),
+        ("from 7 to 9 PM", "von 7 bis 9 Uhr", "9 PM"),
         ("a 5 dog", "ein 5 Hund 5", "5"),
     ],
 )
@@ -123,7 +140,7 @@ def test_a_number_that_stays_wrong_is_flagged(source, written, has):
 @settings(max_examples=100)
 def test_whatever_happens_to_its_separators_a_number_keeps_its_value(whole, fraction, sign, random):
     numeral = f"{whole:,}{fraction}"
-    written = random.choice(["", "-"]) + re.sub("[.,]", lambda _: random.choice([".", ",", ""]), numeral)
+    written = random.choice(["", sign]) + re.sub("[.,]", lambda _: random.choice([".", ",", ""]), numeral)
     text, *warnings = outcome(f"a {sign}{numeral} dog", f"ein {written} Hund")
     _, result, _ = text.split()
     assert (result.startswith("-"), warnings) == (bool(sign), [])

@@ -292,3 +292,26 @@ def test_a_run_in_format_2_translates_and_goes_on_from_where_it_was(kind, score,
     corpus = write(tmp_path / "pairs.tsv", list(zip(SENTENCES, TARGETS, strict=True)) * 4)
     assert dragoman.train(corpus, dev=corpus, out=out, steps=151, resume=True, threads=1).steps == 151
     assert dragoman.load(out).translate(SENTENCES) == TARGETS
+
+
+def test_a_run_in_format_4_with_a_model_in_format_3_opens_whole_and_goes_on(tmp_path):
+    """Users hold runs like this. If this fails, mend the reader and leave the folder as it is."""
+    out = shutil.copytree(Path(__file__).parent / "data" / "run-v4-anchored", tmp_path / "run")
+    before, model = read_checkpoint(out), dragoman.load(out)
+    assert (before.inherited.anchored, "start" in before.arrays, before.lexicon) == (True, True, model.config.lexicon)
+    assert (before.lexicon.closed, before.lexicon.unlisted(["katze", "gans"])) == (True, ["gans"])
+    assert model.translate("old owl") == "alt Eule"
+    corpus = write_pairs(tmp_path / "pairs.tsv", 300, seed=1)
+    assert dragoman.train(corpus, out=out, steps=12, resume=True, threads=1).steps == 12
+    assert dragoman.load(out).config.lexicon == before.lexicon
+
+
+def test_training_stores_a_lexicon_that_fine_tuning_adds_to(tmp_path):
+    base = Path(__file__).parent / "data" / "run-v4-anchored"
+    corpus = write(tmp_path / "pairs.tsv", [(f"red {word}", "rot Ente") for word in ("dog", "cat", "owl")] * 9)
+    dragoman.train(corpus, out=tmp_path / "tuned", from_model=base, steps=2, forget=True, threads=1)
+    lexicon = dragoman.load(tmp_path / "tuned").config.lexicon
+    assert [lexicon.has("target", word) for word in ("ente", "katze", "gans")] == [True, True, False]
+    (tmp_path / "tuned" / "lexicon.json").write_text("{}")
+    with pytest.raises(DragomanError, match=r"damaged: lexicon\.json"):
+        dragoman.load(tmp_path / "tuned")

@@ -88,6 +88,9 @@ PLURAL, IMAGE = "{n, plural, one {{x} a} other {" + "b " * 300 + "}}", '<img src
         ("CurDir, HTTPS and B5 in Tools.ModuleHelper", ["CurDir", "HTTPS", "B5", "Tools.ModuleHelper"]),
         ('enter =IF(A1>5;SUM(4;1/6);"a b")*2 in $A$1:B3', ['=IF(A1>5;SUM(4;1/6);"a b")*2', "$A$1:B3"]),
         ("a 4K screen in UTF-8", ["4K", "UTF-8"]),
+        ("as BMP, GIF/PNG in column E, for John F. Oak, I or a T-shirt", ["BMP", "GIF", "PNG", "E"]),
+        ("-I don't know. -A man came", []),
+        ("GRÖSSE is ÉTATS", []),
         ("THE BRIDGE IS CLOSED.Go home", []),
     ],
     ids=lambda value: ascii(value)[:30],
@@ -293,7 +296,7 @@ def test_a_hypothesis_that_keeps_the_order_is_preferred():
 
 
 def test_the_model_adds_no_sign_that_the_format_reserves():
-    assert message(lambda text: f"Hund % {STAND_INS[0]}", "a dog %s", "c")[0] == "Hund %s"
+    assert message(lambda text: f"Hund % {STAND_INS[0]}", "a dog %s", "c")[0] == "Hund %% %s"
     assert message(lambda text: f"l'{STAND_INS[0]} Hund", "the dog''s {0}", "java")[0] == "l''{0} Hund"
 
 
@@ -338,6 +341,7 @@ def test_the_branches_of_an_icu_plural_are_translated():
     [
         ("&File", "File", "Datei", "&Datei"),
         ("Re~name", "Rename", "Umbenennen.", "Umbe~nennen"),
+        ("&Visit www.travel.org", "Visit www.travel.org", "www.travel.org an", "www.travel.org &an"),
         ("~Use $(FILTER)", "Use $(FILTER)", "$(FILTER) an", "$(FILTER) ~an"),
         ("E&xit", "Exit", "Text beenden", "Te&xt beenden"),
         ("Save _As…", "Save As…", "Datei ablegen…", "Datei _ablegen…"),
@@ -367,6 +371,8 @@ def test_an_accelerator_skips_the_model_and_survives_once(source, label, transla
         "See http://a.org/?b&c",
         "a && b",
         "~5 or ~/a",
+        "See www.a.org/?a=1&b=2 or <code>~anna</code>",
+        "月曜日~金曜日",
     ],
 )
 def test_other_ampersands_and_underscores_are_text(source):
@@ -383,3 +389,40 @@ def test_a_sentence_that_a_program_wraps_is_translated_whole():
     [translation] = translator.translate_passages([Message([text])])
     assert translation == ["  --all    das rot Hund rennt to das grün\n           Tor of das Hund\ndas Tor\ndas Hund\n"]
     assert translator.engine.read == ["the red dog runs to the green door of the dog", "The door", "the dog"]
+
+
+def test_each_plural_form_is_translated_with_a_number_of_its_own(tmp_path):
+    def declines(text):
+        number = text.split()[0]
+        return f"{number} " + {"1": "Hund", "2": "Hunda", "5": "Hundov"}[number] + f" {STAND_INS[0]}"
+
+    (tmp_path / "in.pot").write_text(
+        '#, c-format\nmsgid "%d dog %s"\nmsgid_plural "%d dogs %s"\nmsgstr[0] ""\nmsgstr[1] ""\n'
+    )
+    model(declines, langs=("en", "ru")).translate_file(tmp_path / "in.pot", tmp_path / "ru.po")
+    [entry] = polib.pofile(str(tmp_path / "ru.po"))
+    assert (entry.msgstr_plural, entry.tcomment) == ({0: "%d Hund %s", 1: "%d Hunda %s", 2: "%d Hundov %s"}, "")
+
+
+def test_a_tilde_in_a_sentence_or_a_pattern_is_no_accelerator():
+    assert model(backwards).translate("a dog ~runs.") == "~rennt. Hund ein"
+    assert model(backwards).translate("a foo~bar dog", protect="foo~bar") == "Hund foo~bar ein"
+
+
+@pytest.mark.parametrize("figure", ["10<sup>-6</sup>", "10<sup>–6</sup>"])
+def test_a_power_between_letters_keeps_one_sign(figure):
+    assert figure in model(word_for_word).translate(f"a 1.5x{figure}kWh dog")
+
+
+@pytest.mark.parametrize("written", ["ein 5 $CA Hund", "ein %d'Hund", "ein :roter Hund"])
+def test_the_models_own_prose_is_not_taken_for_a_placeholder(written):
+    assert model(lambda text: written).translate("a 5 dog" if "5" in written else "a dog") == written
+
+
+def test_a_sentence_stays_if_its_arguments_cannot_be_put_in_order():
+    text = 'a <a href="%s">dog</a> runs %d'
+    assert message(backwards, text, "python") == (
+        text,
+        ("The model wrote nothing that can be used for a sentence, which stands as it was.",),
+    )
+    assert message(backwards, "a %s dog https://a.org/b%2Fc") == ("https://a.org/b%2Fc Hund %s ein", ())

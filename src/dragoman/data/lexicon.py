@@ -26,7 +26,7 @@ MOST_PAIRS = 200_000
 
 _COUNTED_PAIRS = 40_000  # from which counterparts are learnt
 _LONGEST = 60  # words. A longer text has nearly any common stem
-_FEWEST_USES, _MOST_USES = 12, 400  # of a source word
+_FEWEST_USES, _MOST_USES = 12, 1500  # of a source word
 _NEARLY_ALWAYS = 0.93
 _MOST_STEMS = 5
 _LIFT = 4  # how much commoner a counterpart is beside its word than elsewhere, at least
@@ -128,8 +128,9 @@ def _counterparts(sources: list[list[str]], targets: list[list[str]]) -> dict[st
     found = {}
     for word, uses in _uses(sources, targets).items():
         if len(uses) >= _FEWEST_USES:
-            uses = uses[:: len(uses) // _MOST_USES + 1]
-            chosen = [stems[stem] for stem in _cover([rows[use] for use in uses], rates)]
+            chosen = [
+                stems[stem] for stem in _cover([rows[use] for use in uses[:: len(uses) // _MOST_USES + 1]], rates)
+            ]
             covered = sum(has_counterpart(chosen, texts[use], targets[use]) for use in uses)
             # Each stem was chosen to fit these very pairs, so one of its pairs does not count.
             if chosen and covered - len(chosen) >= _NEARLY_ALWAYS * len(uses):

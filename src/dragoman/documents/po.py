@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import polib
 
@@ -25,6 +26,14 @@ _ESCAPE = re.compile(r'\\[\\"ntr]|((?:\\033|\\x1[bB])\[[0-9;]*[A-Za-z]|(?:\\[0-7
 _UNWRITABLE = re.compile("[\0\4\ud800-\udfff]")  # a compiled catalogue ends a string at 0, and a context at 4
 
 
+class _String(NamedTuple):
+    """What entries must share to share a translation."""
+
+    source: str
+    formats: frozenset[str]
+    sample: int | None = None
+
+
 class Catalogue:
     def __init__(self, file: File) -> None:
         text, self._encoding = decode_catalogue(file.data, file.name, file.encoding)
@@ -36,18 +45,18 @@ class Catalogue:
         language = self._language()
         entries = [entry for entry in self._lines.entries if _wanted(entry)]
         plurals = self._plurals(language) if any("msgid_plural" in entry.strings for entry in entries) else Plurals(2)
-        self._work = [(entry, gaps) for entry in entries if (gaps := _gaps(entry, plurals))]
-        strings = [self._string(entry, source) for entry, gaps in self._work for source in gaps.values()]
-        self._messages = {string: _Message(string[0]) for string in dict.fromkeys(strings)}
-        self.passages = [Message(message.passage, formats) for (_, formats), message in self._messages.items()]
+        found = ((entry, _gaps(entry, plurals, formats_in(self._lines.flags(entry)))) for entry in entries)
+        self._work = [(entry, gaps) for entry, gaps in found if gaps]
+        strings = [string for _, gaps in self._work for string in gaps.values()]
+        self._messages = {string: _Message(string.source) for string in dict.fromkeys(strings)}
+        self.passages = [Message(self._messages[each].passage, each.formats, each.sample) for each in self._messages]
 
     def render(self, translations: Sequence[Passage]) -> bytes:
         if not self._work:
             return self._file.data
         translated = dict(zip(self._messages, translations, strict=True))
         misfits = []
-        for entry, gaps in self._work:
-            strings = {keyword: self._string(entry, source) for keyword, source in gaps.items()}
+        for entry, strings in self._work:
             new = {keyword: self._messages[string].write(translated[string]) for keyword, string in strings.items()}
             notes = [note for string in strings.values() for note in notes_of(translated[string])]
             limits = limits_in(self._lines.flags(entry))
@@ -64,10 +73,6 @@ class Catalogue:
         if self._fields:
             self._lines.set_fields(self._fields)
         return str(self._lines).encode(encoding)
-
-    def _string(self, entry: Entry, source: str) -> tuple[str, frozenset[str]]:
-        """What entries must share to share a translation."""
-        return source, formats_in(self._lines.flags(entry))
 
     def _language(self) -> str | None:
         field = "X-Language" if self._lines.field("X-Language") and not self._lines.field("Language") else "Language"
@@ -140,9 +145,10 @@ def _wanted(entry: Entry) -> bool:
     return bool(entry["msgid"]) and not credits and not all(entry[keyword] for keyword in entry.targets)
 
 
-def _gaps(entry: Entry, plurals: Plurals) -> dict[str, str]:
-    """For each keyword that lacks a translation, the text to translate."""
+def _gaps(entry: Entry, plurals: Plurals, formats: frozenset[str]) -> dict[str, _String]:
+    """For each keyword that lacks a translation, what to translate."""
     if "msgid_plural" not in entry.strings:
-        return {"msgstr": entry["msgid"]}
+        return {"msgstr": _String(entry["msgid"], formats)}
     sources = plurals.sources(entry["msgid"], entry["msgid_plural"] or entry["msgid"])
-    return {keyword: source for form, source in enumerate(sources) if not entry[keyword := f"msgstr[{form}]"]}
+    forms = {f"msgstr[{form}]": _String(source, formats, plurals.sample(form)) for form, source in enumerate(sources)}
+    return {keyword: string for keyword, string in forms.items() if not entry[keyword]}

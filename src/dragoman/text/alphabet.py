@@ -21,7 +21,7 @@ _DOTTED = ("az", "tr")  # whose i and ı have the capitals İ and I
 # Text after a full stop may be a second sentence, or an address. The rest may be an identifier, an option or a name.
 _BUSY = re.compile(
     rf"""[{SENTENCE_ENDS}][{SENTENCE_ENDS}"')”’」』）]*+."""
-    r"|[A-Z](?<=[A-Za-z].)|-(?<=\W-)\S|:\S|[.·]{4}|…{3}|· ·|www\."
+    r"|[A-Z](?:(?<=[A-Za-z].)|(?<=[ (].)(?![\w\-])(?<![AI]))|-(?<=\W-)\S|:\S|[.·]{4}|…{3}|· ·|www\."
 )
 
 

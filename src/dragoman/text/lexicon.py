@@ -21,7 +21,7 @@ WORD = re.compile(rf"[^\W\d_{_UNSPACED}]+(?:[{_MARKS}]+[^\W\d_{_UNSPACED}]*)*|[{
 
 _NOT_LATIN = re.compile("[\u0300-\U0010ffff]")
 
-IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?:[A-Za-z]+[0-9]|[A-Za-z]*?[A-Za-z][A-Z])[A-Za-z0-9]*+")
+IDENTIFIER = re.compile(r"(?<![A-Za-z0-9À-ʯ])(?:[A-Za-z]+[0-9]|[A-Za-z]*?[A-Za-z][A-Z])[A-Za-z0-9]*+(?![À-ʯ])")
 """CurDir, B5 or HTTPS."""
 
 _REMEMBERED = 200_000  # words

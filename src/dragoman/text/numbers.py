@@ -11,27 +11,41 @@ from dragoman.text.words import is_unspaced
 MINUS = "-−–"
 
 _FORM = re.compile(r"(\d{1,3}(?P<group>[.,'’\s])(?:\d{2,3}(?P=group))*\d{3}|\d+)(?:(?!(?P=group))([.,])(\d+))?")
-_TIME = re.compile(r"(\d{1,2})(?:[:.](\d\d))?(?:\s?([ap])\.?\s?m\.?)?", re.IGNORECASE)
-_MYRIADS = dict(zip("百千万萬亿億兆백천만억조", (2, 3, 4, 4, 8, 8, 12, 2, 3, 4, 8, 12), strict=True))
+_TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d))?(?:\s?([ap])\.?\s?m\.?)?", re.IGNORECASE)
+_POWERS = dict(zip("百千万萬亿億백천만억", (2, 3, 4, 4, 8, 8, 2, 3, 4, 8), strict=True))
+_MYRIAD, _KOREAN_MYRIAD = re.compile("[百千]?[万萬亿億]"), re.compile("[백천]?[만억](?= ?\\w)")
 _LARGEST_SPELT = 10**6
 
 
 class Time(NamedTuple):
     hour: int  # from 0 to 24
     minute: int
+    is_certain: bool  # a bare 7:30 may be in the evening
 
 
 def digits_of(numeral: str) -> str:
     return "".join(str(unicodedata.decimal(character)) for character in numeral if character.isdecimal())
 
 
-def significant(numeral: str) -> str:
-    return digits_of(numeral).strip("0")
+def myriad_at(text: str, language: str) -> str:
+    """Chinese, Japanese and Korean count in ten thousands, so 1.5 million is 150万."""
+    found = (_KOREAN_MYRIAD if language.startswith("ko") else _MYRIAD).match(text)
+    return found[0] if found else ""
 
 
-def is_myriad(word: str) -> bool:
-    """Chinese, Japanese and Korean count in ten thousands, so 1.5 million is 150万, with other digits."""
-    return word[:1] in _MYRIADS
+def same_in_myriads(source: str, written: str, languages: tuple[str, str]) -> bool:
+    """One or both end in such a word. One that does not may be followed by "thousand" or "million"."""
+    amounts, is_bare = [], []
+    for text, language in zip((source, written), languages, strict=True):
+        numeral = text.rstrip("".join(_POWERS))
+        power = sum(_POWERS[character] for character in text[len(numeral) :])
+        amounts.append({value.scaleb(power) for value in values(numeral, language)})
+        is_bare.append(not power)
+    first, second = (
+        {value.scaleb(3 * n) for value in some for n in range(5 if bare else 1)}
+        for some, bare in zip(amounts, is_bare, strict=True)
+    )
+    return not first.isdisjoint(second)
 
 
 def values(numeral: str, language: str) -> set[Decimal]:
@@ -65,7 +79,7 @@ def time_of(text: str) -> Time | None:
     hour, minute = int(match[1]), int(match[2] or 0)
     if match[3] and hour <= 12:
         hour = hour % 12 + (12 if match[3].lower() == "p" else 0)
-    return Time(hour, minute) if hour <= 24 and minute < 60 else None
+    return Time(hour, minute, bool(match[3]) or not 0 < hour <= 12) if hour <= 24 and minute < 60 else None
 
 
 def day_periods(time: Time, language: str) -> list[str]:
@@ -106,17 +120,20 @@ def spellings(numeral: str, language: str) -> frozenset[str]:
 def is_said(numeral: str, text: str, language: str) -> bool:
     """Whether the text has this number in words, or names the month that has it."""
     small = text.casefold()
-    for words in spellings(numeral, language) | _month_names(numeral, language):
-        is_spaced = not is_unspaced(words[0])
-        if re.search(rf"(?<!\w){re.escape(words)}" if is_spaced else re.escape(words), small):
+    for words, within in [
+        *((w, small) for w in spellings(numeral, language)),
+        *((w, text) for w in _month_names(numeral, language)),
+    ]:
+        if re.search(re.escape(words) if is_unspaced(words[0]) else rf"\b{re.escape(words)}\b", within):
             return True
     return False
 
 
-def minus_word(language: str) -> set[str]:
-    """What the language says before a negative number."""
-    positive, negative = spellings("7", language), spellings("-7", language)
-    return {text.removesuffix(end).strip() for text in negative for end in positive if text.endswith(end)} - {""}
+def is_minus(word: str, language: str) -> bool:
+    """Whether it is what the language says before a negative number."""
+    return bool(word) and any(
+        text.removeprefix(word.casefold()).strip() in spellings("7", language) for text in spellings("-7", language)
+    )
 
 
 def _month_names(numeral: str, language: str) -> set[str]:
@@ -124,7 +141,7 @@ def _month_names(numeral: str, language: str) -> set[str]:
     if not (numeral.isdecimal() and len(numeral) < 3 and 1 <= int(numeral) <= 12 and (locale := _locale(language))):
         return set()
     tables = (context[width] for context in locale.months.values() for width in ("wide", "abbreviated"))
-    return {table[int(numeral)].casefold().rstrip(".") for table in tables}
+    return {table[int(numeral)].rstrip(".") for table in tables}
 
 
 @cache

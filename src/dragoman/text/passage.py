@@ -24,12 +24,12 @@ Passage = Sequence[str | Code]
 class Message(list[str | Code]):
     """A passage that is a string of a program, with the formats that its file declares, such as "c" or "qt".
 
-    Their names are those of gettext's flags, without "-format".
+    Their names are those of gettext's flags, without "-format". A plural form has a `sample` of its numbers.
     """
 
-    def __init__(self, parts: Passage, formats: Iterable[str] = ()) -> None:
+    def __init__(self, parts: Passage, formats: Iterable[str] = (), sample: int | None = None) -> None:
         super().__init__(parts)
-        self.formats = frozenset(formats)
+        self.formats, self.sample = frozenset(formats), sample
 
 
 class Noted(list[str | Code]):

@@ -78,10 +78,18 @@ def grammar(formats: Collection[str]) -> str:
     return "|".join(f"(?:{pattern})" for pattern in (*declared, *GRAMMARS.values()))
 
 
-def reserved_signs(formats: Collection[str]) -> set[str]:
-    """Those that a translation in these formats may hold only as part of a placeholder."""
-    signs = {"%": _PRINTFS, "{": _BRACED, "}": _BRACED, "$": ("sh",), "~": ("lisp", "scheme")}
-    return {sign for sign, names in signs.items() if any(name in formats for name in names)}
+def reserved_signs(formats: Collection[str]) -> dict[str, str]:
+    """Those that would begin a placeholder in these formats, and how each is written to stand for itself, if it can."""
+    doubling = ("c++", "csharp", "python-brace", "rust")
+    escapes = [
+        (_BRACED, {"{": "", "}": ""}),
+        (doubling, {"{": "{{", "}": "}}"}),
+        (_PRINTFS, {"%": "%%"}),
+        (("lisp", "scheme"), {"~": "~~"}),
+    ]
+    return {
+        sign: escape for names, some in escapes if not set(names).isdisjoint(formats) for sign, escape in some.items()
+    }
 
 
 def takes_next_argument(text: str, formats: Collection[str]) -> bool:

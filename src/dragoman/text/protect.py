@@ -18,10 +18,14 @@ from dragoman.text.words import UNSPACED, has_letters, split_words
 _CLOSERS = {")": "(", "]": "[", "}": "{"}
 # Scripts without spaces part their words with U+200B, and their models have learnt that.
 _INVISIBLE = regex.compile(rf"[\u00ad\u2060\ufeff]|(?<![{UNSPACED}])\u200b", regex.V1)
-_BESIDE_CAPITALS = regex.compile(r"(?<=\b\p{Lu}++\W{1,2})\w|\w++(?=\W{1,2}\p{Lu}++\b)")
+_BESIDE_CAPITALS = regex.compile(r"(?<=\b\p{Lu}++ )\w|\w++(?= \p{Lu}++\b)")
 # Numbers and symbols of the elements that only markup parts, which stands here as \0: 10<sup>6</sup>, H<sub>2</sub>O.
-_FIGURE = r"(?:[\-−+$€£¥]?\d++(?:[.,]\d++)*+%?|[A-Za-z]{1,2}+)"
-_CLUSTER = regex.compile(rf"(?<![\w.,])(\0*+)({_FIGURE}(?:\0++{_FIGURE})++)(?!\w)(\0*+)")
+_FIGURE = r"(?:[\-−–+$€£¥]?\d++(?:[.,]\d++)*+%?|[A-Za-z]{1,2}+)"
+_DIGITS = r"[\-−–+]?\d++(?:[.,]\d++)*+"
+_CLUSTER = regex.compile(
+    rf"(?|(?<![\w.,])(\0{{0,9}}+)({_FIGURE}(?:\0++{_FIGURE}){{1,20}}+)(?!\w)"
+    rf"|(?<![\d.,])(\0{{0,9}}+)((?=\d){_DIGITS}(?:\0++{_DIGITS}){{1,20}}+))(\0*+)"
+)
 _ORDINAL = regex.compile(r"\d++\0++(?:st|nd|rd|th|er|re|[aeo])|(?:[A-Za-z]++\0*+)++|[A-Za-z][a-z]\0++\d++")
 
 Part = str | Code
@@ -29,7 +33,7 @@ Part = str | Code
 
 @dataclass(frozen=True, eq=False)
 class Kept(Code):
-    """A span of plain text. It is written as `text`, which only for a term differs from the `source`."""
+    """A span of plain text. It is written as `text`, which only for a term or a sample is not the `source`."""
 
     source: str = ""
     role: str = ""
@@ -270,13 +274,14 @@ def _is_inline(code: Code) -> bool:
 def _legible(text: Part, alphabet: Alphabet, is_copied: Callable[[str], bool]) -> Iterator[Part]:
     position = 0
     if isinstance(text, str) and MAY_HAVE_LEGIBLE.search(text):
+        shouts = text.isupper() and " " in text.strip()
         for match in legible_pattern().finditer(text):
             found, start = match[0], match.start()
             role = next(name for name in ("name", "time", "identifier", "number") if match[name])
             if role == "time" and match["am"] and alphabet.language != "en":  # um 7 am Abend
                 found = found[:-2].rstrip()
                 role = "time" if ":" in found else "number"
-            is_shouted = found.isupper() and found.isalpha() and _BESIDE_CAPITALS.match(text, start)
+            is_shouted = found.isupper() and found.isalpha() and (shouts or _BESIDE_CAPITALS.match(text, start))
             if role != "identifier" or (is_copied(found) and not is_shouted):
                 yield text[position:start]
                 yield _word(found, role, not alphabet.lacking(found))

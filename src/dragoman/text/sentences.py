@@ -230,7 +230,12 @@ class _Flat:
         """Where one pair ends and the next begins between letters, as in <del>red</del><ins>blue</ins>."""
         kinds = [self.codes[near].kind if near in self.codes else "" for near in (place, place + 1)]
         left, right = self.text[max(place - 2, 0) : place], self.text[place + 2 : place + 4]
-        return kinds == ["close", "open"] and len(left + right) == 4 and (left + right).isalpha() and left.isascii()
+        return (
+            kinds == ["close", "open"]
+            and len(left + right) == 4
+            and (left + right).isalpha()
+            and not is_unspaced(left[-1])
+        )
 
     def _has_ending(self, end: int, last: int) -> bool:
         following = self.codes.get(end)

@@ -36,10 +36,10 @@ _BLANK = r"(?<!\w)_{3,}+(?!\w)"  # to fill in
 
 # Command lines
 _BEFORE_OPTION = r"""(?<![^\s\[(|/,"'“„«‘»])"""
-_VALUE = r"""(?:\[?=(?:[^\s"'()\[\],.;:]++|[,.:](?=\w)|\[[^\s\]]*+\]|'[^\s']*+')*+(?:(?<=\[=\S*)\])?)"""
+_VALUE = r"""(?:\[?=(?:[^\s"'()\[\],.;:]++|[,.:](?=\w)|\[[^\s\]]{0,80}+\]|'[^\s']{0,200}+')*+(?:(?<=\[=\S{0,80})\])?)"""
 _OPTION = rf"""{_BEFORE_OPTION} (?:
     --[A-Za-z][A-Za-z\d]*+ (?:[\-_][A-Za-z\d]++)*+ (?![\w\x20,']{{0,80}}+(?<=\w)--) {_VALUE}?  # not --an aside--
-  | -[A-Za-z?] (?![\w\-'’])
+  | (?!(?<=(?:(?m:^)|[.!?…])\s{{0,3}}) -[A-Z],?\x20\w) -[A-Za-z?] (?![\w\-'’])   # not a speaker's dash
   | \\(?:[A-Za-z]++|[?!]) (?!\\) (?:\[[\w+]{{1,20}}\])?                # psql's \copy, TeX's \emph
 )"""
 # The first column of a program's help, with the names of values in capitals.
@@ -125,15 +125,19 @@ _FORMULA = rf"""(?<![=<>!\w]) =(?=[A-Z$(])                               # =SUM(
     (?: (?:[A-Z][A-Z\d._]*+)? {_ARGUMENTS} | {_CELL} | (?<=[\-+*/^&])\d++(?:\.\d++)? | [\-+*/^&:](?=[A-Z\d$(]) )++"""
 _CELLS = rf"{_CELL}:{_CELL} | (?=[A-Z]{{0,3}}\$) {_CELL}"
 _SIGNS = r"""(?<![^\s("'“„]) [\#*=<>|^@\\]{1,3}+ (?![^\s)"'”“.,]) | \#\d(?!\d) | \$1(?![.,]?\d) | \*\.[\w*]++"""
+# Not so in 3-5, 5 -10, 5%-10%, 3年-5年 or COVID-19.
+_MINUS = rf"""(?<![^\s(\[=:;,/<>"'“„‘«{UNSPACED}]) (?<!\d(?:\s|[{UNSPACED}]{{1,2}})) [\-−–]"""
+SIGN = regex.compile(_MINUS, FLAGS)
+_AMOUNT = rf"{_MINUS} \p{{Sc}} {NUMBER} | (?<![^\s(=<>]) \.\d++"  # -$5, .5
 _LABELLED = r"(?:\d{1,4}+(?![AP]M)[A-Z]{1,3}+ | [A-Z]{2,8}+-\d{1,4}+) (?![A-Za-z\d]|[.,]\d)"  # 4K, UTF-8
-_NAMES = "|".join((_HANDLE, _POWER, _FILE_PATH, _SERIAL, _JOINED, _CELLS, _QUALIFIED, _LABELLED))
+_LONE_LETTER = r"(?<=\p{Ll}\x20\(?) [B-HJ-Z] (?![\w\-'’&+\#/]|\.\s?\p{Lu})"  # column E, but not an initial
+_NAMES = "|".join((_HANDLE, _POWER, _FILE_PATH, _SERIAL, _JOINED, _CELLS, _QUALIFIED, _LABELLED, _LONE_LETTER))
 # Fractions, dates, versions and addresses, which have no one value.
 _FIGURES = r"""\d++(?:/\d++)++ | \d++(?:-\d++){2,}+ | \d++(?::\d++){2,}+
     | (?!\d{1,3}(?:\.\d{3})++(?!\.?\d)) \d++(?:\.\d++){2,}+"""
 # The last dot of "p.m." may end the sentence too.
 _HALF_DAY = r"\s?(?:[AP]M | [AaPp]\.\s?[Mm](?:\.(?!\s*+$|\s++\p{Lu}))? | pm | (?P<am>am)) (?!\w)"
-_TIME = rf"(?:1[0-2]|0?[1-9]) (?:[:.][0-5]\d)? {_HALF_DAY} | (?:[01]?\d|2[0-4]):[0-5]\d (?!\d)"
-_MINUS = rf"(?<![^\s(\[=:;{UNSPACED}]) [\-−–]"
+_TIME = rf"(?:1[0-2]|0?[1-9]) (?:[:.][0-5]\d)? {_HALF_DAY} | (?:[01]?\d|2[0-4])[:h][0-5]\d (?!\d)"
 
 
 @cache
@@ -142,13 +146,13 @@ def legible_pattern() -> Any:
     return regex.compile(
         rf"""
         {_MAY_BEGIN} (?:
-        (?P<name> {_FORMULA} | {_SIGNS})
+        (?P<name> {_FORMULA} | {_SIGNS} | {_AMOUNT})
       | (?<![\p{{L}}\d--[{UNSPACED}]]) (?:
             (?P<name> (?<![_.\\/\-]) (?:{_NAMES}))
           | (?P<name> {_FIGURES})
           | (?P<time> {_TIME})
           | (?P<identifier> {IDENTIFIER.pattern}) (?!{IN_WORD}))
-      | (?P<number> (?:{_MINUS})? {NUMBER}))
+      | (?P<number> (?:{_MINUS})? {NUMBER} (?:[百千]?[万萬亿億])?))
         """,
         FLAGS,
     )
@@ -158,7 +162,7 @@ MAY_HAVE_SPAN = regex.compile(
     r"""[^\p{L}\p{M}\d\x20,.;:!?'"()\-‘’“”，、。！？]|[ℹ\u20e3]|(?i:www\.|mailto:)|^(?:\W|\w{1,3}[.)])"""
     r"|\W[\-:]\S|\W:|\.\x20?\.|--|\w{40}"
 )
-MAY_HAVE_LEGIBLE = regex.compile(r"[\p{N}@#_/\\=<>|^*$]|[.:][A-Za-z]|\w[A-Z]")
+MAY_HAVE_LEGIBLE = regex.compile(r"[\p{N}@#_/\\=<>|^*$]|[.:][A-Za-z]|\w[A-Z]|[ (][B-Z]\b")
 """Far quicker than the others, and most text has neither."""
 
 BLOCK = regex.compile(

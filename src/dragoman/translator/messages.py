@@ -5,23 +5,29 @@ It is taken off before the passage is masked, and put around the translation aga
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dragoman.documents.endings import ended_alike
 from dragoman.text.accelerators import Accelerator, take_accelerator
 from dragoman.text.passage import Code, Message, Passage, joined, plain
+from dragoman.text.patterns import Patterns
 from dragoman.text.placeholders import numbered, takes_next_argument
 from dragoman.text.protect import Kept, Part, restored, role_of
 from dragoman.text.vocabulary import Vocabulary
 
 # A line of some length that ends in a word or a comma, before one that begins with a small letter.
 _WRAP = re.compile(r"(?<=[^\n]{30})(?<=[\w,;\"'])\n[ \t]*(?=[^\W\dA-Z_][^\W_]*(?:[ ,.\n]|$))")
+_COUNT = re.compile(r"%(?:\d\$|\(\w+\))?'?[hlzj]{0,2}[diu]|%L?n|%?\{(?:n|num|number|count|\w*:d)\}")
 
 
 class Envelope:
     """`passages` are what is to be translated, each sentence of them after the `tag`."""
 
-    def __init__(self, passage: Passage, tokenizer: Vocabulary, languages: tuple[str, str]) -> None:
+    def __init__(
+        self, passage: Passage, tokenizer: Vocabulary, languages: tuple[str, str], patterns: Patterns = ()
+    ) -> None:
         self.formats = passage.formats if isinstance(passage, Message) else None
+        self._sample = passage.sample if isinstance(passage, Message) else None
         parts, self.tag = joined(passage), ""
         if parts and isinstance(parts[0], str):
             self.tag, parts[0] = tokenizer.split_tag(parts[0])
@@ -37,12 +43,21 @@ class Envelope:
         if self._doubles and not self._expansion:
             parts = self._like([part.replace("''", "'") if isinstance(part, str) else part for part in parts])
         if not self._expansion and len(parts) == 1 and isinstance(parts[0], str):
-            marks = "~" if self.formats is None else "&_" if {"lisp", "scheme"} & self.formats else "&_~"
-            label, self._accelerator = take_accelerator(parts[0], marks)
+            label, self._accelerator = take_accelerator(parts[0], self.formats, patterns)
             parts = self._like([label])
         if self.formats is not None and not self._expansion:
             parts = self._like(joined(found for part in parts for found in _unwrapped(part)))
         self.passages: Sequence[Passage] = self._expansion.passages if self._expansion else [parts]
+
+    def with_sample(self, masked: list[Part]) -> list[Part]:
+        """The model reads a plural form's placeholder as a number of that form, if it is plain which one counts."""
+        counts = (
+            [part for part in masked if isinstance(part, Kept) and _COUNT.fullmatch(part.text)] if self._sample else []
+        )
+        if len(counts) != 1:
+            return masked
+        number = replace(counts[0], source=str(self._sample), role="number", legible=True)
+        return [number if part is counts[0] else part for part in masked]
 
     def close(self, masked: Sequence[Passage], translations: Sequence[Passage]) -> Passage:
         """From each passage as it was masked, and its translation, whose spans are still codes."""
@@ -109,4 +124,4 @@ def _rewrapped(passage: Passage) -> list[Part]:
 def arguments(parts: Passage, formats: frozenset[str] | tuple[()]) -> list[Code]:
     """The codes that take the program's next argument, such as %s and {}, and so must keep their order."""
     codes = (part for part in parts if isinstance(part, Code) and ("%" in part.text or "{" in part.text))
-    return [code for code in codes if takes_next_argument(code.text, formats)]
+    return [code for code in codes if (formats or "://" not in code.text) and takes_next_argument(code.text, formats)]

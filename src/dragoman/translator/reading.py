@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dragoman.text.lexicon import IDENTIFIER, kind_of
 from dragoman.text.numbers import time_of
 from dragoman.text.placeholders import reserved_signs
-from dragoman.text.protect import Kept, role_of
+from dragoman.text.protect import Kept, role_of, source_of
 from dragoman.text.sentences import Spot
 from dragoman.text.spans import TAG, placeholder_pattern
 from dragoman.text.words import Word, key_of, split_words, starts_of
@@ -21,6 +21,7 @@ from dragoman.translator.warnings import Problem
 
 _JUNK = re.compile("<unk>|[\ufffd\u2047]")
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+_PERCENTAGE = re.compile(r"%(?:\d+(?!\$)|\w['’])")
 _BY_VALUE = ("number", "time")
 
 
@@ -66,9 +67,11 @@ class Reading:
             while spot.code not in draft.shown and (spare := self._search(self._sought(spot))):
                 self._drop(set(spare))
         self._find_numbers()
-        unwanted = reserved_signs(draft.context.formats)
-        loose = ((index, word.text) for index, word in enumerate(self.words) if not word.spot)
-        self._drop({index for index, text in loose if _CONTROL.match(text) or text in unwanted})
+        self._drop({index for index, word in enumerate(self.words) if not word.spot and _CONTROL.match(word.text)})
+        escapes = reserved_signs(draft.context.formats)
+        self._drop({index for index, word in enumerate(self.words) if not word.spot and escapes.get(word.text) == ""})
+        for word in self.words if escapes else ():
+            word.text = word.text if word.spot else escapes.get(word.text, word.text)
         if draft.sentence.has_ending and self.words and self.words[-1].text in (".", "。"):
             self.words.pop()
 
@@ -86,7 +89,9 @@ class Reading:
         """These words become a slot's, and are written as `text`, or else as the model wrote them."""
         first, *others = words = self.words[place.start : place.stop]
         own = first.text + "".join(word.space + word.text for word in others)
-        written = (text or own) if isinstance(spot.code, Kept) else spot.code.text
+        written = (
+            (text or own) if isinstance(spot.code, Kept) and spot.code.source == spot.code.text else spot.code.text
+        )
         self.words[place.start : place.stop] = [Written(first.space, written, [r for w in words for r in w.rows], spot)]
         self.lost.remove(spot)
 
@@ -118,19 +123,36 @@ class Reading:
 
     def _find_numbers(self) -> None:
         """Those that are right come first, so that another's mending cannot take their words."""
-        source = self.draft.sentence.words
-        for is_right in (True, False):
+        for find in (self._right_number, self._mended_number):
             for spot in list(filter(self._goes_by_value, self.lost)):
-                free = [Word(word.space, "" if word.spot else word.text) for word in self.words]
-                numerals, text = Numerals(free, self._checker.languages), spot.code.text
-                if role_of(spot.code) == "time":
-                    place = numerals.time(time) if is_right and (time := time_of(text)) else None
-                elif is_right:
-                    place = numerals.right(text, "".join(word.text for word in source[spot.index + 1 : spot.index + 2]))
-                else:
-                    place = numerals.mended(text)
-                if place:
+                taken = {index for index, word in enumerate(self.words) if word.spot}
+                words = [Word(word.space, word.text) for word in self.words]
+                if place := find(Numerals(words, taken, self._checker.languages), spot):
                     self.fill(place.words, spot, place.text)
+
+    def _right_number(self, numerals: Numerals, spot: Spot) -> Place | None:
+        text = source_of(spot.code)
+        if role_of(spot.code) == "time":
+            return numerals.time(time) if (time := time_of(text)) else None
+        return numerals.right(text, self.draft.sentence.words[spot.index - 1].text if spot.index else "")
+
+    def _mended_number(self, numerals: Numerals, spot: Spot) -> Place | None:
+        text, slots = source_of(spot.code), self.draft.sentence.slots
+        before, after = (slots.get(spot.index + step, "") for step in (-2, 2))
+        if not (time := time_of(text)):
+            return numerals.mended(text)
+        # In "from 7 to 9 p.m." both are in the evening, and one alone may not be moved to the other clock.
+        end = time_of(source_of(after)) if role_of(after) == "time" else None
+        if (
+            end
+            and end.hour > 12
+            and not time.is_certain
+            and (place := numerals.time(time._replace(hour=time.hour + 12)))
+        ):
+            return place
+        if role_of(spot.code) == "time":
+            return None if role_of(before) in _BY_VALUE else numerals.mended_time(time)
+        return numerals.mended(text) or numerals.time(time, plainly=True)
 
     def _place_of(self, spot: Spot) -> Place | None:
         text, role = spot.code.text, role_of(spot.code) if spot.code in self.draft.shown else ""
@@ -167,9 +189,10 @@ class Reading:
         signs = {spot.code.text[:1] for spot in self.draft.sentence.spots if spot.code not in self.draft.shown}
         for pattern in (_JUNK, placeholder_pattern(), *[TAG] * self.draft.sentence.among_tags):
             for match in pattern.finditer(self.found.text):
-                # $5 is a price, and %50 a percentage in Turkish.
-                is_amount = match[0][1:].isdecimal() and match[0][0] not in signs
-                if not (is_amount or match[0] in self.draft.text):
+                # $5 and $CA are money, %50 is a percentage in Turkish, and so is the % before d'entre in French.
+                is_plain = match[0][-1] in "}>" or pattern is _JUNK
+                is_plain |= match[0][0] == "%" and not _PERCENTAGE.match(self.found.text, match.start())
+                if (is_plain or match[0][0] in signs) and match[0] not in self.draft.text:
                     junk.update(range(*match.span()))
         return {row for row, start in enumerate(starts_of(self.raw if junk else ())) if start in junk}
 

@@ -58,11 +58,11 @@ class RealText:
         riders: Sequence[Input] = (),
     ) -> tuple[list[list[Rendering]], Iterator[Iterator[Found]]]:
         """The renderings of each passage, the best first; and what was found for the `riders`, which share a search."""
-        envelopes = [Envelope(passage, self._tokenizer, self._checker.languages) for passage in passages]
+        envelopes = [Envelope(passage, self._tokenizer, self._checker.languages, patterns) for passage in passages]
         mask = partial(
             protect, alphabet=self._alphabet, glossary=glossary, patterns=patterns, is_copied=self._checker.is_copied
         )
-        masked = [list(map(mask, envelope.passages)) for envelope in envelopes]
+        masked = [[envelope.with_sample(mask(passage)) for passage in envelope.passages] for envelope in envelopes]
         outlines = [
             self._outline(parts, envelope) for envelope, some in zip(envelopes, masked, strict=True) for parts in some
         ]
@@ -163,6 +163,9 @@ def _render(reading: Reading, detailed: bool, alignment: "Alignment | None") -> 
             items = in_order(items, draft)
             problems.append(Problem("placeholder_order"))
         parts = joined([sentence.margins[0], *as_passage(items), sentence.margins[1]])
+        if reading.is_out_of_order(item.spot if isinstance(item, Written) else item for item in items):
+            # One is within a tag, and cannot be moved. The program would crash on this translation.
+            parts, problems, alignment = sentence.original, [Problem("untranslated")], None
     hypothesis = replace(reading.found.hypothesis(problems), text=plain(parts))
     if not detailed:
         return Rendering(parts, hypothesis, (), sentence.is_piece)
