@@ -227,3 +227,9 @@ def test_a_quotation_keeps_its_direction_if_the_page_does():
 def test_without_languages_the_direction_follows_the_script():
     assert translated("<html dir=ltr>tea", rewriting(lambda _: "תה"), langs=("src", "tgt")) == "<html dir=rtl>תה"
     assert translated("<html dir=rtl>תה", rewriting(lambda _: "tea")) == "<html dir=ltr>tea"
+
+
+def test_an_element_in_the_source_language_takes_the_targets():
+    page = '<div lang="en-GB">a <i lang=en>b</i> <i lang="fr">c</i></div><p lang="en" translate="no">d</p>'
+    wanted = '<div lang="de">A <i lang="de">B</i> <i lang="fr">C</i></div><p lang="en" translate="no">d</p>'
+    assert translated(page, langs=("en", "de")) == wanted

@@ -14,9 +14,9 @@ from dragoman.text.imported import PipelineVocabulary
 WORDS = {"öffne", "ändere", "die", "tür", "in", "österreich"}
 
 
-def vocabulary():
+def vocabulary(added):
     """Like T5's, it has ä and ö but not Ä and Ö."""
-    letters = "▁abcdefghijklmnopqrstuvwxyzäöüDHOT."
+    letters = "▁abcdefghijklmnopqrstuvwxyzäöüDHOT." + added
     pieces = ["<pad>", "</s>", "<unk>", *letters, *map("".join, itertools.product("äö", "abcdefghijklmnopqrstuvw"))]
     pipeline = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2))
     pipeline.pre_tokenizer, pipeline.decoder = tokenizers.pre_tokenizers.Metaspace(), tokenizers.decoders.Metaspace()
@@ -37,9 +37,11 @@ class Speller:
         return [6.0 * len(WORDS.intersection(text.lower().split())) for text in self.tokenizer.decode(targets)]
 
 
-def translated(*beam, **keywords):
-    tokenizer = vocabulary()
-    config = ModelConfig(ModelSettings(vocab_size=len(tokenizer)), ("en", "de"), 9.0)
+def translated(*beam, added="", **keywords):
+    tokenizer = vocabulary(added)
+    config = ModelConfig(
+        ModelSettings(vocab_size=len(tokenizer)), ("en", "de"), 9.0, {"started_from": {}} if added else {}
+    )
     [result] = Translator(Speller(beam, tokenizer), tokenizer, config).hypotheses("Open the door", **keywords)
     return result.text, *result.hypotheses[0].warnings
 
@@ -57,3 +59,15 @@ def test_where_no_letter_is_plain_another_hypothesis_or_a_flag_follows():
 
 def test_verbatim_is_flagged_though_not_mended():
     assert translated("Öffne die Tür", verbatim=True) == ("ffne die Tür", "letter_missing")
+
+
+@pytest.mark.parametrize(
+    ("written", "wanted"),
+    [
+        ("Öffne die Tür", ("Öffne die Tür",)),
+        ("Äffne die Tür in Ästerreich", ("Öffne die Tür in Österreich",)),
+        ("Öxte die Tür", ("Öxte die Tür", "letter_missing")),
+    ],
+)
+def test_a_capital_that_fine_tuning_has_added_is_put_to_the_same_test(written, wanted):
+    assert translated(written, added="ÄÖ") == wanted

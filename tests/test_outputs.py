@@ -98,3 +98,28 @@ def test_inspect_writes_into_a_folder():
     random_model(Path("model"))
     app(["inspect", "model", "-o", "new/"], standalone_mode=False)
     assert "<html" in Path("new/page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("output", ["model/config.json", "model/checkpoint.safetensors", "terms.csv"])
+def test_not_even_force_replaces_a_models_file_or_the_glossary(output):
+    random_model(Path("model"))
+    for name, text in {"in.txt": "go", "terms.csv": "go,los", "model/checkpoint.safetensors": "state"}.items():
+        Path(name).write_text(text)
+    before = Path(output).read_bytes()
+    with pytest.raises(DragomanError, match="would be lost"):
+        translator().translate_file("in.txt", output, glossary="terms.csv", force=True)
+    assert Path(output).read_bytes() == before
+
+
+def test_a_memory_is_known_under_any_name():
+    Path("in.txt").write_text("go")
+    Path("memory.xml").write_text('<?xml version="1.0"?><tmx version="1.4"></tmx>', "utf-16")
+    with pytest.raises(DragomanError, match="is a translation memory"):
+        translator().translate_file("in.txt", "memory.xml")
+
+
+def test_our_own_output_is_replaced_though_the_source_has_another_encoding():
+    Path("in.po").write_bytes('msgid "café"\nmsgstr "Café"\n\nmsgid "go"\nmsgstr ""\n'.encode("cp1252"))
+    for _ in range(2):
+        translator().translate_file("in.po", "out.po", encoding="cp1252")
+    assert 'msgstr "Café"' in Path("out.po").read_text("utf-8")

@@ -9,7 +9,7 @@ from dragoman.documents.direction import direction_slots
 from dragoman.documents.document import File
 from dragoman.documents.html_reader import MARKUP, Attribute, HtmlReader, attributes_of, quoted
 from dragoman.documents.splicing import Slot, Spliced, check_size
-from dragoman.text.languages import TAG, language_tag
+from dragoman.text.languages import TAG, language_of, language_tag
 from dragoman.text.passage import Passage
 
 MAX_TAGS = 1_000_000
@@ -32,6 +32,9 @@ class Html(Spliced):
         self.slots += direction_slots(self._file, self._reader, self.passages, translations)
         if langs := self._file.langs:
             self.slots += (slot for tag in self._reader.page_tags.values() for slot in _language_slots(tag, langs[1]))
+            for tag in self._reader.language_tags:
+                if language_of(attributes_of(tag)["lang"].value) == language_of(langs[0]):
+                    self.slots += _language_slots(tag, langs[1])
         return super().render(translations)
 
     def encode(self, text: str) -> bytes:

@@ -119,6 +119,7 @@ class HtmlReader:
         self.source = source
         self.slots: list[Slot] = []
         self.page_tags: dict[str, re.Match[str]] = {}  # html and body
+        self.language_tags: list[re.Match[str]] = []  # the others that name a language, and are translated
         self.style_sheets: list[tuple[int, int]] = []
         self._directed: dict[re.Match[str], bool] = {}  # whether each tag's direction is that of the page's language
         self._empty: list[tuple[int, re.Match[str]]] = []  # of these, with their depth, those that hold no text yet
@@ -223,6 +224,8 @@ class HtmlReader:
         if around if asked is None else asked:
             self.slots += self._attribute_slots(name, attributes)
         translated = (around and name not in _KEPT) if asked is None else asked and name not in _NEVER
+        if translated and name not in ("html", "body") and "lang" in attributes:
+            self.language_tags.append(tag)
         if (translated or (around and name == "textarea")) and _states_direction(name, attributes):
             self._directed[tag] = True
             self._empty.append((self.depth, tag))

@@ -32,6 +32,7 @@ def decode(data: bytes, encoding: str, name: str) -> str:
 def _codec(name: str) -> str:
     try:
         "".encode(name)  # refuses those, such as hex, that are not for text
+        b"a".decode(name, "replace")  # and those, such as idna, that are not for files
         return codecs.lookup(name).name
     except (LookupError, ValueError):
         raise unknown_encoding(name) from None

@@ -128,7 +128,7 @@ _SIGNS = r"""(?<![^\s("'“„]) [\#*=<>|^@\\]{1,3}+ (?![^\s)"'”“.,]) | \#\d
 # Not so in 3-5, 5 -10, 5%-10%, 3年-5年 or COVID-19.
 _MINUS = rf"""(?<![^\s(\[=:;,/<>"'“„‘«{UNSPACED}]) (?<!\d(?:\s|[{UNSPACED}]{{1,2}})) [\-−–]"""
 SIGN = regex.compile(_MINUS, FLAGS)
-_AMOUNT = rf"{_MINUS} \p{{Sc}} {NUMBER} | (?<![^\s(=<>]) \.\d++"  # -$5, .5
+_AMOUNT = rf"{_MINUS} \p{{Sc}} {NUMBER} | (?<=[\s(=<>]) \.\d++"  # -$5, .5
 _LABELLED = r"(?:\d{1,4}+(?![AP]M)[A-Z]{1,3}+ | [A-Z]{2,8}+-\d{1,4}+) (?![A-Za-z\d]|[.,]\d)"  # 4K, UTF-8
 _LONE_LETTER = r"(?<=\p{Ll}\x20\(?) [B-HJ-Z] (?![\w\-'’&+\#/]|\.\s?\p{Lu})"  # column E, but not an initial
 _NAMES = "|".join((_HANDLE, _POWER, _FILE_PATH, _SERIAL, _JOINED, _CELLS, _QUALIFIED, _LABELLED, _LONE_LETTER))

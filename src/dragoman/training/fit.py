@@ -152,7 +152,12 @@ def _begin(
     """A new run, and what makes its model. `corpus` is the `whole` less what was held out."""
     base = fine_tuning.read_base(job.base, corpus, seed) if job.base else None
     if base and base.new:
-        shown = harmless(" ".join(base.tokenizer.pieces(base.new)), 100)
+        shown = harmless(
+            " ".join(
+                piece if piece.isprintable() else f"U+{ord(piece[-1]):04X}" for piece in base.tokenizer.pieces(base.new)
+            ),
+            100,
+        )
         display.say(f"Added {counted(len(base.new), 'piece')} for new letters: {shown}")
         fit_new_letters(base, corpus)
     budget = job.budget or (

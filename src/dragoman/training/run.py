@@ -146,7 +146,9 @@ def _verdict(progress: Progress, best: Record) -> str:
         return "This run's dev scores cannot show whether fine-tuning helped. Use dragoman evaluate --against."
     lines, pairs = [], len(progress.start_scores)
     if best.get("step") == 0:
-        lines.append(f"Fine-tuning did not help, as far as {pairs} dev pairs can show. Try more pairs.")
+        lines.append(
+            f"Fine-tuning did not help, as far as {pairs} dev pairs can show. Try more pairs, or a larger budget."
+        )
     elif not best.get("clear_gain"):
         lines.append(f"The {pairs} dev pairs show no gain in the outputs beyond what luck may give.")
     if progress.history[-1].get("change_kept", 1) < 1:

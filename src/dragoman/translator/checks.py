@@ -69,11 +69,14 @@ class Checker:
         self._engine, self._tokenizer, self._writable, self.languages = engine, tokenizer, writable, languages
         self._lexicon = config.lexicon
         self._pretrained = isinstance(tokenizer, ImportedVocabulary)
+        self._may_have_new_letters = self._pretrained and "started_from" in config.training
 
     def choose(
         self, source: str, ids: Input, candidates: Iterator[Found], judge: Callable[[Found], J], count: int
     ) -> list[J]:
         """Up to `count` hypotheses. The first is the likeliest, unless one nearly as likely has fewer faults."""
+        if self._may_have_new_letters:
+            candidates = (self._with_letters(ids, found) for found in candidates)
         best = judge(found := next(candidates))
         if not best.checked.faults:
             return [best, *map(judge, islice(candidates, count - 1))] if count > 1 else [best]
@@ -197,11 +200,16 @@ class Checker:
     def _mend(self, source: str, ids: Input, checked: Checked) -> Found:
         found = checked.found
         if UNK in found.ids:
-            from dragoman.translator.letters import with_letters
-
-            return with_letters(found, ids, self._engine, self._tokenizer, self.languages[1])
+            return found if self._may_have_new_letters else self._with_letters(ids, found)
         invented = next((words for kind, words in checked.problems if kind == "word_invented"), None)
         return self._with_names(source, found, invented) if invented and not source[1:].islower() else found
+
+    def _with_letters(self, ids: Input, found: Found) -> Found:
+        if UNK not in found.ids and not any(letter.isupper() and not letter.isascii() for letter in found.text):
+            return found
+        from dragoman.translator.letters import with_letters
+
+        return with_letters(found, ids, self._engine, self._tokenizer, self.languages[1])
 
     def _with_names(self, source: str, found: Found, invented: Sequence[str]) -> Found:
         """An identifier, or a name that the model has never read, takes the place of the word that it made of it."""

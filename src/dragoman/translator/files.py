@@ -10,7 +10,7 @@ from dragoman.errors import DragomanError
 from dragoman.folder import ModelConfig, PathLike
 from dragoman.text.lines import opened
 from dragoman.text.passage import Passage
-from dragoman.translator.outputs import check_replaceable, open_output, output_path
+from dragoman.translator.outputs import check_not_of_a_model, check_replaceable, open_output, output_path
 
 
 def input_format(source: Path | None, asked: str | None, config: ModelConfig, verbatim: bool) -> str:
@@ -54,11 +54,15 @@ def translate_file(
     langs: tuple[str, str] | None,
     translate: Callable[[Sequence[Passage], bool], Sequence[Passage]],
     force: bool,
+    glossary: PathLike | None = None,
 ) -> None:
     file = read_file(source, encoding, langs)
     with output_path(output, source.name) as path:
         if same_file(source, path):
             raise DragomanError(f"{path} is the input too, which would be lost. Write to another file.")
+        if glossary and same_file(glossary, path):
+            raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
+        check_not_of_a_model(path)
         check_output_name(str(path), kind)
         if not force:
             check_replaceable(path, kind, file)

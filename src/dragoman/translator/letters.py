@@ -1,7 +1,8 @@
 """Restoring a letter for which a pretrained model wrote <unk>.
 
 T5's vocabulary has ä and ö but not Ä and Ö, so it writes "<unk>ffne". Each capital that the vocabulary lacks is tried
-as its small letter, and the model itself says which of them makes a word.
+as its small letter, and the model itself says which of them makes a word. Fine-tuning adds such capitals, but a few
+pairs do not teach which is which, so those are put to the same test.
 """
 
 import math
@@ -24,16 +25,24 @@ _WITHOUT = 9.0  # by which the word may be likelier with no letter, which is how
 
 
 def with_letters(found: Found, source: Input, engine: Engine, tokenizer: Vocabulary, language: str) -> Found:
-    """The same, unless a letter is plain for every gap."""
+    """With the letter for every gap, if each is plain. If not, its ids have UNK there."""
+    added = added_capitals(tokenizer, language)
+    guesses = [added.get(token, "") for token in found.ids if token == UNK or token in added]
+    if not guesses:
+        return found
+    found = found._replace(ids=[UNK if token in added else token for token in found.ids])
     first, *others = _around_gaps(found.ids, tokenizer)
     letters, pieces = _small_letters(tokenizer, language)
     if len(others) > _MOST_GAPS or not letters:
         return found
     text = small = first
-    for number, after in enumerate(others, 1):
+    for number, (after, guess) in enumerate(zip(others, guesses, strict=True), 1):
         begins_word = after[:1].islower() and not text[-1:].isalpha()
         if not (begins_word or (after[:1].isalpha() and (text[-1:] + after[:2]).isupper())):
-            return found  # it stood for a sign, such as a quotation mark
+            if not guess:
+                return found  # it stood for a sign, such as a quotation mark
+            text, small = text + guess.upper() + after, small + guess + after
+            continue
         # A word in capitals is a row of single letters to the model, which knows it better in small ones.
         head, tail = _lowered_around(small, after + "".join(others[number:]))
         encoded = tokenizer.encode_targets([head + letter + tail for letter in ["", *letters]])
@@ -46,10 +55,19 @@ def with_letters(found: Found, source: Input, engine: Engine, tokenizer: Vocabul
         ]
         best = weighed.index(max(weighed))
         rivals = weighed[:best] + weighed[best + 1 :]
-        if weighed[best] - max(rivals, default=-math.inf) < _MARGIN or scores[best] < without - _WITHOUT:
+        is_plain = weighed[best] - max(rivals, default=-math.inf) >= _MARGIN
+        if not (letters[best] == guess or (is_plain and (guess or scores[best] >= without - _WITHOUT))):
             return found
         text, small = text + letters[best].upper() + after, small + letters[best] + after
     return found._replace(text=text, ids=tokenizer.encode_targets([small])[0])
+
+
+@lru_cache(4)
+def added_capitals(tokenizer: Vocabulary, language: str) -> dict[int, str]:
+    """The tokens of those that the vocabulary has by themselves alone, with their small letters."""
+    letters, _ = _small_letters(tokenizer, language)
+    encoded = tokenizer.encode_targets([letter.upper() for letter in letters])
+    return {ids[-1]: letter for letter, ids in zip(letters, encoded, strict=True) if UNK not in ids}
 
 
 def _around_gaps(ids: Sequence[int], tokenizer: Vocabulary) -> list[str]:
@@ -72,8 +90,9 @@ def _lowered_around(before: str, after: str) -> tuple[str, str]:
 
 @lru_cache(4)
 def _small_letters(tokenizer: Vocabulary, language: str) -> tuple[list[str], str]:
-    """Those that the model can write, though not their capitals; and all its pieces, in small letters."""
-    pieces = "\n".join(tokenizer.pieces(range(len(tokenizer)))).lower()
+    """Those that the model was pretrained on, but not on their capitals; and all its pieces, in small letters."""
+    cased = "\n".join(tokenizer.pieces(range(len(tokenizer))))
+    pieces = cased.lower()
     common = sorted(letter for letter, count in Counter(pieces).items() if count >= _FEWEST_PIECES)
     # T5's prefix names its target, even if nobody else has.
     named = [
@@ -84,6 +103,5 @@ def _small_letters(tokenizer: Vocabulary, language: str) -> tuple[list[str], str
     if own := letters_of(language or "".join(named[-1:])):
         common = [letter for letter in common if letter in own]
     letters = [letter for letter in common if len(letter.upper()) == 1 and letter.upper() != letter]
-    capitals, smalls = (tokenizer.encode_targets(some) for some in (list(map(str.upper, letters)), letters))
-    lacking = zip(letters, capitals, smalls, strict=True)
-    return [letter for letter, capital, small in lacking if UNK in capital and UNK not in small], pieces
+    smalls = zip(letters, tokenizer.encode_targets(letters), strict=True)
+    return [letter for letter, ids in smalls if UNK not in ids and cased.count(letter.upper()) <= 1], pieces

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import Any, BinaryIO
 from dragoman.atomic import is_write_protected, open_atomically
 from dragoman.documents import EXTENSIONS, MAX_BYTES, File
 from dragoman.errors import DragomanError
-from dragoman.folder import PathLike
+from dragoman.folder import CONFIG, FILES, WEIGHTS, PathLike
 from dragoman.text.lines import harmless, opened
 
 _ADVICE = "Write to another file, or add --force to replace it."
 _BILINGUAL = ("po", "xliff")
 _NEVER_OURS = (".mo", ".qm", ".sdltm", ".tbx", ".tmx", ".xlsx")  # memories, glossaries and compiled catalogues
+_MEMORY = re.compile(rb"<(?:tmx|martif|tbx)[\s>]")
 _BLANK = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"  # byte order marks and white space, in any UTF
 
 
@@ -57,6 +59,14 @@ def open_output(path: Path, force: bool) -> Iterator[BinaryIO]:
         yield file
 
 
+def check_not_of_a_model(output: Path) -> None:
+    """Not even --force lets a translation take the place of a model's file, whichever model that is."""
+    real = Path(os.path.realpath(output))
+    is_named = real.name.casefold() in FILES or real.suffix.lower() == ".safetensors"
+    if is_named and (real.parent / CONFIG).is_file() and (real.parent / WEIGHTS).is_file() and real.is_file():
+        raise DragomanError(f"{output} is a part of the model, which would be lost. Write to another file.")
+
+
 def check_replaceable(output: Path, kind: str, source: File | None = None) -> None:
     """Refuse to replace a file that is write-protected, or whose content this translation would not bring back.
 
@@ -72,6 +82,8 @@ def check_replaceable(output: Path, kind: str, source: File | None = None) -> No
     held = EXTENSIONS.get(suffix)
     if suffix in _NEVER_OURS or (held == "docx" and kind != "docx"):
         raise DragomanError(f"{output} exists, and the translation is not a {suffix} file. {_ADVICE}")
+    if _MEMORY.search(_beginning(output)) and not (source and _MEMORY.search(source.data[:4096])):
+        raise DragomanError(f"{output} is a translation memory or a term base. {_ADVICE}")
     if held in _BILINGUAL:
         _check_approved(output, held, source if kind == held else None)
     elif kind in _BILINGUAL:
@@ -94,6 +106,12 @@ def _has_content(path: Path) -> bool:
         return True
 
 
+def _beginning(path: Path) -> bytes:
+    with suppress(DragomanError), opened(path) as file:
+        return file.read(4096).replace(b"\0", b"")  # which makes ASCII of UTF-16's markup
+    return b""
+
+
 def _check_approved(output: Path, kind: str, source: File | None, named: bool = True) -> None:
     """What Dragoman fills in is marked for review, so an approved translation is a person's work.
 
@@ -104,7 +122,10 @@ def _check_approved(output: Path, kind: str, source: File | None, named: bool = 
             data = stream.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise DragomanError(f"{output} is too large.")
-        approved = _approved(File(data, str(output), source.encoding if source else None), kind)
+        try:  # what Dragoman has filled declares its encoding, whatever the source's was
+            approved = _approved(File(data, str(output)), kind)
+        except DragomanError:
+            approved = _approved(File(data, str(output), source.encoding if source else None), kind)
     except DragomanError:
         if not named:
             return
@@ -123,10 +144,11 @@ def _check_approved(output: Path, kind: str, source: File | None, named: bool = 
 def _approved(file: File, kind: str) -> list[tuple[str, ...]]:
     """Each approved translation: its source first, and then all that tells it from another."""
     if kind == "xliff":
+        from dragoman.formats.memory import UNTRANSLATABLE
         from dragoman.formats.xliff import xliff_units
 
-        units = xliff_units(io.BytesIO(file.data), file.name)
-        return [tuple(unit.texts) for unit in units if not unit.unfit and unit.texts[1].strip()]
+        units = xliff_units(io.BytesIO(file.data), file.name, file.encoding)
+        return [tuple(unit.texts) for unit in units if unit.unfit in (None, UNTRANSLATABLE) and unit.texts[1].strip()]
     from dragoman.formats.gettext import decode_catalogue, parse_catalogue
 
     text, _ = decode_catalogue(file.data, file.name, file.encoding)

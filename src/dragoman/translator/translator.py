@@ -106,7 +106,9 @@ class Translator:
         request = self._request(1, False, False, keywords)
         kind = input_format(Path(source), format, self.config, keywords.get("verbatim", False))
         translate = partial(request.passages, self._warn)
-        translate_file(Path(source), output, kind, encoding, self.config.langs, translate, force)
+        terms = keywords.get("glossary")
+        glossary = terms if isinstance(terms, str | os.PathLike) else None
+        translate_file(Path(source), output, kind, encoding, self.config.langs, translate, force, glossary)
 
     def translate_passages(
         self, passages: Sequence["Passage"], lines: bool = False, **keywords: Unpack[Keywords]

@@ -15,7 +15,7 @@ _NOTES = {
     "placeholder_order": "Placeholders were put back in the order that the program needs, so check their places",
     "identifier_changed": "An identifier or an abbreviation is not as in the source",
     "brackets_changed": "The brackets are not as in the source",
-    "letter_missing": "The model could not write a letter, which is missing",
+    "letter_missing": "The model could not write a letter, so check the spelling",
     "word_omitted": "A word of the source seems to be left out",
     "word_invented": "A word is in neither the source nor the model's training text",
     "loop_stopped": "The model repeated itself, and the repeats were cut",
