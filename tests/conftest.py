@@ -19,3 +19,8 @@ def browser():
         pytest.skip("there is no chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """An archive's bytes hold the time, and the processes of one run must agree on each test's name."""
+    return argname if isinstance(val, bytes) else None

@@ -125,7 +125,7 @@ def test_misnested_tags_keep_their_order(seed):
 def test_the_page_takes_the_models_language():
     assert '<HTML lang="pt-BR">' in translated(PAGE, langs=("en", "pt_br"))
     assert "<HTML lang=en>" in translated(PAGE, langs=("question", "answer"))
-    assert translated("<p lang=en>a", langs=("en", "de")) == "<p lang=en>A"
+    assert translated("<p lang=fr>a", langs=("en", "de")) == "<p lang=fr>A"
 
 
 @pytest.mark.parametrize(
