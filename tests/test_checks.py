@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dragoman.data.lexicon import learn_lexicon
-from dragoman.text.lexicon import WORD, Lexicon, words_of
+from dragoman.text.lexicon import Lexicon, word_pattern, words_of
 from dragoman.text.numbers import values
 from dragoman.text.passage import Code, notes_of
 from dragoman.text.tokenizer import STAND_INS
@@ -189,6 +189,7 @@ def test_a_corpus_that_spells_out_its_abbreviations_expects_no_copy():
         ("a dog (red) runs", "ein Hund (rot rennt", True),
         ("a dog runs", "ein Hund) rennt", True),
         ("a dog [red] runs", "ein Hund (rot) rennt", True),
+        ("a dog(s) runs", "ein Hund rennt", False),
         ("a dog runs", "ein Hund (rot) rennt", False),
         ("a dog (red runs", "ein Hund (rot rennt", False),
     ],
@@ -257,6 +258,14 @@ def test_a_letter_that_the_model_could_not_write_is_never_dropped_in_silence(jun
     assert outcome("the door", f"das {junk}or") == ("das or", "letter_missing")
 
 
+@pytest.mark.parametrize("source", ["the dog opens the door", "the dog opens the 12 door"])
+def test_a_sentence_that_the_model_only_copies_draws_another_hypothesis_and_then_a_flag(source):
+    right = source.replace("the", "das").replace("dog opens", "Hund öffnet").replace("door", "Pforte")
+    assert outcome(source, [source, right], lexicon=lexicon()) == (right,)
+    assert outcome(source, source, lexicon=lexicon()) == (source, "untranslated")
+    assert outcome("Bank of New York", str, lexicon=lexicon()) == ("Bank of New York",)
+
+
 def test_a_hypothesis_without_a_loop_is_preferred():
     assert outcome("a dog", ["ein Hund" + " rot" * 6, "ein Hund"]) == ("ein Hund",)
 
@@ -281,4 +290,4 @@ def test_verbatim_is_not_checked():
 @given(st.text(st.sampled_from("aZß× ,. ª²µÿĸʯʰ̈„“–…·Яद्雨1_-"), max_size=12))
 @settings(max_examples=500)
 def test_the_quick_way_to_a_texts_words_is_the_plain_one(text):
-    assert words_of(text) == WORD.findall(text.lower())
+    assert words_of(text) == word_pattern().findall(text.lower())

@@ -423,6 +423,6 @@ def test_a_sentence_stays_if_its_arguments_cannot_be_put_in_order():
     text = 'a <a href="%s">dog</a> runs %d'
     assert message(backwards, text, "python") == (
         text,
-        ("The model wrote nothing that can be used for a sentence, which stands as it was.",),
+        ("A sentence stands as it was, since the model gave no translation that can be used.",),
     )
     assert message(backwards, "a %s dog https://a.org/b%2Fc") == ("https://a.org/b%2Fc Hund %s ein", ())

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from dragoman.text.lexicon import (
     IDENTIFIER,
     STEM,
-    WORD,
     Kind,
     Lexicon,
     has_counterpart,
     hash_of,
     kind_of,
+    word_pattern,
     words_of,
 )
 
@@ -99,7 +99,9 @@ def _identifiers(pairs: Sequence[_Pair]) -> tuple[list[int], set[Kind]]:
 
 def _copies_names(pairs: Sequence[_Pair]) -> set[Kind]:
     """Whether a rare word with a capital, within a sentence, mostly stands in the target too. Not so in German."""
-    found = [(word, target) for source, target in pairs for word in WORD.findall(source)[1:] if word.istitle()]
+    found = [
+        (word, target) for source, target in pairs for word in word_pattern().findall(source)[1:] if word.istitle()
+    ]
     counts = Counter(chain.from_iterable(words_of(source) for source, _ in pairs))
     rare = [word in target for word, target in found if counts[word.lower()] <= _RARE]
     return {"name"} if 2 * sum(rare) > len(rare) else set()

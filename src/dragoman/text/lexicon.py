@@ -11,15 +11,14 @@ import zlib
 from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u0610-\u061a\u064b-\u065f\u0900-\u0963\u0971-\u0dff\u200c\u200d"
-WORD = re.compile(rf"[^\W\d_{_UNSPACED}]+(?:[{_MARKS}]+[^\W\d_{_UNSPACED}]*)*|[{_UNSPACED}]")
-"""A stored lexicon depends on this pattern and the next: changing one changes the model format."""
-
-_NOT_LATIN = re.compile("[\u0300-\U0010ffff]")
+# A stored lexicon depends on _WORD and IDENTIFIER: changing either changes the model format.
+_WORD = rf"[^\W\d_{_UNSPACED}]+(?:[{_MARKS}]+[^\W\d_{_UNSPACED}]*)*|[{_UNSPACED}]"
+_NOT_LATIN = re.compile("[^\0-\u02ff]")
 
 IDENTIFIER = re.compile(r"(?<![A-Za-z0-9À-ʯ])(?:[A-Za-z]+[0-9]|[A-Za-z]*?[A-Za-z][A-Z])[A-Za-z0-9]*+(?![À-ʯ])")
 """CurDir, B5 or HTTPS."""
@@ -36,13 +35,19 @@ a tab, stands for another."""
 Kind = Literal["acronym", "identifier", "name"]
 
 
+@cache
+def word_pattern() -> re.Pattern[str]:
+    """It takes a tenth of a command's start to compile."""
+    return re.compile(_WORD)
+
+
 def words_of(text: str) -> list[str]:
     """In small letters. Most sentences can do without the pattern, which takes several times as long."""
     text = text.lower()
     bare = text.rstrip(".").replace(", ", " ")
     if bare.replace(" ", "").isalpha() and not _NOT_LATIN.search(bare):
         return bare.split()
-    return WORD.findall(text)
+    return word_pattern().findall(text)
 
 
 def kind_of(identifier: str) -> Kind:

@@ -15,7 +15,7 @@ from dragoman.engines.engine import Engine
 from dragoman.folder import ModelConfig
 from dragoman.search.request import Input
 from dragoman.text.imported import ImportedVocabulary
-from dragoman.text.lexicon import IDENTIFIER, WORD, has_counterpart, kind_of, words_of
+from dragoman.text.lexicon import IDENTIFIER, has_counterpart, kind_of, word_pattern, words_of
 from dragoman.text.vocabulary import UNK, Vocabulary
 from dragoman.translator.loops import has_loop, may_loop
 from dragoman.translator.searcher import Found
@@ -25,6 +25,7 @@ MAY_BE_JUNK = re.compile(r"[%{$\ufffd\u2047<#|\[]|:\S")
 """A translation without these holds no placeholder or tag of the model's own, and no broken character."""
 
 _DIGIT_OR_BRACKET = re.compile(r"[\d()\[\]（）【】]")
+_OPTIONAL_ENDING = re.compile(r"(?<=\w{3})\([a-z]{1,2}\)")  # file(s)
 _BRACKETS = {"(": ")", "[": "]", "（": ")", "【": "]"}
 _CLOSING = {")": ")", "]": "]", "）": ")", "】": "]"}
 _ENDING = 3  # letters that a language may add to an identifier
@@ -120,6 +121,8 @@ class Checker:
 
     def problems(self, source: str, target: str) -> list[Problem]:
         problems: list[Problem] = []
+        if source == target:
+            return [Problem("untranslated")] if self._is_untranslated(source) else []
         if _DIGIT_OR_BRACKET.search(target + source):
             problems += Problem("number_changed", self._new_numbers(source, target)), _brackets(source, target)
         if not source[1:].islower() or problems:
@@ -135,6 +138,13 @@ class Checker:
             if lexicon.closed and (new := lexicon.unlisted(written)):
                 problems.append(Problem("word_invented", self._invented(new, own, target)))
         return [problem for problem in problems if problem.words] if problems else problems
+
+    def _is_untranslated(self, source: str) -> bool:
+        """Whether a sentence, and not just a name, came back as it was. A pretrained model does that now and then."""
+        if not (self._pretrained or self._lexicon) or (self.languages[0] and self.languages[0] == self.languages[1]):
+            return False
+        words = word_pattern().findall(source)
+        return len(words) >= 4 and sum(map(str.islower, words)) >= 2
 
     def is_copied(self, identifier: str) -> bool:
         """Whether it must be copied. If not, the model may still be expected to, and is flagged if it does not."""
@@ -185,7 +195,7 @@ class Checker:
     def _invented(self, new: Sequence[str], own: Sequence[str], target: str) -> list[str]:
         """As the target spells them."""
         invented = {word for word in new if word not in own and not self._is_compound(word, own)}
-        return [word for word in WORD.findall(target) if word.lower() in invented] if invented else []
+        return [word for word in word_pattern().findall(target) if word.lower() in invented] if invented else []
 
     def _is_compound(self, word: str, own: Sequence[str]) -> bool:
         """Of two words that are known, perhaps with a letter to join them."""
@@ -217,12 +227,16 @@ class Checker:
         has, text = self._lexicon.has, found.text
         names = [word for word in IDENTIFIER.findall(source) if not has("translated", word)]
         if "name" in self._lexicon.copies:
-            names += (word for word in WORD.findall(source)[1:] if word.istitle() and not has("source", word.lower()))
+            names += (
+                word
+                for word in word_pattern().findall(source)[1:]
+                if word.istitle() and not has("source", word.lower())
+            )
         for name in (name for name in names if name not in text):
             from rapidfuzz import fuzz, process
 
             if like := process.extractOne(name, invented, scorer=fuzz.ratio, score_cutoff=_LIKENESS):
-                text = WORD.sub(lambda word: name if word[0] == like[0] else word[0], text)  # noqa: B023
+                text = word_pattern().sub(lambda word: name if word[0] == like[0] else word[0], text)  # noqa: B023
         if text == found.text:
             return found
         ids = self._tokenizer.respell(self._tokenizer.encode_targets([text])[0], self._writable)
@@ -231,7 +245,7 @@ class Checker:
 
 def _brackets(source: str, target: str) -> Problem:
     """A translation may add a pair, but not lose one, nor leave one open that the source closes."""
-    (pairs, loose), (written, stray) = _pairs(source), _pairs(target)
+    (pairs, loose), (written, stray) = _pairs(_OPTIONAL_ENDING.sub("", source)), _pairs(target)
     return Problem("brackets_changed", sorted({*(pairs - written), *(loose - stray), *(stray - loose)}))
 
 

@@ -156,6 +156,8 @@ def _render(reading: Reading, detailed: bool, alignment: "Alignment | None") -> 
         from dragoman.translator.placement import place
 
         items = place(sentence.spots, reading.words, alignment.weights, draft.shown)
+    if reading.is_copy and reading.words:
+        problems = [problem for problem in reading.checked.problems if problem.kind == "untranslated"]
     if not reading.is_copy:
         items = as_words(items, draft)
         problems = reading.problems([item for item in items if isinstance(item, Written)])

@@ -110,9 +110,7 @@ class Request:
         checker = self._model.checker
         chosen = checker.choose(text, ids, candidates, partial(checker.check, text), self._search.n_best)
         if all(map(_is_plain, chosen)):
-            # A translation that is its source, such as a name, is a copy and not a mistake.
-            hypotheses = (found.hypothesis(problems if found.text != text else ()) for found, problems, *_ in chosen)
-            return Translation(text, tuple(hypotheses))
+            return Translation(text, tuple(checked.found.hypothesis(checked.problems) for checked in chosen))
         return _translation(text, self._model.real_text.mend(text, ids, [checked.found for checked in chosen]))
 
     def _is_plain(self, text: str) -> bool:

@@ -19,7 +19,7 @@ _NOTES = {
     "word_omitted": "A word of the source seems to be left out",
     "word_invented": "A word is in neither the source nor the model's training text",
     "loop_stopped": "The model repeated itself, and the repeats were cut",
-    "untranslated": "The model wrote nothing that can be used for a sentence, which stands as it was",
+    "untranslated": "A sentence stands as it was, since the model gave no translation that can be used",
     "length_cap": "The translation reached the length cap, so it may be cut short or repeat itself",
 }
 
