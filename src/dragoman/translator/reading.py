@@ -46,7 +46,8 @@ class Reading:
         if checker and draft.ids:
             self._checker = checker
             self._clear()
-            checked = checker.check(self._source(), found, _own_text(self.words))
+            # Without slots it is judged as it was written, as on the shortcut, so that both choose alike.
+            checked = checker.check(self._source(), found, _own_text(self.words) if draft.sentence.slots else None)
             # A number may be right in another form, and a stand-in is not written as its span.
             lost = [spot.code.text for spot in self.lost if spot.code in draft.shown and spot.code.text.isalnum()]
             faults = checked.faults + len(self.lost)
