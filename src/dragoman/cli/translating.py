@@ -19,8 +19,8 @@ from dragoman.search.options import SearchOptions
 from dragoman.speech.recordings import Recording, names_recording
 from dragoman.text.lines import read_lines
 from dragoman.text.patterns import compile_patterns
-from dragoman.translator.files import input_format, read_file, same_file
-from dragoman.translator.outputs import check_not_emptied, check_not_of_a_model, check_replaceable, output_path
+from dragoman.translator.files import input_format, read_file, same_file, spare_model_and_glossary
+from dragoman.translator.outputs import check_not_emptied, check_replaceable, output_path
 from dragoman.translator.translator import open_glossary
 
 if TYPE_CHECKING:
@@ -156,10 +156,7 @@ def _spare_inputs(output: Path | None, sources: Iterable[Path | None], glossary:
             raise DragomanError(f"{name} is the input too, which would be lost. Write to another file.")
         if any(same_file(written, model / part) for part in FILES):
             raise DragomanError(f"{name} is a part of the model, which would be lost. Write to another file.")
-    if output:
-        check_not_of_a_model(output)
-    if glossary and same_file(written, glossary):
-        raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
+    spare_model_and_glossary(written, glossary)
 
 
 def _mode(file: Path | int) -> int:

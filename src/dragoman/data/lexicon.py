@@ -47,14 +47,15 @@ def learn_lexicon(
     facts, copies = _identifiers(pairs)
     facts += (hash_of("source", word) for word in _distinct(source for source, _ in pairs))
     facts += (hash_of("target", word) for word in _distinct(chain((target for _, target in pairs), monolingual)))
-    copies |= _copies_names(sample)
-    counterparts, closed = _counterparts(sources, targets), _is_closed(targets)
+    copies |= _copies_names(sample, sources)
+    uses = _uses(sources, targets)
+    counterparts, closed = _counterparts(uses, targets), _is_closed(targets)
     if base:
         # What these pairs show of an identifier outranks what the base's did.
         found = {word for source, _ in pairs for word in IDENTIFIER.findall(source)}
         outdated = {hash_of(fact, word) for word in found for fact in ("copied", "translated")}
         facts += (fact for fact in base.hashes if fact not in outdated)
-        if still_true := _still_true(base, sources, targets):
+        if still_true := _still_true(base, uses, targets):
             counterparts, copies = still_true | counterparts, set(base.copies)
         closed = base.closed and (closed or bool(still_true))
     return Lexicon.of(sorted(set(facts)), counterparts, copies, closed and not pretrained)
@@ -97,12 +98,12 @@ def _identifiers(pairs: Sequence[_Pair]) -> tuple[list[int], set[Kind]]:
     return facts, {kind for kind in kinds if votes[kind] >= -_FEWEST_USES}
 
 
-def _copies_names(pairs: Sequence[_Pair]) -> set[Kind]:
+def _copies_names(pairs: Sequence[_Pair], sources: list[list[str]]) -> set[Kind]:
     """Whether a rare word with a capital, within a sentence, mostly stands in the target too. Not so in German."""
     found = [
         (word, target) for source, target in pairs for word in word_pattern().findall(source)[1:] if word.istitle()
     ]
-    counts = Counter(chain.from_iterable(words_of(source) for source, _ in pairs))
+    counts = Counter(chain.from_iterable(sources))
     rare = [word in target for word, target in found if counts[word.lower()] <= _RARE]
     return {"name"} if 2 * sum(rare) > len(rare) else set()
 
@@ -117,7 +118,7 @@ def _uses(sources: list[list[str]], targets: list[list[str]]) -> dict[str, list[
     return uses
 
 
-def _counterparts(sources: list[list[str]], targets: list[list[str]]) -> dict[str, list[str]]:
+def _counterparts(uses_of: dict[str, list[int]], targets: list[list[str]]) -> dict[str, list[str]]:
     numbers: dict[str, int] = {}
     rows = [
         np.array([numbers.setdefault(stem, len(numbers)) for stem in dict.fromkeys(w[:STEM] for w in words)], int)
@@ -128,7 +129,7 @@ def _counterparts(sources: list[list[str]], targets: list[list[str]]) -> dict[st
     stems, texts = list(numbers), [" ".join(words) for words in targets]
     rates = np.bincount(np.concatenate(rows)) / len(rows)
     found = {}
-    for word, uses in _uses(sources, targets).items():
+    for word, uses in uses_of.items():
         if len(uses) >= _FEWEST_USES:
             chosen = [
                 stems[stem] for stem in _cover([rows[use] for use in uses[:: len(uses) // _MOST_USES + 1]], rates)
@@ -160,9 +161,9 @@ def _cover(rows: list[NDArray[Any]], rates: NDArray[Any]) -> Iterator[int]:
         left[owners[columns == best]] = False
 
 
-def _still_true(base: Lexicon, sources: list[list[str]], targets: list[list[str]]) -> dict[str, list[str]]:
+def _still_true(base: Lexicon, uses: dict[str, list[int]], targets: list[list[str]]) -> dict[str, list[str]]:
     """The base's counterparts that the new pairs do not contradict. None, if they are in another language."""
-    uses, kept, tried, met = _uses(sources, targets), {}, 0, 0
+    kept, tried, met = {}, 0, 0
     for word, stems in base.counterparts.items():
         some = uses.get(word, [])[:_MOST_USES]
         covered = sum(has_counterpart(stems, " ".join(targets[use]), targets[use]) for use in some)

@@ -1,6 +1,6 @@
 """Checking a translation against its source, mending it, and choosing among a search's hypotheses.
 
-Every sentence passes through here, so the usual case costs a few microseconds and no slow import. What the model must
+Every sentence passes through here, so the usual case must be quick and need no slow import. What the model must
 copy is not looked at: masking has made slots of it, which reading.py looks for.
 """
 
@@ -97,7 +97,7 @@ class Checker:
 
     def _may_be_better(self, other: Found, than: Checked) -> bool:
         """A quick look. Most of a beam's hypotheses share their mistakes."""
-        shared = sum(text not in other.text for text in than.lost) if than.lost else 0
+        shared = sum(text not in other.text for text in than.lost)
         for kind, words in than.problems:
             if kind == "word_invented":
                 shared += sum(word in other.text for word in words)
@@ -173,9 +173,10 @@ class Checker:
         return bool(self._lexicon and self._lexicon.has("renamed", f"{identifier}\t{word}"))
 
     def _changed_identifiers(self, source: str, target: str) -> list[str]:
-        lexicon, changed = self._lexicon, []
-        for identifier in IDENTIFIER.findall(source):
-            written = ["", *IDENTIFIER.findall(target)]
+        if not (identifiers := IDENTIFIER.findall(source)):
+            return []
+        lexicon, written, changed = self._lexicon, ["", *IDENTIFIER.findall(target)], []
+        for identifier in identifiers:
             is_expected = not lexicon or kind_of(identifier) in lexicon.copies
             if is_expected and not any(self.is_spelling(identifier, word) for word in written):
                 changed.append(identifier)
@@ -198,7 +199,7 @@ class Checker:
         return [word for word in word_pattern().findall(target) if word.lower() in invented] if invented else []
 
     def _is_compound(self, word: str, own: Sequence[str]) -> bool:
-        """Of two words that are known, perhaps with a letter to join them."""
+        """Of two words that are known."""
         assert self._lexicon
         has = self._lexicon.has
         for cut in range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1):

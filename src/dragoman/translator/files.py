@@ -46,6 +46,14 @@ def same_file(first: PathLike | int, second: PathLike | int) -> bool:
     return False
 
 
+def spare_model_and_glossary(output: Path | int, glossary: PathLike | None) -> None:
+    """Refuse an output, by its path or its descriptor, that not even --force may replace."""
+    if isinstance(output, Path):
+        check_not_of_a_model(output)
+    if glossary and same_file(output, glossary):
+        raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
+
+
 def translate_file(
     source: Path,
     output: PathLike,
@@ -60,9 +68,7 @@ def translate_file(
     with output_path(output, source.name) as path:
         if same_file(source, path):
             raise DragomanError(f"{path} is the input too, which would be lost. Write to another file.")
-        if glossary and same_file(glossary, path):
-            raise DragomanError(f"{glossary} is the output too, and would be lost. Write to another file.")
-        check_not_of_a_model(path)
+        spare_model_and_glossary(path, glossary)
         check_output_name(str(path), kind)
         if not force:
             check_replaceable(path, kind, file)

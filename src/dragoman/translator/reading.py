@@ -191,9 +191,9 @@ class Reading:
         for pattern in (_JUNK, placeholder_pattern(), *[TAG] * self.draft.sentence.among_tags):
             for match in pattern.finditer(self.found.text):
                 # $5 and $CA are money, %50 is a percentage in Turkish, and so is the % before d'entre in French.
-                is_plain = match[0][-1] in "}>" or pattern is _JUNK
-                is_plain |= match[0][0] == "%" and not _PERCENTAGE.match(self.found.text, match.start())
-                if (is_plain or match[0][0] in signs) and match[0] not in self.draft.text:
+                is_markup = match[0][-1] in "}>" or pattern is _JUNK
+                is_markup |= match[0][0] == "%" and not _PERCENTAGE.match(self.found.text, match.start())
+                if (is_markup or match[0][0] in signs) and match[0] not in self.draft.text:
                     junk.update(range(*match.span()))
         return {row for row, start in enumerate(starts_of(self.raw if junk else ())) if start in junk}
 

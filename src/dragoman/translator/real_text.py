@@ -151,29 +151,38 @@ def _needs_aligning(reading: Reading, detailed: bool) -> bool:
 def _render(reading: Reading, detailed: bool, alignment: "Alignment | None") -> Rendering:
     draft, sentence = reading.draft, reading.draft.sentence
     items: Sequence[Written | Spot] = reading.words
-    parts, problems = sentence.original, [Problem("untranslated")] if draft.ids and not reading.words else []
+    parts, problems = sentence.original, list[Problem]()
     if alignment:
         from dragoman.translator.placement import place
 
         items = place(sentence.spots, reading.words, alignment.weights, draft.shown)
-    if reading.is_copy and reading.words:
+    if not reading.words:
+        problems = [Problem("untranslated")] if draft.ids else []
+    elif reading.is_copy:
         problems = [problem for problem in reading.checked.problems if problem.kind == "untranslated"]
-    if not reading.is_copy:
+    else:
         items = as_words(items, draft)
         problems = reading.problems([item for item in items if isinstance(item, Written)])
-        if reading.is_out_of_order(item.spot if isinstance(item, Written) else item for item in items):
+        is_usable = True
+        if _is_out_of_order(reading, items):
             items = in_order(items, draft)
             problems.append(Problem("placeholder_order"))
-        parts = joined([sentence.margins[0], *as_passage(items), sentence.margins[1]])
-        if reading.is_out_of_order(item.spot if isinstance(item, Written) else item for item in items):
-            # One is within a tag, and cannot be moved. The program would crash on this translation.
-            parts, problems, alignment = sentence.original, [Problem("untranslated")], None
+            # One that is within a tag cannot be moved, and the program would crash on this translation.
+            is_usable = not _is_out_of_order(reading, items)
+        if is_usable:
+            parts = joined([sentence.margins[0], *as_passage(items), sentence.margins[1]])
+        else:
+            problems, alignment = [Problem("untranslated")], None
     hypothesis = replace(reading.found.hypothesis(problems), text=plain(parts))
     if not detailed:
         return Rendering(parts, hypothesis, (), sentence.is_piece)
     from dragoman.translator.details import describe
 
     return Rendering(parts, hypothesis, (describe(sentence, hypothesis, items, alignment),), sentence.is_piece)
+
+
+def _is_out_of_order(reading: Reading, items: Sequence[Written | Spot]) -> bool:
+    return reading.is_out_of_order(item.spot if isinstance(item, Written) else item for item in items)
 
 
 def _closed(envelope: Envelope, masked: list[list[Part]], choices: list[list[Rendering]]) -> list[Rendering]:

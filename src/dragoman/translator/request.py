@@ -92,8 +92,9 @@ class Request:
                 some = passages[len(translated) : len(translated) + len(texts)]
                 found, _ = self._model.real_text.translate(some, self._search, self._glossary, self._patterns)
                 for text, renderings in zip(texts, found, strict=True):
-                    yield (result := _translation(text, renderings))
+                    result = _translation(text, renderings)
                     translated.append(Noted(renderings[0].parts, notes_on(result)))
+                    yield result
 
         for _ in warned(results(), warn, self._limit, numbered=False):
             pass
