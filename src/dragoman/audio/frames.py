@@ -18,13 +18,14 @@ class Frames:
     """It holds bytes so that, like a tuple of ids, it can be compared and hashed."""
 
     data: bytes
+    width: int = FRAMES_A_TOKEN * BANDS  # of the frames that make one position of the encoder, side by side
 
     @property
     def values(self) -> "NDArray[np.float16]":
-        """[tokens, FRAMES_A_TOKEN * BANDS]"""
+        """[positions, width]"""
         import numpy as np
 
-        return np.frombuffer(self.data, np.float16).reshape(-1, FRAMES_A_TOKEN * BANDS)
+        return np.frombuffer(self.data, np.float16).reshape(-1, self.width)
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.data) // (2 * self.width)

@@ -7,9 +7,12 @@ from dragoman.config.settings import MAX_TOKENS
 from dragoman.config.validation import Constraint, between, check_fields
 
 MAX_BEAM = 256
+LATEST_START = 50
+"""max_initial_timestamp_index: the first time in a window is at most this many timestamps, or one second, into it."""
 
 BeamSize = Annotated[int, between(1, MAX_BEAM)]
 Length = Annotated[int, between(1, MAX_TOKENS)]
+TokenId = Annotated[int, between(3, 2**20)]
 TokenIds = Annotated[tuple[int, ...], Constraint("a list of token ids", lambda ids: min(ids, default=0) >= 0)]
 
 
@@ -28,6 +31,9 @@ class GenerationConfig:
     renormalize: bool = False  # renormalize_logits: a beam shares out the probability of what is forbidden or penalized
     repetition_penalty: Annotated[float, between(0.01, 100)] = 1.0  # above 1, a token is less likely to come again
     penalized: TokenIds = ()  # what that penalty meets from the first: the original's decoder_start_token_id
+    banned_first: TokenIds = ()  # begin_suppress_tokens: not written first, which is straight after all that is forced
+    no_speech: TokenId | None = None  # Whisper's token for a window without speech. Its probability is reported
+    first_timestamp: TokenId | None = None  # return_timestamps: tokens from this one on are times, and come in pairs
 
     def __post_init__(self) -> None:
         check_fields(self, lambda name: f"The search's {name}")

@@ -15,6 +15,9 @@ from dragoman.errors import DragomanError
 MAX_TOKENS = 1024
 """The longest sequence, in subword tokens, that a model reads or writes."""
 
+MAX_SOURCE_POSITIONS = 1500
+"""The longest source of any model: Whisper's window of 30 seconds, at 50 positions a second."""
+
 MIN_PARALLEL_SHARE = 1 / 3
 """The share of a batch that stays real pairs, however much text is translated back."""
 
@@ -26,6 +29,7 @@ Score = Literal["scaled_dot", "dot", "bilinear", "concat", "additive"]
 Context = Literal["attention", "first_state", "every_step"]
 Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
 Positions = Literal["sinusoidal", "learned", "relative"]
+FrontEnd = Literal["speech_transformer", "whisper"]
 Precision = Literal["auto", "int8", "16bit"]
 Rate = Annotated[float, between(0, 0.9)]
 Share = Annotated[float, between(0, 1)]
@@ -33,6 +37,7 @@ Share = Annotated[float, between(0, 1)]
 VARIANTS = (
     *("d_k", "activation", "gated", "biases", "norm_type", "norm_epsilon", "positions", "relative_buckets"),
     *("relative_distance", "embedding_norm", "scale_embeddings", "tie_generator", "max_positions", "sample_rate"),
+    *("front_end", "mel_bands", "source_positions", "pad_source"),
 )
 """The settings in which pretrained and speech models depart from the paper's Transformer."""
 
@@ -43,7 +48,15 @@ PLANNED = (
 )
 """The settings that training chooses from the corpus and the budget, whatever their defaults here."""
 
-FOR_SPEECH = ("sample_rate", "spec_augment", "join_recordings")
+FOR_SPEECH = (
+    "sample_rate",
+    "front_end",
+    "mel_bands",
+    "source_positions",
+    "pad_source",
+    "spec_augment",
+    "join_recordings",
+)
 FOR_TEXT = ("both_ways", "join_pairs")
 
 ONLY_FOR = {
@@ -88,6 +101,12 @@ class ModelSettings:
     tie_generator: Annotated[bool, "Tie the output layer too, if the embeddings are tied"] = True
     max_positions: Annotated[int, between(16, MAX_TOKENS), "The most tokens that are read or written"] = MAX_TOKENS
     sample_rate: Annotated[Literal[8000, 16_000], "The sample rate of a speech model, in Hz"] | None = None
+    front_end: Annotated[FrontEnd, "A speech model's features and convolutions"] = "speech_transformer"
+    mel_bands: Annotated[int, between(1, 128), "The bands in a frame, for front_end=whisper"] = 40
+    source_positions: Annotated[int, between(16, MAX_SOURCE_POSITIONS), "Whisper's window, at 50 a second"] | None = (
+        None
+    )
+    pad_source: Annotated[bool, "Silence fills up each window of a Whisper model, as in its pretraining"] = False
 
     def __post_init__(self) -> None:
         check_fields(self, _label)
@@ -101,6 +120,23 @@ class ModelSettings:
             raise DragomanError("The setting relative_distance must be more than half of relative_buckets.")
         if self.sample_rate and self.architecture == "rnn":
             raise DragomanError("Only the Transformer hears speech.", "Leave out architecture=rnn.")
+        if self.front_end == "whisper":
+            if self.sample_rate != 16_000 or self.positions != "learned" or not self.source_positions:
+                raise DragomanError(
+                    "front_end=whisper needs sample_rate=16000, positions=learned and source_positions."
+                )
+        elif self.source_positions or self.pad_source or self.mel_bands != ModelSettings.mel_bands:
+            raise DragomanError("The settings mel_bands, source_positions and pad_source go with front_end=whisper.")
+
+    @property
+    def longest_source(self) -> int:
+        """In positions of the encoder."""
+        return self.source_positions or self.max_positions
+
+    @property
+    def frames_a_position(self) -> int:
+        """The front end's stride."""
+        return 2 if self.front_end == "whisper" else 4
 
     @property
     def attention_width(self) -> int:

@@ -15,7 +15,6 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from dragoman import edits
-from dragoman.audio.frames import BANDS
 from dragoman.kernels import builds, ops, reference
 from dragoman.nn import LabelSmoothing, Packed, Seq2Seq
 from dragoman.nn.hooks import hook_tables
@@ -177,7 +176,7 @@ def _on_longest_batch(
 def _batch(model: Seq2Seq, lengths: Sequence[tuple[int, int]]) -> tuple[Packed, Packed]:
     settings, device = model.settings, model.generator.allowed.device
     most = settings.max_positions
-    source = Layout([min(length, most) for length, _ in lengths], device)
+    source = Layout([min(length, settings.longest_source) for length, _ in lengths], device)
     inputs = Layout([min(length, most - 1) for _, length in lengths], device)  # _SharedDropout tells them by shape
 
     def tokens(layout: Layout) -> Packed:
@@ -186,7 +185,8 @@ def _batch(model: Seq2Seq, lengths: Sequence[tuple[int, int]]) -> tuple[Packed, 
 
     if not settings.sample_rate:
         return tokens(source), tokens(inputs)
-    frames = torch.arange(int(source.offsets[-1]) * 4 * BANDS, device=device).float().sin().view(-1, 4 * BANDS)
+    width = settings.frames_a_position * settings.mel_bands
+    frames = torch.arange(int(source.offsets[-1]) * width, device=device).float().sin().view(-1, width)
     return Packed(frames, source), tokens(inputs)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 import torch
 from torch import Tensor, nn
 
-from dragoman.config.settings import MAX_TOKENS, ModelSettings
+from dragoman.config.settings import MAX_SOURCE_POSITIONS, MAX_TOKENS, ModelSettings
 from dragoman.config.validation import check
 from dragoman.errors import DragomanError
 from dragoman.nn.packed import Layout, Packed, to_device
@@ -110,8 +110,9 @@ def check_batch(*sides: Packed) -> None:
                 f"A whole model takes Packed.of(lists of token ids, without padding), not a {type(side).__name__}.",
                 "Encoder and Decoder take padded tensors.",
             )
-        if not side.layout.lengths.all() or not 0 < side.layout.longest <= MAX_TOKENS:
-            raise DragomanError(f"A batch needs at least one sentence, and each sentence 1 to {MAX_TOKENS:,} tokens.")
+        most = MAX_TOKENS if side.values.ndim == 1 else MAX_SOURCE_POSITIONS  # of token ids, or of a recording's frames
+        if not side.layout.lengths.all() or not 0 < side.layout.longest <= most:
+            raise DragomanError(f"A batch needs at least one sentence, and each sentence 1 to {most:,} tokens.")
         if len(side.layout) != len(sides[0].layout):
             raise DragomanError(f"There are {len(sides[0].layout)} sources, but inputs for {len(side.layout)}.")
 

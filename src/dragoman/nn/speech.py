@@ -1,4 +1,4 @@
-"""The Speech-Transformer (after Dong et al. 2018): a convolutional front end in place of the source's embedding."""
+"""The Speech-Transformer (after Dong et al. 2018) and Whisper: convolutions in place of the source's embedding."""
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +10,12 @@ from dragoman.nn.transformer import Embedding, Transformer
 
 
 class SpeechTransformer(Transformer):
-    """A Transformer whose source is log-mel frames, four to a position: [batch, length, 4 BANDS]."""
+    """A Transformer whose source is log-mel frames, a few to a position: [batch, length, frames * bands]."""
 
     def make_embeddings(self, settings: ModelSettings) -> tuple[nn.Module, Embedding]:
         table = Embedding(settings.vocab_size, settings.d_model, scaled=settings.scale_embeddings)
+        if settings.front_end == "whisper":
+            return WhisperFrontEnd(settings.mel_bands, settings.d_model), table
         return FrontEnd(settings.d_model), table
 
     def encode(self, source: Tensor, source_mask: Tensor) -> Tensor:
@@ -37,6 +39,23 @@ class FrontEnd(nn.Module):
         x = self.first(_with_neighbours(frames.reshape(batch, 2 * length, -1))).relu()
         x = x.reshape(batch, length, -1) * mask.mT  # what follows a recording's end is silence again
         return self.norm(self.second(_with_neighbours(x)))
+
+
+class WhisperFrontEnd(nn.Module):
+    """Radford et al. 2022. Two convolutions, each 3 wide and followed by a GELU. The second has a stride of 2.
+
+    A convolution is written as a linear layer on a frame and the frames on either side.
+    """
+
+    def __init__(self, bands: int, d_model: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(3 * bands, d_model)
+        self.second = nn.Linear(3 * d_model, d_model)
+
+    def forward(self, frames: Tensor, mask: Tensor) -> Tensor:
+        batch, length, _ = frames.shape
+        x = functional.gelu(self.first(_with_neighbours(frames.reshape(batch, 2 * length, -1))))
+        return functional.gelu(self.second(_with_neighbours(x)[:, ::2]))
 
 
 def _with_neighbours(x: Tensor) -> Tensor:

@@ -31,8 +31,9 @@ class Transformer(Seq2Seq):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.source_embedding, self.target_embedding = self.make_embeddings(settings)
-        self.positions = _positions(settings)
-        self.target_positions = _positions(settings) if settings.positions == "learned" else self.positions
+        self.positions = _positions(settings, settings.longest_source)
+        is_learned = settings.positions == "learned"
+        self.target_positions = _positions(settings, settings.max_positions) if is_learned else self.positions
         self.encoder = Encoder(settings)
         self.decoder = Decoder(settings)
         tied_to = self.target_embedding if settings.tie_embeddings and settings.tie_generator else None
@@ -429,10 +430,10 @@ def _norm(s: ModelSettings) -> nn.Module:
     return LayerNorm(s.d_model, epsilon=s.norm_epsilon)
 
 
-def _positions(s: ModelSettings) -> nn.Module:
+def _positions(s: ModelSettings, length: int) -> nn.Module:
     dropout = s.dropout_on_embeddings
     if s.positions == "learned":
-        return LearnedPositions(s.d_model, s.max_positions, dropout, _norm(s) if s.embedding_norm else nn.Identity())
+        return LearnedPositions(s.d_model, length, dropout, _norm(s) if s.embedding_norm else nn.Identity())
     return NoPositions(dropout) if s.positions == "relative" else PositionalEncoding(s.d_model, dropout=dropout)
 
 

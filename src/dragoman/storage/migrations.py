@@ -31,6 +31,8 @@ _PAPER_TRANSFORMER = {
     "max_positions": 1024,
     "sample_rate": None,
 }
+# What a model of any format has, unless it says otherwise.
+_LATER_VARIANTS = {"front_end": "speech_transformer", "mel_bands": 40, "source_positions": None, "pad_source": False}
 _OWN_TRANSLATOR = {"tokenizer": "tokenizer.model", "task": "translation"}
 
 # How a run went before its checkpoint had each key.
@@ -53,7 +55,7 @@ _CHECKPOINT_DEFAULTS: list[Record] = [
     },
     {  # format 4: the bound on forgetting, the choice of precision, and custom models
         "custom": False,
-        "plan": {"training": {"precision": "auto"}},
+        "plan": {"model": _LATER_VARIANTS, "training": {"precision": "auto"}},
         "progress": {"start_scores": []},
         "inherited": {"fewest_dev_pairs": 0, "same_job": False, "anchored": False},
     },
@@ -62,6 +64,7 @@ _CHECKPOINT_DEFAULTS: list[Record] = [
 
 def migrate_config(record: Record) -> Record:
     """config.json, which has not been validated yet. Format 3 also brought the lexicon, which a model may lack."""
+    record = _with_defaults(record, {"model": _LATER_VARIANTS})
     if record["format_version"] == 1:
         return {**_OWN_TRANSLATOR, "prefix": "", "search": {}} | _with_defaults(record, {"model": _PAPER_TRANSFORMER})
     if record["format_version"] == 2:
