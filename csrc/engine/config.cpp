@@ -79,6 +79,9 @@ void check_supported(const Json& root) {
   if (!model.is_null("sample_rate")) refuse("the engine reads text, and this model hears speech");
   if (const std::string& score = model.get("score").text; score != "scaled_dot" && score != "dot")
     refuse("the engine's attention takes dot products, and this model has score=" + printable(score));
+  if (model.json["decoder"].text == "ssru" || model.json["sinusoids"].text == "tensor2tensor" ||
+      (model.has("position_offset") && model.integer("position_offset", 0, kMaxPositions) != 0))
+    refuse("the engine has only the paper's decoder and sinusoids");
 }
 
 ModelSettings read_model_settings(Table table) {

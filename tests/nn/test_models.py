@@ -20,6 +20,8 @@ VARIANTS = [
     {"positions": "relative", "norm_type": "rms", "biases": False, "d_k": 5, "gated": True, "activation": "gelu_tanh"},
     {"positions": "relative", "score": "additive"},
     {"positions": "learned", "embedding_norm": True, "scale_embeddings": False, "activation": "swish"},
+    {"decoder": "ssru", "sinusoids": "tensor2tensor", "position_offset": 2},
+    {"decoder": "ssru", "norm": "pre", "biases": False},
     *({"score": score} for score in SCORES),
     *({"architecture": "rnn", "score": score} for score in ["scaled_dot", *SCORES]),
     {"architecture": "rnn", "cell": "lstm", "tie_embeddings": False},

@@ -30,6 +30,7 @@ Context = Literal["attention", "first_state", "every_step"]
 Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
 Positions = Literal["sinusoidal", "learned", "relative"]
 FrontEnd = Literal["speech_transformer", "whisper"]
+Sinusoids = Literal["paper", "tensor2tensor"]
 Precision = Literal["auto", "int8", "16bit"]
 Rate = Annotated[float, between(0, 0.9)]
 Share = Annotated[float, between(0, 1)]
@@ -37,7 +38,7 @@ Share = Annotated[float, between(0, 1)]
 VARIANTS = (
     *("d_k", "activation", "gated", "biases", "norm_type", "norm_epsilon", "positions", "relative_buckets"),
     *("relative_distance", "embedding_norm", "scale_embeddings", "tie_generator", "max_positions", "sample_rate"),
-    *("front_end", "mel_bands", "source_positions", "pad_source"),
+    *("front_end", "mel_bands", "source_positions", "pad_source", "decoder", "sinusoids", "position_offset"),
 )
 """The settings in which pretrained and speech models depart from the paper's Transformer."""
 
@@ -100,6 +101,9 @@ class ModelSettings:
     scale_embeddings: Annotated[bool, "Multiply the embeddings by the square root of d_model"] = True
     tie_generator: Annotated[bool, "Tie the output layer too, if the embeddings are tied"] = True
     max_positions: Annotated[int, between(16, MAX_TOKENS), "The most tokens that are read or written"] = MAX_TOKENS
+    decoder: Annotated[Literal["attention", "ssru"], "The decoder's self-attention, or an SSRU instead"] = "attention"
+    sinusoids: Annotated[Sinusoids, "Their frequencies; tensor2tensor's end at exactly 1 / 10000"] = "paper"
+    position_offset: Annotated[int, between(0, MAX_TOKENS), "The sinusoids' position of the first token"] = 0
     sample_rate: Annotated[Literal[8000, 16_000], "The sample rate of a speech model, in Hz"] | None = None
     front_end: Annotated[FrontEnd, "A speech model's features and convolutions"] = "speech_transformer"
     mel_bands: Annotated[int, between(1, 128), "The bands in a frame, for front_end=whisper"] = 40
@@ -116,6 +120,10 @@ class ModelSettings:
             raise DragomanError(f"d_model ({self.d_model}) must be a multiple of heads ({self.heads}).")
         if self.embedding_norm and self.positions != "learned":
             raise DragomanError("The setting embedding_norm goes with positions=learned.")
+        if self.positions != "sinusoidal" and (self.sinusoids != "paper" or self.position_offset):
+            raise DragomanError("The settings sinusoids and position_offset go with positions=sinusoidal.")
+        if self.sinusoids == "tensor2tensor" and self.d_model < 4:
+            raise DragomanError("With sinusoids=tensor2tensor, d_model must be at least 4.")
         if self.relative_distance <= self.relative_buckets // 2:
             raise DragomanError("The setting relative_distance must be more than half of relative_buckets.")
         if self.sample_rate and self.architecture == "rnn":

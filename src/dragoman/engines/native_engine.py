@@ -29,6 +29,8 @@ def unsupported_reason(settings: ModelSettings) -> str | None:
         return "it reads text, and this model hears speech"
     if settings.score not in ("scaled_dot", "dot"):
         return f"its attention takes dot products, and this model has score={settings.score}"
+    if settings.decoder == "ssru" or settings.sinusoids != "paper" or settings.position_offset:
+        return "it has only the paper's decoder and sinusoids"
     if settings.attention_width > _WIDEST_ATTENTION:
         return f"this model's heads are wider than {_WIDEST_ATTENTION:,} together"
     if builds.path() == builds.PYTORCH:

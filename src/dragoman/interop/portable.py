@@ -100,8 +100,14 @@ def require(target: str, settings: ModelSettings, wanted: Mapping[str, tuple[obj
 
 
 def require_text_transformer(target: str, settings: ModelSettings) -> None:
-    wanted = {"architecture": ("transformer",), "sample_rate": (None,), "score": ("scaled_dot", "dot")}
-    require(target, settings, wanted)
+    require(target, settings, {"architecture": ("transformer",), "sample_rate": (None,)})
+    require(target, settings, {"score": ("scaled_dot", "dot"), "decoder": ("attention",)})
+
+
+def sinusoid_table(settings: ModelSettings, length: int) -> NDArray[Any]:
+    from dragoman.nn import sinusoids  # PyTorch is slow to import, and an export's first checks do without it
+
+    return sinusoids(length, settings.d_model, kind=settings.sinusoids, offset=settings.position_offset).numpy()
 
 
 def _start_from_eos(settings: ModelSettings, weights: Weights) -> Weights:

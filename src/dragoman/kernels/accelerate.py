@@ -40,6 +40,7 @@ _MIRRORED: dict[type[nn.Module], dict[str, tuple[type, ...]]] = {
         "dropout": _DROPOUT,
     },
     transformer.MultiHeadAttention: dict.fromkeys(["query", "key", "value", "output"], _LINEAR),
+    variants.SSRU: {"input": _LINEAR, "forget": _LINEAR},
     transformer.Heads: {"score": _SCORES, "relative": (variants.RelativePositions, NoneType)},
     nn.LayerNorm: {},
     nn.RMSNorm: {},

@@ -23,7 +23,7 @@ from dragoman.nn import RNN, DotScore, Packed, PositionalEncoding, ScaledDotScor
 from dragoman.nn.hooks import has_hooks
 from dragoman.nn.packed import Layout, to_device
 from dragoman.nn.transformer import concat_heads, split_heads
-from dragoman.nn.variants import LearnedPositions
+from dragoman.nn.variants import LearnedPositions, recurrence
 
 _SCALES: dict[type, float | None] = {ScaledDotScore: None, DotScore: 1.0}  # the scores that ops.attention computes
 _BUCKET = 12  # tokens: a score that is not a dot product pays dearly for padding
@@ -70,6 +70,7 @@ class Step(NamedTuple):
     kind: Kind | None
     module: Any
     residual: Any = None
+    is_ssru: bool = False  # in the place of causal attention
 
     def linears(self) -> list[nn.Linear]:
         if self.kind is Kind.FEED_FORWARD:
@@ -157,25 +158,29 @@ class Fused:
     def _steps(self, layer: Any, context: Context) -> list[Step]:
         if layer not in self.parts:
             return [Step(None, layer)]
+        feed_forward = Step(Kind.FEED_FORWARD, layer.feed_forward, layer.residuals[-1])
         if context.memory is None:
-            sublayers = {Kind.SELF_ATTENTION: layer.self_attention}
-        else:
-            sublayers = {Kind.CAUSAL_ATTENTION: layer.self_attention, Kind.CROSS_ATTENTION: layer.cross_attention}
-        sublayers[Kind.FEED_FORWARD] = layer.feed_forward
-        return list(map(Step, sublayers, sublayers.values(), layer.residuals))
+            return [Step(Kind.SELF_ATTENTION, layer.self_attention, layer.residuals[0]), feed_forward]
+        return [
+            Step(Kind.CAUSAL_ATTENTION, layer.ssru or layer.self_attention, layer.residuals[0], bool(layer.ssru)),
+            Step(Kind.CROSS_ATTENTION, layer.cross_attention, layer.residuals[1]),
+            feed_forward,
+        ]
 
     def _is_fused(self, step: Step) -> bool:
-        kind, module, residual = step
-        if module not in self.parts or residual not in self.parts or residual.norm not in self.parts:
+        kind, module, residual, is_ssru = step
+        if is_ssru or module not in self.parts or residual not in self.parts or residual.norm not in self.parts:
             return False
         return kind is Kind.FEED_FORWARD or module.heads in self.parts
 
     def step(self, step: Step, x: Tensor, context: Context) -> Tensor:
-        kind, module, residual = step
+        kind, module, residual, is_ssru = step
         if kind is None:
             return context.call(lambda x: module(x, *context.arguments()), x)
         if kind is Kind.FEED_FORWARD:
             return self.residual(residual, x, partial(self.feed_forward, module, context=context), context)
+        if is_ssru:
+            return self.residual(residual, x, partial(self.ssru, module, context=context), context)
         attend = self.cross_attention if kind is Kind.CROSS_ATTENTION else self.self_attention
         return self.residual(residual, x, partial(attend, module, context=context), context)
 
@@ -205,6 +210,14 @@ class Fused:
         else:
             y = self.heads(module.heads, module.h, q, k, v, context.layout, context.layout, context.memory is not None)
         return ops.linear(y, [module.output])[0]
+
+    def ssru(self, module: Any, x: Tensor, context: Context) -> Tensor:
+        if module not in self.parts:
+            return context.call(module, x)
+        [inputs], [gates] = ops.linear(x, [module.input]), ops.linear(x, [module.forget])
+        if context.cache:
+            return context.cache.recur(inputs, gates.sigmoid()).relu()
+        return context.call(recurrence, inputs, gates.sigmoid()).relu()
 
     def cross_attention(self, module: Any, x: Tensor, context: Context) -> Tensor:
         assert context.memory is not None

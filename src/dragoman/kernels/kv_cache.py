@@ -16,7 +16,7 @@ class KVCache:
         self.owners = np.arange(sources)  # the source of each row
         self.cross: dict[nn.Module, tuple[Tensor, Tensor]] = {}  # each cross-attention's keys and values
         self._sources = sources
-        self._histories: list[Tensor] = []  # [rows, length, width] each
+        self._histories: list[Tensor] = []  # [rows, length, width] each, or an SSRU's [rows, width]
         self._turn = 0
 
     def next_step(self, device: torch.device) -> Layout:
@@ -33,6 +33,14 @@ class KVCache:
             self._histories.append(x[:, None])
         else:
             self._histories[self._turn] = torch.cat([self._histories[self._turn], x[:, None]], dim=1)
+        self._turn += 1
+        return self._histories[self._turn - 1]
+
+    def recur(self, inputs: Tensor, gates: Tensor) -> Tensor:
+        """One step of an SSRU's recurrence, whose whole history is its last cell: all [rows, width]."""
+        if self.length == 1:
+            self._histories.append(torch.zeros_like(inputs))
+        self._histories[self._turn] = gates * self._histories[self._turn] + (1 - gates) * inputs
         self._turn += 1
         return self._histories[self._turn - 1]
 

@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dragoman.config.settings import MAX_TOKENS, Activation, ModelSettings, Norm, Score, check_overrides
+from dragoman.config.settings import MAX_TOKENS, Activation, ModelSettings, Norm, Score, Sinusoids, check_overrides
 from dragoman.errors import DragomanError
 from dragoman.nn.initialise import initialise
 from dragoman.nn.masks import causal_mask, fit_mask, hide_future
 from dragoman.nn.packed import Packed
 from dragoman.nn.scores import AdditiveScore, BilinearScore, ConcatScore, DotScore
 from dragoman.nn.seq2seq import Seq2Seq, check_batch
-from dragoman.nn.variants import ACTIVATIONS, LearnedPositions, NoPositions, RelativePositions
+from dragoman.nn.variants import ACTIVATIONS, SSRU, LearnedPositions, NoPositions, RelativePositions
 
 
 class Transformer(Seq2Seq):
@@ -127,11 +127,14 @@ class DecoderLayer(nn.Module):
     """§3.1, §3.2.3. Masked self-attention, cross-attention to the memory, then feed-forward.
 
     No position sees a later one, whatever `target_mask` hides besides, unless `causal` is false.
+    With decoder=ssru, a recurrence stands in the place of self-attention, and needs no mask.
     """
 
     def __init__(self, settings: ModelSettings, relative: RelativePositions | None = None) -> None:
         super().__init__()
-        self.self_attention = _attention(settings, relative)
+        self.ssru = SSRU(settings.d_model, bias=settings.biases) if settings.decoder == "ssru" else None
+        if self.ssru is None:
+            self.self_attention = _attention(settings, relative)
         self.cross_attention = _attention(settings)
         self.feed_forward = _feed_forward(settings)
         self.residuals = nn.ModuleList(_residual(settings) for _ in range(3))
@@ -147,7 +150,7 @@ class DecoderLayer(nn.Module):
     ) -> Tensor:
         if causal:
             target_mask = hide_future(target_mask, x)
-        x = self.residuals[0](x, lambda x: self.self_attention(x, x, x, target_mask)[0])
+        x = self.residuals[0](x, self.ssru or (lambda x: self.self_attention(x, x, x, target_mask)[0]))
         x = self.residuals[1](x, lambda x: self.cross_attention(x, memory, memory, source_mask)[0])
         return self.residuals[2](x, self.feed_forward)
 
@@ -370,10 +373,14 @@ class Generator(nn.Module):
 # §3.5 Positional encoding
 
 
-def sinusoids(length: int, d_model: int) -> Tensor:
-    """§3.5. PE(pos, 2i) = sin(pos / 10000^(2i / d_model)), and PE(pos, 2i + 1) is the cosine: [length, d_model]."""
-    frequencies = 10000 ** -(torch.arange(0, d_model, 2, dtype=torch.float64) / d_model)
-    angles = torch.arange(length)[:, None] * frequencies
+def sinusoids(length: int, d_model: int, *, kind: Sinusoids = "paper", offset: int = 0) -> Tensor:
+    """§3.5. PE(pos, 2i) = sin(pos / 10000^(2i / d_model)), and PE(pos, 2i + 1) is the cosine: [length, d_model].
+
+    The paper's own code, tensor2tensor, divides by d_model - 2, as do Marian and M2M100. `offset` is the first pos.
+    """
+    span = d_model if kind == "paper" else d_model - 2
+    frequencies = 10000 ** -(torch.arange(0, d_model, 2, dtype=torch.float64) / span)
+    angles = torch.arange(offset, offset + length)[:, None] * frequencies
     return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, :d_model].float()
 
 
@@ -382,10 +389,18 @@ class PositionalEncoding(nn.Module):
 
     table: Tensor
 
-    def __init__(self, d_model: int, *, dropout: float = 0.0, max_length: int = MAX_TOKENS) -> None:
+    def __init__(
+        self,
+        d_model: int,
+        *,
+        dropout: float = 0.0,
+        max_length: int = MAX_TOKENS,
+        kind: Sinusoids = "paper",
+        offset: int = 0,
+    ) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
-        self.register_buffer("table", sinusoids(max_length, d_model), persistent=False)
+        self.register_buffer("table", sinusoids(max_length, d_model, kind=kind, offset=offset), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         length = x.shape[-2]
@@ -434,7 +449,9 @@ def _positions(s: ModelSettings, length: int) -> nn.Module:
     dropout = s.dropout_on_embeddings
     if s.positions == "learned":
         return LearnedPositions(s.d_model, length, dropout, _norm(s) if s.embedding_norm else nn.Identity())
-    return NoPositions(dropout) if s.positions == "relative" else PositionalEncoding(s.d_model, dropout=dropout)
+    if s.positions == "relative":
+        return NoPositions(dropout)
+    return PositionalEncoding(s.d_model, dropout=dropout, kind=s.sinusoids, offset=s.position_offset)
 
 
 def _relative(s: ModelSettings, bidirectional: bool) -> RelativePositions | None:

@@ -17,6 +17,33 @@ ACTIVATIONS: dict[Activation, Callable[[], nn.Module]] = {
 }
 
 
+class SSRU(nn.Module):
+    """The Simpler Simple Recurrent Unit (Kim et al. 2019), which Marian's students have for masked self-attention.
+
+    f_t = sigmoid(x_t W_f + b_f)
+    c_t = f_t c_{t-1} + (1 - f_t) x_t W,  from c_0 = 0
+    y_t = max(0, c_t)
+
+    [..., length, d_model] in and out. All that it keeps of the past is c, so each token costs the same to decode.
+    """
+
+    def __init__(self, d_model: int, *, bias: bool = True) -> None:
+        super().__init__()
+        self.input = nn.Linear(d_model, d_model, bias=False)
+        self.forget = nn.Linear(d_model, d_model, bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return recurrence(self.input(x), self.forget(x).sigmoid()).relu()
+
+
+def recurrence(inputs: Tensor, gates: Tensor) -> Tensor:
+    """The SSRU's c at each position, from x W and f: all [..., length, d_model]."""
+    cells = [torch.zeros_like(inputs[..., 0, :])]
+    for u, f in zip(inputs.unbind(-2), gates.unbind(-2), strict=True):
+        cells.append(f * cells[-1] + (1 - f) * u)
+    return torch.stack(cells[1:], dim=-2)
+
+
 class LearnedPositions(nn.Module):
     """BART's input, Dropout(Norm(x + P[position])), where the table P is learnt: [..., length, d_model] in and out."""
 

@@ -32,7 +32,15 @@ _PAPER_TRANSFORMER = {
     "sample_rate": None,
 }
 # What a model of any format has, unless it says otherwise.
-_LATER_VARIANTS = {"front_end": "speech_transformer", "mel_bands": 40, "source_positions": None, "pad_source": False}
+_LATER_VARIANTS = {
+    "front_end": "speech_transformer",
+    "mel_bands": 40,
+    "source_positions": None,
+    "pad_source": False,
+    "decoder": "attention",
+    "sinusoids": "paper",
+    "position_offset": 0,
+}
 _OWN_TRANSLATOR = {"tokenizer": "tokenizer.model", "task": "translation"}
 
 # How a run went before its checkpoint had each key.

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from dragoman.config.settings import ModelSettings
 from dragoman.interop.families.bart import Bart, is_tied
-from dragoman.interop.portable import POSITION_TABLES, PortableModel
+from dragoman.interop.families.family import HUGGING_FACE
+from dragoman.interop.portable import POSITION_TABLES, PortableModel, require, sinusoid_table
 from dragoman.interop.tokenizers import TokenMap
-from dragoman.nn import sinusoids
 from dragoman.storage.folder import Weights
 
 
@@ -29,10 +29,14 @@ class Marian(Bart):
         self, state: Weights, settings: ModelSettings, tokens: TokenMap
     ) -> tuple[ModelSettings, Weights]:
         settings, weights = super().import_weights(state, settings, tokens)
-        return settings, _permute_features(weights, _interleaving(settings.d_model))
+        return settings, permute_features(weights, interleaving(settings.d_model))
 
     def matches(self, settings: ModelSettings) -> bool:
         return settings.norm == "post" and settings.positions == "sinusoidal"
+
+    def check_exportable(self, settings: ModelSettings) -> None:
+        require(HUGGING_FACE, settings, {"sinusoids": ("paper",), "position_offset": (0,)}, " and norm=post")
+        super().check_exportable(settings)
 
     def export_config(self, model: PortableModel) -> dict[str, Any]:
         return super().export_config(model) | {"share_encoder_decoder_embeddings": is_tied(model.settings)}
@@ -59,24 +63,26 @@ class Pegasus(Bart):
     def export_positions(self, settings: ModelSettings, weights: Weights) -> Weights:
         if settings.positions == "learned":
             return weights
-        table = sinusoids(settings.max_positions, settings.d_model).numpy()
+        table = sinusoid_table(settings, settings.max_positions)
         return _sines_first(settings, weights | dict.fromkeys(POSITION_TABLES, table))
 
 
-def _interleaving(d_model: int) -> NDArray[np.int64]:
+def interleaving(d_model: int) -> NDArray[np.int64]:
     """Marian's column for each of the paper's. It puts all the sines first, where the paper alternates."""
     return np.arange(d_model).reshape(2, -1).T.flatten()
 
 
 def _sines_first(settings: ModelSettings, weights: Weights) -> Weights:
-    return _permute_features(weights, np.argsort(_interleaving(settings.d_model)))
+    return permute_features(weights, np.argsort(interleaving(settings.d_model)))
 
 
-def _permute_features(weights: Weights, order: NDArray[np.int64]) -> Weights:
+def permute_features(weights: Weights, order: NDArray[np.int64]) -> Weights:
     """The same model with its d_model features in another order, which suits a table of positions in that order."""
 
     def permuted(name: str, array: NDArray[Any]) -> NDArray[Any]:
-        if ".output." in name or ".norm." in name:  # these write the features
+        if ".ssru." in name and array.ndim == 2:  # these read the features, and write them too
+            return array[order][:, order]
+        if ".output." in name or ".norm." in name or ".ssru." in name:  # these write the features
             return array[order]
         return array[:, order] if array.ndim == 2 else array  # and the other matrices read them
 

@@ -16,9 +16,8 @@ from dragoman.config.settings import MAX_TOKENS, ModelSettings
 from dragoman.errors import import_extra
 from dragoman.interop.model_card import model_card
 from dragoman.interop.parity import Decoded, Runtime
-from dragoman.interop.portable import EMBEDDINGS, MASKED_LOGIT, PortableModel, require_text_transformer
+from dragoman.interop.portable import EMBEDDINGS, MASKED_LOGIT, PortableModel, require_text_transformer, sinusoid_table
 from dragoman.interop.tokenizers import export_pipeline, export_sentencepiece
-from dragoman.nn import sinusoids
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.imported import LANGUAGE_TAG, PipelineTokenizer
 from dragoman.text.tokenizer import Tokenizer
@@ -223,7 +222,7 @@ def _fill_stack(model: PortableModel, stack: Any, name: str, positions: str) -> 
 
     stack.scale_embeddings = settings.scale_embeddings
     if settings.positions == "sinusoidal":  # CTranslate2's own table is not the paper's
-        stack.position_encodings.encodings = sinusoids(MAX_TOKENS, settings.d_model).numpy()
+        stack.position_encodings.encodings = sinusoid_table(settings, MAX_TOKENS)
     elif settings.positions == "learned":
         stack.position_encodings.encodings = weights[f"{positions}.table.weight"]
     if settings.embedding_norm:
