@@ -72,7 +72,7 @@ class ModelSettings:
     """The shape of a model, under the paper's names."""
 
     architecture: Annotated[Architecture, "The Transformer, or an RNN encoder-decoder"] = "transformer"
-    vocab_size: Annotated[int, between(4, 256_000), "The most subword pieces in the joint vocabulary"] = 4000
+    vocab_size: Annotated[int, between(4, 1_000_000), "The most subword pieces in the joint vocabulary"] = 4000
     d_model: Annotated[int, between(2, 8192), "Hidden size: the width of the model"] = 128
     d_ff: Annotated[int, between(1, 65_536), "The inner width of the feed-forward layers"] = 256
     heads: Annotated[int, between(1, 128), "Attention heads"] = 4
