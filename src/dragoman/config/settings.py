@@ -46,6 +46,7 @@ PLANNED = (
     *("vocab_size", "d_model", "d_ff", "heads", "encoder_layers", "decoder_layers", "dropout", "sample_rate"),
     *("batch_tokens", "weight_decay", "warmup_steps", "label_smoothing", "word_dropout", "stand_ins", "both_ways"),
     *("join_pairs", "validations", "spec_augment", "join_recordings"),
+    *("lora_rank", "lora_scale", "freeze_embeddings", "frozen_layers"),
 )
 """The settings that training chooses from the corpus and the budget, whatever their defaults here."""
 
@@ -59,6 +60,9 @@ FOR_SPEECH = (
     "join_recordings",
 )
 FOR_TEXT = ("both_ways", "join_pairs")
+
+FREEZING = ("lora_rank", "freeze_embeddings", "frozen_layers")
+"""The settings by which fine-tuning trains only a part of the model."""
 
 ONLY_FOR = {
     "transformer": ("d_ff", "heads", "norm", "feed_forward_dropout", *VARIANTS),
@@ -188,6 +192,10 @@ class TrainingSettings:
     join_recordings: Annotated[int, between(1, 100), "The most recordings that are joined into one example"] = 1
     accumulation: Annotated[int, between(1, 10_000), "Gradient accumulation: micro-batches in a step"] = 1
     precision: Annotated[Precision, "Mixed precision of the CPU kernels; auto is int8 for d_model 96 to 256"] = "auto"
+    lora_rank: Annotated[int, between(0, 1024), "The rank of fine-tuning's adapters (LoRA); 0 trains the matrices"] = 0
+    lora_scale: Annotated[float, between(0, 1000), "Multiplies what an adapter adds: LoRA's alpha / rank"] = 1.0
+    freeze_embeddings: Annotated[bool, "Fine-tuning leaves the embeddings and the output layer as they are"] = False
+    frozen_layers: Annotated[int, between(0, 100), "Fine-tuning leaves so many of the encoder's lowest layers"] = 0
 
     def __post_init__(self) -> None:
         check_fields(self, _label)

@@ -6,6 +6,7 @@ from dragoman import edits
 from dragoman.config.schedule import warmup_rate
 from dragoman.config.settings import ModelSettings
 from dragoman.nn import models  # noqa: F401  (so that it is in the snapshot)
+from dragoman.nn.adapters import LoRA
 from dragoman.nn.hooks import watch
 from dragoman.nn.label_smoothing import LabelSmoothing
 from dragoman.nn.masks import causal_mask, padding_mask
@@ -49,6 +50,7 @@ __all__ = [
     "Generator",
     "LabelSmoothing",
     "LayerNorm",
+    "LoRA",
     "ModelSettings",
     "MultiHeadAttention",
     "Packed",

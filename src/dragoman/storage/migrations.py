@@ -41,6 +41,7 @@ _LATER_VARIANTS = {
     "sinusoids": "paper",
     "position_offset": 0,
 }
+_NOTHING_FROZEN = {"lora_rank": 0, "lora_scale": 1.0, "freeze_embeddings": False, "frozen_layers": 0}
 _OWN_TRANSLATOR = {"tokenizer": "tokenizer.model", "task": "translation"}
 
 # How a run went before its checkpoint had each key.
@@ -61,9 +62,9 @@ _CHECKPOINT_DEFAULTS: list[Record] = [
         },
         "progress": {"rounds": 0, "launch": None},
     },
-    {  # format 4: the bound on forgetting, the choice of precision, and custom models
+    {  # format 4: the bound on forgetting, the choice of precision, frozen parts, and custom models
         "custom": False,
-        "plan": {"model": _LATER_VARIANTS, "training": {"precision": "auto"}},
+        "plan": {"model": _LATER_VARIANTS, "training": {"precision": "auto", **_NOTHING_FROZEN}},
         "progress": {"start_scores": []},
         "inherited": {"fewest_dev_pairs": 0, "same_job": False, "anchored": False},
     },
