@@ -80,7 +80,8 @@ def test_watching_shows_each_attention_and_changes_nothing(variant):
     with nn.watch(model) as seen:
         logits = model(BATCH, inputs)
     assert_close(model(BATCH, inputs), logits, atol=3e-4, rtol=0)
-    assert len(seen) == (6 if "architecture" not in variant else "context" not in variant)
+    attentions = 4 if "decoder" in variant else 6  # an SSRU is none
+    assert len(seen) == (attentions if "architecture" not in variant else "context" not in variant)
     for name, [use] in seen.items():
         assert use.weights.shape[2:] == (
             4 if "encoder" in name else 3,
