@@ -39,13 +39,12 @@ def import_model(
     result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task)
     write_notes(result.notes)
     trial = result.trial
+    shown = [f"  In:  {harmless(trial.source)}", f"  Out: {harmless(trial.text, 500)}"]
     write_lines(
         [
             f"Saved the model in {out}. Its logits are within {result.difference:.1g} of the original's.",
-            f"Try it: dragoman translate {shlex.quote(str(out))}",
-            "A trial translation:",
-            f"  In:  {harmless(trial.source)}",
-            f"  Out: {harmless(trial.text, 500)}",
+            f"Try it: dragoman translate {shlex.quote(str(out))}{'' if trial.source else ' talk.mp3'}",
+            *(["A trial translation:", *shown] if trial.source else []),
             *(f"  Warning: {note}" for note in trial.notes),
         ]
     )

@@ -32,6 +32,15 @@ class Source(NamedTuple):
     prefix: tuple[int, ...] = ()  # forced, after the generation config's opening; of tokens that may be written
     choices: tuple[int, ...] = ()  # if there are any, the token after the prefix is one of them
     hints: tuple[Hint, ...] = ()
+    languages: tuple[int, ...] = ()  # Whisper's: the likeliest is forced first, and the prefix follows it
+
+
+class Detection(NamedTuple):
+    """What Whisper makes of a window before it writes any text."""
+
+    no_speech: float  # the probability, as the first token, of the generation config's `no_speech`
+    language: float  # the chosen language's share of the probability of the source's `languages`; 1 if it has none
+    forced: float  # the log-probability of that language and the prefix
 
 
 class Output(NamedTuple):
@@ -39,6 +48,7 @@ class Output(NamedTuple):
 
     ids: tuple[int, ...]  # without EOS
     log_probability: float  # of the ids and EOS, under the model and the hints: no temperature, nothing banned
+    detection: Detection | None = None  # if the generation config has `no_speech`, which `languages` need too
 
     @property
     def score(self) -> float:

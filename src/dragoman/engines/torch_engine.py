@@ -11,11 +11,12 @@ from dragoman.audio.frames import Frames
 from dragoman.config.search import Beam, Greedy, Method
 from dragoman.engines.engine import Output, Source, Trace
 from dragoman.engines.search.beam_search import beam_search
+from dragoman.engines.search.detection import Detector
 from dragoman.engines.search.sampling import greedy_search, sample
 from dragoman.kernels.accelerate import accelerate
 from dragoman.nn.hooks import watch
 from dragoman.nn.packed import Layout, Packed
-from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.nn.seq2seq import DecoderState, Seq2Seq
 from dragoman.sources import Input
 from dragoman.text.tokenizer import BOS
 
@@ -73,11 +74,11 @@ class TorchEngine:
     def _search(self, sources: list[Source], method: Method, device: torch.device) -> list[list[Output]]:
         with _WATCHING:
             state = self.fast.start(pack([source.ids for source in sources], device))
-        if isinstance(method, Beam):
-            return beam_search(state, sources, method, device)
-        if isinstance(method, Greedy):
-            return [[output] for output in greedy_search(state, sources, method, device)]
-        return [[output] for output in sample(state, sources, method, device)]
+        if method.generation.no_speech is None:
+            return _decode(state, sources, method, device)
+        detector = Detector(state, sources, method.generation.no_speech, device)
+        found = zip(_decode(detector, detector.sources, method, device), detector.detections, strict=True)
+        return [[output._replace(detection=detection) for output in outputs] for outputs, detection in found]
 
     @contextmanager
     def _evaluating(self) -> Iterator[torch.device]:
@@ -88,6 +89,14 @@ class TorchEngine:
                 yield next(self.model.eval().parameters()).device
         finally:
             self.model.train(was_training)
+
+
+def _decode(state: DecoderState, sources: list[Source], method: Method, device: torch.device) -> list[list[Output]]:
+    if isinstance(method, Beam):
+        return beam_search(state, sources, method, device)
+    if isinstance(method, Greedy):
+        return [[output] for output in greedy_search(state, sources, method, device)]
+    return [[output] for output in sample(state, sources, method, device)]
 
 
 def pack(sources: Sequence[Input], device: torch.device | str = "cpu") -> Packed:

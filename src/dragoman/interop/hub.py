@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dragoman.errors import DragomanError, import_extra
-from dragoman.interop.families import IMPORTABLE
+from dragoman.interop.families import IMPORTABLE, whisper
 from dragoman.interop.families.family import Family
 from dragoman.interop.tokenizers import TokenMap, import_marian, import_pipeline
 from dragoman.text.imported import ImportedTokenizer
@@ -18,6 +18,7 @@ from dragoman.text.lines import SURROGATE, harmless
 
 _SMALL_FILES = ["*config.json", "*vocab.json", "tokenizer.json", "*tokens*.json", "merges.txt", "*.spm", "spiece.model"]
 _CARD = "README.md"
+_FEATURES = "preprocessor_config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _MAX_CONFIG = 10_000_000  # bytes
 _MAX_NAMES = 50  # of one list in a model card
@@ -77,8 +78,14 @@ def load_pretrained(name: str) -> Pretrained:
     if files and not any((folder / file).exists() for file in [*files, "tokenizer.json"]):
         raise DragomanError(f"{name} has no tokenizer.", "Save it there too, with tokenizer.save_pretrained(...).")
     had_stale_copy = family.ties_embeddings(model.config) and _tie_embeddings(model)
-    imported, tokens = _import_tokenizer(name, tokenizer, model, generation)
-    langs = getattr(tokenizer, "source_lang", None), getattr(tokenizer, "target_lang", None)
+    imported: ImportedTokenizer
+    if isinstance(family, whisper.Whisper):
+        whisper.check_features(name, _read_json(folder / _FEATURES) if (folder / _FEATURES).exists() else {})
+        imported, tokens = whisper.import_tokenizer(name, tokenizer, config.vocab_size, generation)
+        langs = whisper.declared_languages(generation, imported) or (None, None)
+    else:
+        imported, tokens = _import_tokenizer(name, tokenizer, model, generation)
+        langs = getattr(tokenizer, "source_lang", None), getattr(tokenizer, "target_lang", None)
     provenance = revision | _read_card(folder / _CARD)
     return Pretrained(
         name, family, record, generation, model.eval(), imported, tokens, langs, had_stale_copy, provenance
@@ -197,7 +204,8 @@ def _family(record: dict[str, Any], name: str) -> Family:
     if model_type not in list(IMPORTABLE) or first not in (None, *known):
         found = f"the architecture {model_type or 'unnamed'}{f' ({first})' if first else ''}"
         raise DragomanError(
-            f"{name} has {harmless(found)}.", "Dragoman imports Marian, T5, Flan-T5 and BART models that write text."
+            f"{name} has {harmless(found)}.",
+            "Dragoman imports Marian, T5, Flan-T5, BART and Whisper models that write text.",
         )
     if "auto_map" in record:
         raise DragomanError(f"{name} needs code of its own (auto_map in config.json), which Dragoman never runs.")

@@ -25,6 +25,7 @@ from dragoman.text.imported import LANGUAGE_TAG, tagged_language
 from dragoman.text.languages import language_of, language_tag, likely_script
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import Tokenizer, check_characters
+from dragoman.text.whisper import WhisperTokenizer
 from dragoman.translator import load
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class ImportResult:
     """`difference` is the largest error of the logits on a trial sentence, relative to the largest logit.
 
     `trial` is a translation by the saved model: its `source`, its `text`, and the `notes` of any warnings.
+    For a speech model it is empty.
     """
 
     folder: Path
@@ -85,7 +87,7 @@ def import_model(
     langs: Sequence[str] | None = None,
     task: str | None = None,
 ) -> ImportResult:
-    """Convert a Marian, T5, Flan-T5 or BART model, from the Hugging Face hub or a folder, and save it in `out`.
+    """Convert a Marian, T5, Flan-T5, BART or Whisper model, from the Hugging Face hub or a folder, into `out`.
 
     The arguments are the options of `dragoman import`.
     """
@@ -98,6 +100,10 @@ def import_model(
 
     pretrained = load_pretrained(os.fspath(name))
     tokenizer = pretrained.tokenizer
+    if isinstance(tokenizer, WhisperTokenizer):
+        if prefix:
+            raise DragomanError(f"{name} hears speech, and so it takes no --prefix.", "Leave it out.")
+        tokenizer.direction(languages)
     tokenizer.prefix = _choose_prefix(pretrained, prefix, languages)
     settings, weights = _convert_weights(pretrained)
     if len(tokenizer.encode([""])[0]) > settings.max_positions // 2:
@@ -170,7 +176,12 @@ def _make_config(
     name, tokenizer = pretrained.name, pretrained.tokenizer
     declared, overrides = _declared_task(pretrained, tokenizer.prefix)
     stated = pretrained.generation | overrides
-    generation, unsupported = import_generation(name, stated, pretrained.tokens, tokenizer.tag_ids)
+    if isinstance(tokenizer, WhisperTokenizer):
+        from dragoman.interop.families.whisper import import_search
+
+        (generation, unsupported), task = import_search(name, stated, tokenizer, pretrained.tokens), "other"
+    else:
+        generation, unsupported = import_generation(name, stated, pretrained.tokens, tokenizer.tag_ids)
     task = task or ("other" if declared in ("summarization", "other") else "translation")
     is_proportional = task == "translation" and generation.min_tokens <= _MIN_TOKENS_BOUND
     if not is_proportional and generation.max_tokens == GenerationConfig.max_tokens:
@@ -243,6 +254,8 @@ def _summary(config: ModelConfig, model_type: str, parameters: int) -> list[str]
 def _translate_sample(folder: PathLike, prefix: str) -> Trial:
     """Translate as `dragoman translate` would. `prefix` is what the model's users have to type themselves."""
     translator = load(folder).quiet()
+    if translator.config.model.sample_rate:
+        return Trial("", "", ())
     source = prefix + _sample_in(translator.config.langs[0] if translator.config.langs else "en")
     try:
         [translation] = translator.hypotheses([source])

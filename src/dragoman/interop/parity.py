@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from rapidfuzz.distance import Prefix
 
+from dragoman.audio.frames import Frames
+from dragoman.audio.whisper_features import RATE, SAMPLES_A_POSITION, whisper_frames
 from dragoman.config.search import Greedy
 from dragoman.config.settings import ModelSettings
 from dragoman.engines.engine import Engine, Source
+from dragoman.engines.torch_engine import pack
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.interop.portable import PortableModel
 from dragoman.nn.packed import Packed
-from dragoman.sources import Ids, Text
+from dragoman.sources import Ids, Input, Text
 from dragoman.storage.folder import Weights
 from dragoman.text.tokenizer import BOS, EOS, Tokenizer
 
@@ -60,12 +63,18 @@ class OutputParity:
 def check_logits(pretrained: "Pretrained", settings: ModelSettings, weights: Weights) -> float:
     """The largest error of our logits on one sentence pair, relative to the original's largest logit."""
     tokenizer, tokens, room = pretrained.tokenizer, pretrained.tokens, settings.max_positions - 1
-    source = [*tokenizer.encode([_PROBE_SOURCE])[0][:room], EOS]
+    source: Input
+    if settings.sample_rate:
+        source = _probe_recording(settings)
+        given = {"input_features": torch.tensor(source.values).float().view(1, -1, settings.mel_bands).mT}
+    else:
+        source = (*tokenizer.encode([_PROBE_SOURCE])[0][:room], EOS)
+        given = {"input_ids": torch.tensor(tokens.source[list(source)])[None]}
     inputs = [BOS, *tokenizer.encode_targets([_PROBE_TARGET])[0][:room]]
     with torch.no_grad():
-        ours = restore_model(pretrained.name, settings, weights).eval()(Packed.of([source]), Packed.of([inputs]))
+        ours = restore_model(pretrained.name, settings, weights).eval()(pack([source]), Packed.of([inputs]))
         theirs = pretrained.model(
-            input_ids=torch.tensor(tokens.source[source])[None],
+            **given,
             decoder_input_ids=torch.tensor(tokens.target[inputs])[None],
         ).logits[0, :, tokens.target[tokens.output_mask]]
     difference = float((ours[:, tokens.output_mask] - theirs).abs().max() / theirs.abs().max().clamp(min=1e-30))
@@ -75,6 +84,12 @@ def check_logits(pretrained: "Pretrained", settings: ModelSettings, weights: Wei
             f"{difference:.2g}. Its weights are damaged, or it departs from {pretrained.family.model_type} in some way."
         )
     return difference
+
+
+def _probe_recording(settings: ModelSettings) -> Frames:
+    """A rising tone that fills half of the window."""
+    seconds = torch.arange(settings.longest_source * SAMPLES_A_POSITION // 2) / RATE
+    return whisper_frames((0.1 * (1000 * seconds**2).sin()).numpy(), settings.mel_bands, settings.longest_source)
 
 
 def synthetic_lines(tokenizer: Tokenizer) -> list[str]:

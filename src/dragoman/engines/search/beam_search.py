@@ -9,7 +9,13 @@ import torch
 from dragoman.config.search import Beam
 from dragoman.engines.engine import Output, Source
 from dragoman.engines.search.hints import Hints
-from dragoman.engines.search.logits_processors import beam_scores, forced_tokens, forcing, suppress_tokens
+from dragoman.engines.search.logits_processors import (
+    beam_scores,
+    forced_tokens,
+    forcing,
+    shape_transcripts,
+    suppress_tokens,
+)
 from dragoman.nn.seq2seq import DecoderState
 from dragoman.text.tokenizer import BOS, EOS
 
@@ -49,6 +55,7 @@ def beam_search(
         endings = candidates[:, EOS].clone().view(-1, beams)
         with forcing(candidates.view(len(live), beams, -1), forced):
             suppress_tokens(candidates, history, generation)
+            shape_transcripts(candidates, history, sources, live, generation)
         may_end = (candidates[:, EOS] > -math.inf).view(-1, beams)
         candidates[:, EOS] = -math.inf
         best, places = candidates.view(len(live), -1).topk(min(method.width, beams * vocab_size))

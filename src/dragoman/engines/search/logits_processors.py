@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from dragoman.config.generation import GenerationConfig
+from dragoman.config.generation import LATEST_START, GenerationConfig
 from dragoman.engines.engine import Source
 from dragoman.text.tokenizer import EOS
 
@@ -31,6 +31,39 @@ def suppress_tokens(scores: Tensor, history: Tensor, generation: GenerationConfi
         runs = history[:, 1:].unfold(1, n, 1)  # [rows, runs, n]
         rows, starts = (runs[:, :, :-1] == history[:, None, length + 2 - n :]).all(-1).nonzero(as_tuple=True)
         scores[rows, runs[rows, starts, -1]] = -math.inf
+
+
+def shape_transcripts(
+    scores: Tensor, history: Tensor, sources: Sequence[Source], live: Sequence[int], generation: GenerationConfig
+) -> None:
+    """Whisper's rules, on what each row has written after its forced tokens. They follow `suppress_tokens`."""
+    if not generation.banned_first and generation.first_timestamp is None:
+        return
+    beams = len(history) // len(live)
+    for row, tokens in enumerate(history.tolist()):
+        start = 1 + len(generation.opening) + len(sources[live[row // beams]].prefix)
+        if len(tokens) == start:
+            scores[row, list(generation.banned_first)] = -math.inf
+        if len(tokens) >= start and generation.first_timestamp is not None:
+            _pair_timestamps(scores[row], tokens[start:], generation.first_timestamp)
+
+
+def _pair_timestamps(scores: Tensor, written: list[int], first: int) -> None:
+    """A segment is a time, some text and a later time. The next one may begin at that same time."""
+    others, times = scores[:first], scores[first:]
+    if not written:
+        others[:] = times[LATEST_START + 1 :] = -math.inf
+        return
+    has_closed = len(written) > 1 and written[-2] < first <= written[-1]
+    latest = max(written) - first
+    times[: latest if has_closed else latest + 1] = -math.inf
+    if has_closed:
+        others[:EOS] = others[EOS + 1 :] = -math.inf
+    elif written[-1] >= first:
+        times[:] = -math.inf
+    # A time is never sure to the frame, so all of them together compete with the best other token.
+    if times.logsumexp(0) > others.max():
+        others[:] = -math.inf
 
 
 def penalize_repetition(scores: Tensor, history: Tensor, generation: GenerationConfig) -> None:

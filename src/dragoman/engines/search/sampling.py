@@ -12,7 +12,13 @@ from dragoman.config.generation import GenerationConfig
 from dragoman.config.search import Greedy, Sampling
 from dragoman.engines.engine import Output, Source
 from dragoman.engines.search.hints import Hints
-from dragoman.engines.search.logits_processors import forced_tokens, forcing, penalize_repetition, suppress_tokens
+from dragoman.engines.search.logits_processors import (
+    forced_tokens,
+    forcing,
+    penalize_repetition,
+    shape_transcripts,
+    suppress_tokens,
+)
 from dragoman.nn.seq2seq import DecoderState
 from dragoman.text.tokenizer import BOS, EOS
 
@@ -78,6 +84,7 @@ def _decoding_loop(
         with forcing(logits[:, None], forced_tokens(sources, live, length, generation)):
             penalize_repetition(logits, history, generation)
             suppress_tokens(logits, history, generation)
+            shape_transcripts(logits, history, sources, live, generation)
         tokens = choose(logits, live).masked_fill(caps == length, EOS)
         history = torch.cat([history, tokens[:, None]], dim=1)
         if log_probs is not None:

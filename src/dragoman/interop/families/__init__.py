@@ -7,6 +7,7 @@ from dragoman.interop.families.bart import Bart, MBart
 from dragoman.interop.families.family import Family
 from dragoman.interop.families.marian import Marian, Pegasus
 from dragoman.interop.families.t5 import T5
+from dragoman.interop.families.whisper import Whisper
 
-IMPORTABLE: dict[str, Family] = {family.model_type: family for family in (Marian(), T5(), Bart())}
+IMPORTABLE: dict[str, Family] = {family.model_type: family for family in (Marian(), T5(), Bart(), Whisper())}
 EXPORTABLE: list[Family] = [*IMPORTABLE.values(), Pegasus(), MBart()]

@@ -1,0 +1,51 @@
+"""Whisper's log-mel frames, as its pretraining defined them."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dragoman.audio.frames import Frames
+
+RATE = 16_000
+HOP = 160
+SAMPLES_A_POSITION = 2 * HOP
+
+_N_FFT = 400
+_RANGE = 8  # powers of ten below the loudest band, where silence begins
+_LEAST_POWER = 1e-10
+_LINEAR_MELS, _LINEAR_HERTZ, _LOG_STEP = 15, 1000, np.log(6.4) / 27  # Slaney's scale is linear up to there
+
+
+def whisper_frames(samples: NDArray[np.float32], bands: int, positions: int) -> Frames:
+    """Of the samples and then silence, up to `positions`, which must hold them."""
+    # Frames that no sample reaches are all alike, and for a short recording they are most of the window.
+    count = min(2 * positions, (len(samples) + _N_FFT) // HOP + 1)
+    padded = np.pad(np.pad(samples, (0, count * HOP - len(samples))), _N_FFT // 2, "reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, _N_FFT)[::HOP][:count] * _hann()
+    spectrum = np.fft.rfft(windows)
+    bins, weights, starts = _mel_filterbank(bands)
+    # Not `@`, which would wake NumPy's own pool of threads, and multiply mostly zeros.
+    power = np.add.reduceat((spectrum.real**2 + spectrum.imag**2).T[bins] * weights[:, None], starts)
+    loudness = np.log10(np.maximum(power.T, _LEAST_POWER))
+    floor = max(loudness.max() - _RANGE, np.log10(_LEAST_POWER))
+    values = np.full((2 * positions, bands), (floor + 4) / 4, np.float16)
+    values[:count] = (np.maximum(loudness, floor) + 4) / 4
+    return Frames(values.tobytes(), 2 * bands)
+
+
+@cache
+def _hann() -> NDArray[np.float32]:
+    return np.hanning(_N_FFT + 1)[:-1].astype(np.float32)
+
+
+@cache
+def _mel_filterbank(bands: int) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.intp]]:
+    """Triangles of equal area, without their zeros: the frequencies, their weights, and where each band's begin."""
+    mels = np.linspace(0, _LINEAR_MELS + np.log(RATE / 2 / _LINEAR_HERTZ) / _LOG_STEP, bands + 2)
+    shares = np.where(mels < _LINEAR_MELS, mels / _LINEAR_MELS, np.exp(_LOG_STEP * (mels - _LINEAR_MELS)))
+    edges, hertz = _LINEAR_HERTZ * shares[:, None], np.fft.rfftfreq(_N_FFT, 1 / RATE)
+    low, middle, high = edges[:-2], edges[1:-1], edges[2:]
+    triangles = np.minimum((hertz - low) / (middle - low), (high - hertz) / (high - middle)) * 2 / (high - low)
+    band, bins = np.nonzero(triangles > 0)
+    return bins, triangles[band, bins].astype(np.float32), np.searchsorted(band, np.arange(bands))
