@@ -62,7 +62,9 @@ class NativeEngine:
         return NativeEngine, self._arguments
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
-        return self._model.translate(list(sources), _search_options(method), Output, _on_main_thread())
+        return self._model.translate(
+            [source[:6] for source in sources], _search_options(method), Output, _on_main_thread()
+        )
 
     def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
         scores = self._model.score(list(sources), list(targets), False, _on_main_thread())
