@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from dragoman.audio.frames import BANDS, FRAMES_A_TOKEN, TOKENS_A_SECOND, Frames
 from dragoman.audio.recordings import Recording, are_recordings
@@ -24,7 +24,15 @@ if TYPE_CHECKING:
 
 Ids = tuple[int, ...]
 Input = Ids | Frames
-"""What an encoder reads: token ids that end with EOS, or log-mel frames. Its `len` counts the encoder's positions."""
+"""What an encoder reads: token ids with an EOS, or log-mel frames. Its `len` counts the encoder's positions."""
+
+
+class Direction(NamedTuple):
+    """The language tokens of a sentence, by which a multilingual model knows what it reads and what to write."""
+
+    before: Ids = ()  # the source
+    after: Ids = ()  # the source's EOS
+    opening: Ids = ()  # of the target, where a search forces it
 
 
 class SourceKind(ABC):
@@ -32,6 +40,7 @@ class SourceKind(ABC):
 
     is_text: ClassVar[bool]  # so that a source can be split, masked, and compared with its translation
     noun: ClassVar[str]  # what a user types for one source
+    opening: Ids = ()  # with which each target begins
 
     @abstractmethod
     def encode(self, sources: Sequence[str], tokenizer: Tokenizer, limit: int) -> Sequence[Input | None]:
@@ -62,13 +71,16 @@ class Text(SourceKind):
     is_text = True
     noun = "a sentence"
 
-    def __init__(self, whole: bool = False) -> None:
+    def __init__(self, whole: bool = False, direction: Direction | None = None) -> None:
         self.whole = whole  # a source may have several lines, as for summarising, and is never split
+        self.direction, self.opening = direction, direction.opening if direction else ()
 
     def encode(self, sources: Sequence[str], tokenizer: Tokenizer, limit: int) -> list[Ids | None]:
         if self.whole and isinstance(tokenizer, BpeTokenizer):  # as in its corpus: it has never read a line break
             sources = list(map(one_line, sources))
-        return _tokenize(sources, tokenizer.encode, tokenizer, limit)
+        assert self.direction or not tokenizer.needs_direction
+        before, after, _ = self.direction or Direction()
+        return _tokenize(sources, tokenizer.encode, tokenizer, limit, before, after)
 
     def fits(self, source: str, tokenizer: Tokenizer, limit: int) -> bool:
         return self.encode([source], tokenizer, limit) != [None]
@@ -123,25 +135,25 @@ class Audio(SourceKind):
             )
 
 
-def source_kind(settings: ModelSettings, task: Task = "translation") -> SourceKind:
-    return Audio(settings.sample_rate) if settings.sample_rate else Text(whole=task == "other")
+def source_kind(settings: ModelSettings, task: Task = "translation", direction: Direction | None = None) -> SourceKind:
+    return Audio(settings.sample_rate) if settings.sample_rate else Text(task == "other", direction)
 
 
-def encode_targets(targets: Sequence[str], tokenizer: Tokenizer, limit: int) -> list[Ids | None]:
+def encode_targets(targets: Sequence[str], tokenizer: Tokenizer, limit: int, opening: Ids = ()) -> list[Ids | None]:
     """The ids and EOS of each target, or None if they are more than `limit`. A target is always text."""
-    return _tokenize(targets, tokenizer.encode_targets, tokenizer, limit)
+    return _tokenize(targets, tokenizer.encode_targets, tokenizer, limit, opening)
 
 
 def _tokenize(
-    texts: Sequence[str], encode: Callable[[Sequence[str]], list[list[int]]], tokenizer: Tokenizer, limit: int
+    texts: Sequence[str], encode: Callable[[Sequence[str]], list[list[int]]], tokenizer: Tokenizer, limit: int, before: Ids = (), after: Ids = ()
 ) -> list[Ids | None]:
     # Tokenising takes far more memory than the text, so the hopeless are turned away by their length alone.
     # The first test spares a short text the search for the longest piece.
     hopeful = [n for n, text in enumerate(texts) if len(text) <= limit or len(text) <= limit * tokenizer.longest_piece]
     encoded: list[Ids | None] = [None] * len(texts)
     for n, ids in zip(hopeful, encode([texts[n] for n in hopeful]), strict=True):
-        if len(ids) < limit:
-            encoded[n] = (*ids, EOS)
+        if len(before) + len(ids) + len(after) < limit:
+            encoded[n] = (*before, *ids, EOS, *after)
     return encoded
 
 

@@ -23,6 +23,8 @@ def describe_model(folder: PathLike) -> dict[str, Any]:
         "format_version": read_format_version(folder),
         "task": config.task,
         "langs": config.langs,
+        "languages": config.multilingual and {each.tag: each.piece for each in config.multilingual.languages},
+        "only_target": config.multilingual and config.multilingual.only_target,
         "prefix": config.prefix,
         "parameters": sum(prod(kind.shape) for kind in weights),
         "bytes": Path(folder, WEIGHTS).stat().st_size,

@@ -14,6 +14,7 @@ from dragoman.config.generation import GenerationConfig
 from dragoman.config.settings import MAX_TOKENS, Architecture, ModelSettings, Task
 from dragoman.config.validation import Constraint, check, positive
 from dragoman.errors import DragomanError
+from dragoman.sources import Direction, SourceKind, source_kind
 from dragoman.storage.arrays import write_arrays
 from dragoman.storage.atomic import write_atomically
 from dragoman.storage.migrations import FORMAT_VERSION, migrate_config
@@ -25,6 +26,8 @@ from dragoman.text.tokenizer import EOS, Tokenizer
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from dragoman.text.multilingual import Multilingual
 
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -58,6 +61,7 @@ _CONFIG_TYPES = {
     "prefix": str,
     "search": dict[str, Any],
     "custom": bool,
+    "multilingual": dict[str, Any] | None,
 }
 
 
@@ -74,6 +78,20 @@ class ModelConfig:
     search: GenerationConfig = field(default_factory=GenerationConfig)
     lexicon: Lexicon | None = field(default=None, repr=False)  # in a file of its own. Only our training makes one
     custom: bool = False  # built by a function of the user's, which must be given again to open it
+    multilingual: "Multilingual | None" = field(default=None, repr=False)  # then `langs` is one direction of many
+
+    @property
+    def source_kind(self) -> SourceKind:
+        """How its sources are encoded, in the direction of `langs`."""
+        return source_kind(self.model, self.task, direction_of(self.multilingual, self.langs))
+
+
+def direction_of(multilingual: "Multilingual | None", langs: tuple[str, str] | None) -> Direction | None:
+    if not (multilingual and langs):
+        return None
+    source, target = ((multilingual.find(label).token,) for label in langs)
+    opening = () if multilingual.only_target else target
+    return Direction((), source, opening) if multilingual.source_token == "last" else Direction(source, (), opening)
 
 
 def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weights: Weights) -> None:
@@ -94,6 +112,8 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weig
     del record["model"]["architecture"], record["lexicon"]
     if not config.custom:
         del record["custom"]
+    if not config.multilingual:
+        del record["multilingual"]
     record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN or infinity
     write_atomically(folder / tokenizer_file(tokenizer), tokenizer.proto)
     if config.lexicon:
@@ -129,6 +149,8 @@ def read_tokenizer(folder: PathLike) -> Tokenizer:
     tokenizer = parse_tokenizer(file, proto, config.prefix)
     if len(tokenizer) != size:
         raise damaged(folder, f"{file} has {len(tokenizer)} pieces, but vocab_size in {CONFIG} is {size}")
+    if tokenizer.needs_direction != bool(config.multilingual):
+        raise damaged(folder, f"{file} and {CONFIG} disagree on whether it is multilingual")
     return tokenizer
 
 
@@ -217,7 +239,21 @@ def _validate(record: dict[str, Any]) -> ModelConfig:
         prefix=prefix,
         search=generation,
         custom=record["custom"],
+        multilingual=None if record.get("multilingual") is None else _validate_multilingual(record, settings),
     )
+
+
+def _validate_multilingual(record: dict[str, Any], settings: ModelSettings) -> "Multilingual":
+    from dragoman.text.multilingual import Multilingual  # whose locale data is slow to load
+
+    multilingual = Multilingual.of_record(record["multilingual"])
+    if not all(EOS < language.token < settings.vocab_size for language in multilingual.languages):
+        raise DragomanError(f"multilingual in {CONFIG} names a token that the model lacks.")
+    if record.get("langs"):
+        source, target = map(multilingual.match, record["langs"])
+        if not (source and target and target.tag in multilingual.targets):
+            raise DragomanError(f"langs in {CONFIG} names a direction that the model lacks.")
+    return multilingual
 
 
 def _read_verified(folder: Path, name: str, checksum: object, kind: str) -> bytes:

@@ -1,10 +1,11 @@
 """The tokenizers of pretrained models, under Dragoman's numbering: UNK, BOS and EOS first, then the rest in order."""
 
 import base64
+import copy
 import json
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -26,6 +27,7 @@ class ImportedTokenizer(Tokenizer):
     """`record` is the stored form. Its ids are the original model's, and `order` gives that id for each of ours.
 
     Every kind has `size`, and `specials`: the ids of UNK, BOS and EOS. `prefix` goes before each source.
+    A multilingual model's has `controls`: the ids of its languages, padding and the like, which no text is cut into.
     """
 
     def __init__(self, record: dict[str, Any], prefix: str) -> None:
@@ -35,6 +37,8 @@ class ImportedTokenizer(Tokenizer):
         if len(specials) != EOS + 1 or len(self.order) != record["size"]:
             raise ValueError("the special tokens must be three rows of the table")
         self._our_ids = {theirs: ours for ours, theirs in enumerate(self.order)}
+        self._controls = frozenset(self._our_ids[theirs] for theirs in record.get("controls", ()))
+        self.needs_direction = bool(self._controls)
 
     # What follows is made on first use, since a command that translates one line may need none of it.
     @cached_property
@@ -53,7 +57,11 @@ class ImportedTokenizer(Tokenizer):
     @cached_property
     def _ids(self) -> dict[str, int]:
         """The decoder's start and the end are no text, so text that looks like them is spelt out."""
-        return {name: ours for ours, name in enumerate(self._pieces) if ours > EOS}
+        return {name: ours for ours, name in enumerate(self._pieces) if ours > EOS and ours not in self._controls}
+
+    @cached_property
+    def tag_ids(self) -> frozenset[int]:
+        return self._controls | {self._ids[tag] for tag in self.tags}
 
     def __len__(self) -> int:
         return len(self.order)
@@ -73,6 +81,19 @@ class ImportedTokenizer(Tokenizer):
         check_characters([character])
         return UNK not in self._encode([character], target=False)[0]
 
+    def sizes(self, ids: Sequence[int]) -> list[int]:
+        return [0 if token in self.tag_ids else size for token, size in zip(ids, super().sizes(ids), strict=True)]
+
+    def with_prefix(self, prefix: str) -> "ImportedTokenizer":
+        """It shares all else with this one."""
+        other = copy.copy(self)
+        other.prefix = prefix
+        return other
+
+    @abstractmethod
+    def with_control(self, piece: str) -> tuple["ImportedTokenizer", int]:
+        """With a token for one more language, and its id. Every other id stays."""
+
     def _prefixed(self, source: str) -> str:
         return self.prefix + source
 
@@ -84,7 +105,7 @@ class ImportedTokenizer(Tokenizer):
 
 
 class PipelineTokenizer(ImportedTokenizer):
-    """T5's or BART's: the JSON text of a tokenizers `pipeline`, and the `opening` tokens that it puts before a text.
+    """T5's, BART's or NLLB's: the JSON text of a tokenizers `pipeline`, and the `opening` tokens before each text.
 
     With `tidy`, the space before a full stop and the like is taken out of the output, as the original does.
     Pieces of bytes spell anything, so for them fine-tuning records the `letters` that it has shown.
@@ -99,6 +120,7 @@ class PipelineTokenizer(ImportedTokenizer):
         self._pipeline.no_truncation()
         self._pipeline.no_padding()
         super().__init__(record, prefix)
+        self._pipeline.encode_special_tokens = self.needs_direction  # so deu_Latn in a text is cut as any word is
         self.opening = [self._our_ids[theirs] for theirs in record["opening"]]
         self._is_byte_level = type(self._pipeline.decoder).__name__ == "ByteLevel"
         self._start = {record["specials"][1]: "<start>"} if record["start_is_new"] else {}
@@ -132,36 +154,63 @@ class PipelineTokenizer(ImportedTokenizer):
 
     def _spell(self, theirs: int) -> list[int]:
         ours = self._our_ids.get(theirs, EOS)
-        if ours in (BOS, EOS) or ours in self.opening:
+        if ours in (BOS, EOS) or ours in self.opening or ours in self._controls:
             return [self._ids.get(character, UNK) for character in self._pipeline.id_to_token(theirs)]
         return [ours]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
-        texts = [self._pipeline.decode([self.order[token] for token in ids if token > EOS]) for ids in sequences]
+        kept = ([self.order[token] for token in ids if token > EOS and token not in self._controls] for ids in sequences)
+        texts = list(map(self._pipeline.decode, kept))
         return [_SPACE_BEFORE.sub(r"\1\2", text) for text in texts] if self.record["tidy"] else texts
 
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Tokenizer, list[int]]:
-        record, pipeline, added = dict(self.record), self.description, []
+        record, pipeline, added = dict(self.record), self.description, list[int]()
         record["tidy"] = False  # the new targets say where spaces go
-        model = pipeline["model"]
         if self._is_byte_level:
             record["letters"] = "".join(_characters([record.get("letters", ""), *sources]))
-        elif model["type"] == "Unigram":
+        elif pipeline["model"]["type"] in ("Unigram", "BPE"):
             for step in charsmap_steps(pipeline):
                 rules = without_rules_for(base64.b64decode(step["precompiled_charsmap"]), _characters(targets))
                 step["precompiled_charsmap"] = base64.b64encode(rules).decode()
             record["pipeline"] = json.dumps(pipeline, ensure_ascii=False)
             letters = set(PipelineTokenizer(record)._letters([self.prefix, *sources, *targets])) - self._ids.keys()
-            taken = {token["id"] for token in pipeline["added_tokens"]} | set(record["specials"])
-            for letter in sorted(letters):
-                while (row := len(model["vocab"])) in taken:
-                    model["vocab"].append([self._pipeline.id_to_token(row) or f"<row{row}>", _NEW_SCORE])
-                added.append(row)
-                model["vocab"].append([letter, _NEW_SCORE])
+            added = self._append(pipeline, sorted(letters))
             record["size"] = max([record["size"], *(row + 1 for row in added)])
             record["pipeline"] = json.dumps(pipeline, ensure_ascii=False)
         adapted = PipelineTokenizer(record, self.prefix)
         return adapted, [adapted._our_ids[row] for row in added]
+
+    def with_control(self, piece: str) -> tuple[ImportedTokenizer, int]:
+        pipeline = self.description
+        [row] = self._append(pipeline, [piece])
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+        pipeline["added_tokens"].append({"id": row, "content": piece, "special": True, **flags})
+        changes = {
+            "size": max(self.record["size"], row + 1),
+            "controls": [*self.record["controls"], row],
+            "pipeline": json.dumps(pipeline, ensure_ascii=False),
+        }
+        grown = PipelineTokenizer(self.record | changes, self.prefix)
+        return grown, grown._our_ids[row]
+
+    def _append(self, pipeline: dict[str, Any], pieces: Sequence[str]) -> list[int]:
+        """Give each piece the next free row. The library numbers by place, so the rows between must be listed too."""
+        vocabulary, rows = pipeline["model"]["vocab"], []
+        taken = {token["id"] for token in pipeline["added_tokens"]} | set(self.record["specials"])
+
+        def append(piece: str) -> None:
+            if isinstance(vocabulary, dict):  # BPE's, where Unigram has a list
+                vocabulary[piece] = len(vocabulary)
+            else:
+                vocabulary.append([piece, _NEW_SCORE])
+
+        for piece in pieces:
+            while (row := len(vocabulary)) in taken:
+                name = self._pipeline.id_to_token(row) or f"<row{row}>"
+                append(f"<row{row}>" if isinstance(vocabulary, dict) and name in vocabulary else name)
+            rows.append(row)
+            append(piece)
+        return rows
 
     def _letters(self, texts: Sequence[str]) -> str:
         """As the pieces meet them: normalised, and with the spaces marked."""
@@ -172,7 +221,7 @@ class PipelineTokenizer(ImportedTokenizer):
 
 
 class MarianTokenizer(ImportedTokenizer):
-    """OPUS-MT's: a SentencePiece model for each side, `source` and `target`, whose `pieces` are numbered apart."""
+    """OPUS-MT's or M2M100's: a SentencePiece model for each side, `source` and `target`, and `pieces` by their ids."""
 
     def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
         self.protos = [base64.b64decode(record[side]) for side in ("source", "target")]
@@ -186,10 +235,6 @@ class MarianTokenizer(ImportedTokenizer):
     @cached_property
     def tags(self) -> list[str]:
         return [name for name in self._ids if name.startswith(">>") and LANGUAGE_TAG.fullmatch(name)]
-
-    @cached_property
-    def tag_ids(self) -> frozenset[int]:
-        return frozenset(self._ids[tag] for tag in self.tags)
 
     def split_tag(self, text: str) -> tuple[str, str]:
         tag, rest = self._split_known_tag(text)
@@ -215,9 +260,6 @@ class MarianTokenizer(ImportedTokenizer):
         tag, rest = ("", text) if target else self._split_known_tag(text)
         pieces = self._sides[1 if target else 0].encode(rest, out_type=str)
         return [tag.strip(), *pieces] if tag else pieces
-
-    def sizes(self, ids: Sequence[int]) -> list[int]:
-        return [0 if token in self.tag_ids else size for token, size in zip(ids, super().sizes(ids), strict=True)]
 
     def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]:
         return [[self._ids.get(piece, UNK) for piece in self._segment(text, target)] for text in texts]
@@ -248,6 +290,11 @@ class MarianTokenizer(ImportedTokenizer):
         record["size"] = len(record["pieces"])
         return MarianTokenizer(record, self.prefix), list(range(len(self), record["size"]))
 
+    def with_control(self, piece: str) -> tuple[ImportedTokenizer, int]:
+        record, row = self.record, len(self)
+        changes = {"size": row + 1, "pieces": [*record["pieces"], piece], "controls": [*record["controls"], row]}
+        return MarianTokenizer(record | changes, self.prefix), row
+
 
 def tagged_language(prefix: str) -> str | None:
     """The language that a prefix's tag asks for: zh-Hans for >>cmn_Hans<<. One that is not known keeps its code."""
@@ -257,6 +304,17 @@ def tagged_language(prefix: str) -> str | None:
 
     code = tag[1].strip("<>")
     return language_tag(code) or code.replace("_", "-")
+
+
+def tag_for_language(language: str, tags: Collection[str]) -> str | None:
+    """The tag, such as >>cmn_Hans<<, for the language's very variety if there is one, or else its usual script."""
+    from dragoman.text.languages import language_of, language_tag, likely_script
+
+    wanted, base = language_tag(language) or language, language_of(language)
+    for variety in (wanted, f"{base}-{likely_script(wanted)}", base):
+        if found := [tag for tag in tags if tagged_language(tag) == variety]:
+            return found[0]
+    return None
 
 
 def _characters(texts: Sequence[str]) -> list[str]:

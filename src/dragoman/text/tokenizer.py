@@ -17,6 +17,7 @@ SPACE_MARK = "\u2581"
 class Tokenizer(ABC):
     proto: bytes  # its stored form
     longest_piece: int  # the most characters that one token stands for
+    needs_direction = False  # its model is multilingual, so each sentence must be given its languages' tokens
 
     @cached_property
     def tags(self) -> list[str]:
@@ -25,6 +26,7 @@ class Tokenizer(ABC):
 
     @cached_property
     def tag_ids(self) -> frozenset[int]:
+        """Those of the tags, or of a multilingual model's languages and its like. They spell nothing."""
         return frozenset()
 
     @abstractmethod

@@ -145,7 +145,7 @@ def _with_names(candidate: Candidate, invented: Sequence[str], lexicon: Lexicon,
             text = _with_name(text, name, invented)
     if text == candidate.text:
         return candidate
-    ids = model.spell(text)
+    ids = model.as_written(model.spell(text))
     return candidate.rewritten(text, ids) if len(ids) < 2 * len(candidate.ids) else candidate
 
 

@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from dragoman.text.tokenizer import EOS, SPACE_MARK
+from dragoman.text.tokenizer import EOS, SPACE_MARK, Tokenizer
 from dragoman.translator.state import Model
 
 _MAX_TAKEN_BACK = 3  # tokens. Each costs a search
@@ -36,14 +36,15 @@ class Typed:
         [self._ids] = target_ids([text.rstrip()], model)
 
     def beginnings(self) -> list[Beginning]:
-        if self._model not in _PIECES:
-            _PIECES[self._model] = _Pieces(self._model)
-        ids, pieces = self._ids, _PIECES[self._model]
+        tokenizer, ids = self._model.tokenizer, self._ids
+        pieces = _PIECES.get(tokenizer)
+        if pieces is None or pieces.output_tokens is not self._model.output_tokens:
+            pieces = _PIECES[tokenizer] = _Pieces(self._model)
         if not ids:
             return [Beginning((), ())]
         if self._text[-1].isspace():
             return [Beginning(ids, pieces.starting_with(pieces.space))]
-        names, found = self._model.tokenizer.pieces(ids), []
+        names, found = tokenizer.pieces(ids), []
         for cut in reversed(range(len(ids))[-_MAX_TAKEN_BACK:]):
             if choices := pieces.starting_with("".join(names[cut:])):
                 found.append(Beginning(ids[:cut], choices))
@@ -61,6 +62,7 @@ class _Pieces:
     """Those that the model may write, in order of their names."""
 
     def __init__(self, model: Model) -> None:
+        self.output_tokens = model.output_tokens
         tokens = [token for token in range(EOS + 1, len(model.tokenizer)) if token in model.output_tokens]
         named = zip(model.tokenizer.pieces(tokens), tokens, strict=True)
         self._sorted = sorted((name, token) for name, token in named if not name.startswith("<0x"))
@@ -71,4 +73,4 @@ class _Pieces:
         return tuple(token for _, token in takewhile(lambda piece: piece[0].startswith(start), later))
 
 
-_PIECES = WeakKeyDictionary[Model, _Pieces]()
+_PIECES = WeakKeyDictionary[Tokenizer, _Pieces]()  # which the directions of a model share

@@ -115,7 +115,7 @@ def _examples(segments: Sequence[SourceSegment], model: Model) -> list[_Example]
                 found.append((segment, similarity**_POWER * _DECAY ** len(seen), source, target))
                 seen.add(target)
     sources = model.source_kind.encode([source for _, _, source, _ in found], model.tokenizer, model.limit)
-    targets, opening = target_ids([target for *_, target in found], model), model.config.search.opening
+    targets, opening = target_ids([target for *_, target in found], model), model.opening
     return [
         _Example(segment, weight, source, (*opening, *target, EOS), text, _barred(segment.text, old, text, model))
         for (segment, weight, old, text), source, target in zip(found, sources, targets, strict=True)

@@ -96,7 +96,7 @@ def _candidate(read: list[Word], written: list[Word], model: Model) -> Candidate
     source, target = ("".join(space + text for space, text in words) for words in (read, written))
     [source_ids] = model.source_kind.encode([" ".join(source.split())], model.tokenizer, model.limit)
     ids = model.spell(" ".join(target.split()))
-    if not (source_ids and source.strip() and 0 < len(ids) < model.limit):
+    if not (source_ids and source.strip() and ids and len(ids := model.as_written(ids)) < model.limit):
         return None
     segment = SourceSegment(source, False, sentence=Sentence([source], read, [], ("", "")))
     segment.ids, segment.masked_words = source_ids, [word.text for word in read]

@@ -25,8 +25,10 @@ _CACHE_SIZE = 100_000  # distinct sentences, whose draws are counted
 
 class Search:
     def __init__(self, model: Model, options: Options) -> None:
-        config = model.config
-        self._model, self._method = model, options.search.method(options.scored, config.search)
+        config, generation = model.config, model.config.search
+        if model.source_kind.opening and generation.min_tokens <= len(model.opening):  # which is no translation yet
+            generation = replace(generation, min_tokens=len(model.opening) + 1)
+        self._model, self._method = model, options.search.method(options.scored, generation)
         if isinstance(self._method, Beam) and not options.verbatim:  # the checks may want another hypothesis
             self._method = replace(self._method, only_best=False)
         self._seeds = _Seeds(options.search.seed) if options.search.sample else None
@@ -79,12 +81,13 @@ class Search:
         if not (ids := segment.ids):
             return []
         cap = min(math.ceil(self._ratio * len(ids)) + _SPARE_TOKENS, self._max_length)
-        source = Source(ids, cap, self._seeds.next(ids) if self._seeds else 0, hints=(*segment.hints, *guides))
+        seed, opening = self._seeds.next(ids) if self._seeds else 0, self._model.source_kind.opening
+        source = Source(ids, cap, seed, opening, hints=(*segment.hints, *guides))
         if not (typed := self._typed(segment)):
             return [source]
         beginnings = typed.beginnings()
         cap = min(cap + len(beginnings[0].prefix), self._max_length)
-        return [source._replace(cap=cap, prefix=prefix, choices=choices) for prefix, choices in beginnings]
+        return [source._replace(cap=cap, prefix=opening + prefix, choices=choices) for prefix, choices in beginnings]
 
     def _typed(self, segment: SourceSegment) -> "Typed | None":
         if not segment.prefix:

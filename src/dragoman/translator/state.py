@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from dragoman.config.search import SearchOptions
 from dragoman.engines.engine import Engine, Hint
-from dragoman.sources import Input, source_kind
+from dragoman.sources import Input
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.bpe import PLACEHOLDER_PIECES, BpeTokenizer
@@ -32,7 +32,7 @@ _PRETRAINED_PLACEHOLDERS = tuple(f"X{number}" for number in range(1, 10))
 
 
 class Model:
-    """A loaded model, with what lasts from call to call. `output_tokens` are those that its output mask allows."""
+    """A loaded model in one direction, with what lasts from call to call. Its output mask allows `output_tokens`."""
 
     def __init__(
         self,
@@ -44,7 +44,8 @@ class Model:
     ) -> None:
         self.engine, self.tokenizer, self.config, self.output_tokens = engine, tokenizer, config, output_tokens
         self.folder = folder
-        self.source_kind, self.limit = source_kind(config.model, config.task), config.model.max_positions
+        self.source_kind, self.limit = config.source_kind, config.model.max_positions
+        self.opening = (*config.search.opening, *self.source_kind.opening)  # with which every target begins
         self.is_pretrained = not isinstance(tokenizer, BpeTokenizer)
         source, target = map(_language_tag, config.langs or ("", ""))
         self.languages = source, target
@@ -60,6 +61,10 @@ class Model:
     def spell(self, target: str) -> list[int]:
         """Its tokens, with those that the output mask forbids cut into allowed ones where that can be done."""
         return self.tokenizer.respell(self.tokenizer.encode_targets([target])[0], self.output_tokens)
+
+    def as_written(self, ids: Sequence[int]) -> list[int]:
+        """The tokens of a whole target as a search would give them: after the language's, if there is one."""
+        return [*self.source_kind.opening, *ids]
 
 
 class Options(NamedTuple):

@@ -14,9 +14,11 @@ from dragoman.engines.loading import load_engine
 from dragoman.errors import DragomanError
 from dragoman.sources import SourceKind, Text, encode_targets
 from dragoman.storage.folder import ModelConfig, PathLike, read_config, read_tokenizer
+from dragoman.text.imported import ImportedTokenizer
 from dragoman.text.passage import Passage
 from dragoman.text.patterns import compile_patterns
 from dragoman.text.tokenizer import Tokenizer
+from dragoman.translator.directions import check_direction, in_direction
 from dragoman.translator.pipeline import Pipeline
 from dragoman.translator.results import PairScore, Translation
 from dragoman.translator.state import Model, Options
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from dragoman.text.glossary import Glossary
 
 MAX_PREFIX = 5000  # characters
+_KEPT_DIRECTIONS = 256
 
 Texts = PathLike | Iterable[PathLike]
 Terms: TypeAlias = "PathLike | Mapping[str, str] | Iterable[tuple[str, str]] | Glossary | None"
@@ -41,6 +44,7 @@ Memories: TypeAlias = "PathLike | Iterable[PathLike] | Memory | None"
 
 
 class Keywords(SearchKeywords, total=False):
+    langs: Sequence[str] | None
     memory: Memories
     glossary: Terms
     protect: "str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None"
@@ -54,7 +58,8 @@ def _ignore(message: str) -> None:
 class Translator:
     """Translates and scores text. `warn` is told of each text that was split or has warnings.
 
-    The keywords are `memory` (a translation memory: one or more files, or a `Memory`), `glossary` (a file, a mapping
+    The keywords are `langs` (the source's language and the target's, for a model that has many),
+    `memory` (a translation memory: one or more files, or a `Memory`), `glossary` (a file, a mapping
     or pairs of terms), `protect` (regular expressions for what must be copied), `verbatim`, and those of the search:
     `beam` (by default the model's own, 5 for ours; 1 is greedy) or `sample=True` with
     `temperature`, `top_k`, `top_p` and `seed`. For a speech model, each text is the path of a recording.
@@ -72,6 +77,7 @@ class Translator:
         self.engine, self.tokenizer, self.config, self.folder, self._warn = engine, tokenizer, config, folder, warn
         self.output_tokens = range(len(tokenizer)) if output_tokens is None else output_tokens
         self._model = Model(engine, tokenizer, config, self.output_tokens, folder)
+        self._directions: dict[tuple[str, ...], Translator] = {}
 
     @overload
     def translate(self, texts: PathLike, **keywords: Unpack[Keywords]) -> str: ...  # type: ignore[overload-overlap]
@@ -141,13 +147,20 @@ class Translator:
 
         if not self._model.source_kind.is_text:
             raise DragomanError("A speech model reads recordings, not documents.", "Give their paths to translate.")
+        if self.config.multilingual and keywords.get("langs") is None:
+            from dragoman.translator.stated_languages import of_documents
+
+            keywords["langs"] = of_documents([Path(source)], format, encoding, self.config)
         terms = keywords.get("glossary")
         glossary = terms if isinstance(terms, str | os.PathLike) else None
         translate_file(self._pipeline(keywords), Path(source), output, format, encoding, force, glossary, self._warn)
 
     @checked
-    def score(self, sources: Texts, targets: Iterable[str]) -> list[PairScore]:
+    def score(self, sources: Texts, targets: Iterable[str], *, langs: Sequence[str] | None = None) -> list[PairScore]:
         """How likely the model finds each target, given its source."""
+        if langs is not None:
+            return self.in_direction(langs).score(sources, targets)
+        check_direction(self.config)
         texts, targets = list(_strings(sources, self._model.source_kind)), list(_strings(targets, Text()))
         if len(texts) != len(targets):
             raise DragomanError(f"There are {len(texts)} sources but {len(targets)} targets.", "Pair them up.")
@@ -162,6 +175,21 @@ class Translator:
             self._pipeline(keywords, scored=details, details=details), passages, lines, self._warn
         )
 
+    def in_direction(self, langs: Sequence[str] | None) -> "Translator":
+        """Internal: the same, for these languages. It shares the engine, so it costs next to nothing."""
+        if langs is None:
+            return self
+        if (translator := self._directions.get(tuple(langs))) is None:
+            tokenizer = self.tokenizer
+            config = in_direction(self.config, langs, lambda: tokenizer.tags)
+            if config.prefix != self.config.prefix and isinstance(tokenizer, ImportedTokenizer):
+                tokenizer = tokenizer.with_prefix(config.prefix)
+            translator = Translator(self.engine, tokenizer, config, self._warn, self.output_tokens, self.folder)
+            if len(self._directions) >= _KEPT_DIRECTIONS:
+                self._directions.clear()
+            self._directions[tuple(langs)] = translator
+        return translator
+
     def quiet(self) -> "Translator":
         """Internal: the same, but it warns nobody."""
         return Translator(self.engine, self.tokenizer, self.config, _ignore, self.output_tokens, self.folder)
@@ -172,6 +200,13 @@ class Translator:
 
     def _pipeline(self, keywords: Keywords, n_best: int = 1, scored: bool = False, details: bool = False) -> Pipeline:
         search: dict[str, Any] = dict(keywords)
+        langs = search.pop("langs", None)
+        if langs is None and self.config.multilingual and not self.config.langs and search.get("memory") is not None:
+            from dragoman.translator.stated_languages import of_memory
+
+            langs = of_memory(search["memory"])
+        model = self.in_direction(langs)._model
+        check_direction(model.config)
         verbatim = search.pop("verbatim", False) or self.config.task != "translation"
         terms, memory = search.pop("glossary", None), search.pop("memory", None)
         patterns = compile_patterns(search.pop("protect", None))
@@ -180,12 +215,12 @@ class Translator:
             why = "--verbatim" if self.config.task == "translation" else "a model for --task other"
             what = "--protect" if terms is None else "a glossary"
             raise DragomanError(f"With {why} the input is never altered, so {what} cannot work.", "Leave it out.")
-        glossary = open_glossary(terms, self.config.langs)
+        glossary = open_glossary(terms, model.config.langs)
         if memory is not None:
             from dragoman.translator.memories import memory_for
 
-            memory = memory_for(memory, self._model, self._warn)
-        return Pipeline(self._model, Options(options, scored, details, verbatim, glossary, patterns, memory))
+            memory = memory_for(memory, model, self._warn)
+        return Pipeline(model, Options(options, scored, details, verbatim, glossary, patterns, memory))
 
     def _stream(
         self, texts: Texts, pipeline: Pipeline, live: bool = False, prefixes: Iterable[str] = ()
@@ -195,16 +230,21 @@ class Translator:
         return reported(translate_texts(pipeline, batches, prefixes=prefixes), self._warn, self._model.limit)
 
     def _score(self, sources: list[str], targets: list[str]) -> Iterator[PairScore]:
-        tokenizer, limit = self.tokenizer, self._model.limit
+        tokenizer, limit, opening = self.tokenizer, self._model.limit, self._model.source_kind.opening
         inputs = self._model.source_kind.encode(sources, tokenizer, limit)
         # A piece that no training target had is spelt from smaller ones, as the model would have to.
-        spelt = (tokenizer.respell(ids or (), self.output_tokens) for ids in encode_targets(targets, tokenizer, limit))
+        encoded = encode_targets(targets, tokenizer, limit, opening)
+        spelt = (tokenizer.respell(ids or (), self.output_tokens) for ids in encoded)
         pairs = [
             (source, tuple(target)) if source and 0 < len(target) <= limit else None
             for source, target in zip(inputs, spelt, strict=True)
         ]
         fit = [pair for pair in pairs if pair]
-        values = iter(self.engine.score([source for source, _ in fit], [target for _, target in fit]))
+        totals = self.engine.score([source for source, _ in fit], [target for _, target in fit])
+        if opening:  # the language is given, so its token has no part in the probability
+            given = self.engine.score([source for source, _ in fit], [opening] * len(fit))
+            totals = [total - part for total, part in zip(totals, given, strict=True)]
+        values = iter(totals)
         for pair in pairs:
             if not pair:
                 yield PairScore(math.nan, 0, f"a side is longer than {limit} tokens")
@@ -223,16 +263,19 @@ def load(
     engine: str = "auto",
     precision: str | None = None,
     model: "Build | None" = None,
+    langs: Sequence[str] | None = None,
 ) -> Translator:
     """Open a model folder. Warnings go to the logger called "dragoman".
 
     The `engine` is "native", "torch", or "auto" for the native one wherever it can serve. Its `precision` is
     "int8" unless "float32" is asked for. For a model of your own, `model` is the function that `train` was given.
+    `langs` sets the direction of a model that has many, for the calls that name none.
     """
     config, tokenizer = read_config(folder), read_tokenizer(folder)
+    in_direction(config, langs, lambda: tokenizer.tags)  # a wrong language is refused before the weights are read
     warn = logging.getLogger("dragoman").warning
     loaded, output_tokens = load_engine(folder, config.model, threads, str(device), engine, precision, warn, model)
-    return Translator(loaded, tokenizer, config, warn, output_tokens, Path(folder).resolve())
+    return Translator(loaded, tokenizer, config, warn, output_tokens, Path(folder).resolve()).in_direction(langs)
 
 
 def open_glossary(terms: Terms, langs: tuple[str, str] | None, encoding: str | None = None) -> "Glossary | None":

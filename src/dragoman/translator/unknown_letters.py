@@ -44,7 +44,8 @@ def with_letters(candidate: Candidate, model: Model) -> Candidate:
             continue
         # A word in capitals is a row of single letters to the model, which knows it better in small ones.
         head, tail = _lowered_around(small, after + "".join(others[number:]))
-        encoded = tokenizer.encode_targets([head + letter + tail for letter in ["", *letters]])
+        texts = [head + letter + tail for letter in ["", *letters]]
+        encoded = list(map(model.as_written, tokenizer.encode_targets(texts)))
         if max(map(len, encoded)) > 2 * len(candidate.ids) + 10:
             return candidate
         without, *scores = model.engine.score([candidate.segment.ids] * len(encoded), [(*ids, EOS) for ids in encoded])
@@ -56,10 +57,10 @@ def with_letters(candidate: Candidate, model: Model) -> Candidate:
         if not (letters[best] == guess or (is_plain and (guess or scores[best] >= without - _MAX_LOSS))):
             return candidate
         text, small = text + letters[best].upper() + after, small + letters[best] + after
-    return candidate.rewritten(text, tokenizer.encode_targets([small])[0])
+    return candidate.rewritten(text, model.as_written(tokenizer.encode_targets([small])[0]))
 
 
-@lru_cache(4)
+@lru_cache(64)
 def _added_capitals(tokenizer: Tokenizer, language: str) -> dict[int, str]:
     """The tokens of those that the vocabulary has by themselves alone, with their small letters."""
     letters, _ = _small_letters(tokenizer, language)
@@ -85,12 +86,10 @@ def _lowered_around(before: str, after: str) -> tuple[str, str]:
     return before[:start] + before[start:].lower(), after[:end].lower() + after[end:]
 
 
-@lru_cache(4)
+@lru_cache(64)
 def _small_letters(tokenizer: Tokenizer, language: str) -> tuple[list[str], str]:
     """Those that the model was pretrained on, but not on their capitals; and all its pieces, in small letters."""
-    cased = "\n".join(tokenizer.pieces(range(len(tokenizer))))
-    pieces = cased.lower()
-    common = sorted(letter for letter, count in Counter(pieces).items() if count >= _MIN_PIECES)
+    cased, pieces, common = _spelling(tokenizer)
     # T5's prefix names its target, even if nobody else has.
     named = [
         tag
@@ -102,3 +101,11 @@ def _small_letters(tokenizer: Tokenizer, language: str) -> tuple[list[str], str]
     letters = [letter for letter in common if len(letter.upper()) == 1 and letter.upper() != letter]
     smalls = zip(letters, tokenizer.encode_targets(letters), strict=True)
     return [letter for letter, ids in smalls if UNK not in ids and cased.count(letter.upper()) <= 1], pieces
+
+
+@lru_cache(4)
+def _spelling(tokenizer: Tokenizer) -> tuple[str, str, list[str]]:
+    """All its pieces, as they are and in small letters, and their common letters. They serve every target language."""
+    cased = "\n".join(tokenizer.pieces(range(len(tokenizer))))
+    pieces = cased.lower()
+    return cased, pieces, sorted(letter for letter, count in Counter(pieces).items() if count >= _MIN_PIECES)

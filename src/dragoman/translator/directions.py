@@ -1,0 +1,62 @@
+"""The direction of translation: which two languages a model is used for, as --langs or a file says."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from dragoman.errors import DragomanError
+from dragoman.storage.folder import ModelConfig
+from dragoman.text.imported import LANGUAGE_TAG, tag_for_language
+
+Langs = tuple[str, str]
+
+
+def in_direction(config: ModelConfig, langs: Sequence[str] | None, tags: Callable[[], Sequence[str]]) -> ModelConfig:
+    """The config of the same model, for these languages. `tags` gives its tokenizer's, which may be slow to read.
+
+    A model of one direction takes only its own languages, in any variety, or any if it names none.
+    """
+    if langs is None:
+        return config
+    from dragoman.corpus.options import parse_langs
+    from dragoman.text.languages import known_tag, same_language  # whose locale data is slow to load
+
+    source, target = pair = parse_langs(langs) or ("", "")
+    if multilingual := config.multilingual:
+        multilingual.find(source)
+        if multilingual.find(target).tag not in multilingual.targets:
+            raise DragomanError(
+                f"This model writes only {multilingual.only_target}: its decoder starts from that language's token.",
+                f"For {target}, import it again with --langs {source} {target}.",
+            )
+        return replace(config, langs=(multilingual.label(source), multilingual.label(target)))
+    if not config.source_kind.is_text:  # whose languages are for its own kind to check
+        return replace(config, langs=pair)
+    own = list(config.langs or ())
+    if tag := tag_for_language(target, tags()):
+        config, own = replace(config, prefix=f"{tag} {LANGUAGE_TAG.sub('', config.prefix, 1)}"), own[:1]
+    for ours, asked in zip(own, pair, strict=False):
+        # A label such as mul or ROMANCE stands for a group, which may well have the language.
+        if known_tag(ours) not in (None, "mul") and not same_language(ours, asked):
+            raise DragomanError(
+                "This model translates {} to {}, not {} to {}.".format(*config.langs or (), *pair),
+                "Leave out --langs, or name another model.",
+            )
+    return replace(config, langs=pair)
+
+
+def picked(config: ModelConfig, langs: Sequence[str] | None) -> Langs | None:
+    """The labels to read a corpus by: those given, or else the model's own. deu_Latn becomes de, which files know."""
+    if langs is None:
+        return config.langs
+    from dragoman.corpus.options import parse_langs
+
+    source, target = pair = parse_langs(langs) or ("", "")
+    return (config.multilingual.label(source), config.multilingual.label(target)) if config.multilingual else pair
+
+
+def check_direction(config: ModelConfig) -> None:
+    if config.multilingual and not config.langs:
+        raise DragomanError(
+            f"This model has {len(config.multilingual.languages)} languages, and nothing says which two to use.",
+            "Add --langs SRC TGT, such as --langs en de (in Python, langs=). `dragoman info` lists them.",
+        )

@@ -1,0 +1,61 @@
+"""The direction that the user's files state, for a multilingual model that was given no --langs."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from dragoman.errors import DragomanError
+from dragoman.formats import open_document
+from dragoman.formats.common.languages import Side
+from dragoman.storage.folder import ModelConfig
+from dragoman.text.languages import normalize_tag, same_language
+from dragoman.text.wording import some
+from dragoman.translator.directions import Langs
+from dragoman.translator.documents import format_by_name, read_file
+from dragoman.formats import format_of
+
+_STATING = ("xliff", "po")  # the formats that name the language which they are to be filled with
+
+
+def of_documents(paths: Iterable[Path], format: str | None, encoding: str | None, config: ModelConfig) -> Langs | None:
+    """What these files, and those in these folders, agree on. The model's own direction fills in a missing source.
+
+    If they disagree, that direction stands, and without one the user must choose.
+    """
+    stated: dict[Side, dict[str, None]] = {"source": {}, "target": {}}
+
+    def note(side: Side, label: str) -> None:
+        if tag := normalize_tag(label):
+            stated[side][tag] = None
+
+    for path in (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])):
+        with suppress(DragomanError, OSError):  # translating the file will say what is wrong with it
+            kind = format_by_name(path.name, None) if format is None else format_of("", format)
+            if kind in _STATING and path.is_file():  # a pipe can be read only once
+                open_document(replace(read_file(path, encoding, None, warn=lambda _: None), states=note), kind)
+    sources = list(stated["source"]) or list(config.langs or ())[:1]
+    # Some templates name their source's language as the target's.
+    targets = [tag for tag in stated["target"] if not (sources and same_language(tag, sources[0]))]
+    if len(targets) == 1 and sources and all(same_language(tag, sources[0]) for tag in sources):
+        return sources[0], targets[0]
+    if targets and not config.langs:
+        facts = f"from {some(sources)} into {some(targets)}" if sources else f"into {some(targets)}, but not from what"
+        raise DragomanError(
+            f"The input says that it is to be translated {facts}.",
+            f"Choose the direction, as in --langs {sources[0] if sources else 'en'} {targets[0]}.",
+        )
+    return None
+
+
+def of_memory(given: object, encoding: str | None = None) -> Langs | None:
+    """Of what `memory=` takes, if it is in two languages and names them."""
+    from dragoman.memory import Memory, open_memory
+
+    if isinstance(given, Memory):
+        return given.langs if all(given.langs) else None
+    if not isinstance(given, os.PathLike | Iterable):
+        return None
+    with open_memory(given, encoding=encoding) as memory:
+        return of_memory(memory)
