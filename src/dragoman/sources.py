@@ -145,7 +145,12 @@ def encode_targets(targets: Sequence[str], tokenizer: Tokenizer, limit: int, ope
 
 
 def _tokenize(
-    texts: Sequence[str], encode: Callable[[Sequence[str]], list[list[int]]], tokenizer: Tokenizer, limit: int, before: Ids = (), after: Ids = ()
+    texts: Sequence[str],
+    encode: Callable[[Sequence[str]], list[list[int]]],
+    tokenizer: Tokenizer,
+    limit: int,
+    before: Ids = (),
+    after: Ids = (),
 ) -> list[Ids | None]:
     # Tokenising takes far more memory than the text, so the hopeless are turned away by their length alone.
     # The first test spares a short text the search for the longest piece.

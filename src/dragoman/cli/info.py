@@ -1,5 +1,6 @@
 """dragoman info"""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -39,7 +40,12 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     own, *ancestors = facts["history"]
     yield "Model", f"{facts['name']} (format {facts['format_version']})"
     yield "Task", _task(facts)
-    yield "Languages", " to ".join(map(_language, facts["langs"])) if facts["langs"] else _UNKNOWN
+    direction = " to ".join(map(_language, facts["langs"] or ()))
+    if facts["languages"]:
+        yield from _many_languages(facts)
+        yield "Direction", f"{direction}, unless --langs gives another" if direction else "none; --langs gives one"
+    else:
+        yield "Languages", direction or _UNKNOWN
     if facts["prefix"]:
         yield "Prefix", repr(facts["prefix"])
     yield "Size", f"{facts['parameters']:,} parameters, {facts['bytes'] / 1e6:,.2f} MB of weights"
@@ -60,6 +66,17 @@ def _task(facts: dict[str, Any]) -> str:
     if facts["sample_rate"]:
         return f"speech to text, at {facts['sample_rate']:,} Hz"
     return "translation" if facts["task"] == "translation" else "text to text (--task other)"
+
+
+def _many_languages(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    from dragoman.text.languages import english_name
+
+    only = facts["only_target"]
+    yield "Languages", f"{len(facts['languages'])}, {f'each into {_language(only)}' if only else 'in any direction'}:"
+    names = (dict.fromkeys([tag, english_name(tag)]) for tag in sorted(facts["languages"]))
+    # No line may end within a name.
+    lines = textwrap.wrap(", ".join(" ".join(name).replace(" ", "\0") for name in names), 100, break_on_hyphens=False)
+    yield from (("", line.replace("\0", " ")) for line in lines)
 
 
 def _language(label: str) -> str:

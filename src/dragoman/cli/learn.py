@@ -43,6 +43,7 @@ def inspect(
             help="One sentence in quotes, or a speech model's recording. Without it, the page shows the model alone.",
         ),
     ] = None,
+    langs: options.Direction = None,
     beam: options.Beam = None,
     threads: options.Threads = None,
 ) -> None:
@@ -61,7 +62,7 @@ def inspect(
     def page() -> Iterator[str]:
         with busy("Inspecting"):
             use_threads(threads)
-            html = inspector.inspect(model, text, beam=beam).html
+            html = inspector.inspect(model, text, beam=beam, langs=langs).html
         yield html.removesuffix("\n")
 
     if output == "-":

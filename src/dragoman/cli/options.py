@@ -40,6 +40,15 @@ Langs = Annotated[
     tuple[str, str] | None,
     Option("--langs", metavar="SRC TGT", callback=_two_codes, help="The codes of the two languages, such as zh en."),
 ]
+Direction = Annotated[
+    tuple[str, str] | None,
+    Option(
+        "--langs",
+        metavar="SRC TGT",
+        callback=_two_codes,
+        help="The direction, such as en de, for a model with many languages. Default: its own, or what a file states.",
+    ),
+]
 Task = Annotated[
     str | None,
     Option(

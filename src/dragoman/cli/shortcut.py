@@ -25,6 +25,10 @@ def parse(words: Sequence[str]) -> dict[str, Any] | None:
             found[name] = int(value)
         elif word in _TEXTS and value and not value.startswith("-"):
             found[name] = [*found.get(name, ()), Path(value)] if word == "--memory" else value
+        elif word == "--langs":
+            found[name] = langs = next(rest, ""), next(rest, "")
+            if not all(lang and not lang.startswith("-") and "," not in lang for lang in langs):
+                return None
         elif word in ("--json", "--verbatim", "--force"):
             found[name] = True
         elif word and not word.startswith("-"):

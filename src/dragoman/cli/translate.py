@@ -35,6 +35,7 @@ def translate(
             help="A file, or a folder such as de/, which several inputs need. Default: standard output.",
         ),
     ] = None,
+    langs: options.Direction = None,
     report: Annotated[
         Path | None,
         Option(metavar="FILE", help="List the segments, those most in need of review first: an .html or .json file."),
@@ -91,6 +92,7 @@ def translate(
     Examples:
       echo "Good morning." | dragoman translate en-de
       dragoman translate en-de input.txt -o output.txt --beam 1
+      dragoman translate nllb input.txt --langs fr pt-BR
       dragoman translate en-de report.docx -o bericht.docx --glossary terms.csv
       dragoman translate en-de docs -o de --memory tm.tmx --report review.html
       dragoman translate en-de input.txt --sample --top-p 0.9 --n-best 3

@@ -20,10 +20,11 @@ from dragoman.config.search import SearchOptions
 from dragoman.errors import DragomanError
 from dragoman.formats import EXTENSIONS, FORMATS, check_output_name, open_document
 from dragoman.sources import SourceKind, source_kind
-from dragoman.storage.folder import ModelConfig, read_config
+from dragoman.storage.folder import ModelConfig, read_config, read_tokenizer
 from dragoman.text.encodings import EncodingError
-from dragoman.text.lines import read_lines
+from dragoman.text.lines import harmless, read_lines
 from dragoman.text.patterns import compile_patterns
+from dragoman.translator.directions import check_direction, in_direction
 from dragoman.translator.documents import finished_in, input_format, output_name, read_file
 from dragoman.translator.outputs import (
     FilesRead,
@@ -51,6 +52,7 @@ def run(
     inputs: list[Path] | None = None,
     *,
     output: str | None = None,
+    langs: tuple[str, str] | None = None,
     report: Path | None = None,
     force: bool = False,
     json: bool = False,
@@ -67,6 +69,10 @@ def run(
     **search: Any,
 ) -> None:
     options, config = SearchOptions(**search), read_config(model)
+    if config.multilingual and not langs:
+        langs = _stated_languages(config, inputs or [], format, encoding, memory or [])
+    config = in_direction(config, langs, lambda: read_tokenizer(model).tags)
+    check_direction(config)
     keywords: dict[str, Any] = vars(options) | {
         "verbatim": verbatim,
         "glossary": open_glossary(glossary, config.langs, encoding),
@@ -75,7 +81,7 @@ def run(
     command = _Command(
         model=model,
         config=config,
-        hardware={"threads": threads, "device": device, "engine": engine, "precision": precision},
+        loading={"threads": threads, "device": device, "engine": engine, "precision": precision, "langs": langs},
         keywords=keywords,
         memories=memory or [],
         glossary=glossary,
@@ -98,7 +104,7 @@ def run(
 class _Command(NamedTuple):
     model: Path
     config: ModelConfig
-    hardware: dict[str, Any]  # for `load`
+    loading: dict[str, Any]  # for `load`
     keywords: dict[str, Any]  # for the translator
     memories: list[Path]
     glossary: Path | None
@@ -125,7 +131,7 @@ class _Command(NamedTuple):
                     memory = opened(encoding=self.encoding)
             self.keywords["memory"] = memory
             write_notes(memory.notes)
-        return dragoman.load(self.model, **self.hardware)
+        return dragoman.load(self.model, **self.loading)
 
     def translate_several(self, inputs: list[Path], output: str | None) -> None:
         from dragoman.cli.job import check_tree, job_folder, run_job
@@ -252,6 +258,19 @@ class _Command(NamedTuple):
             yield rendered
 
         write_bytes(data(), path, self.force)
+
+
+def _stated_languages(
+    config: ModelConfig, inputs: list[Path], format: str | None, encoding: str | None, memories: list[Path]
+) -> tuple[str, str] | None:
+    from dragoman.translator.stated_languages import of_documents, of_memory
+
+    langs, whose = of_documents(inputs, format, encoding, config), "input"
+    if not (langs or config.langs) and memories:
+        langs, whose = of_memory(memories), "memory"
+    if langs and langs != config.langs:
+        write_notes([harmless(f"Translating from {langs[0]} to {langs[1]}, as the {whose} says.")])
+    return langs
 
 
 def _is_stdout(output: str) -> bool:

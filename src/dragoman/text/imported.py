@@ -159,7 +159,9 @@ class PipelineTokenizer(ImportedTokenizer):
         return [ours]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
-        kept = ([self.order[token] for token in ids if token > EOS and token not in self._controls] for ids in sequences)
+        kept = (
+            [self.order[token] for token in ids if token > EOS and token not in self._controls] for ids in sequences
+        )
         texts = list(map(self._pipeline.decode, kept))
         return [_SPACE_BEFORE.sub(r"\1\2", text) for text in texts] if self.record["tidy"] else texts
 

@@ -71,7 +71,8 @@ class Multilingual:
         """From what `dataclasses.asdict` made of one."""
         entries = check("The list of languages", record.get("languages"), list[dict[str, Any]])
         try:
-            return cls(**record | {"languages": tuple(Language(**entry) for entry in entries)})
+            layout = {key: value for key, value in record.items() if key != "languages"}
+            return cls(tuple(Language(**entry) for entry in entries), **layout)
         except TypeError:
             raise DragomanError("The table multilingual has an unknown key, or lacks one.") from None
 
@@ -93,7 +94,7 @@ class Multilingual:
         return self.match(label) or self._by_tag[find_language(label, self._by_tag)]
 
     def label(self, given: str) -> str:
-        """What the pipeline should go by: de for deu_Latn, and zh-Hans for zh. A region stays, for it guides formats."""
+        """What the pipeline should go by: de for deu_Latn, and zh-Hans for zh. A region stays, for formats."""
         language, tag = self.match(given), known_tag(_own_tag(given))
         if language is None:
             return _own_tag(given)
@@ -140,10 +141,13 @@ def match_language(label: str, tags: Collection[str]) -> str | None:
 def find_language(label: str, tags: Collection[str]) -> str:
     if found := match_language(label, tags):
         return found
-    nearest = ", ".join(f"{tag} ({english_name(tag)})" if english_name(tag) != tag else tag for tag in _near(label, tags))
+    nearest = ", ".join(
+        f"{tag} ({english_name(tag)})" if english_name(tag) != tag else tag for tag in _near(label, tags)
+    )
     listed = f"`dragoman info` lists all {len(tags)}."
     raise DragomanError(
-        f"This model has no language {harmless(label, 40)!r}.", f"The nearest are {nearest}. {listed}" if nearest else listed
+        f"This model has no language {harmless(label, 40)!r}.",
+        f"The nearest are {nearest}. {listed}" if nearest else listed,
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import ModelConfig
-from dragoman.text.imported import LANGUAGE_TAG, tag_for_language
+from dragoman.text.imported import LANGUAGE_TAG, ImportedTokenizer, tag_for_language
+from dragoman.text.tokenizer import Tokenizer
 
 Langs = tuple[str, str]
 
@@ -33,7 +34,8 @@ def in_direction(config: ModelConfig, langs: Sequence[str] | None, tags: Callabl
         return replace(config, langs=pair)
     own = list(config.langs or ())
     if tag := tag_for_language(target, tags()):
-        config, own = replace(config, prefix=f"{tag} {LANGUAGE_TAG.sub('', config.prefix, 1)}"), own[:1]
+        old = LANGUAGE_TAG.match(config.prefix)
+        config, own = replace(config, prefix=f"{tag} {config.prefix[old.end() if old else 0 :]}"), own[:1]
     for ours, asked in zip(own, pair, strict=False):
         # A label such as mul or ROMANCE stands for a group, which may well have the language.
         if known_tag(ours) not in (None, "mul") and not same_language(ours, asked):
@@ -42,6 +44,14 @@ def in_direction(config: ModelConfig, langs: Sequence[str] | None, tags: Callabl
                 "Leave out --langs, or name another model.",
             )
     return replace(config, langs=pair)
+
+
+def directed(config: ModelConfig, tokenizer: Tokenizer, langs: Sequence[str] | None) -> tuple[ModelConfig, Tokenizer]:
+    """With the tokenizer too, since a Marian model's tag is a part of its prefix."""
+    chosen = in_direction(config, langs, lambda: tokenizer.tags)
+    if chosen.prefix != config.prefix and isinstance(tokenizer, ImportedTokenizer):
+        return chosen, tokenizer.with_prefix(chosen.prefix)
+    return chosen, tokenizer
 
 
 def picked(config: ModelConfig, langs: Sequence[str] | None) -> Langs | None:

@@ -4,17 +4,16 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from dragoman.errors import DragomanError
-from dragoman.formats import open_document
-from dragoman.formats.common.languages import Side
+from dragoman.formats import format_of, open_document
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.languages import normalize_tag, same_language
 from dragoman.text.wording import some
 from dragoman.translator.directions import Langs
 from dragoman.translator.documents import format_by_name, read_file
-from dragoman.formats import format_of
 
 _STATING = ("xliff", "po")  # the formats that name the language which they are to be filled with
 
@@ -22,19 +21,21 @@ _STATING = ("xliff", "po")  # the formats that name the language which they are 
 def of_documents(paths: Iterable[Path], format: str | None, encoding: str | None, config: ModelConfig) -> Langs | None:
     """What these files, and those in these folders, agree on. The model's own direction fills in a missing source.
 
-    If they disagree, that direction stands, and without one the user must choose.
+    That direction stands if they disagree or if some say nothing. Without one, the user must then choose.
     """
-    stated: dict[Side, dict[str, None]] = {"source": {}, "target": {}}
+    stated: dict[str, dict[str, None]] = {"source": {}, "target": {}}
 
-    def note(side: Side, label: str) -> None:
+    def note(side: str, label: str) -> None:
         if tag := normalize_tag(label):
             stated[side][tag] = None
 
-    for path in (file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])):
+    for path in chain.from_iterable([given, *sorted(given.rglob("*"))] for given in paths):
         with suppress(DragomanError, OSError):  # translating the file will say what is wrong with it
-            kind = format_by_name(path.name, None) if format is None else format_of("", format)
+            kind = format_by_name(path.name, config.langs) if format is None else format_of("", format)
             if kind in _STATING and path.is_file():  # a pipe can be read only once
                 open_document(replace(read_file(path, encoding, None, warn=lambda _: None), states=note), kind)
+            elif config.langs and not path.is_dir():
+                return None
     sources = list(stated["source"]) or list(config.langs or ())[:1]
     # Some templates name their source's language as the target's.
     targets = [tag for tag in stated["target"] if not (sources and same_language(tag, sources[0]))]
@@ -49,7 +50,7 @@ def of_documents(paths: Iterable[Path], format: str | None, encoding: str | None
     return None
 
 
-def of_memory(given: object, encoding: str | None = None) -> Langs | None:
+def of_memory(given: object) -> Langs | None:
     """Of what `memory=` takes, if it is in two languages and names them."""
     from dragoman.memory import Memory, open_memory
 
@@ -57,5 +58,5 @@ def of_memory(given: object, encoding: str | None = None) -> Langs | None:
         return given.langs if all(given.langs) else None
     if not isinstance(given, os.PathLike | Iterable):
         return None
-    with open_memory(given, encoding=encoding) as memory:
+    with open_memory(given) as memory:
         return of_memory(memory)

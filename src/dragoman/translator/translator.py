@@ -14,11 +14,10 @@ from dragoman.engines.loading import load_engine
 from dragoman.errors import DragomanError
 from dragoman.sources import SourceKind, Text, encode_targets
 from dragoman.storage.folder import ModelConfig, PathLike, read_config, read_tokenizer
-from dragoman.text.imported import ImportedTokenizer
 from dragoman.text.passage import Passage
 from dragoman.text.patterns import compile_patterns
 from dragoman.text.tokenizer import Tokenizer
-from dragoman.translator.directions import check_direction, in_direction
+from dragoman.translator.directions import check_direction, directed
 from dragoman.translator.pipeline import Pipeline
 from dragoman.translator.results import PairScore, Translation
 from dragoman.translator.state import Model, Options
@@ -180,10 +179,7 @@ class Translator:
         if langs is None:
             return self
         if (translator := self._directions.get(tuple(langs))) is None:
-            tokenizer = self.tokenizer
-            config = in_direction(self.config, langs, lambda: tokenizer.tags)
-            if config.prefix != self.config.prefix and isinstance(tokenizer, ImportedTokenizer):
-                tokenizer = tokenizer.with_prefix(config.prefix)
+            config, tokenizer = directed(self.config, self.tokenizer, langs)
             translator = Translator(self.engine, tokenizer, config, self._warn, self.output_tokens, self.folder)
             if len(self._directions) >= _KEPT_DIRECTIONS:
                 self._directions.clear()
@@ -271,11 +267,10 @@ def load(
     "int8" unless "float32" is asked for. For a model of your own, `model` is the function that `train` was given.
     `langs` sets the direction of a model that has many, for the calls that name none.
     """
-    config, tokenizer = read_config(folder), read_tokenizer(folder)
-    in_direction(config, langs, lambda: tokenizer.tags)  # a wrong language is refused before the weights are read
+    config, tokenizer = directed(read_config(folder), read_tokenizer(folder), langs)
     warn = logging.getLogger("dragoman").warning
     loaded, output_tokens = load_engine(folder, config.model, threads, str(device), engine, precision, warn, model)
-    return Translator(loaded, tokenizer, config, warn, output_tokens, Path(folder).resolve()).in_direction(langs)
+    return Translator(loaded, tokenizer, config, warn, output_tokens, Path(folder).resolve())
 
 
 def open_glossary(terms: Terms, langs: tuple[str, str] | None, encoding: str | None = None) -> "Glossary | None":

@@ -30,6 +30,7 @@ class File:
     warn: Callable[[str], None] = logging.getLogger("dragoman").warning  # is told what a person should know of it
     named: bool = False  # whether the user named its format, so that it is not taken for a file of settings or data
     in_folder: bool = False  # whether it was found in a folder, and not chosen by itself
+    states: Callable[[str, str], None] | None = None  # is told each side, source or target, whose language it names
 
 
 class ForeignFileError(DragomanError):

@@ -26,6 +26,8 @@ def model_language(file: File, side: Side) -> str | None:
 
 def check_language(file: File, side: Side, label: str, field: str) -> None:
     """Warn before a file for one language is filled with another. `field` is where the file names it."""
+    if file.states:
+        file.states(side, label)
     ours, theirs = model_language(file, side), known_tag(label)
     if ours and theirs and not same_language(ours, theirs):
         # Some templates name their source's language as the target's.

@@ -76,12 +76,15 @@ class RecordingEngine(TorchEngine):
     """Serves one source, and keeps what it was asked, what it saw and what it answered."""
 
     source: Source
+    generation: GenerationConfig  # whose opening has the source's forced prefix too
     recorder: Recorder
     outputs: list[Output]
 
     @torch.no_grad()
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
         [self.source], cpu = sources, torch.device("cpu")
+        self.generation = replace(method.generation, opening=method.generation.opening + self.source.prefix)
+        sources, method = [self.source._replace(prefix=())], replace(method, generation=self.generation)
         state = self.fast.start(pack([self.source.ids]))
         if isinstance(method, Beam):
             self.recorder = Recorder(state, method.width, method.generation)

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
@@ -16,11 +17,12 @@ from dragoman.learn.inspector.curves import read_curves
 from dragoman.learn.inspector.model import describe_model
 from dragoman.learn.inspector.page import render
 from dragoman.learn.inspector.sentence import describe_sentence
-from dragoman.sources import Audio, Text, source_kind
+from dragoman.sources import Audio
 from dragoman.storage.atomic import write_atomically
 from dragoman.storage.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.translator import Translator
+from dragoman.translator.directions import check_direction, directed
 from dragoman.translator.outputs import check_not_of_a_model
 
 # What one page can hold.
@@ -54,10 +56,16 @@ class Inspection:
 
 
 @checked
-def inspect(model: PathLike | Translator, text: PathLike | None = None, *, beam: int | None = None) -> Inspection:
+def inspect(
+    model: PathLike | Translator,
+    text: PathLike | None = None,
+    *,
+    beam: int | None = None,
+    langs: Sequence[str] | None = None,
+) -> Inspection:
     """Show a model, which is a folder or has been loaded from one, and how it translates a sentence if one is given.
 
-    For a speech model, `text` is the path of a recording. The `beam` is by default the model's own.
+    For a speech model, `text` is the path of a recording. The `beam` is by default the model's own, and so are `langs`.
     """
     if isinstance(model, Translator):
         config, tokenizer, folder, engine = model.config, model.tokenizer, model.folder, model.engine
@@ -65,6 +73,7 @@ def inspect(model: PathLike | Translator, text: PathLike | None = None, *, beam:
         config, tokenizer, folder, engine = read_config(model), read_tokenizer(model), Path(model), None
     if folder is None:
         raise DragomanError("This translator was not loaded from a folder.", "Give the path of a model's folder.")
+    config, tokenizer = directed(config, tokenizer, langs)
     width = min(config.search.beam, MAX_BEAM) if beam is None else beam
     if not 1 <= width <= MAX_BEAM:
         raise DragomanError(f"For a page, --beam must be a whole number from 1 to {MAX_BEAM}, not {beam!r}.")
@@ -98,7 +107,7 @@ def check_destination(path: Path, model: Path) -> None:
 
 def _check_source(text: PathLike, tokenizer: Tokenizer, config: ModelConfig) -> str:
     """The text to hand to the translator, which will take it in one piece."""
-    if isinstance(kind := source_kind(config.model), Audio):
+    if isinstance(kind := config.source_kind, Audio):
         return _check_recording(
             os.fsdecode(text), kind.sample_rate, min(_MAX_SOURCE_TOKENS, config.model.max_positions)
         )
@@ -108,7 +117,8 @@ def _check_source(text: PathLike, tokenizer: Tokenizer, config: ModelConfig) -> 
         raise DragomanError("The text is blank.", "Give a sentence, or leave it out to see the model alone.")
     if config.task == "translation" and "\n" in (text := text.strip("\r\n")):
         raise DragomanError("The text has several lines, and a page shows one sentence.", "Inspect them one at a time.")
-    [ids], limit = Text().encode([text], tokenizer, MAX_TOKENS), min(_MAX_SOURCE_TOKENS, config.model.max_positions - 1)
+    check_direction(config)
+    [ids], limit = kind.encode([text], tokenizer, MAX_TOKENS), min(_MAX_SOURCE_TOKENS, config.model.max_positions - 1)
     if ids is None or len(ids) - 1 > limit:
         length = f"{len(ids) - 1:,} tokens" if ids else f"{len(text):,} characters"
         prefix = " with the model's prefix" if ids and config.prefix else ""

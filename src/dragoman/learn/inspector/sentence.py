@@ -55,7 +55,7 @@ def describe_sentence(
         "capped": translation.hypotheses[0].capped,
         "attention": attention,
         "predictions": [
-            _prediction(row, target[:step], target[step], tokenizer, config.search)
+            _prediction(row, target[:step], target[step], tokenizer, engine.generation)
             for step, row in enumerate(logits.softmax(-1))
         ],
         "beam": {
@@ -64,7 +64,7 @@ def describe_sentence(
             "finished": [
                 {
                     "text": written,
-                    "total": ranked_total(output, engine.recorder, config.search),
+                    "total": ranked_total(output, engine.recorder, engine.generation),
                     "tokens": len(output.ids) + 1,
                 }
                 for written, output in list(_distinct(outputs, tokenizer).items())[:beam]
