@@ -13,6 +13,7 @@ from dragoman.cli import options
 from dragoman.cli.output import busy, json_line, write_lines, write_notes
 
 if TYPE_CHECKING:
+    from dragoman.evaluation.answers import QuestionScores
     from dragoman.evaluation.evaluator import Comparison, Evaluation
     from dragoman.evaluation.resources import MemoryScores
 
@@ -52,6 +53,7 @@ def evaluate(
       dragoman evaluate en-de test.tsv
       dragoman evaluate en-de test.en test.de --against older-en-de --json
       dragoman evaluate en-de test.tsv --memory memory.tmx --glossary terms.csv
+      dragoman evaluate reader questions.json
     """
     arguments = dict(locals())  # those of dragoman.evaluate, and one more
     del arguments["json"]
@@ -64,17 +66,25 @@ def evaluate(
 def _report(result: "Evaluation") -> Iterator[str]:
     yield from _scores(result)
     if other := result.against:
-        yield f"\nThe other model translates {other.differing:,} of {result.pairs:,} pairs differently."
+        verb = "answers" if result.f1 else "translates"
+        yield f"\nThe other model {verb} {other.differing:,} of {result.pairs:,} pairs differently."
         yield from _scores(other)
         yield "\nPaired test (approximate randomisation):"
-        yield _verdict("BLEU", result.bleu.score - other.bleu.score, other.bleu_p)
-        yield _verdict("chrF", result.chrf.score - other.chrf.score, other.chrf_p)
+        if result.f1 and other.f1 and other.f1_p is not None:
+            yield _verdict("F1", result.f1.score - other.f1.score, other.f1_p)
+        else:
+            yield _verdict("BLEU", result.bleu.score - other.bleu.score, other.bleu_p)
+            yield _verdict("chrF", result.chrf.score - other.chrf.score, other.chrf_p)
 
 
 def _scores(result: "Evaluation | Comparison") -> Iterator[str]:
-    for name, measure in (("BLEU", result.bleu), ("chrF", result.chrf)):
+    measures = {"F1": result.f1} if result.f1 else {"BLEU": result.bleu, "chrF": result.chrf}
+    for name, measure in measures.items():
         yield f"{name:12}{measure.score:6.2f} ± {measure.margin:<5.2f}  {measure.signature}"
     yield f"Exact match {result.exact_match:6.2f}%"
+    if result.answerable and result.unanswerable:
+        yield from _by_answerability(result.answerable, result.unanswerable)
+        return
     yield f"WER         {result.wer:6.2f}%"
     yield f"CER         {result.cer:6.2f}%"
     for name, score in (("ROUGE-1", result.rouge1), ("ROUGE-2", result.rouge2), ("ROUGE-L", result.rougeL)):
@@ -83,6 +93,13 @@ def _scores(result: "Evaluation | Comparison") -> Iterator[str]:
         yield f"Terms used  {terms.used:6.2f}%  of {terms.found:,}; the references use {terms.used_by_references:.2f}%"
     if result.memory:
         yield from _by_match(result.memory)
+
+
+def _by_answerability(answerable: "QuestionScores", unanswerable: "QuestionScores") -> Iterator[str]:
+    if answerable.questions and unanswerable.questions:
+        yield f"\n{'':14}{'Questions':>9}{'F1':>8}{'Exact match':>13}"
+        for name, part in (("Answerable", answerable), ("Unanswerable", unanswerable)):
+            yield f"{name:14}{part.questions:9,}{part.f1:8.2f}{part.exact_match:12.2f}%"
 
 
 def _by_match(memory: "MemoryScores") -> Iterator[str]:

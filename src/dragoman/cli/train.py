@@ -167,7 +167,7 @@ def train(
 def _summary(result: "TrainingResult") -> list[str]:
     from dragoman.training.display import describe_scores, format_time
 
-    before = {"dev_bleu": result.dev_bleu_before, "dev_chrf": result.dev_chrf_before, "dev_wer": result.dev_wer_before}
+    before = {name.removesuffix("_before"): score for name, score in vars(result).items() if name.endswith("_before")}
     change = f"; before fine-tuning, {describe_scores(before)}" if result.clear_gain else ""
     which = "the starting weights" if result.kept_start else "the best model"
     scores = "" if result.dev_chrf is None else f" ({describe_scores(vars(result))}{change})"

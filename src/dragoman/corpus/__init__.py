@@ -11,6 +11,7 @@ from dragoman.corpus.corpus import Corpus
 from dragoman.corpus.direction import check_scripts
 from dragoman.corpus.files import is_translation_memory, read_aligned_files, read_pairs
 from dragoman.corpus.options import ReadOptions, parse_columns, parse_langs, parse_path
+from dragoman.corpus.questions import holds_questions, read_questions
 from dragoman.corpus.speech import names_recordings, with_recordings
 
 __all__ = ["Corpus", "parse_langs", "read_corpus"]
@@ -30,11 +31,13 @@ def read_corpus(
     A file of pairs is a table (TSV, CSV, XLSX, JSON Lines) or a translation memory (TMX, XLIFF, PO).
     `columns` picks a table's source and target by position from 1 or by name, as "2,1" or ("en", "de").
     With `keep_empty`, every row of a table gives a pair: an empty side is kept, and a broken row is refused.
-    Sources that name audio files become Recordings.
+    Sources that name audio files become Recordings, and those of a file in SQuAD's layout are Questions.
     """
     path, options = parse_path(path), ReadOptions(parse_columns(columns), parse_langs(langs), keep_empty, encoding)
+    if not target and holds_questions(path, options):
+        return read_questions(path, options)
     corpus = read_aligned_files(path, parse_path(target), options) if target else read_pairs(path, options)
-    # This is the one place that decides what kind a corpus's sources are.
+    # This function is the one place that decides what kind a corpus's sources are.
     if (target or not is_translation_memory(path)) and names_recordings(corpus, path.parent):
         return with_recordings(corpus, path, strict=keep_empty)
     check_scripts(corpus)

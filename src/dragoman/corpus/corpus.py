@@ -8,6 +8,7 @@ from dragoman.audio.recordings import Recording, are_recordings
 from dragoman.corpus.spool import DiskTexts, Texts, select
 from dragoman.errors import DragomanError
 from dragoman.text.lines import harmless
+from dragoman.text.questions import Question
 from dragoman.text.wording import counted, listed
 
 
@@ -46,6 +47,11 @@ class Corpus:
     def recordings(self) -> list[Recording]:
         """The sources of a speech corpus, and otherwise none."""
         return cast(list[Recording], self.sources) if are_recordings(self.sources) else []
+
+    @property
+    def questions(self) -> list[Question]:
+        """The sources of a reading comprehension corpus, and otherwise none."""
+        return cast(list[Question], self.sources) if self.sources and isinstance(self.sources[0], Question) else []
 
     @property
     def pairs_in_memory(self) -> int:

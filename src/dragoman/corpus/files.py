@@ -15,6 +15,7 @@ from dragoman.corpus.languages import fallback_options, languages_of_files, vari
 from dragoman.corpus.options import ReadOptions
 from dragoman.corpus.pairing import OnPair, pair_lines, pair_sheets, pair_table, pair_units
 from dragoman.corpus.progress import Meter
+from dragoman.corpus.questions import holds_questions
 from dragoman.corpus.spool import Spool, Texts
 from dragoman.errors import DragomanError
 from dragoman.formats import FORMATS, Format, load
@@ -61,6 +62,8 @@ def are_aligned(source: Path, target: Path) -> bool:
 
 def read_file(path: Path, options: ReadOptions, on_pair: OnPair | None = None) -> Corpus:
     _refuse_recording(path)
+    if holds_questions(path, options):
+        raise NoPairsError(f"{path} holds questions, not translations.", "Give that file alone to train or evaluate.")
     name, extension = str(path), extension_of(path.name)
     format = _PAIRED.get(extension)
     if format and format.units:

@@ -14,9 +14,11 @@ from dragoman.config.validation import checked
 from dragoman.corpus import read_corpus
 from dragoman.errors import DragomanError
 from dragoman.evaluation import metrics
+from dragoman.evaluation.answers import QuestionScores, f1_statistics, mean_scores, score_answers
 from dragoman.evaluation.resources import MemoryScores, TermUse, memory_scores, term_use
 from dragoman.evaluation.significance import (
     Measure,
+    Statistics,
     approximate_randomization,
     bleu_statistics,
     bootstrap,
@@ -26,8 +28,9 @@ from dragoman.sources import source_kind
 from dragoman.storage.folder import ModelConfig, PathLike, read_config
 from dragoman.text.languages import language_of
 from dragoman.text.patterns import compile_patterns
+from dragoman.text.questions import Question
 from dragoman.text.wording import some
-from dragoman.translator import Hypothesis, Translator, load
+from dragoman.translator import Hypothesis, Translator, answering, load
 from dragoman.translator.translator import Memories, Terms, open_glossary
 
 if TYPE_CHECKING:
@@ -51,6 +54,10 @@ class Comparison:
     rougeL: float = math.nan
     memory: MemoryScores | None = None
     terms: TermUse | None = None
+    f1: Measure | None = None
+    f1_p: float | None = None
+    answerable: QuestionScores | None = None
+    unanswerable: QuestionScores | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,7 @@ class Evaluation:
     """Scores run from 0 to 100; the error rates, `wer` and `cer`, may pass it. `notes` says how to read them.
 
     With a translation memory they count its exact matches too, and `memory` has the scores of the rest.
+    For questions in SQuAD's layout, `exact_match` and `f1` are SQuAD's, and the other scores go by the first answer.
     """
 
     pairs: int
@@ -74,6 +82,9 @@ class Evaluation:
     rougeL: float = math.nan
     memory: MemoryScores | None = None
     terms: TermUse | None = None
+    f1: Measure | None = None
+    answerable: QuestionScores | None = None
+    unanswerable: QuestionScores | None = None
 
 
 @checked
@@ -105,7 +116,6 @@ def evaluate(
     patterns = compile_patterns(protect)
     models = [model] if against is None else [model, against]
     configs = [m.config if isinstance(m, Translator) else read_config(m) for m in models]
-    beams = [beam or config.search.beam for config in configs]
     data = read_corpus(
         Path(corpus),
         None if target is None else Path(target),
@@ -116,6 +126,11 @@ def evaluate(
     )
     for config in configs:
         source_kind(config.model).check_corpus(data.sources, data.name)
+        if data.questions:
+            answering.check_reader(config)
+    if data.questions and (memory is not None or glossary is not None or patterns):
+        raise DragomanError(f"{data.name} holds questions, so --memory, --glossary and --protect cannot work.")
+    beams = [beam or (answering.BEAM if data.questions else config.search.beam) for config in configs]
     if not any(map(str.strip, data.targets)):
         raise DragomanError(f"There are no references in {data.name}: every target is blank.", "Check the file.")
     language = data.langs[1] if data.langs else None
@@ -137,8 +152,11 @@ def evaluate(
     options = {"verbatim": verbatim, "protect": patterns, "glossary": terms, "memory": memory}
     systems = []
     for translator, width, whose in zip(translators, beams, ["", " by the other model"], strict=False):
-        hypotheses, faults = _translate(translator, dict(zip(numbers, sources, strict=True)), beam=width, **options)
-        systems.append(system := _System([hypothesis.text for hypothesis in hypotheses], references, bleu))
+        if data.questions:
+            hypotheses, faults = _answer(translator, data.questions, width)
+        else:
+            hypotheses, faults = _translate(translator, dict(zip(numbers, sources, strict=True)), beam=width, **options)
+        systems.append(system := _System([each.text for each in hypotheses], references, bleu, data.questions))
         if memory is not None:
             system.scores["memory"] = memory_scores(hypotheses, references, system.bleu, system.chrf)
         if terms is not None:
@@ -157,7 +175,9 @@ def evaluate(
 class _System:
     """One model's translations of the test set, with their scores."""
 
-    def __init__(self, hypotheses: Sequence[str], references: Sequence[str], bleu: BLEU) -> None:
+    def __init__(
+        self, hypotheses: Sequence[str], references: Sequence[str], bleu: BLEU, questions: Sequence[Question]
+    ) -> None:
         self.hypotheses = hypotheses
         self.bleu = bleu_statistics(bleu, hypotheses, references)
         self.chrf = chrf_statistics(hypotheses, references)
@@ -169,12 +189,25 @@ class _System:
             "cer": metrics.character_error_rate(hypotheses, references),
             **metrics.rouge(hypotheses, references)._asdict(),
         }
+        self.f1 = self._score_answers(questions) if questions else None
+
+    def _score_answers(self, questions: Sequence[Question]) -> Statistics:
+        scores = score_answers(self.hypotheses, questions)
+        f1, pairs = f1_statistics(scores, questions), list(zip(scores, questions, strict=True))
+        self.scores |= {
+            "exact_match": mean_scores(scores).exact_match,
+            "f1": bootstrap(f1),
+            "answerable": mean_scores([score for score, question in pairs if question.answers]),
+            "unanswerable": mean_scores([score for score, question in pairs if not question.answers]),
+        }
+        return f1
 
 
 def _compare(first: _System, other: _System) -> Comparison:
     return Comparison(
         bleu_p=approximate_randomization(first.bleu, other.bleu),
         chrf_p=approximate_randomization(first.chrf, other.chrf),
+        f1_p=approximate_randomization(first.f1, other.f1) if first.f1 and other.f1 else None,
         differing=sum(a != b for a, b in zip(first.hypotheses, other.hypotheses, strict=True)),
         **other.scores,
     )
@@ -202,6 +235,19 @@ def _translate(
     }
 
 
+def _answer(
+    model: Translator, questions: Sequence[Question], beam: int
+) -> tuple[list[Hypothesis], dict[str, list[int]]]:
+    """As `_translate`."""
+    results = list(answering.answer_questions(model, questions, beam))
+    too_long = [number for number, result in enumerate(results, 1) if result.split]
+    capped = [number for number, result in enumerate(results, 1) if result.hypotheses[0].capped]
+    return [result.hypotheses[0] for result in results], {
+        f"Longer than {model.config.model.max_positions} tokens, and so read in windows": too_long,
+        "Answered up to the length cap": capped,
+    }
+
+
 def _caveats(
     configs: Sequence[ModelConfig],
     beams: Sequence[int],
@@ -220,7 +266,9 @@ def _caveats(
         yield "The two models were trained on different languages, or in different directions."
     if len(set(beams)) > 1:
         yield f"Each model searched with its own beam, {beams[0]} and {beams[1]}. --beam sets one for both."
-    if all(len(bleu.tokenizer(reference).split()) < 4 for reference in references):
+    if not isinstance(sources[0], Question) and all(
+        len(bleu.tokenizer(reference).split()) < 4 for reference in references
+    ):
         yield "No reference has four tokens, so even perfect output has a BLEU of 0. Go by chrF."
     look_tokenized = 2 * sum(reference.endswith(" .") for reference in references) > len(references)
     if is_translation and look_tokenized and not tokenizer_was_chosen:

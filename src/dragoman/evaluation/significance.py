@@ -1,4 +1,4 @@
-"""Statistical significance of BLEU and chrF: bootstrap confidence intervals, and paired approximate randomisation.
+"""Statistical significance of a score: bootstrap confidence intervals, and paired approximate randomisation.
 
 Both score thousands of variants of a corpus. So each sentence is reduced once to its sufficient statistics, the
 n-gram counts, and a variant is scored from their sum.

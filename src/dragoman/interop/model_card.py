@@ -12,7 +12,13 @@ from dragoman.storage.provenance import history, section
 from dragoman.text.languages import language_of, language_tag
 from dragoman.text.lines import SURROGATE, harmless
 
-_SCORES = {"dev_bleu": "BLEU", "dev_chrf": "chrF", "dev_wer": "Word error rate", "dev_loss": "Loss"}
+_SCORES = {
+    "dev_bleu": "BLEU",
+    "dev_chrf": "chrF",
+    "dev_wer": "Word error rate",
+    "dev_f1": "F1",
+    "dev_loss": "Loss",
+}
 _FACTS = {"date": "Date", "pairs": "Training pairs", "budget": "Budget", "seed": "Seed", "computed_on": "Computed on"}
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")

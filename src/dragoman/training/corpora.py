@@ -5,7 +5,7 @@ import hashlib
 import os
 import random
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -19,6 +19,7 @@ from dragoman.corpus import Corpus, read_corpus
 from dragoman.corpus.direction import check_dev, check_scripts
 from dragoman.corpus.multi30k import fetch_multi30k, is_multi30k
 from dragoman.corpus.progress import Meter
+from dragoman.corpus.questions import choose_held_out, paragraph_keys
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import PathLike
 from dragoman.text.languages import language_of
@@ -78,6 +79,8 @@ def read_corpora(
         dev_pairs = read_corpus(*dev_files, columns=dev_columns, encoding=encoding, langs=pairs.langs)
         if bool(dev_pairs.recordings) != bool(pairs.recordings):
             raise DragomanError(f"Of {pairs.name} and {dev_pairs.name}, only one names recordings.", "Check --dev.")
+        if bool(dev_pairs.questions) != bool(pairs.questions):
+            raise DragomanError(f"Of {pairs.name} and {dev_pairs.name}, only one is in SQuAD's layout.", "Check --dev.")
         check_dev(dev_pairs, pairs)
         dev_pairs = _with_overlap_noted(dev_pairs, pairs)
     return pairs, dev_pairs
@@ -94,14 +97,15 @@ def same_languages(first: Sequence[str] | None, second: Sequence[str]) -> bool:
 
 
 def _with_overlap_noted(dev: Corpus, train: Corpus) -> Corpus:
-    shared = set(zip(dev.sources, dev.targets, strict=True)).intersection(
-        zip(train.sources, train.targets, strict=True)
-    )
-    if 10 * len(shared) <= len(dev):
+    def items(corpus: Corpus) -> Iterable[object]:
+        questions = corpus.questions
+        return paragraph_keys(questions) if questions else zip(corpus.sources, corpus.targets, strict=True)
+
+    own = set(items(dev))
+    shared, noun = len(own.intersection(items(train))), "paragraph" if dev.questions else "pair"
+    if 10 * shared <= (len(own) if dev.questions else len(dev)):
         return dev
-    note = (
-        f"The training corpus has {counted(len(shared), 'pair')} of this dev set, so the dev scores will be too high."
-    )
+    note = f"The training corpus has {counted(shared, noun)} of this dev set, so the dev scores will be too high."
     return dataclasses.replace(dev, notes=(*dev.notes, note))
 
 
@@ -114,7 +118,10 @@ def hold_out(corpus: Corpus, seed: int, fewest: int = 0) -> tuple[Corpus, Corpus
 
     The dev set has about 5% of the pairs, up to 500. It is empty only if all sources are one sentence.
     If it is to have the `fewest` sources at least, it has one pair for each.
+    Questions are held out by the article or the paragraph.
     """
+    if corpus.questions:
+        return _hold_out_questions(corpus, seed, fewest)
     keys = np.fromiter(_keys(corpus), "S8", len(corpus)).view(np.int64)
     distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     order = firsts.argsort()
@@ -122,6 +129,21 @@ def hold_out(corpus: Corpus, seed: int, fewest: int = 0) -> tuple[Corpus, Corpus
     held = np.isin(keys, distinct[drawn])
     train, dev = np.flatnonzero(~held), np.sort(firsts[drawn]) if fewest else np.flatnonzero(held)[:DEV_PAIRS]
     return corpus.part(train), corpus.part(dev, f"a held-out part of {corpus.name}")
+
+
+def _hold_out_questions(corpus: Corpus, seed: int, fewest: int) -> tuple[Corpus, Corpus]:
+    held = choose_held_out(corpus.questions, max(fewest, _dev_size(len(corpus))), seed)
+    if len(held) < fewest:
+        raise DragomanError(
+            f"{corpus.name} has too few paragraphs to hold out {fewest} questions with theirs.",
+            f"Add paragraphs, or give --dev {fewest} questions about other ones.",
+        )
+    train = np.setdiff1d(np.arange(len(corpus)), held)
+    return corpus.part(train), corpus.part(held, f"a held-out part of {corpus.name}")
+
+
+def _dev_size(pairs: int) -> int:
+    return min(DEV_PAIRS, max(1, round(_DEV_SHARE * pairs)))
 
 
 def count_sources(corpus: Corpus, enough: int) -> int:
@@ -148,7 +170,7 @@ def _draw(counts: NDArray[np.int64], seed: int, fewest: int) -> list[int]:
     """The sources to hold out, given how many pairs each has."""
     if len(counts) < 2:
         return []
-    room = min(DEV_PAIRS, max(1, round(_DEV_SHARE * int(counts.sum()))))
+    room = _dev_size(int(counts.sum()))
     # A source that repeats a lot would be most of the dev set, and a great loss to training.
     most = max(room // 10, counts.min())
     candidates = array("i", range(len(counts)))

@@ -32,6 +32,8 @@ def format_time(seconds: float) -> str:
 
 
 def describe_scores(record: Record) -> str:
+    if record.get("dev_f1") is not None:
+        return f"dev F1 {record['dev_f1']:.1f}"
     if record.get("dev_wer") is not None and not record["dev_bleu"]:  # BLEU and chrF mislead on lines of a word or two
         return f"dev word error {record['dev_wer']:.1f}%"
     errors = "" if record.get("dev_wer") is None else f", word error {record['dev_wer']:.1f}%"

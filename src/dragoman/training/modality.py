@@ -27,6 +27,8 @@ _ZIPF_OFFSET = 30  # so that the commonest few pieces do not fill the probes
 
 
 def modality_of(corpus: Corpus) -> "TextModality":
+    if corpus.questions:
+        return QuestionModality(corpus)
     return SpeechModality(corpus) if corpus.recordings else TextModality(corpus)
 
 
@@ -86,6 +88,22 @@ class TextModality:
     def _sample_lengths(self) -> list[float]:
         texts = (text[:2000] for text in self.texts(self.corpus.stride))  # a longer line will be skipped
         return [len(text.encode(errors="replace")) / _BYTES_PER_TOKEN + 1 for text in texts]
+
+
+class QuestionModality(TextModality):
+    """A corpus whose sources are paragraphs with a question each."""
+
+    task = "other"
+    in_place_of_fine_tuning = ""
+
+    def check(self, job: "Job") -> None:
+        super().check(job)
+        if job.task == "translation":
+            raise DragomanError(
+                "A question is never split from its paragraph, so this is --task other.", "Leave --task out."
+            )
+        if job.monolingual:
+            raise DragomanError("A model cannot turn an answer back into its paragraph.", "Leave out --monolingual.")
 
 
 class SpeechModality(TextModality):

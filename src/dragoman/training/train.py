@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
     from dragoman.training.distributed import World
 
-_SCORES = ("dev_bleu", "dev_chrf", "dev_wer")
+_SCORES = ("dev_bleu", "dev_chrf", "dev_wer", "dev_f1")
 _OR_START_ANEW = "Leave that out, or choose another --out."
 
 
@@ -58,6 +58,8 @@ class TrainingResult:
     dev_wer_before: float | None = None
     clear_gain: bool | None = None  # whether the dev pairs show it to be better than that one, beyond luck
     kept_start: bool = False  # fine-tuning did not help, so the weights are those that it began with
+    dev_f1: float | None = None  # SQuAD's, for a corpus of questions
+    dev_f1_before: float | None = None
 
 
 @checked

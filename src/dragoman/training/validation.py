@@ -1,6 +1,7 @@
 """Validation: scoring the model on the dev set while it trains, and choosing the best."""
 
 import math
+from statistics import fmean
 
 import numpy as np
 from torch import Tensor
@@ -8,6 +9,7 @@ from torch import Tensor
 from dragoman.corpus import Corpus
 from dragoman.engines.torch_engine import TorchEngine
 from dragoman.evaluation import metrics
+from dragoman.evaluation.answers import score_answers
 from dragoman.kernels.accelerate import Accelerated
 from dragoman.sources import source_kind
 from dragoman.storage.folder import ModelConfig
@@ -68,13 +70,17 @@ class Validator:
         scores["dev_chrf"] = round(metrics.chrf(translations, references, eps_smoothing=True), 2)
         if self._task == "other":
             scores["dev_wer"] = round(metrics.word_error_rate(translations, references), 2)
+        if self.dev.questions:
+            scores["dev_f1"] = round(fmean(self.pair_scores()), 2)
         if self._progress.start_scores:
             scores["clear_gain"] = is_clear_gain(self._progress.start_scores, self.pair_scores())
         shown = sum("dev_chrf" in record for record in self._progress.history) % len(self.dev)
         return scores, Sample(sources[shown], translations[shown], references[shown])
 
     def pair_scores(self) -> list[float]:
-        """How good each of the latest translations was: its chrF or, for other tasks, minus its word error."""
+        """How good each of the latest translations was: its chrF, an answer's F1, or else minus its word error."""
+        if self.dev.questions:
+            return [score.f1 for score in score_answers(self._translations, self.dev.questions)]
         pairs = zip(self._translations, self.dev.targets, strict=True)
         if self._task == "other":
             return [-metrics.word_error_rate([output], [reference]) for output, reference in pairs]
@@ -95,8 +101,9 @@ class Validator:
             return False
         if inherited or modality_of(self.dev).selects_by_loss:
             return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
-        peak = max(earlier.get("dev_chrf", -1) for earlier in history)
-        return record.get("dev_chrf", -1) >= peak - _CHRF_TOLERANCE[self._task]
+        score = "dev_f1" if self.dev.questions else "dev_chrf"
+        peak = max(earlier.get(score, -1) for earlier in history)
+        return record.get(score, -1) >= peak - _CHRF_TOLERANCE[self._task]
 
     def _loss(self) -> float:
         total = tokens = 0.0
@@ -120,5 +127,7 @@ def is_clear_gain(before: list[float], after: list[float]) -> bool:
 
 def _is_no_worse(scores: Record, start: Record) -> bool:
     """By chrF. It favours long outputs, which a summary need not be, so another task may show it by its word error."""
+    if "dev_f1" in start:  # answers have a measure of their own
+        return bool(scores.get("dev_f1", -1) >= start["dev_f1"])
     fewer_errors = scores.get("dev_wer", math.inf) < start.get("dev_wer", 0)
     return fewer_errors or scores.get("dev_chrf", -1) >= start.get("dev_chrf", 0)
