@@ -78,7 +78,7 @@ class Text(SourceKind):
     def encode(self, sources: Sequence[str], tokenizer: Tokenizer, limit: int) -> list[Ids | None]:
         if self.whole and isinstance(tokenizer, BpeTokenizer):  # as in its corpus: it has never read a line break
             sources = list(map(one_line, sources))
-        assert self.direction or not tokenizer.needs_direction
+        assert self.direction or not (sources and tokenizer.needs_direction)
         before, after, _ = self.direction or Direction()
         return _tokenize(sources, tokenizer.encode, tokenizer, limit, before, after)
 

@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 from dragoman.config.generation import GenerationConfig
 from dragoman.config.settings import ModelSettings, Task, TrainingSettings
 from dragoman.errors import DragomanError
+from dragoman.sources import SourceKind, source_kind
 from dragoman.storage.arrays import is_intact, write_arrays
-from dragoman.storage.folder import Weights, parse_tokenizer, tokenizer_file
+from dragoman.storage.folder import Weights, direction_of, parse_tokenizer, tokenizer_file
 from dragoman.storage.migrations import CHECKPOINT_VERSION, migrate_checkpoint
 from dragoman.text.lexicon import Lexicon
+from dragoman.text.multilingual import Multilingual
 from dragoman.text.tokenizer import Tokenizer
 from dragoman.training.budget import Budget
 from dragoman.training.plan import Plan
@@ -77,6 +79,11 @@ class Checkpoint:
     custom: bool  # a function of the user's builds the model, and so the arrays hold its fingerprint
     progress: Progress = field(default_factory=Progress)
     arrays: Weights = field(default_factory=dict)  # the state of the trainer, of back-translation and of the bound
+    multilingual: Multilingual | None = None  # of which `langs` is the direction that is learnt
+
+    @property
+    def source_kind(self) -> SourceKind:
+        return source_kind(self.plan.model, direction=direction_of(self.multilingual, self.langs))
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
@@ -93,6 +100,8 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     arrays = {**checkpoint.arrays, "tokenizer": np.frombuffer(checkpoint.tokenizer.proto, np.uint8)}
     if checkpoint.lexicon:
         arrays["lexicon"] = np.frombuffer(checkpoint.lexicon.data, np.uint8)
+    if checkpoint.multilingual:
+        state["multilingual"] = dataclasses.asdict(checkpoint.multilingual)
     if checkpoint.inherited:
         state["inherited"] = inherited = dataclasses.asdict(checkpoint.inherited)
         arrays["writable"] = inherited.pop("output_mask")
@@ -130,6 +139,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             state["custom"],
             Progress(**state["progress"]),
             arrays,
+            Multilingual.of_record(state["multilingual"]) if "multilingual" in state else None,
         )
     except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
         raise damaged_checkpoint(folder) from None

@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 from numpy.typing import ArrayLike, NDArray
 
+from dragoman.config.settings import MAX_TOKENS
 from dragoman.corpus import Corpus
 from dragoman.corpus.progress import Meter, report
 from dragoman.errors import DragomanError
@@ -136,7 +137,7 @@ def _encoded_chunks(
     for start in range(0, len(corpus) or 1, _CHUNK):
         meter.reached(start)
         sources = kind.encode(corpus.sources[start : start + _CHUNK], tokenizer, max_length)
-        targets = encode_targets(corpus.targets[start : start + _CHUNK], tokenizer, max_length)
+        targets = encode_targets(corpus.targets[start : start + _CHUNK], tokenizer, max_length, kind.opening)
         fit = [n for n in range(len(sources)) if sources[n] is not None and targets[n] is not None]
         yield (
             Sequences.from_inputs([sources[n] for n in fit], kind),
@@ -158,6 +159,8 @@ def training_examples(
     # The checksum covers all that decides the tokens, so a stale cache is never used.
     recipe = repr((_CACHE_VERSION, corpus_hash(corpus), max_length, getattr(tokenizer, "prefix", ""))).encode()
     recipe += tokenizer.proto
+    if tokenizer.needs_direction:
+        recipe += repr((kind.encode([""], tokenizer, MAX_TOKENS), kind.opening)).encode()
     cache = out / TOKEN_CACHE
     try:
         if _is_intact(cache, recipe):
@@ -168,7 +171,7 @@ def training_examples(
             report(f"Tokenising {len(corpus):,} pairs into {cache}, which goes when the run is finished.")
             discard_token_cache(out)
             cache.mkdir(0o700)  # the corpus may be closed to those who can read the run's folder
-            _write_cache(cache, corpus, tokenizer, max_length)
+            _write_cache(cache, corpus, tokenizer, max_length, kind)
             (cache / _CACHE_CHECKSUM).write_bytes(_checksum(cache, recipe))
         return _map_cache(cache, len(corpus))
     except OSError as error:
@@ -179,7 +182,7 @@ def training_examples(
         ) from None
 
 
-def _write_cache(cache: Path, corpus: Corpus, tokenizer: Tokenizer, max_length: int) -> None:
+def _write_cache(cache: Path, corpus: Corpus, tokenizer: Tokenizer, max_length: int, kind: SourceKind) -> None:
     id_type = np.uint16 if len(tokenizer) <= 2**16 else np.int32
     types = id_type, id_type, np.int64, np.int64, np.int64
     with ExitStack() as stack:
@@ -187,7 +190,7 @@ def _write_cache(cache: Path, corpus: Corpus, tokenizer: Tokenizer, max_length: 
         arrays = sources, targets, source_offsets, target_offsets, kept = list(map(_GrowingArray, files, types))
         source_offsets.append([0])
         target_offsets.append([0])
-        for source, target, indices in _encoded_chunks(corpus, tokenizer, max_length, _TEXT):
+        for source, target, indices in _encoded_chunks(corpus, tokenizer, max_length, kind):
             for side, values, offsets in ((source, sources, source_offsets), (target, targets, target_offsets)):
                 offsets.append(values.length + side.offsets[1:])
                 values.append(side.values)

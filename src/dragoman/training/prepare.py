@@ -11,7 +11,6 @@ from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.sources import source_kind
 from dragoman.storage.folder import ModelConfig
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer
@@ -116,7 +115,7 @@ def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) ->
     if not earlier.custom and has_fingerprint(job.out):  # edited code began it, and must go on with it
         restore_model(job.out, earlier.plan.model, read_weights(job.out))
     model = new_model(earlier.plan.model, earlier.seed, job.build)  # not an empty one, since `accelerate` runs it
-    return dataclasses.replace(earlier, langs=corpus.langs or earlier.langs), model
+    return earlier if earlier.multilingual else dataclasses.replace(earlier, langs=corpus.langs or earlier.langs), model
 
 
 def _another_model(out: Path) -> DragomanError:
@@ -162,9 +161,20 @@ def _begin(
     lexicon = None
     if task == "translation":
         lexicon = lexicon_of_run(corpus, monolingual, plan.pairs, seed, base.config if base else None)
-    langs = corpus.langs or (base.config.langs if base else None)
+    known, multilingual = (base.config.langs, base.config.multilingual) if base else (None, None)
+    langs = known if multilingual else corpus.langs or known
     checkpoint = Checkpoint(
-        plan, budget, seed, text_hash, langs, tokenizer, task, inherited, lexicon, custom=job.build is not None
+        plan,
+        budget,
+        seed,
+        text_hash,
+        langs,
+        tokenizer,
+        task,
+        inherited,
+        lexicon,
+        custom=job.build is not None,
+        multilingual=multilingual,
     )
     return checkpoint, model
 
@@ -200,7 +210,7 @@ def _encode(
     if plan.pairs < len(corpus):
         display.say(f"The time is too short to see every pair, so a random {plan.pairs:,} are used.")
     used = random_part(corpus, plan.pairs, checkpoint.seed)
-    examples = training_examples(used, checkpoint.tokenizer, limit, out, source_kind(plan.model))
+    examples = training_examples(used, checkpoint.tokenizer, limit, out, checkpoint.source_kind)
     if not len(examples):
         raise DragomanError(f"Every pair in {corpus.name} has a side of more than {limit} tokens.", advice)
     dev, too_long = choose_dev_pairs(dev, checkpoint, fewest)
@@ -245,6 +255,7 @@ def _model_config(
         search=search,
         lexicon=checkpoint.lexicon,
         custom=checkpoint.custom,
+        multilingual=checkpoint.multilingual,
     )
 
 

@@ -23,13 +23,14 @@ def in_direction(config: ModelConfig, langs: Sequence[str] | None, tags: Callabl
 
     source, target = pair = parse_langs(langs) or ("", "")
     if multilingual := config.multilingual:
-        multilingual.find(source)
         if multilingual.find(target).tag not in multilingual.targets:
             raise DragomanError(
                 f"This model writes only {multilingual.only_target}: its decoder starts from that language's token.",
                 f"For {target}, import it again with --langs {source} {target}.",
             )
-        return replace(config, langs=(multilingual.label(source), multilingual.label(target)))
+        is_own = list(map(multilingual.find, config.langs or ())) == list(map(multilingual.find, pair))
+        lexicon = config.lexicon if is_own else None  # which fine-tuning made of one direction's words
+        return replace(config, langs=(multilingual.label(source), multilingual.label(target)), lexicon=lexicon)
     if not config.source_kind.is_text:  # whose languages are for its own kind to check
         return replace(config, langs=pair)
     own = list(config.langs or ())

@@ -106,7 +106,7 @@ class Search:
     def _candidates(self, segment: SourceSegment, outputs: Sequence[Output], cap: int) -> Iterator[Candidate]:
         """Two ways to cut one text into subwords are one hypothesis."""
         seen, typed = set(), self._typed(segment)
-        for ids, log_probability in outputs:
+        for ids, log_probability in ((output.ids, output.log_probability) for output in outputs):
             text = self._model.tokenizer.decode([ids])[0].replace("\r", " ").replace("\n", " ")
             if typed:
                 text = typed.completed(text)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +21,13 @@ from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage.folder import FINGERPRINT, OUTPUT_MASK, ModelConfig, Weights, read_config, read_tokenizer
 from dragoman.storage.weights import read_weights
 from dragoman.text.lines import harmless
-from dragoman.text.tokenizer import UNK, Tokenizer
+from dragoman.text.multilingual import Language
+from dragoman.text.tokenizer import EOS, UNK, Tokenizer
 from dragoman.text.wording import counted
 from dragoman.training.batches import make_batch, split_evenly
 from dragoman.training.corpora import in_memory, random_part
 from dragoman.training.dataset import Examples, Indices, encode_corpus
+from dragoman.training.fine_tuning.languages import for_corpus
 from dragoman.training.modality import modality_of
 from dragoman.training.model import evaluating, new_model
 
@@ -47,7 +49,12 @@ class Base:
     config: ModelConfig
     tokenizer: Tokenizer
     weights: Weights
-    new_pieces: list[int]  # that it had to be given
+    new_pieces: list[int]  # that it had to be given, for letters and for languages
+    new_languages: list[Language] = field(default_factory=list)
+
+    @property
+    def new_letters(self) -> list[int]:
+        return [token for token in self.new_pieces if token > EOS and token not in self.tokenizer.tag_ids]
 
     def model(self, settings: ModelSettings, seed: int, build: Build | None = None) -> Seq2Seq:
         """With the base's weights. A custom model may add its own, such as adapters, which keep their first values."""
@@ -72,25 +79,38 @@ class Base:
         return model
 
     def describe_new_pieces(self) -> str:
-        pieces = self.tokenizer.pieces(self.new_pieces)
+        lines = [
+            f"Added the language {each.tag}, which the model lacked, as {each.piece}." for each in self.new_languages
+        ]
+        pieces = self.tokenizer.pieces(self.new_letters)
         shown = " ".join(piece if piece.isprintable() else f"U+{ord(piece[-1]):04X}" for piece in pieces)
-        return f"Added {counted(len(pieces), 'piece')} for new letters: {harmless(shown, 100)}"
+        if pieces:
+            lines.append(f"Added {counted(len(pieces), 'piece')} for new letters: {harmless(shown, 100)}")
+        return "\n".join(lines)
 
 
 def read_base(folder: Path, corpus: Corpus, seed: int) -> Base:
     """The model with a piece for every letter of the corpus. It writes no UNK, but the letters that UNK stood for."""
-    config, old, weights = read_config(folder), read_tokenizer(folder), read_weights(folder)
-    sample = in_memory(corpus)
+    config, old, languages, starts = for_corpus(read_config(folder), read_tokenizer(folder), corpus.langs)
+    weights, sample = read_weights(folder), in_memory(corpus)
     tokenizer, new = old.adapted(modality_of(sample).source_texts(), sample.targets)
     pieces = dict(zip(new, tokenizer.pieces(new), strict=True))
     unknown = [token for token in new if _is_unknown(pieces[token], old)]
-    if new:
-        weights = _with_rows(weights, tokenizer, new, unknown, np.random.default_rng(seed))
+    if new or starts:
+        weights = _with_rows(weights, tokenizer, new, unknown, starts, np.random.default_rng(seed))
     output_mask, written = weights[OUTPUT_MASK].copy(), set("".join(sample.targets))
     output_mask[[UNK, *new]] = False
     output_mask[[token for token in unknown if pieces[token] in written]] = True
+    output_mask[[language.token for language in languages]] = True
     config = dataclasses.replace(config, model=dataclasses.replace(config.model, vocab_size=len(tokenizer)))
-    return Base(folder, config, tokenizer, weights | {OUTPUT_MASK: output_mask}, new)
+    return Base(
+        folder,
+        config,
+        tokenizer,
+        weights | {OUTPUT_MASK: output_mask},
+        [*new, *(starts if languages else ())],
+        languages,
+    )
 
 
 def _is_unknown(piece: str, tokenizer: Tokenizer) -> bool:
@@ -99,11 +119,17 @@ def _is_unknown(piece: str, tokenizer: Tokenizer) -> bool:
 
 
 def _with_rows(
-    weights: Weights, tokenizer: Tokenizer, new: list[int], unknown: list[int], random: np.random.Generator
+    weights: Weights,
+    tokenizer: Tokenizer,
+    new: list[int],
+    unknown: list[int],
+    starts: dict[int, list[int]],
+    random: np.random.Generator,
 ) -> Weights:
     """A new piece starts as UNK if it was `unknown`, and otherwise as the mean of the known letters.
 
-    It gets half of the letters' spread, to tell it from the others.
+    It gets half of the letters' spread, to tell it from the others. So does a language's token, which starts as the
+    mean of those that `starts` lists for it.
     """
     names = tokenizer.pieces(range(len(tokenizer)))
     known = sorted(
@@ -118,6 +144,8 @@ def _with_rows(
             rows[new] = old[letters].mean(0)
             rows[unknown] = old[UNK]
             rows[new] += random.normal(0, old[letters].std(0) / 2, (len(new), *old.shape[1:]))
+            for token, relatives in starts.items():
+                rows[token] = random.normal(old[relatives].mean(0), old[relatives].std(0) / 2)
     return grown
 
 
@@ -127,13 +155,13 @@ def fit_new_letters(model: Seq2Seq, base: Base, corpus: Corpus) -> None:
     The rate of fine-tuning hardly moves a row of a pretrained table. So the new rows are fitted first, by a multinomial
     logistic regression on the decoder's vectors, with the rest of the model frozen.
     """
-    letters = [token for token in base.new_pieces if base.weights[OUTPUT_MASK][token]]
+    letters = [token for token in base.new_letters if base.weights[OUTPUT_MASK][token]]
     if not letters:
         return
     sample = random_part(corpus, _SEARCHED_PAIRS, seed=0)
     wanted = set("".join(base.tokenizer.pieces(letters)))
     showing = sample.part(index for index, target in enumerate(sample.targets) if not wanted.isdisjoint(target))
-    examples = encode_corpus(showing, base.tokenizer, base.config.model.max_positions)
+    examples = encode_corpus(showing, base.tokenizer, base.config.model.max_positions, base.config.source_kind)
     chosen = _shortest_with_each(examples, letters)
     if not len(chosen):
         return
