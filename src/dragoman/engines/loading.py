@@ -68,10 +68,12 @@ def load_torch_engine(
     from dragoman.engines.torch_engine import TorchEngine
     from dragoman.engines.torch_weights import restore_model
     from dragoman.kernels.devices import find_device, use_threads
+    from dragoman.storage.shortlist import read_shortlist
 
+    shortlist = read_shortlist(folder, weights, settings.vocab_size)
     where = find_device(device)
     use_threads(threads)
-    return TorchEngine(restore_model(folder, settings, weights, build).to(where).eval())
+    return TorchEngine(restore_model(folder, settings, weights, build).to(where).eval(), shortlist)
 
 
 def check_build(folder: PathLike, build: "Build | None") -> None:

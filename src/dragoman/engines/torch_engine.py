@@ -1,11 +1,13 @@
 """The engine that runs any Seq2Seq through PyTorch."""
 
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dragoman.audio.frames import Frames
 from dragoman.config.search import Beam, Greedy, Method
@@ -13,11 +15,13 @@ from dragoman.engines.engine import Output, Source, Trace
 from dragoman.engines.search.beam_search import beam_search
 from dragoman.engines.search.detection import Detector
 from dragoman.engines.search.sampling import greedy_search, sample
+from dragoman.engines.search.shortlisting import Shortlisted, excluded
 from dragoman.kernels.accelerate import accelerate
 from dragoman.nn.hooks import watch
 from dragoman.nn.packed import Layout, Packed
 from dragoman.nn.seq2seq import DecoderState, Seq2Seq
 from dragoman.sources import Input
+from dragoman.storage.shortlist import Shortlist
 from dragoman.text.tokenizer import BOS
 
 _ROWS = 512  # of logits in one step of a search
@@ -30,10 +34,10 @@ _WATCHING = threading.Lock()  # while a model has hooks, a search that starts wo
 class TorchEngine:
     """Leaves the model's mode and every random state as it found them, so it can wrap a model in training."""
 
-    def __init__(self, model: Seq2Seq) -> None:
+    def __init__(self, model: Seq2Seq, shortlist: Shortlist | None = None) -> None:
         """`model` is the plain model, whether or not the one given is accelerated already."""
         self.fast = accelerate(model, quiet=True)
-        self.model = self.fast.plain
+        self.model, self.shortlist = self.fast.plain, shortlist
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
         width = method.width if isinstance(method, Beam) else 1
@@ -53,7 +57,7 @@ class TorchEngine:
                 inputs = Packed.of([[BOS, *targets[i][:-1]] for i in batch], device)
                 with _WATCHING:
                     logits = self.fast(pack([sources[i] for i in batch], device), inputs)
-                log_probs = logits.float().log_softmax(-1).gather(1, labels.values[:, None])[:, 0]
+                log_probs = self._log_probs(logits, [sources[i] for i in batch], [targets[i] for i in batch])
                 results.update(zip(batch, map(sum, labels.layout.pad(log_probs).tolist()), strict=True))
         return [results[index] for index in range(len(sources))]
 
@@ -63,7 +67,7 @@ class TorchEngine:
             for source, target in zip(sources, targets, strict=True):
                 with _WATCHING, watch(self.model) as seen:
                     logits = self.model(pack([source], device), Packed.of([[BOS, *target[:-1]]], device))
-                log_probs = logits.float().log_softmax(-1)[range(len(target)), list(target)]
+                log_probs = self._log_probs(logits, [source], [target])
                 crossing = [use for name, uses in seen.items() if "self_" not in name for use in uses]
                 shape = len(target), len(source)
                 layers = [use.weights[0].mean(0).cpu().numpy() for use in crossing if use.weights.shape[2:] == shape]
@@ -71,9 +75,19 @@ class TorchEngine:
                 traces.append(Trace(log_probs.tolist(), attention))
         return traces
 
+    def _log_probs(self, logits: Tensor, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> Tensor:
+        """Of each token of the targets, which lie end to end as their logits do."""
+        labels = Packed.of(targets, logits.device)
+        if self.shortlist:
+            rows = torch.from_numpy(np.repeat(np.arange(len(targets)), labels.layout.lengths))
+            logits = logits.masked_fill(excluded(self.shortlist, sources, targets)[rows].to(logits.device), -math.inf)
+        return logits.float().log_softmax(-1).gather(1, labels.values[:, None])[:, 0]
+
     def _search(self, sources: list[Source], method: Method, device: torch.device) -> list[list[Output]]:
         with _WATCHING:
             state = self.fast.start(pack([source.ids for source in sources], device))
+        if self.shortlist:
+            state = Shortlisted(state, self.shortlist, sources, method.generation)
         if method.generation.no_speech is None:
             return _decode(state, sources, method, device)
         detector = Detector(state, sources, method.generation.no_speech, device)

@@ -12,6 +12,7 @@ from dragoman.errors import DragomanError
 from dragoman.kernels.parity import fingerprint, has_fingerprint
 from dragoman.nn.models import Build, empty_model
 from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.storage import shortlist
 from dragoman.storage.folder import FINGERPRINT, PathLike, Weights
 from dragoman.storage.weights import Kind, check_arrays
 
@@ -28,7 +29,8 @@ def restore_model(folder: PathLike, settings: ModelSettings, weights: Weights, b
     """The model whose weights are these arrays themselves, once their names, shapes and types are known to fit."""
     model = empty_model(settings, build)
     wanted = {name: Kind(str(t.numpy().dtype), tuple(t.shape)) for name, t in model.tensors().items()}
-    found = {name: Kind(str(array.dtype), array.shape) for name, array in weights.items() if name != FINGERPRINT}
+    others = (FINGERPRINT, *shortlist.ARRAYS)
+    found = {name: Kind(str(array.dtype), array.shape) for name, array in weights.items() if name not in others}
     if build and (differing := wanted.items() ^ found.items()):
         raise _other_build(folder, f"other weights, starting with {min(differing)[0]!r}")
     if wanted.keys() != found.keys() and (FINGERPRINT in weights or edits.edited_names()):

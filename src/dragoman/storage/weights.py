@@ -21,7 +21,7 @@ from dragoman.storage.folder import (
     read_config,
 )
 
-_TYPES = {"F32": "float32", "BOOL": "bool", "I64": "int64"}
+_TYPES = {"F32": "float32", "BOOL": "bool", "I32": "int32", "I64": "int64"}
 
 
 class Kind(NamedTuple):
@@ -106,7 +106,7 @@ def _check_header(folder: PathLike, config: ModelConfig, kinds: Mapping[str, Kin
     """The right types, and enough numbers that building the model costs no more than reading them."""
     allowed = {"float32", "bool", "int64"} if config.custom else {"float32", "bool"}  # a user's buffer may be a count
     for name, kind in sorted(kinds.items()):
-        if kind.dtype not in allowed:
+        if kind.dtype not in allowed and not name.startswith("shortlist."):  # whose own reader checks it
             raise damaged(folder, f"{name!r} in {WEIGHTS} holds {kind.dtype} numbers, not float32")
     model = config.model
     layers = model.encoder_layers + model.decoder_layers
