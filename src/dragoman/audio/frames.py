@@ -12,6 +12,9 @@ FRAMES_A_SECOND = 100
 FRAMES_A_TOKEN = 4
 TOKENS_A_SECOND = FRAMES_A_SECOND / FRAMES_A_TOKEN
 
+SILENCE = -0.7
+"""Whisper's frames in a pause, at a usual volume. The native engine's cached padding is a window of nothing else."""
+
 
 @dataclass(frozen=True)
 class Frames:
@@ -26,6 +29,10 @@ class Frames:
         import numpy as np
 
         return np.frombuffer(self.data, np.float16).reshape(-1, self.width)
+
+    def padded(self, positions: int) -> "Frames":
+        """With its last position, which is to be silent, repeated up to so many."""
+        return Frames(self.data + self.data[-2 * self.width :] * (positions - len(self)), self.width)
 
     def __len__(self) -> int:
         return len(self.data) // (2 * self.width)

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 import numpy as np
 import torch
@@ -40,6 +41,10 @@ class TorchEngine:
         self.model, self.shortlist = self.fast.plain, shortlist
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
+        if (settings := self.model.settings).pad_source:
+            sources = [
+                source._replace(ids=cast(Frames, source.ids).padded(settings.longest_source)) for source in sources
+            ]
         width = method.width if isinstance(method, Beam) else 1
         sizes = [width * max(len(source.ids) + source.cap, _CACHED_TOKENS // _ROWS) for source in sources]
         results: dict[int, list[Output]] = {}
