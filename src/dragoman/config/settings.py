@@ -200,6 +200,10 @@ class TrainingSettings:
     def __post_init__(self) -> None:
         check_fields(self, _label)
 
+    @property
+    def freezes(self) -> bool:
+        return any(getattr(self, name) for name in FREEZING)
+
 
 Settings = TypeVar("Settings", ModelSettings, TrainingSettings)
 

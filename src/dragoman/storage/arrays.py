@@ -1,15 +1,18 @@
 """Safetensors files that carry their own checksum: a model's weights, and a checkpoint."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 import xxhash
 
-from dragoman.storage.atomic import replacing, unwritable
+from dragoman.storage.atomic import open_atomically
 
 if TYPE_CHECKING:
+    import numpy as np
     from numpy.typing import NDArray
 
 _MAX_HEADER = 100_000_000  # bytes, as in the safetensors library
@@ -17,27 +20,50 @@ _CHECKSUM = re.compile(rb'"xxh3_64":"(.{16})"')
 _BLANK_CHECKSUM = "0" * 16
 
 
-def write_arrays(path: Path, arrays: Mapping[str, "NDArray[Any]"], metadata: dict[str, str] | None = None) -> None:
-    """Atomically, and with no copy of the arrays in memory.
+class Blocks(NamedTuple):
+    """An array that need never exist whole: `rows` gives it a block at a time, in order."""
 
-    The checksum is in the file's own header, so that no reader and no crash can come between the two.
+    dtype: "np.dtype[Any]"
+    shape: tuple[int, ...]
+    rows: Callable[[], Iterable["NDArray[Any]"]]
+
+
+Array: TypeAlias = "NDArray[Any] | Blocks"
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> None:
+    """Atomically, and with no copy of the arrays in memory."""
+    with open_atomically(path) as file:
+        stream_arrays(file, arrays, metadata)
+
+
+def stream_arrays(file: BinaryIO, arrays: Mapping[str, Array], metadata: dict[str, str] | None = None) -> None:
+    """In one pass. The safetensors library would need every array whole, and the file read again for its checksum.
+
+    That is in the file's own header, so that no reader and no crash can come between the two.
     """
-    import numpy as np  # which translating does without, and so starts sooner
-    import safetensors.numpy
-
-    # safetensors writes an array's memory as it lies, whatever its strides.
-    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    with replacing(path) as written:
-        try:
-            safetensors.numpy.save_file(dense, written, {**(metadata or {}), "xxh3_64": _BLANK_CHECKSUM})
-        except safetensors.SafetensorError as error:
-            raise unwritable(path, str(error)) from None
-        with written.open("r+b") as file:
-            blank = _CHECKSUM.search(read_header(file))
-            assert blank
-            checksum = _checksum(file, blank)
-            file.seek(blank.start(1))
-            file.write(checksum)
+    names = sorted(arrays, key=lambda name: (-arrays[name].dtype.itemsize, name))  # which keeps each one aligned
+    entries: dict[str, object] = {"__metadata__": {**(metadata or {}), "xxh3_64": _BLANK_CHECKSUM}}
+    end = 0
+    for name in names:
+        dtype, shape = arrays[name].dtype, arrays[name].shape
+        start, end = end, end + prod(shape) * dtype.itemsize
+        kind = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        entries[name] = {"dtype": kind, "shape": shape, "data_offsets": (start, end)}
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    header = len(text).to_bytes(8, "little") + text
+    digest = xxhash.xxh3_64(header)
+    file.write(header)
+    for name in names:
+        array = arrays[name]
+        for block in array.rows() if isinstance(array, Blocks) else [array]:
+            digest.update(data := block.ravel().data)
+            file.write(data)
+    blank = _CHECKSUM.search(header)
+    assert blank
+    file.seek(blank.start(1))
+    file.write(digest.hexdigest().encode())
 
 
 def is_intact(file: BinaryIO) -> bool:

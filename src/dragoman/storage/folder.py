@@ -16,7 +16,7 @@ from dragoman.config.validation import Constraint, check, positive
 from dragoman.errors import DragomanError
 from dragoman.sources import Direction, SourceKind, source_kind
 from dragoman.storage.arrays import write_arrays
-from dragoman.storage.atomic import write_atomically
+from dragoman.storage.atomic import replacing, write_atomically
 from dragoman.storage.migrations import FORMAT_VERSION, migrate_config
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.imported import ImportedTokenizer, read_imported
@@ -94,8 +94,8 @@ def direction_of(multilingual: "Multilingual | None", langs: tuple[str, str] | N
     return Direction((), source, opening) if multilingual.source_token == "last" else Direction(source, (), opening)
 
 
-def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weights: Weights) -> None:
-    """Write a model. The config goes last, so a folder that has one is whole."""
+def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weights: Weights | Path) -> None:
+    """Write a model. The config goes last, so a folder that has one is whole. A file of `weights` is moved there."""
     folder = Path(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -118,7 +118,11 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weig
     write_atomically(folder / tokenizer_file(tokenizer), tokenizer.proto)
     if config.lexicon:
         write_atomically(folder / LEXICON, config.lexicon.data)
-    write_arrays(folder / WEIGHTS, weights)
+    if isinstance(weights, Path):
+        with replacing(folder / WEIGHTS) as written:
+            weights.replace(written)
+    else:
+        write_arrays(folder / WEIGHTS, weights)
     write_atomically(folder / CONFIG, json.dumps(record, indent=2).encode() + b"\n")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dragoman.errors import DragomanError
 from dragoman.storage.arrays import is_intact, read_header
@@ -21,6 +21,9 @@ from dragoman.storage.folder import (
     read_config,
 )
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 _TYPES = {"F32": "float32", "BOOL": "bool", "I32": "int32", "I64": "int64"}
 
 
@@ -34,17 +37,27 @@ class Kind(NamedTuple):
 
 def read_weights(folder: PathLike) -> Weights:
     """The arrays, all finite."""
-    import numpy as np  # which the native engine does without, and so starts sooner
-
     config = read_config(folder)
     with verifying_checksum(folder):
         with _opened(folder) as (file, kinds):
             _check_header(folder, config, kinds)
             weights = {name: file.get_tensor(name) for name in kinds}
         for name, array in weights.items():
-            if not np.isfinite(array).all():
-                raise damaged(folder, f"{name!r} in {WEIGHTS} holds NaN or infinity")
+            check_finite(folder, name, array)
     return weights
+
+
+def check_finite(folder: PathLike, name: str, values: "NDArray[Any]") -> None:
+    import numpy as np  # which the native engine does without, and so starts sooner
+
+    if not np.isfinite(values).all():
+        raise damaged(folder, f"{name!r} in {WEIGHTS} holds NaN or infinity")
+
+
+def read_checked_kinds(folder: PathLike) -> dict[str, Kind]:
+    """`read_kinds`, with the checks that `read_weights` makes of the header."""
+    _check_header(folder, read_config(folder), kinds := read_kinds(folder))
+    return kinds
 
 
 def read_kinds(folder: PathLike) -> dict[str, Kind]:

@@ -28,6 +28,8 @@ from dragoman.training.plan import Plan
 
 CHECKPOINT = "checkpoint.safetensors"
 
+_NEW_ROWS = "new rows of "  # before the names of those arrays
+
 Record = dict[str, Any]
 """One line of metrics.jsonl."""
 
@@ -66,6 +68,16 @@ class Inheritance:
 
 
 @dataclass(frozen=True)
+class FrozenBase:
+    """How to get a run's frozen weights again, which its checkpoint leaves out: they are those of the base model."""
+
+    path: str  # from the run's folder
+    checksum: str
+    new_pieces: list[int]
+    new_rows: Weights  # of those pieces, in each array that has a row for every piece
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     plan: Plan
     budget: Budget
@@ -77,6 +89,7 @@ class Checkpoint:
     inherited: Inheritance | None
     lexicon: Lexicon | None
     custom: bool  # a function of the user's builds the model, and so the arrays hold its fingerprint
+    frozen: FrozenBase | None = None
     progress: Progress = field(default_factory=Progress)
     arrays: Weights = field(default_factory=dict)  # the state of the trainer, of back-translation and of the bound
     multilingual: Multilingual | None = None  # of which `langs` is the direction that is learnt
@@ -105,6 +118,9 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     if checkpoint.inherited:
         state["inherited"] = inherited = dataclasses.asdict(checkpoint.inherited)
         arrays["writable"] = inherited.pop("output_mask")
+    if checkpoint.frozen:
+        state["frozen"] = frozen = dict(vars(checkpoint.frozen))
+        arrays |= {_NEW_ROWS + name: rows for name, rows in frozen.pop("new_rows").items()}
     write_arrays(folder / CHECKPOINT, arrays, {"state": json.dumps(state)})
 
 
@@ -124,6 +140,9 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         if inherited := state.get("inherited"):
             inherited.update(search=GenerationConfig(**inherited["search"]), output_mask=arrays.pop("writable"))
             inherited = Inheritance(**inherited)
+        if frozen := state.get("frozen"):
+            names = [name for name in arrays if name.startswith(_NEW_ROWS)]
+            frozen = FrozenBase(**frozen, new_rows={name.removeprefix(_NEW_ROWS): arrays.pop(name) for name in names})
         proto, prefix = arrays.pop("tokenizer").tobytes(), inherited.prefix if inherited else ""
         lexicon = Lexicon(arrays.pop("lexicon").tobytes()) if "lexicon" in arrays else None
         return Checkpoint(
@@ -137,6 +156,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             inherited,
             lexicon,
             state["custom"],
+            frozen,
             Progress(**state["progress"]),
             arrays,
             Multilingual.of_record(state["multilingual"]) if "multilingual" in state else None,

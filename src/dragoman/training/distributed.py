@@ -39,6 +39,7 @@ from dragoman.storage.folder import Weights
 from dragoman.text.wording import counted
 from dragoman.training.batches import CPU, Batch
 from dragoman.training.corpora import Reader, corpus_hash
+from dragoman.training.fine_tuning.freezing import freeze, trained_rows
 from dragoman.training.speed import operations_per_second
 
 if TYPE_CHECKING:
@@ -234,7 +235,8 @@ class DistributedWorld(World):
                     self.operations_per_second()
                 case "replicate":
                     model = build_model(ModelSettings(**message["model"]))
-                    trainer = trainer_type(model, TrainingSettings(**message["training"]), message["seed"], self)
+                    freeze(model, settings := TrainingSettings(**message["training"]), message["rows"])
+                    trainer = trainer_type(model, settings, message["seed"], self)
                     self.replicate(trainer)
                 case "step":
                     trainer.step(message["number"], _unpack(arrays), message["spent"])
@@ -266,7 +268,7 @@ class DistributedWorld(World):
 
     def replicate(self, trainer: "Trainer") -> None:
         model, training = dataclasses.asdict(trainer.model.settings), dataclasses.asdict(trainer.settings)
-        self._order("replicate", model=model, training=training, seed=trainer.seed)
+        self._order("replicate", model=model, training=training, seed=trainer.seed, rows=trained_rows(trainer.model))
         with _in_contact():
             if self._group is None:
                 if self.device.type == "cuda":

@@ -5,11 +5,14 @@ The first limits what a model can learn; their ratio, the epochs, says how hard 
 """
 
 import math
+import operator
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any
 
+from dragoman import edits
 from dragoman.config.schedule import paper_peak
 from dragoman.config.settings import MAX_TOKENS, ModelSettings, Task, TrainingSettings, override
 from dragoman.corpus import Corpus
@@ -33,6 +36,7 @@ _SAMPLED_LOGITS = 1500  # about so many tokens have their logits computed in a s
 _RNN_COST = 5  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
 _LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
+_ALL_TRAINED: Mapping[str, Any] = MappingProxyType({})
 
 _BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
 _BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that the run will see
@@ -76,23 +80,52 @@ class Plan:
         return f"{m.encoder_layers} + {m.decoder_layers} {layers}, d_model {m.d_model}, {details}"
 
 
-def operations_per_token(model: ModelSettings) -> float:
-    """Floating-point operations to learn from one source and one target token: six for each weight used."""
-    square = model.d_model**2
+def why_not_freezable(model: ModelSettings, custom: bool) -> str | None:
+    """Adapters are merged on saving, which is sound only where the code is known."""
+    if custom:
+        return "a model of your own says itself what is frozen"
+    if model.architecture != "transformer":
+        return "this model is an RNN"
+    return "dragoman.nn has been edited" if edits.edited_names() else None
+
+
+def _layer_weights(model: ModelSettings, rank: int = 0) -> tuple[float, float]:
+    """In the matrices of an encoder layer and of a decoder layer; or with a `rank`, in their adapters."""
+
+    def matrix(outputs: int) -> int:
+        return rank * (model.d_model + outputs) if rank else model.d_model * outputs
+
     if model.architecture == "rnn":
         gates = 4 if model.cell == "lstm" else 3
-        encoder, decoder = 1.5 * gates * square, 2 * gates * square
-    else:
-        attention = 4 * model.d_model * model.attention_width
-        encoder = attention + (2 + model.gated) * model.d_model * model.d_ff
-        decoder = encoder + attention
-    layers = model.encoder_layers * encoder + model.decoder_layers * decoder
-    return 6 * (layers + min(model.vocab_size, _SAMPLED_LOGITS) * model.d_model)
+        return 1.5 * gates * model.d_model**2, 2 * gates * model.d_model**2
+    attention, feed_forward = 4 * matrix(model.attention_width), (2 + model.gated) * matrix(model.d_ff)
+    recurrence = 2 * matrix(model.d_model) if model.decoder == "ssru" else attention
+    return attention + feed_forward, recurrence + attention + feed_forward
 
 
-def time_per_token(model: ModelSettings) -> float:
+def _weights_by_use(model: ModelSettings, recipe: Mapping[str, Any]) -> tuple[float, float, float]:
+    """The weights that a token meets: trained ones, frozen ones that the gradient passes, and the other frozen."""
+    rank, keeps_tables = recipe.get("lora_rank", 0), recipe.get("freeze_embeddings", False)
+    lowest = min(recipe.get("frozen_layers", 0), model.encoder_layers)
+    counts = model.encoder_layers - lowest, model.decoder_layers
+    upper, trained = (sum(map(operator.mul, counts, _layer_weights(model, r))) for r in (0, rank))
+    lower, passed = lowest * _layer_weights(model)[0], upper if rank else 0
+    logits = min(model.vocab_size, _SAMPLED_LOGITS) * model.d_model
+    return (trained, passed + logits, lower) if keeps_tables else (trained + logits, passed + lower, 0)
+
+
+def operations_per_token(model: ModelSettings, recipe: Mapping[str, Any] = _ALL_TRAINED) -> float:
+    """Floating-point operations to learn from one source and one target token, under these training settings.
+
+    A weight takes two in the forward pass, two to pass the gradient on, and two for its own gradient.
+    """
+    trained, passed, beneath = _weights_by_use(model, recipe)
+    return 6 * trained + 4 * passed + 2 * beneath
+
+
+def time_per_token(model: ModelSettings, recipe: Mapping[str, Any] = _ALL_TRAINED) -> float:
     """In operations of the speed trial."""
-    return max(operations_per_token(model) * (_RNN_COST if model.architecture == "rnn" else 1), _LEAST_COST)
+    return max(operations_per_token(model, recipe) * (_RNN_COST if model.architecture == "rnn" else 1), _LEAST_COST)
 
 
 def default_budget(corpus: Corpus, monolingual: int = 0) -> Budget:
@@ -112,7 +145,7 @@ def tokens_seen(
 ) -> float:
     """`operations` is what the machine can do in the time, and None when the budget is not in minutes."""
     if operations is not None:
-        return min(operations / time_per_token(model), max(most_epochs * size, 100_000))
+        return min(operations / time_per_token(model, overrides), max(most_epochs * size, 100_000))
     if budget.unit == "epochs":
         return budget.amount * size
     return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
@@ -246,10 +279,10 @@ def _recipe(
 def memory_needed(plan: Plan, corpus: Corpus, processes: int) -> float:
     """The bytes that one of our own models takes in training. The estimate errs on the low side."""
     m = plan.model
-    weights = operations_per_token(m) / 6
+    trained, *frozen = _weights_by_use(m, vars(plan.training))
     activations = (m.encoder_layers + m.decoder_layers) * (8 * m.d_model + m.d_ff)  # of one token
     micro_batch = plan.training.batch_tokens / max(plan.training.accumulation, processes)
-    return 4 * (10 * weights + activations * min(micro_batch, modality_of(corpus).tokens()))
+    return sum(frozen) + 4 * (10 * trained + activations * min(micro_batch, modality_of(corpus).tokens()))
 
 
 def check_memory(needed: float) -> None:

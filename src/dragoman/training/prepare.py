@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dragoman.config.generation import GenerationConfig
-from dragoman.config.settings import MAX_TOKENS
+from dragoman.config.settings import FREEZING, MAX_TOKENS, TrainingSettings
 from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage.folder import ModelConfig
+from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.wording import counted
@@ -25,13 +26,24 @@ from dragoman.training.dataset import Examples, encode_sentences, length_ratio, 
 from dragoman.training.display import Display, format_time
 from dragoman.training.distributed import World
 from dragoman.training.fine_tuning import plan as fine_tuning
-from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, read_base
+from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, read_base, reopen_base
 from dragoman.training.fine_tuning.forgetting import ForgettingBound
+from dragoman.training.fine_tuning.freezing import freeze
 from dragoman.training.lexicon import lexicon_of_run
 from dragoman.training.log import Log
 from dragoman.training.modality import modality_of
-from dragoman.training.model import initialise_output, new_model
-from dragoman.training.plan import FOR_OTHER_TASKS, ROUNDS, Plan, check_memory, default_budget, make_plan, memory_needed
+from dragoman.training.model import initialise_output, new_model, reseed
+from dragoman.training.plan import (
+    FOR_OTHER_TASKS,
+    ROUNDS,
+    Plan,
+    check_memory,
+    default_budget,
+    make_plan,
+    memory_needed,
+    why_not_freezable,
+)
+from dragoman.training.snapshot import Snapshots
 from dragoman.training.trainer import Run, Trainer
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator, choose_dev_pairs
 
@@ -39,6 +51,8 @@ if TYPE_CHECKING:
     from dragoman.training.train import Job
 
 DEFAULT_SEED = 1
+
+_Start = tuple[Checkpoint, Seq2Seq, MappedWeights | None]  # the last holds the model's frozen weights, if it has any
 
 
 def prepare(
@@ -53,9 +67,9 @@ def prepare(
     corpus, dev = _split(corpora, seed, fewest, display)
     text_hash = corpus_hash(corpus, dev, Corpus(corpora.monolingual, corpora.monolingual))
     if earlier:
-        checkpoint, model = _take_up(earlier, job, corpus, text_hash)
+        checkpoint, model, frozen = _take_up(earlier, job, corpus, text_hash)
     else:
-        checkpoint, model = _begin(job, corpora, corpus, text_hash, seed, world, display)
+        checkpoint, model, frozen = _begin(job, corpora, corpus, text_hash, seed, world, display)
     checkpoint.progress.launch = world.launch.name
     plan, tokenizer, inherited = checkpoint.plan, checkpoint.tokenizer, checkpoint.inherited
 
@@ -86,9 +100,10 @@ def prepare(
     last_step = plan.last_step(checkpoint.budget, batches.per_epoch)
     clock = BudgetClock(checkpoint.budget, last_step, checkpoint.progress, job.started)
     log = Log(job.out, checkpoint.progress, clock, display)
-    validator = Validator(dev, trainer.model, config, checkpoint)
+    snapshots = Snapshots(job.out, trainer.model, checkpoint, frozen, world.threads)
+    validator = Validator(dev, trainer.model, config, checkpoint, snapshots)
     _announce(checkpoint, trainer, display, is_resumed=earlier is not None)
-    return trainer, Run(job.out, checkpoint, config, batches, clock, log, validator, back_translator, bound)
+    return trainer, Run(job.out, checkpoint, config, batches, clock, log, snapshots, validator, back_translator, bound)
 
 
 def _split(corpora: Corpora, seed: int, fewest: int, display: Display) -> tuple[Corpus, Corpus]:
@@ -105,7 +120,7 @@ def _split(corpora: Corpora, seed: int, fewest: int, display: Display) -> tuple[
     return corpus, dev
 
 
-def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) -> tuple[Checkpoint, Seq2Seq]:
+def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) -> _Start:
     """The earlier run, and a model for the trainer to restore."""
     if earlier.fingerprint != text_hash:
         raise DragomanError(
@@ -114,8 +129,16 @@ def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) ->
         )
     if not earlier.custom and has_fingerprint(job.out):  # edited code began it, and must go on with it
         restore_model(job.out, earlier.plan.model, read_weights(job.out))
-    model = new_model(earlier.plan.model, earlier.seed, job.build)  # not an empty one, since `accelerate` runs it
-    return earlier if earlier.multilingual else dataclasses.replace(earlier, langs=corpus.langs or earlier.langs), model
+    if not earlier.multilingual:
+        earlier = dataclasses.replace(earlier, langs=corpus.langs or earlier.langs)
+    plan = earlier.plan
+    if not earlier.frozen:  # not an empty model, since `accelerate` runs it
+        return earlier, new_model(plan.model, earlier.seed, job.build), None
+    mapped = reopen_base(job.out, earlier.frozen, job.base, plan.model.vocab_size)
+    model = restore_model(mapped.folder, plan.model, mapped.arrays)
+    freeze(model, plan.training, earlier.frozen.new_pieces)
+    frozen = dataclasses.replace(earlier.frozen, path=path_to(mapped.folder, job.out))
+    return dataclasses.replace(earlier, frozen=frozen), model, mapped
 
 
 def _another_model(out: Path) -> DragomanError:
@@ -127,11 +150,11 @@ def _another_model(out: Path) -> DragomanError:
 
 def _begin(
     job: "Job", corpora: Corpora, corpus: Corpus, text_hash: str, seed: int, world: World, display: Display
-) -> tuple[Checkpoint, Seq2Seq]:
+) -> _Start:
     """A new run, and its model. `corpus` is the pairs less those that were held out."""
-    base = read_base(job.base, corpus, seed) if job.base else None
-    if base and base.new_pieces:
-        display.say(base.describe_new_pieces())
+    base = read_base(job.base, corpus, seed, job.out) if job.base else None
+    if base and (added := base.describe_new_pieces()):
+        display.say(added)
     monolingual = corpora.monolingual
     budget = job.budget or _default_budget(corpus, len(monolingual), base, display)
     operations = None
@@ -147,10 +170,14 @@ def _begin(
             display.say("With so few pairs, the model may change only as far as it keeps what it knew.")
         else:
             display.say("The model will specialise in these pairs, and may forget what they never show.")
+        if why_not_freezable(base.config.model, job.build is not None):
+            overrides |= {name: getattr(TrainingSettings, name) for name in FREEZING}
         plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited.anchored)
         _check_model(base.model, job, plan, corpus, world)
         tokenizer, model = base.tokenizer, base.model(plan.model, seed, job.build)
-        fit_new_letters(model, base, corpus)
+        reseed(CPU, seed, step=0)
+        freeze(model, plan.training, base.new_pieces)
+        fit_new_letters(model, base, corpus, plan.steps * plan.training.batch_tokens)
     else:
         inherited, plan = None, make_plan(corpus, budget, operations, overrides, task, len(monolingual))
         _check_model(new_model, job, plan, corpus, world)
@@ -176,7 +203,9 @@ def _begin(
         custom=job.build is not None,
         multilingual=multilingual,
     )
-    return checkpoint, model
+    if base and plan.training.freezes:
+        return dataclasses.replace(checkpoint, frozen=base.frozen(job.out)), model, base.mapped
+    return checkpoint, model, None
 
 
 def _default_budget(corpus: Corpus, monolingual: int, base: Base | None, display: Display) -> Budget:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from dragoman.config.presets import preset_settings
 from dragoman.config.settings import (
+    FREEZING,
     ModelSettings,
     Task,
     check_build_function,
@@ -33,6 +34,7 @@ from dragoman.training.display import Display
 from dragoman.training.fine_tuning.plan import check_base, check_size
 from dragoman.training.modality import modality_of
 from dragoman.training.output import claim, holds_a_run
+from dragoman.training.plan import why_not_freezable
 
 if TYPE_CHECKING:
     import torch
@@ -199,9 +201,23 @@ def _check_settings(job: Job, base: ModelConfig | None, earlier: Checkpoint | No
         check_base(job.base, base, job.overrides, has_build=job.build is not None)
     if job.forget and not (job.base or (earlier and earlier.inherited)):
         raise DragomanError("--forget is for fine-tuning.", "Name a model with --from, or leave it out.")
+    _check_freezing(job, base, earlier)
     if not earlier:  # a run that goes on may name some of its settings without the others
         inherited = {"architecture": base.model.architecture} if base else {}
         check_relevance({**inherited, **job.overrides})
+
+
+def _check_freezing(job: Job, base: ModelConfig | None, earlier: Checkpoint | None) -> None:
+    if earlier:
+        if earlier.frozen and (reason := why_not_freezable(earlier.plan.model, earlier.custom)):
+            raise DragomanError(f"The run in {job.out} has frozen parts, and {reason}.", "Undo the edits to resume it.")
+    elif asked := [name for name in FREEZING if job.overrides.get(name)]:
+        if not base:
+            raise DragomanError(
+                f"The setting {asked[0]} is for fine-tuning.", "Name a model with --from, or leave it out."
+            )
+        if reason := why_not_freezable(base.model, job.build is not None):
+            raise DragomanError(f"The setting {asked[0]} cannot be used, as {reason}.", "Leave it out.")
 
 
 def _read(
@@ -250,7 +266,8 @@ def _check_same_start(earlier: Checkpoint, job: Job) -> None:
     run, inherited = f"The run in {job.out}", earlier.inherited
     if job.base and not inherited:
         raise DragomanError(f"{run} began without --from.", "To fine-tune, choose another --out.")
-    if job.base and inherited and job.base.resolve().name != (name := inherited.record["name"]):
+    # A run with frozen parts knows its base by the weights, under any name.
+    if job.base and inherited and not earlier.frozen and job.base.resolve().name != (name := inherited.record["name"]):
         raise DragomanError(f"{run} began from {name}.", "Leave out --from, or choose another --out.")
     if job.forget and inherited and inherited.anchored:
         raise DragomanError(f"{run} began without --forget.", _OR_START_ANEW)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from dragoman.config.schedule import rate_at
@@ -22,7 +21,7 @@ from dragoman.kernels.accelerate import accelerate
 from dragoman.kernels.devices import has_bf16
 from dragoman.kernels.parity import fingerprint, has_fingerprint
 from dragoman.nn import RNN, Seq2Seq
-from dragoman.storage.folder import CONFIG, FINGERPRINT, OUTPUT_MASK, ModelConfig, Weights, save_model
+from dragoman.storage.folder import CONFIG, FINGERPRINT, ModelConfig, Weights
 from dragoman.storage.provenance import today
 from dragoman.training import criterion
 from dragoman.training.augmentation import scheduled_sampling, word_dropout
@@ -35,6 +34,7 @@ from dragoman.training.log import Log
 from dragoman.training.model import evaluating, reseed, untrained_tensors
 from dragoman.training.optimizer import Optimizer
 from dragoman.training.output import discard_token_cache
+from dragoman.training.snapshot import Mask, Snapshots
 
 if TYPE_CHECKING:
     from dragoman.training.back_translation import BackTranslator
@@ -60,6 +60,7 @@ class Run:
     batches: BatchBuilder
     clock: BudgetClock
     log: Log
+    snapshots: Snapshots
     validator: "Validator"
     back_translator: "BackTranslator | None"
     bound: "ForgettingBound | None"
@@ -143,9 +144,12 @@ class Trainer:
         progress, display = run.progress, run.log.display
         with self.world.deferred_stop() as stop, display.running():
             self._begin(run)
+            first_step = progress.step + 1
             while progress.spent < 1 and not stop and self._back_translate(run):
                 before = progress.spent
                 self._take_step(run)
+                if progress.step == first_step:
+                    run.snapshots.release()
                 validation_is_due = _crosses(before, progress.spent, self.settings.validations)
                 record_is_due = progress.step == 1 or _crosses(before, progress.spent, _RECORDS)
                 display_is_due = run.log.display_is_due()
@@ -185,7 +189,8 @@ class Trainer:
         if not back_translator or (due := back_translator.rounds_due(progress.spent)) <= progress.rounds:
             return True
         with self.optimizer.averaged():
-            if self._is_finite(run) and not back_translator.translate(due, self._weights(run)):
+            weights = trained_weights(self.model.plain, run.checkpoint.custom)
+            if self._is_finite(run) and not back_translator.translate(due, weights):
                 return False
         progress.rounds = due
         run.log.display.say(back_translator.summary(due))
@@ -230,7 +235,7 @@ class Trainer:
         """End before the budget does. A model saved here does not count as the best, so resuming stays exact."""
         self._save_checkpoint(run)
         if not run.progress.best:
-            with self.optimizer.averaged():
+            with self.optimizer.averaged(), run.snapshots.held():
                 if self._is_finite(run):
                     self._save_model(run, run.log.current())
         run.log.draw(last=True)
@@ -240,7 +245,8 @@ class Trainer:
     def _validate(self, run: Run) -> None:
         """Score the averaged weights, within any bound on forgetting, and keep them if they are the best so far."""
         progress, start, is_last = run.progress, stopwatch.now(), run.progress.spent == 1
-        with self.optimizer.averaged(), run.bound.applied() if run.bound else nullcontext() as change_kept:
+        bounded = run.bound.applied() if run.bound else nullcontext()
+        with self.optimizer.averaged(), bounded as change_kept, run.snapshots.held():
             is_finite = self._is_finite(run)
             scores, sample = run.validator.evaluate() if is_finite else ({}, None)
             if change_kept is not None:
@@ -258,18 +264,21 @@ class Trainer:
         if is_last and not progress.best:
             raise _diverged(run)
 
-    def _validate_base(self, run: Run, output_mask: NDArray[np.bool_]) -> None:
+    def _validate_base(self, run: Run, output_mask: Mask) -> None:
         """Score the model that is about to be fine-tuned. It is the best so far, and the one to beat."""
         start, validator = stopwatch.now(), run.validator
-        record = run.log.append(validator.evaluate(torch.from_numpy(output_mask))[0])
-        run.clock.reserve = stopwatch.now() - start + 1.5 * self._saving_seconds + 0.2
-        if "dev_chrf" in record and validator.can_choose:
-            run.log.display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(validator.dev):,} pairs.")
-            run.progress.start_scores, run.progress.best = validator.pair_scores(), record
-            self._save_model(run, record, {OUTPUT_MASK: output_mask})
+        with run.snapshots.held():
+            record = run.log.append(validator.evaluate(output_mask)[0])
+            if "dev_chrf" in record and validator.can_choose:
+                run.log.display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(validator.dev):,} pairs.")
+                run.progress.start_scores, run.progress.best = validator.pair_scores(), record
+                self._save_model(run, record, output_mask)
+        run.clock.reserve = stopwatch.now() - start + self._saving_seconds + 0.2
 
     def _is_finite(self, run: Run) -> bool:
         """Whether the weights are, and the loss of one example."""
+        if run.checkpoint.frozen and run.validator.can_choose:  # the dev loss tells, without reading frozen weights in
+            return bool(self.optimizer.weights.isfinite().all())
         batch = make_batch(run.batches.examples, np.array([0]), self.world.device)
         with evaluating(self.model):
             loss = criterion.loss(self.model, batch.source, batch.inputs, batch.labels)
@@ -299,7 +308,8 @@ class Trainer:
 
     def _save_checkpoint(self, run: Run) -> None:
         run.progress.seconds = run.clock.seconds()
-        tensors = self.state()
+        run.snapshots.check_base()
+        tensors = self.optimizer.state() if run.checkpoint.frozen else self.state()
         if run.checkpoint.custom:
             tensors[FINGERPRINT] = fingerprint(self.model.plain)
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
@@ -309,14 +319,10 @@ class Trainer:
         save_checkpoint(run.folder, dataclasses.replace(run.checkpoint, arrays=arrays))
         self._saving_seconds = run.clock.seconds() - run.progress.seconds
 
-    def _save_model(self, run: Run, record: Record, replaced: Weights | None = None) -> None:
+    def _save_model(self, run: Run, record: Record, output_mask: Mask | None = None) -> None:
         before = {"before": run.progress.history[0]} if run.checkpoint.inherited else {}
         training = run.config.training | before | {"date": today(), "result": record}
-        config = dataclasses.replace(run.config, training=training)
-        save_model(run.folder, config, run.checkpoint.tokenizer, self._weights(run) | (replaced or {}))
-
-    def _weights(self, run: Run) -> Weights:
-        return trained_weights(self.model.plain, run.checkpoint.custom)
+        run.snapshots.save(dataclasses.replace(run.config, training=training), output_mask)
 
 
 def _crosses(before: float, after: float, times: int) -> bool:

@@ -4,14 +4,14 @@ import math
 from statistics import fmean
 
 import numpy as np
-from torch import Tensor
+import torch
 
 from dragoman.corpus import Corpus
+from dragoman.engines.engine import Engine
 from dragoman.engines.torch_engine import TorchEngine
 from dragoman.evaluation import metrics
 from dragoman.evaluation.answers import score_answers
 from dragoman.kernels.accelerate import Accelerated
-from dragoman.sources import source_kind
 from dragoman.storage.folder import ModelConfig
 from dragoman.training import criterion
 from dragoman.training.batches import batches_per_epoch, make_batch, split_evenly
@@ -21,6 +21,7 @@ from dragoman.training.dataset import encode_corpus
 from dragoman.training.display import Sample
 from dragoman.training.modality import modality_of
 from dragoman.training.model import evaluating
+from dragoman.training.snapshot import Mask, Snapshots
 from dragoman.translator import Translator
 
 FEWEST_TO_CHOOSE = 20
@@ -36,7 +37,7 @@ _BATCH_TOKENS = 2000
 def choose_dev_pairs(dev: Corpus, checkpoint: Checkpoint, fewest: int) -> tuple[Corpus, int]:
     """Random ones, always the same: about the plan's tokens a side, or the `fewest`; and how many were too long."""
     dev, plan = random_part(dev, 4 * DEV_PAIRS, seed=0), checkpoint.plan
-    examples = encode_corpus(dev, checkpoint.tokenizer, plan.longest, source_kind(plan.model))
+    examples = encode_corpus(dev, checkpoint.tokenizer, plan.longest, checkpoint.source_kind)
     order = np.random.default_rng(0).permutation(len(examples))[:DEV_PAIRS]
     sizes = examples.sizes[order] / 2
     count = max(fewest, int(np.count_nonzero(sizes.cumsum() - sizes < plan.dev_tokens)))
@@ -46,26 +47,29 @@ def choose_dev_pairs(dev: Corpus, checkpoint: Checkpoint, fewest: int) -> tuple[
 class Validator:
     """Translates the dev pairs greedily and verbatim, so that the score is the model's own."""
 
-    def __init__(self, dev: Corpus, model: Accelerated, config: ModelConfig, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, dev: Corpus, model: Accelerated, config: ModelConfig, checkpoint: Checkpoint, snapshots: Snapshots
+    ) -> None:
         self.dev, self.can_choose = dev, len(dev) >= FEWEST_TO_CHOOSE
         self._model, self._task = model, config.task
         self._progress, self._inherited = checkpoint.progress, checkpoint.inherited
         self._language = config.langs[1] if config.langs else None
-        self._translator = Translator(TorchEngine(model), checkpoint.tokenizer, config)
+        self._snapshots, self._config, self._tokenizer = snapshots, config, checkpoint.tokenizer
         self._translations: list[str] = []  # the latest
-        self._examples = encode_corpus(dev, checkpoint.tokenizer, checkpoint.plan.longest, source_kind(config.model))
+        self._examples = encode_corpus(dev, checkpoint.tokenizer, checkpoint.plan.longest, checkpoint.source_kind)
+        encoded = checkpoint.source_kind.encode(dev.sources, checkpoint.tokenizer, config.model.longest_source)
+        self._sources = [source for source in encoded if source is not None]  # all, as only pairs that fit were chosen
         # A target with a token that training never shows has no finite loss.
         allowed = model.generator.allowed.cpu().numpy()
         self._possible = np.flatnonzero([allowed[self._examples.targets[i]].all() for i in range(len(dev))])
 
-    def evaluate(self, output_mask: Tensor | None = None) -> tuple[Record, Sample | None]:
+    def evaluate(self, output_mask: Mask | None = None) -> tuple[Record, Sample | None]:
         """The scores, and a different pair's translation each time. Neither, if the model's numbers overflow."""
         scores: Record = {"dev_loss": round(self._loss(), 4)} if len(self._possible) else {}
         if not len(self.dev) or not math.isfinite(scores.get("dev_loss", 0)):
             return {}, None
         sources, references = self.dev.sources, self.dev.targets
-        with self._model.output_mask(output_mask):
-            self._translations = translations = self._translator.translate(sources, beam=1, verbatim=True)
+        self._translations = translations = self._translate(output_mask)
         scores["dev_bleu"] = round(metrics.bleu(translations, references, self._language), 2)
         scores["dev_chrf"] = round(metrics.chrf(translations, references, eps_smoothing=True), 2)
         if self._task == "other":
@@ -105,7 +109,16 @@ class Validator:
         peak = max(earlier.get(score, -1) for earlier in history)
         return record.get(score, -1) >= peak - _CHRF_TOLERANCE[self._task]
 
+    def _translate(self, output_mask: Mask | None) -> list[str]:
+        engine: Engine = self._snapshots.engine(output_mask) if self._snapshots.is_native else TorchEngine(self._model)
+        with self._model.output_mask(None if output_mask is None else torch.from_numpy(output_mask)):
+            return Translator(engine, self._tokenizer, self._config).translate(self.dev.sources, beam=1, verbatim=True)
+
     def _loss(self) -> float:
+        if self._snapshots.is_native:
+            sources = [self._sources[index] for index in self._possible]
+            targets = [self._examples.targets[index].tolist() for index in self._possible.tolist()]
+            return -sum(self._snapshots.engine().score(sources, targets)) / sum(map(len, targets))
         total = tokens = 0.0
         count = min(len(self._possible), batches_per_epoch(self._examples, _BATCH_TOKENS))
         with evaluating(self._model):
