@@ -51,8 +51,7 @@ inline std::shared_ptr<char> allocate_huge_pages(Index bytes) {
   return {aligned, [=](char*) { munmap(start, length); }};
 }
 
-// A file that several threads may read at once. It is not mapped, since a mapped file that is cut short meanwhile
-// would kill the process.
+// A file that several threads may read at once.
 class File {
  public:
   // Without O_NONBLOCK, a named pipe would be waited for. As it is, it counts as empty.
@@ -75,6 +74,15 @@ class File {
       done += std::max<Index>(got, 0);
     }
     return true;
+  }
+
+  // All of it, shared with every process that maps it. Unlike reading, using this kills the process if the file has
+  // been cut short meanwhile.
+  std::shared_ptr<const char> map(Index bytes) const {
+    void* start = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor_, 0);
+    if (start == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "cannot map the file");
+    madvise(start, bytes, MADV_HUGEPAGE);
+    return {static_cast<const char*>(start), [=](const char*) { munmap(start, bytes); }};
   }
 
  private:

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "engine/error.h"
 #include "engine/json.h"
+#include "engine/model_file.h"
 #include "engine/random.h"
 
 struct dragoman_model {
@@ -157,14 +158,15 @@ void check_size(const ModelSettings& s, const Safetensors& weights) {
     throw Error(DRAGOMAN_DAMAGED, "config.json describes a larger model than model.safetensors holds");
 }
 
-dragoman_model* load(std::string_view config, Safetensors::Read read, Index bytes, const dragoman_load_options* given) {
+// Without a config, the weights must be a model file, which has its own.
+dragoman_model* load(std::optional<std::string_view> config, Safetensors weights, const dragoman_load_options* given) {
   const dragoman_load_options options = given ? *given : dragoman_load_options{};
   check_range(options.precision, DRAGOMAN_INT8, DRAGOMAN_FLOAT32, "precision");
   check_range(options.threads, 0, 1024, "threads");
   const auto [isa, backend] = choose_backend(options.isa);
 
-  std::unique_ptr<dragoman_model> model(new dragoman_model{Config(config), isa});
-  Safetensors weights(std::move(read), bytes);
+  const std::string own_config = !config || is_model_file(weights) ? open_model_file(weights) : "";
+  std::unique_ptr<dragoman_model> model(new dragoman_model{Config(config.value_or(own_config)), isa});
   const bool trained_by_edited_code = weights.ignore("fingerprint");
   if ((model->config.custom || trained_by_edited_code) && !options.accept_custom)
     throw Error(DRAGOMAN_UNSUPPORTED, "this is a custom model, which only the code that made it can run");
@@ -175,10 +177,20 @@ dragoman_model* load(std::string_view config, Safetensors::Read read, Index byte
   return model.release();
 }
 
-dragoman_model* load_file(std::string_view config, const std::string& path, const dragoman_load_options* options) {
+dragoman_model* load_file(std::optional<std::string_view> config, const std::string& path,
+                          const dragoman_load_options* options) {
   const File file(path);
-  const auto read = [&](Index offset, Index bytes, void* out) { return file.read(offset, bytes, out); };
-  return load(config, read, file.size(), options);
+  Safetensors weights([&](Index offset, Index bytes, void* out) { return file.read(offset, bytes, out); }, file.size());
+  if (is_model_file(weights)) weights.contents = file.map(weights.size());
+  return load(config, std::move(weights), options);
+}
+
+Safetensors read_memory(const void* file, Index file_size) {
+  const auto read = [=](Index offset, Index bytes, void* out) {
+    std::copy_n(static_cast<const char*>(file) + offset, bytes, static_cast<char*>(out));
+    return true;
+  };
+  return {read, file_size};
 }
 
 dragoman_results* run(dragoman_model& model, std::vector<Job> jobs, const SearchOptions& options,
@@ -228,11 +240,24 @@ dragoman_status dragoman_load_memory(const char* config, const void* weights, si
   return guarded(model, [&] {
     check_present(config, "config");
     check_present(weights, "weights");
-    const auto read = [=](Index offset, Index bytes, void* out) {
-      std::memcpy(out, static_cast<const char*>(weights) + offset, bytes);
-      return true;
-    };
-    return load(config, read, weights_bytes, options);
+    return load(config, read_memory(weights, weights_bytes), options);
+  });
+}
+
+dragoman_status dragoman_map_file(const char* path, const dragoman_load_options* options, dragoman_model** model) {
+  return guarded(model, [&] {
+    check_present(path, "path");
+    return load_file({}, path, options);
+  });
+}
+
+dragoman_status dragoman_map_memory(const void* file, size_t file_bytes, const dragoman_load_options* options,
+                                    dragoman_model** model) {
+  return guarded(model, [&] {
+    check_present(file, "file");
+    Safetensors weights = read_memory(file, file_bytes);
+    weights.contents = {static_cast<const char*>(file), [](const char*) {}};  // which stays the caller's
+    return load({}, std::move(weights), options);
   });
 }
 

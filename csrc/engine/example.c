@@ -1,7 +1,8 @@
-/* Translates one sentence of token ids, and scores the result:  dragoman-example MODEL_FOLDER 17 5 203 2 */
+/* Translates one sentence of token ids, and scores the result:  dragoman-example MODEL 17 5 203 2 */
 #include <dragoman.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void check(dragoman_status status) {
   if (status == DRAGOMAN_OK) return;
@@ -12,14 +13,16 @@ static void check(dragoman_status status) {
 int main(int argc, char** argv) {
   enum { kMostTokens = 1024 };
   if (argc < 3 || argc - 2 > kMostTokens) {
-    fprintf(stderr, "Usage: %s MODEL_FOLDER TOKEN_ID...   The last id is %d, for EOS.\n", argv[0], DRAGOMAN_EOS);
+    fprintf(stderr, "Usage: %s MODEL TOKEN_ID...   The last id is %d, for EOS.\n", argv[0], DRAGOMAN_EOS);
     return 2;
   }
   int32_t source_ids[kMostTokens], target_ids[kMostTokens];
   for (int i = 2; i < argc; ++i) source_ids[i - 2] = atoi(argv[i]);
 
   dragoman_model* model;
-  check(dragoman_load_folder(argv[1], &(dragoman_load_options){.threads = 2}, &model));
+  const char* suffix = strrchr(argv[1], '.');
+  const bool is_file = suffix && strcmp(suffix, ".dragoman") == 0;
+  check((is_file ? dragoman_map_file : dragoman_load_folder)(argv[1], &(dragoman_load_options){.threads = 2}, &model));
 
   /* With the model's own way of searching, and at most twice as long as the source, plus ten. */
   dragoman_source source = {.tokens = {source_ids, argc - 2}};

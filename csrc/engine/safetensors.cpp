@@ -6,6 +6,15 @@
 namespace dragoman {
 namespace {
 
+struct Type {
+  std::string_view code;
+  const char* name;
+  Index bytes;
+};
+constexpr Type kTypes[] = {
+    {"F32", "float32", 4}, {"BOOL", "bool", 1}, {"I32", "int32", 4}, {"I8", "int8", 1}, {"U8", "uint8", 1},
+};
+
 void require_well_formed(bool condition) {
   if (!condition) throw Error(DRAGOMAN_DAMAGED, "model.safetensors is cut short or is not a safetensors file");
 }
@@ -43,7 +52,7 @@ void throw_damaged_tensor(const std::string& name, const std::string& fault) {
   throw Error(DRAGOMAN_DAMAGED, "'" + printable(name) + "' in model.safetensors " + printable(fault));
 }
 
-Safetensors::Safetensors(Read read, Index file_size) : read_(std::move(read)) {
+Safetensors::Safetensors(Read read, Index file_size) : read_(std::move(read)), size_(file_size) {
   std::uint64_t length = 0;  // little-endian, as are the numbers and every processor that the engine is built for
   require_well_formed(file_size >= 8);
   read_bytes(0, 8, &length);
@@ -60,13 +69,15 @@ Safetensors::Safetensors(Read read, Index file_size) : read_(std::move(read)) {
     const Json& entry = header->items[i];
     if (name == "__metadata__") {
       require_well_formed(entry.type == Json::kNull || is_table_of_strings(entry));
+      for (std::size_t n = 0; n < entry.keys.size(); ++n) metadata_[entry.keys[n]] = entry.items[n].text;
       continue;
     }
     const std::string& dtype = entry["dtype"].text;
     const std::vector<Index> shape = read_sizes(entry["shape"], file_size);
     const std::vector<Index> offsets = read_sizes(entry["data_offsets"], file_size);
     require_well_formed(entry["dtype"].type == Json::kString && offsets.size() == 2);
-    if (dtype != "F32" && dtype != "BOOL") throw_damaged_tensor(name, "holds " + dtype + " numbers, not float32");
+    const Type* type = std::ranges::find(kTypes, dtype, &Type::code);
+    if (type == std::end(kTypes)) throw_damaged_tensor(name, "holds " + dtype + " numbers, not float32");
 
     Index elements = 1;
     for (const Index size : shape) {
@@ -74,8 +85,8 @@ Safetensors::Safetensors(Read read, Index file_size) : read_(std::move(read)) {
       elements *= size;
     }
     const Range bytes{start + offsets[0], start + offsets[1]};
-    require_well_formed(bytes.size() == elements * (dtype == "F32" ? 4 : 1) && tensors_.count(name) == 0);
-    tensors_[name] = {name, dtype == "F32" ? "float32" : "bool", shape, bytes};
+    require_well_formed(bytes.size() == elements * type->bytes && tensors_.count(name) == 0);
+    tensors_[name] = {name, type->name, shape, bytes};
     extents.emplace_back(bytes.begin, bytes.end);
     element_count_ += elements;
   }
@@ -89,6 +100,16 @@ Safetensors::Safetensors(Read read, Index file_size) : read_(std::move(read)) {
   require_well_formed(covered == file_size);
 }
 
+std::string Safetensors::metadata(const std::string& key) const {
+  const auto found = metadata_.find(key);
+  return found == metadata_.end() ? "" : found->second;
+}
+
+const StoredTensor* Safetensors::find(const std::string& name) const {
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : &found->second;
+}
+
 const StoredTensor& Safetensors::take(const std::string& name, const std::vector<Index>& shape, const char* dtype) {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) throw_mismatch(name, "missing", describe(dtype, shape));
@@ -97,6 +118,10 @@ const StoredTensor& Safetensors::take(const std::string& name, const std::vector
     throw_mismatch(name, describe(tensor.dtype, tensor.shape), describe(dtype, shape));
   tensor.taken = true;
   return tensor;
+}
+
+void Safetensors::ignore_all(const std::string& dtype) {
+  std::erase_if(tensors_, [&](const auto& entry) { return entry.second.dtype == dtype; });
 }
 
 void Safetensors::check_all_taken() const {

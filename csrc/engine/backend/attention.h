@@ -8,7 +8,8 @@
 
 namespace dragoman::DRAGOMAN_ISA {
 
-// A row is [group][vector][lane]. Lane l of a group belongs to its head l % per_group.
+// A row is [group][vector][lane]. Lane l of a group belongs to its head l % per_group. A group has at most eight
+// heads, as in a model file, so that the same projections suit vectors of 8 lanes and of 16.
 struct HeadLayout {
   Index count, size, per_group, groups, vectors;
   float scale;
@@ -17,7 +18,7 @@ struct HeadLayout {
   HeadLayout(Index count, Index size, float scale, bool fp32)
       : count(count),
         size(size),
-        per_group(std::gcd(count, kLanes)),
+        per_group(std::gcd(count, std::min(kLanes, 8))),
         groups(count / per_group),
         vectors(padded(size * per_group) / kLanes),
         scale(scale),

@@ -7,6 +7,7 @@ namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
 constexpr Index kBlockBytes = 64 << 10;
+constexpr Index kTileColumns = kEngineTileVectors * kLanes;
 constexpr float kTiny = 1e-30f;
 
 // A group of kPadding numbers makes one vector of words.
@@ -18,31 +19,32 @@ template <class Visit>
   }
 }
 
-// Rounds four vectors, and makes their low bytes the four bytes of each word.
-inline Words quantize(const Floats (&x)[4], Floats inverse_scale) {
+template <int... kByte>
+[[gnu::always_inline]] inline Words transpose_bytes(Words words, std::integer_sequence<int, kByte...>) {
+  using Bytes = Vector<std::uint8_t, 4 * kLanes>;
+  return Words(__builtin_shuffle(Bytes(words), Bytes{kByte / 16 * 16 + kByte % 4 * 4 + kByte / 4 % 4 ...}));
+}
+
+// Rounds four vectors to their low bytes, in order. No byte leaves its 128 bits until it is in its word, since
+// instructions that move bytes further are rare.
+[[gnu::always_inline]] inline Words quantize(const Floats (&x)[4], Floats inverse_scale) {
   Words words = {};
   for (int i = 0; i < 4; ++i) words |= (Words(fma(x[i], inverse_scale, broadcast(kRoundingBias))) & 0xFF) << 8 * i;
-  return words;
+  words = transpose_bytes(words, std::make_integer_sequence<int, 4 * kLanes>{});
+  return __builtin_shuffle(words, lane_indices() % (kLanes / 4) * 4 + lane_indices() / (kLanes / 4));
 }
 
-// Byte i of each word, as a signed number.
-inline Floats unpack_byte(Words words, int i) { return to_floats(Ints(words << (24 - 8 * i)) >> 24); }
-
-// The furthest from 0 that a sum of some of the four weights can lie: those of a and b in two neighbouring lanes.
-inline Floats max_partial_sum(Floats a, Floats b) {
-  const auto with_neighbour = [](Floats x) { return x + shuffle_xor(x, 1); };
-  return 0.5f * (with_neighbour(abs(a) + abs(b)) + abs(with_neighbour(a + b)));
-}
-
-// What 1 stands for, if no weight is to pass 127; nor, with `limit_sums`, a sum of four to pass 128 once each is
-// rounded.
-float symmetric_scale(const float* weights, Index width, bool limit_sums) {
+// Of every eight weights, dot_int8 may sum numbers 0, 1, 4 and 5 in 16 bits, and so the other four. This is the
+// furthest from 0 that a sum of some of such four can lie.
+float max_partial_sum(const float* weights, Index width) {
   Floats highest = broadcast(kTiny);
-  each_group(weights, width, [&](Index, const Floats(&x)[4]) {
-    for (int i = 0; i < 4; i += 2)
-      highest = max(highest, limit_sums ? max_partial_sum(x[i], x[i + 1]) : max(abs(x[i]), abs(x[i + 1])));
-  });
-  return reduce_max(highest) / (limit_sums ? 126 : 127);
+  const auto with_neighbour = [](Floats x) { return x + shuffle_xor(x, 1); };
+  for (Index i = 0; i < width; i += std::max(kLanes, 8)) {
+    const Floats a = load(weights + i), b = kLanes < 8 ? load(weights + i + 4) : shuffle_xor(a, 4);
+    const Floats total = with_neighbour(a) + with_neighbour(b);
+    highest = max(highest, with_neighbour(abs(a)) + with_neighbour(abs(b)) + abs(total));
+  }
+  return reduce_max(highest) / 2;
 }
 
 struct Tile {
@@ -61,15 +63,17 @@ void microkernel(const Tile& tile) {
   std::conditional_t<kFp32, Floats, Ints> sums[kRows][kEngineTileVectors] = {};
   const Word *a = tile.rows, *b = tile.panel;
   const char* prefetch = tile.prefetch;
-  const Index stride = tile.row_stride;
+  const Index stride = tile.row_stride, panel_words = tile.words * kPanelRows;
   constexpr int kWords = kFp32 ? 1 : kDotWords;  // at a turn
-  for (const Word* end = a + tile.words; a < end; a += kWords, b += kWords * Linear::kPanel) {
+  for (const Word* end = a + tile.words; a < end; a += kWords, b += kWords * kPanelRows) {
     __builtin_prefetch(prefetch, 0, 2);
     prefetch += kWords * sizeof(Words);
     Words columns[kEngineTileVectors][kWords], inputs[kWords];
 #pragma GCC unroll 4
-    for (int v = 0; v < kEngineTileVectors; ++v)
-      for (int i = 0; i < kWords; ++i) columns[v][i] = load<Words>(b + i * Linear::kPanel + v * kLanes);
+    for (int v = 0; v < kEngineTileVectors; ++v) {
+      const Word* panel = b + v * kLanes / kPanelRows * panel_words;
+      for (int i = 0; i < kWords; ++i) columns[v][i] = load<Words>(panel + i * kPanelRows + v * kLanes % kPanelRows);
+    }
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
       for (int i = 0; i < kWords; ++i) inputs[i] = broadcast(a[row * stride + i]);
@@ -144,29 +148,109 @@ void Activations::set(Index row, const float* x) {
 }
 
 Linear::Linear(Arena& arena, bool fp32, Index inputs, Index outputs)
-    : fp32_(fp32), inputs_(padded(inputs)), outputs_(padded(outputs)), words_(fp32 ? inputs_ : inputs_ / 4) {
+    : fp32_(fp32), inputs_(padded(inputs)), outputs_(padded(outputs)) {
+  words_ = round_up(inputs, kStoredColumnStep) / (fp32 ? 1 : 4);
   block_ = std::clamp<Index>(kBlockBytes / (words_ * sizeof(Word)) / kPadding * kPadding, kPadding, kMaxBlock);
-  panels_ = arena.allocate<Word>(outputs_ * words_);
+  groups_ = arena.allocate<const Word*>(outputs_ / kPadding);
   for (float** numbers : {&scales_, &column_sums_, &biases_}) *numbers = arena.allocate<float>(outputs_);
 }
 
-void Linear::set_weights(Index output, const float* weights) {
-  Word* column = panels_ + output / kPanel * words_ * kPanel + output % kPanel;
-  const auto put = [column](Index word, Words words) {
-    for (int lane = 0; lane < kLanes; ++lane) column[(word + lane) * kPanel] = words[lane];
+void Linear::allocate(Arena& arena, Range outputs) {
+  for (Index group = outputs.begin / kPadding; group < divide_up(outputs.end, kPadding); ++group)
+    if (!groups_[group]) groups_[group] = arena.allocate<Word>(kPadding * words_);
+}
+
+void Linear::set_weights(Index output, const float* weights, float scale) {
+  Word* column = const_cast<Word*>(first_word(output));  // allocated, and so ours to write
+  const auto put = [&](Index word, Words words) {
+    for (int lane = 0; lane < kLanes; ++lane)
+      if (word + lane < words_) column[(word + lane) * kPanelRows] = words[lane];
   };
   if (fp32_) {
     for (Index i = 0; i < inputs_; i += kLanes) put(i, load<Words>(weights + i));
     return;
   }
-  const float weight_scale = scales_[output] = symmetric_scale(weights, inputs_, kDotWords > 1);
-  Floats total = {};
-  each_group(weights, inputs_, [&, inverse_scale = broadcast(1 / weight_scale)](Index word, const Floats(&x)[4]) {
+  // Rounding four weights may add 2 to their sum, which must stay within 128.
+  const float largest = max_partial_sum(weights, inputs_);
+  if (!(largest < 128.25f * scale)) scale = largest / 126;
+  Ints total = {};
+  each_group(weights, inputs_, [&, inverse_scale = broadcast(1 / scale)](Index word, const Floats(&x)[4]) {
     const Words bytes = quantize(x, inverse_scale);
-    total += unpack_byte(bytes, 0) + unpack_byte(bytes, 1) + (unpack_byte(bytes, 2) + unpack_byte(bytes, 3));
+    for (int shift = 0; shift < 32; shift += 8) total += Ints(bytes << shift) >> 24;
     put(word, bytes);
   });
-  column_sums_[output] = weight_scale * reduce_sum(total);
+  scales_[output] = scale;
+  column_sums_[output] = scale * reduce_sum(to_floats(total));
+}
+
+bool Linear::can_borrow(Index first_output, Index words) const {
+  return !fp32_ && words == words_ && first_output >= 0 && first_output % kPadding == 0;
+}
+
+void Linear::borrow(Range outputs, const char* panels, const float* scales) {
+  const Index count = padded(outputs.size());
+  for (Index i = 0; i < count; i += kPadding)
+    groups_[(outputs.begin + i) / kPadding] = reinterpret_cast<const Word*>(panels) + i * words_;
+  std::copy_n(scales, count, scales_ + outputs.begin);
+  Words ones[kDotWords];
+  std::fill_n(ones, kDotWords, broadcast(Word(0x01010101)));
+  for (Index output = outputs.begin; output < outputs.begin + count; output += kLanes) {
+    const Word* panel = first_word(output);
+    Ints totals = {};
+    for (Index word = 0; word < words_; word += kDotWords) {
+      Words bytes[kDotWords];
+      for (int i = 0; i < kDotWords; ++i) bytes[i] = load<Words>(panel + (word + i) * kPanelRows);
+      dot_int8(totals, ones, bytes);
+    }
+    store(column_sums_ + output, load(scales_ + output) * to_floats(totals));
+  }
+}
+
+Linear Linear::first(Index outputs) const {
+  Linear layer = *this;
+  layer.outputs_ = padded(outputs);
+  return layer;
+}
+
+Linear Linear::select(std::span<const int> outputs, ScratchBuffer& storage) const {
+  Linear layer = first(outputs.size());
+  const Index count = layer.outputs_, listed = outputs.size(), words = words_;
+  Word* panels = storage.get<Word>(count * (words + 3) + count / kPadding * sizeof(Word*) / sizeof(Word));
+  layer.scales_ = reinterpret_cast<float*>(panels + count * words);
+  layer.column_sums_ = layer.scales_ + count;
+  layer.biases_ = layer.column_sums_ + count;
+  layer.groups_ = reinterpret_cast<const Word**>(layer.biases_ + count);
+  for (Index i = 0; i < count; i += kPadding) layer.groups_[i / kPadding] = panels + i * words;
+
+  for (Index start = 0; start < count; start += kPanelRows) {
+    const Word* columns[kPanelRows];
+    for (Index i = start; i < start + kPanelRows; ++i) {
+      const int output = outputs[std::min(i, listed - 1)];
+      columns[i - start] = first_word(output);
+      layer.scales_[i] = scales_[output];
+      layer.column_sums_[i] = column_sums_[output];
+      layer.biases_[i] = i < listed ? biases_[output] : -kInfinity;
+    }
+    for (Index at = 0; at < words * kPanelRows; at += kPanelRows)
+      for (const Word* column : columns) *panels++ = column[at];
+  }
+  return layer;
+}
+
+void Linear::get_weights(Index output, float* weights) const {
+  using Four = Vector<std::int32_t, 4>;
+  const Word* column = first_word(output);
+  const Index words = words_, width = fp32_ ? words : 4 * words;
+  if (fp32_) {
+    for (Index word = 0; word < words; ++word) store(weights + word, column[word * kPanelRows]);
+  } else {
+    const float scale = scales_[output];
+    for (Index word = 0; word < words; ++word) {
+      const Four bytes = Four((column[word * kPanelRows] + Vector<Word, 4>{}) << Vector<Word, 4>{24, 16, 8, 0}) >> 24;
+      store(weights + 4 * word, __builtin_convertvector(bytes, Vector<float, 4>) * scale);
+    }
+  }
+  std::fill(weights + width, weights + inputs_, 0.0f);
 }
 
 void Linear::gemm_strip(const Activations& x, Range rows, Range columns, float* out, Index stride,
@@ -174,8 +258,8 @@ void Linear::gemm_strip(const Activations& x, Range rows, Range columns, float* 
   const auto kernel = (fp32_ ? kFp32Microkernels : kInt8Microkernels)[rows.size() - 1];
   // The first few strips of rows each prefetch their part of the next block.
   const Index part = std::min<Index>(rows.begin / kEngineTileRows, kEngineTileVectors - 1) * words_ * kLanes;
-  for (Index column = columns.begin; column < columns.end; column += kPanel) {
-    const Word* panel = panels_ + column * words_;
+  for (Index column = columns.begin; column < columns.end; column += kTileColumns) {
+    const Word* panel = first_word(column);
     const std::uintptr_t prefetch = std::uintptr_t(panel) + (columns.size() * words_ + part) * sizeof(Word);
     kernel({
         .rows = x.words_ + rows.begin * x.stride_,
@@ -204,32 +288,10 @@ void Linear::gemm(ThreadPool& pool, const Activations& x, Matrix out, bool accum
   });
 }
 
-Embedding::Embedding(Arena& arena, bool fp32, Index rows, Index width) : fp32_(fp32), width_(padded(width)) {
-  words_ = arena.allocate<Word>(rows * (fp32 ? width_ : width_ / 4));
-  scales_ = arena.allocate<float>(rows);
-}
-
-void Embedding::set(Index row, const float* values) {
-  if (fp32_) {
-    std::memcpy(words_ + row * width_, values, width_ * sizeof(float));
-    return;
-  }
-  scales_[row] = symmetric_scale(values, width_, false);
-  each_group(values, width_,
-             [out = words_ + row * width_ / 4, inverse_scale = broadcast(1 / scales_[row])](Index word, auto& x) {
-               store(out + word, quantize(x, inverse_scale));
-             });
-}
-
-void Embedding::look_up(Index row, float factor, float* out) const {
-  for (Index i = 0; i < width_; i += kLanes) {
-    if (fp32_) {
-      store(out + i, load(words_ + row * width_ + i) * factor);
-    } else {
-      const Words bytes = load<Words>(words_ + row * width_ / 4 + i / kPadding * kLanes);
-      store(out + i, unpack_byte(bytes, i / kLanes % 4) * (scales_[row] * factor));
-    }
-  }
+void Embedding::look_up(Index token, float factor, float* out) const {
+  table.get_weights(outputs ? outputs[token] : token, out);
+  for (Index i = 0; i < table.inputs(); i += kLanes)
+    store(out + i, (means ? fma(load(out + i), load(spreads + i), load(means + i)) : load(out + i)) * factor);
 }
 
 double measure_peak() {

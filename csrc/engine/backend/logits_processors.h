@@ -21,6 +21,7 @@ class LogitsProcessors {
     const std::vector<int>& ids = hypothesis.ids;
     const std::vector<int>& forced = sentence.job->target;
     row.forced = ids.size() < forced.size() ? forced[ids.size()] : kNoToken;
+    row.shortlist = sentence.shortlist ? &*sentence.shortlist : nullptr;
     row.is_choosing = sentence.is_choosing();
     sentence.hints.list_bonuses(ids, row.bonuses);
     row.blocked.clear();

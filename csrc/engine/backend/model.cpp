@@ -14,16 +14,27 @@ class Loader {
 
   void load_model() {
     load_output_mask();
+    if (weights_.has("shortlist.offsets")) load_shortlist();
+    load_output_layer(s_.tie_generator ? "source_embedding.weight" : "generator.weight");
     model_.encoder.embedding = load_embedding("source_embedding.weight");
     model_.decoder.embedding = s_.tie_embeddings ? model_.encoder.embedding : load_embedding("target_embedding.weight");
     load_stack(model_.encoder, "encoder", "positions", false);
     load_stack(model_.decoder, "decoder", "target_positions", true);
-    load_output_layer();
+    undo_standardization(model_.decoder.final_norm);
   }
 
  private:
   // Where each row or column of a stored matrix goes. If it is empty, they stay where they are.
   using Placement = std::function<Index(Index)>;
+
+  static Index place(const Placement& placement, Index i) { return placement ? placement(i) : i; }
+
+  static Range span_of(const Placement& placement, Index count) {
+    Range span{place(placement, 0), 0};
+    for (Index i = 0; i < count; ++i)
+      span = {std::min(span.begin, place(placement, i)), std::max(span.end, place(placement, i) + 1)};
+    return span;
+  }
 
   void read(const StoredTensor& tensor, Index first, Index count, float* out) const {
     weights_.read(tensor, first, count, out);
@@ -72,6 +83,21 @@ class Loader {
     }
   }
 
+  // A shortlist that lacked EOS would leave a sentence no way to end, and perhaps no candidate at all.
+  void load_shortlist() {
+    auto& [always, offsets, tokens] = model_.shortlist;
+    const std::vector<char> marks = weights_.take_vector<char>("shortlist.always", s_.vocab_size, "bool");
+    for (int token = 0; token < s_.vocab_size; ++token)
+      if (marks[token] || token == kEos) always.push_back(token);
+    offsets = weights_.take_vector<int>("shortlist.offsets", s_.vocab_size + 1, "int32");
+    if (offsets[0] != 0 || !std::is_sorted(offsets.begin(), offsets.end()))
+      throw_damaged_tensor("shortlist.offsets", "does not rise from 0");
+    tokens = weights_.take_vector<int>("shortlist.tokens", offsets.back(), "int32");
+    if (std::any_of(tokens.begin(), tokens.end(), [&](int token) { return token < 0 || token >= s_.vocab_size; }))
+      throw_damaged_tensor("shortlist.tokens", "names a token that the model lacks");
+    if (model_.columns[kEos] == kNoColumn) throw_damaged_tensor("generator.allowed", "bars EOS from the shortlist");
+  }
+
   Norm load_norm(const std::string& name) {
     const auto load_vector = [&](const char* part) {
       float* values = model_.arena.allocate<float>(padded(s_.d_model));
@@ -82,9 +108,9 @@ class Loader {
   }
 
   Embedding load_embedding(const std::string& name) {
-    const StoredTensor& tensor = weights_.take(name, {s_.vocab_size, s_.d_model});
-    Embedding embedding(model_.arena, model_.fp32, s_.vocab_size, s_.d_model);
-    each_row(tensor, padded(s_.d_model), {}, [&](Index row, const float* values) { embedding.set(row, values); });
+    if (name == output_table_name_) return output_table_;
+    Embedding embedding{new_linear(s_.d_model, s_.vocab_size, false)};
+    load_weights(embedding.table, weights_.take(name, {s_.vocab_size, s_.d_model}), {}, {});
     return embedding;
   }
 
@@ -97,11 +123,34 @@ class Loader {
                    const Placement& place_output = {}, const Placement& place_input = {}) {
     const StoredTensor& tensor = weights_.take(name + ".weight", {outputs, inputs});
     const std::vector<float> biases = read_biases(name, outputs);
+    for (Index row = 0; row < outputs; ++row) layer.set_bias(place(place_output, row), biases[row]);
+    load_weights(layer, tensor, place_output, place_input);
+  }
+
+  void load_weights(Linear& layer, const StoredTensor& tensor, const Placement& place_output,
+                    const Placement& place_input) {
+    const QuantizedMatrix* stored = weights_.quantized(tensor);
+    if (stored && stored->means.empty() && borrow(layer, *stored, place_output, place_input)) return;
+    layer.allocate(model_.arena, span_of(place_output, tensor.shape[0]));
     each_row(tensor, layer.inputs(), place_input, [&](Index row, const float* weights) {
-      const Index output = place_output ? place_output(row) : row;
-      layer.set_weights(output, weights);
-      layer.set_bias(output, biases[row]);
+      layer.set_weights(place(place_output, row), weights, stored ? stored->scales[stored->rows[row]] : 0);
     });
+  }
+
+  // Uses a matrix where it lies, if its rows and columns are in the order that is wanted. Returns whether they are.
+  bool borrow(Linear& layer, const QuantizedMatrix& stored, const Placement& place_output,
+              const Placement& place_input) const {
+    const auto agree = [](const std::vector<int>& places, const Placement& placement, Index shift) {
+      for (std::size_t i = 0; i < places.size(); ++i)
+        if (places[i] + shift != place(placement, i)) return false;
+      return true;
+    };
+    const Range outputs = span_of(place_output, stored.rows.size());
+    const char* panels = weights_.in_place(stored);
+    const bool fits = panels && layer.can_borrow(outputs.begin, stored.words()) &&
+                      agree(stored.rows, place_output, outputs.begin) && agree(stored.columns, place_input, 0);
+    if (fits) layer.borrow(outputs, panels, stored.scales.data());
+    return fits;
   }
 
   // Several projections as one, each with its outputs in the layout of the heads.
@@ -203,61 +252,84 @@ class Loader {
   }
 
   // Most of what int8 loses, it loses here: a few outlier features are far larger than the rest, and their weights far
-  // smaller. So each feature's weights are brought to a mean of 0, which no softmax notices, and to a standard
-  // deviation of 1, which the final norm makes up for.
-  void load_output_layer() {
+  // smaller. So each feature's weights are standardized: brought to a mean of 0, which no softmax notices, and to a
+  // spread of 1, which the final norm makes up for.
+  //
+  // The tokens that may be written come first. The others follow, so that the table can be an embedding too.
+  void load_output_layer(const std::string& name) {
     const Index columns = model_.tokens.size(), width = s_.d_model;
-    const StoredTensor& tensor =
-        weights_.take(s_.tie_generator ? "source_embedding.weight" : "generator.weight", {s_.vocab_size, width});
-    std::vector<float> means(width), factors(width, 1);
-    if (!model_.fp32 && columns > 1) {
-      const std::vector<double> deviations = calibrate(tensor, means);
-      const double floor = 1e-3 * std::accumulate(deviations.begin(), deviations.end(), 1e-20) / width;
-      const Norm norm = model_.decoder.final_norm;
-      for (Index i = 0; i < width; ++i) {
-        factors[i] = 1 / std::max(deviations[i], floor);
-        norm.gain[i] /= factors[i];
-        if (norm.bias) norm.bias[i] /= factors[i];
-      }
+    const StoredTensor& tensor = weights_.take(output_table_name_ = name, {s_.vocab_size, width});
+    int* outputs = model_.arena.allocate<int>(s_.vocab_size);
+    for (int token = 0, next = columns; token < s_.vocab_size; ++token)
+      outputs[token] = model_.columns[token] == kNoColumn ? next++ : model_.columns[token];
+    float *means = model_.arena.allocate<float>(padded(width)), *spreads = model_.arena.allocate<float>(padded(width));
+
+    Linear table = new_linear(width, s_.vocab_size, false);
+    const QuantizedMatrix* stored = weights_.quantized(tensor);
+    if (stored && !stored->means.empty() && borrow(table, *stored, [=](Index token) { return outputs[token]; }, {})) {
+      std::copy_n(stored->means.data(), width, means);
+      std::copy_n(stored->spreads.data(), width, spreads);
+    } else {
+      std::fill_n(spreads, width, 1.0f);
+      if (!model_.fp32 && columns > 1) calibrate(tensor, means, spreads);
+      table.allocate(model_.arena);
+      each_row(tensor, table.inputs(), {}, [&](Index token, float* weights) {
+        for (Index i = 0; i < width; ++i) weights[i] = (weights[i] - means[i]) / spreads[i];
+        table.set_weights(outputs[token], weights);
+      });
     }
-    Linear& layer = model_.output = new_linear(width, std::max<Index>(columns, 1), true);
+    output_table_ = {table, outputs, means, spreads};
+
+    Linear& layer = model_.output = table.first(std::max<Index>(columns, 1));
+    model_.weights_per_step += width * columns;
     const std::vector<float> biases = read_biases("generator", s_.vocab_size);
-    each_row(tensor, layer.inputs(), {}, [&](Index token, float* weights) {
-      if (model_.columns[token] == kNoColumn) return;
-      for (Index i = 0; i < width; ++i) weights[i] = (weights[i] - means[i]) * factors[i];
-      layer.set_weights(model_.columns[token], weights);
-      layer.set_bias(model_.columns[token], biases[token]);
-    });
-    for (Index padding = columns; padding < layer.outputs(); ++padding) layer.set_bias(padding, -kInfinity);
+    for (Index column = 0; column < layer.outputs(); ++column)
+      layer.set_bias(column, column < columns ? biases[model_.tokens[column]] : -kInfinity);
 
     model_.logit_offset = new_linear(width, 1, false);
     std::vector<float> weights(model_.logit_offset.inputs());
-    for (Index i = 0; i < width; ++i) weights[i] = means[i] * factors[i];
+    for (Index i = 0; i < width; ++i) weights[i] = means[i] / spreads[i];
+    model_.logit_offset.allocate(model_.arena);
     model_.logit_offset.set_weights(0, weights.data());
   }
 
-  // The standard deviation of each feature's weights, and their mean, over a sample of the output tokens.
-  std::vector<double> calibrate(const StoredTensor& tensor, std::vector<float>& means) const {
-    const Index width = s_.d_model, count = std::min<Index>(model_.tokens.size(), kCalibrationRows);
-    std::vector<double> sums(width), squares(width), deviations(width);
+  void undo_standardization(Norm norm) const {
+    for (Index i = 0; i < s_.d_model; ++i) {
+      norm.gain[i] *= output_table_.spreads[i];
+      if (norm.bias) norm.bias[i] *= output_table_.spreads[i];
+    }
+  }
+
+  // Each feature's mean and standard deviation, over a sample of the output tokens. Those may be few and alike, so the
+  // spread is also kept near to that of all tokens, whose embeddings would else be lost.
+  void calibrate(const StoredTensor& tensor, float* means, float* spreads) const {
+    const Index width = s_.d_model;
     std::vector<float> row(width);
-    for (Index n = 0; n < count; ++n) {
-      read(tensor, model_.tokens[n * model_.tokens.size() / count] * width, width, row.data());
-      for (Index i = 0; i < width; ++i) {
-        sums[i] += row[i];
-        squares[i] += double(row[i]) * row[i];
+    const auto average = [&](Index tokens, const Placement& token, auto term) {
+      const Index count = std::min(tokens, kCalibrationRows);
+      std::vector<double> sums(width);
+      for (Index n = 0; n < count; ++n) {
+        read(tensor, place(token, n * tokens / count) * width, width, row.data());
+        for (Index i = 0; i < width; ++i) sums[i] += term(i);
       }
-    }
-    for (Index i = 0; i < width; ++i) {
-      const double mean = means[i] = sums[i] / count;
-      deviations[i] = std::sqrt(std::max(squares[i] / count - mean * mean, 0.0));
-    }
-    return deviations;
+      for (double& sum : sums) sum /= count;
+      return sums;
+    };
+    const Placement output_token = [&](Index column) { return model_.tokens[column]; };
+    const auto square = [&](Index i) { return std::pow(double(row[i] - means[i]), 2); };
+    std::ranges::copy(average(model_.tokens.size(), output_token, [&](Index i) { return row[i]; }), means);
+    std::vector<double> deviations = average(model_.tokens.size(), output_token, square);
+    const std::vector<double> of_all = average(s_.vocab_size, {}, square);
+    for (Index i = 0; i < width; ++i) deviations[i] = std::sqrt(std::max(deviations[i], of_all[i] / 16));
+    const double floor = 1e-3 * std::accumulate(deviations.begin(), deviations.end(), 1e-20) / width;
+    for (Index i = 0; i < width; ++i) spreads[i] = std::max(deviations[i], floor);
   }
 
   Model& model_;
   const ModelSettings& s_;
-  Safetensors& weights_;
+  Weights weights_;
+  std::string output_table_name_;
+  Embedding output_table_;
   ThreadPool& pool_;
   std::vector<Buffer> raw_, permuted_;  // for each thread
 };
@@ -265,7 +337,10 @@ class Loader {
 }  // namespace
 
 Model::Model(const ModelSettings& s, Safetensors& weights, bool fp32, ThreadPool& pool)
-    : settings(s), fp32(fp32), heads(s.heads, s.d_k, s.scaled_score ? 1 / std::sqrt(float(s.d_k)) : 1, fp32) {
+    : settings(s),
+      fp32(fp32),
+      heads(s.heads, s.d_k, s.scaled_score ? 1 / std::sqrt(float(s.d_k)) : 1, fp32),
+      file(weights.contents) {
   [[maybe_unused]] const FlushDenormals flush;
   Loader(*this, weights, pool).load_model();
 }

@@ -1,4 +1,5 @@
-// A Transformer's weights, read from its file and packed once. Never changed after that, so threads may share it.
+// A Transformer's weights, read from its file and packed once, or used where they lie in a model file. Never changed
+// after that, so threads may share it.
 #pragma once
 
 #include "engine/backend/attention.h"
@@ -40,6 +41,12 @@ struct Stack {
   std::vector<Layer> layers;
 };
 
+// Any sentence may write `always`, and one with the source token s also `tokens` from offsets[s] to offsets[s + 1].
+struct ShortlistTables {
+  std::vector<int> always, offsets, tokens;
+  explicit operator bool() const { return !offsets.empty(); }
+};
+
 struct Model {
   Model(const ModelSettings& settings, Safetensors& weights, bool fp32, ThreadPool& pool);
 
@@ -47,11 +54,13 @@ struct Model {
   const bool fp32;
   const HeadLayout heads;
   Arena arena;
+  const std::shared_ptr<const char> file;  // if weights are borrowed from it
   Stack encoder, decoder;
   Linear output;                     // with a column for each token that may be written, and for no other
   Linear logit_offset;               // its one output is what all those logits lack of the model's own
   std::vector<int> tokens, columns;  // from one to the other
   Index weights_per_step = 0;        // that each written token meets
+  ShortlistTables shortlist;
 };
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -73,15 +73,25 @@ void OutputLayer::LogSumExp::resize(Index rows, Index blocks) {
   sums = sums_buffer.matrix(rows, blocks);
 }
 
-std::pair<float, float> OutputLayer::LogSumExp::max_and_log_sum(Index row) const {
+std::pair<float, float> OutputLayer::LogSumExp::max_and_log_sum(Index row, Index blocks) const {
   Floats highest = broadcast(-kInfinity), total = {};
-  each_vector(maxima.columns,
-              [&](Index i, auto lanes) { highest = max(highest, lanes.load(maxima[row] + i, -kInfinity)); });
+  each_vector(blocks, [&](Index i, auto lanes) { highest = max(highest, lanes.load(maxima[row] + i, -kInfinity)); });
   const float max_logit = reduce_max(highest);
-  each_vector(maxima.columns, [&](Index i, auto lanes) {
+  each_vector(blocks, [&](Index i, auto lanes) {
     total = fma(lanes.load(sums[row] + i), exp(lanes.load(maxima[row] + i, -kInfinity) - max_logit), total);
   });
   return {max_logit, std::log(reduce_sum(total))};
+}
+
+float* OutputLayer::Block::find(Index column) const {
+  if (!columns.contains(column)) return nullptr;
+  if (listed.empty()) return logits + column - columns.begin;
+  const auto found = std::lower_bound(listed.begin(), listed.end(), column);
+  return *found == column ? logits + (found - listed.begin()) : nullptr;
+}
+
+const Linear& OutputLayer::layer_of(Index row) const {
+  return rows_[row].shortlist ? rows_[row].shortlist->layer() : model_.output;
 }
 
 std::vector<Prediction>& OutputLayer::rows(Index count) {
@@ -101,17 +111,38 @@ void OutputLayer::predict(const Activations& inputs) {
   if (options_.method == DRAGOMAN_SAMPLING) logits_ = logit_buffer_.matrix(rows, layer.outputs());
   for (Index row = 0; row < rows; ++row) {
     rows_[row].eos_logit = rows_[row].forced_logit = -kInfinity;
+    for (Candidate& candidate : rows_[row].penalized) candidate.logit = -kInfinity;
+    if (logits_ && rows_[row].shortlist) std::fill_n(logits_[row], logits_.columns, -kInfinity);
     for (auto& by_row : top_k_) by_row[row].clear();
   }
-  pool_.parallel_for(layer.blocks(), [&](Index block, int thread) {
-    alignas(kCacheLine) float logits[kEngineTileRows][Linear::kMaxBlock];
-    each_block({0, rows}, kEngineTileRows, [&](Range strip) {
-      layer.gemm_strip(inputs, strip, layer.block(block), logits[0], Linear::kMaxBlock, false);
-      for (Index row = strip.begin; row < strip.end; ++row)
-        reduce_block(row, block, logits[row - strip.begin], top_k_[thread][row]);
-    });
+  tasks_.clear();
+  for (Index first = 0, end = 0; first < rows; first = end) {
+    while (end < rows && rows_[end].shortlist == rows_[first].shortlist) ++end;
+    for (Index block = 0; block < layer_of(first).blocks(); ++block) tasks_.push_back({{first, end}, block});
+  }
+  pool_.parallel_for(tasks_.size(), [&](Index task, int thread) {
+    predict_block(inputs, tasks_[task].first, tasks_[task].second, thread);
   });
   for (Index row = 0; row < rows; ++row) merge_blocks(row);
+}
+
+void OutputLayer::predict_block(const Activations& inputs, Range rows, Index number, int thread) {
+  const Linear& layer = layer_of(rows.begin);
+  const Range outputs = layer.block(number);
+  Block block{number, outputs.size(), outputs};
+  if (const Shortlist* shortlist = rows_[rows.begin].shortlist) {
+    const std::span<const int> rest = std::span(shortlist->columns()).subspan(outputs.begin);
+    block.listed = rest.first(std::min<Index>(rest.size(), outputs.size()));
+    block.columns = {block.listed.front(), block.listed.back() + 1};
+  }
+  alignas(kCacheLine) float logits[kEngineTileRows][Linear::kMaxBlock];
+  each_block(rows, kEngineTileRows, [&](Range strip) {
+    layer.gemm_strip(inputs, strip, outputs, logits[0], Linear::kMaxBlock, false);
+    for (Index row = strip.begin; row < strip.end; ++row) {
+      block.logits = logits[row - strip.begin];
+      reduce_block(row, block, top_k_[thread][row]);
+    }
+  });
 }
 
 void OutputLayer::compute_logit_offsets(const Activations& inputs) {
@@ -123,26 +154,28 @@ void OutputLayer::compute_logit_offsets(const Activations& inputs) {
   });
 }
 
-void OutputLayer::reduce_block(Index row, Index block, float* logits, std::vector<Candidate>& top_k) {
+void OutputLayer::reduce_block(Index row, const Block& block, std::vector<Candidate>& top_k) {
   Prediction& prediction = rows_[row];
-  const Range columns = model_.output.block(block);
-  const Index width = columns.size();
+  const Range columns = block.columns;
+  const Index width = block.width;
+  const float* logits = block.logits;
   const auto is_earlier = [&](const Candidate& bonus) { return bonus.column < columns.begin; };
   auto bonus = std::partition_point(prediction.bonuses.begin(), prediction.bonuses.end(), is_earlier);
   for (; bonus != prediction.bonuses.end() && bonus->column < columns.end; ++bonus)
-    logits[bonus->column - columns.begin] += bonus->logit;
+    if (float* logit = block.find(bonus->column)) *logit += bonus->logit;
 
   const auto gather = [&](int token, float& logit) {
-    if (const int column = model_.columns[token]; columns.contains(column)) logit = logits[column - columns.begin];
+    if (const float* found = block.find(model_.columns[token])) logit = *found;
   };
   gather(kEos, prediction.eos_logit);
   if (prediction.forced != kNoToken) gather(prediction.forced, prediction.forced_logit);
-  if (logits_) std::copy_n(logits, width, logits_[row] + columns.begin);
+  if (logits_ && block.listed.empty()) std::copy_n(logits, width, logits_[row] + columns.begin);
+  for (std::size_t at = 0; logits_ && at < block.listed.size(); ++at) logits_[row][block.listed[at]] = logits[at];
 
   const Floats maxima = lane_maxima(logits, width);
-  const float max_logit = all_.maxima[row][block] = reduce_max(maxima);
-  if (options_.scored) all_.sums[row][block] = sum_of_exps(logits, width, max_logit, model_.fp32);
-  if (options_.penalizes() || options_.renormalize) mask_block(row, block, logits);
+  const float max_logit = all_.maxima[row][block.number] = reduce_max(maxima);
+  if (options_.scored) all_.sums[row][block.number] = sum_of_exps(logits, width, max_logit, model_.fp32);
+  if (options_.penalizes() || options_.renormalize) mask_block(row, block);
   if (k_ == 0) return;
 
   // At most so many of the highest logits are no candidates.
@@ -153,7 +186,7 @@ void OutputLayer::reduce_block(Index row, Index block, float* logits, std::vecto
   for (Index i = 0; max_logit > threshold && i < width; i += kLanes) {
     for (unsigned above = mask_above(load(logits + i), threshold); above; above &= above - 1) {
       const Index at = i + __builtin_ctz(above);
-      const Candidate candidate{logits[at], int(columns.begin + at)};
+      const Candidate candidate{logits[at], block.column(at)};
       if (candidate.logit <= threshold || !prediction.allows(candidate.column)) continue;
       if (top_k.size() < k_) top_k.push_back(candidate);
       auto place = top_k.end() - 1;  // insertion sort
@@ -166,17 +199,18 @@ void OutputLayer::reduce_block(Index row, Index block, float* logits, std::vecto
 
 // Masks the columns that the logits processors single out. What is left is summed anew, and not by subtraction,
 // since a banned token can hold nearly all of the probability.
-void OutputLayer::mask_block(Index row, Index block, float* logits) {
+void OutputLayer::mask_block(Index row, const Block& block) {
   Prediction& prediction = rows_[row];
-  const Range columns = model_.output.block(block);
+  const Range columns = block.columns;
   bool changed = false;
   const auto mask = [&](Index column) {
-    if (!columns.contains(column)) return;
-    logits[column - columns.begin] = -kInfinity;
+    float* logit = block.find(column);
+    if (!logit) return;
+    *logit = -kInfinity;
     changed = true;
   };
   for (Candidate& candidate : prediction.penalized) {
-    if (columns.contains(candidate.column)) candidate.logit = logits[candidate.column - columns.begin];
+    if (const float* logit = block.find(candidate.column)) candidate.logit = *logit;
     mask(candidate.column);
   }
   if (!options_.renormalize) return;
@@ -184,13 +218,13 @@ void OutputLayer::mask_block(Index row, Index block, float* logits) {
   for (const int column : prediction.blocked) mask(column);
   auto column = std::lower_bound(suppressed_columns_.begin(), suppressed_columns_.end(), columns.begin);
   for (; column != suppressed_columns_.end() && columns.contains(*column); ++column) mask(*column);
-  float &max_logit = rest_.maxima[row][block], &sum = rest_.sums[row][block];
+  float &max_logit = rest_.maxima[row][block.number], &sum = rest_.sums[row][block.number];
   if (changed) {
-    max_logit = reduce_max(lane_maxima(logits, columns.size()));
-    sum = max_logit > -kInfinity ? sum_of_exps(logits, columns.size(), max_logit, model_.fp32) : 0;
+    max_logit = reduce_max(lane_maxima(block.logits, block.width));
+    sum = max_logit > -kInfinity ? sum_of_exps(block.logits, block.width, max_logit, model_.fp32) : 0;
   } else {
-    max_logit = all_.maxima[row][block];
-    sum = all_.sums[row][block];
+    max_logit = all_.maxima[row][block.number];
+    sum = all_.sums[row][block.number];
   }
 }
 
@@ -207,9 +241,10 @@ void OutputLayer::merge_blocks(Index row) {
   prediction.logits = logits_ ? logits_[row] : nullptr;
   prediction.max_logit = prediction.log_sum = NAN;
   if (!options_.scored) return;
-  std::tie(prediction.max_logit, prediction.log_sum) = all_.max_and_log_sum(row);
+  const Index blocks = layer_of(row).blocks();
+  std::tie(prediction.max_logit, prediction.log_sum) = all_.max_and_log_sum(row, blocks);
   if (!options_.renormalize) return;
-  const auto [max_logit, log_sum] = rest_.max_and_log_sum(row);
+  const auto [max_logit, log_sum] = rest_.max_and_log_sum(row, blocks);
   prediction.log_rest = max_logit > -kInfinity ? prediction.log_probability(max_logit) + log_sum : -kInfinity;
 }
 

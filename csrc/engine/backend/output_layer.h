@@ -1,8 +1,9 @@
 // The output projection, fused with softmax and top-k: each block of logits is reduced while it is in the L1 cache.
 // A column stands for a token that the model may write; Model::tokens and Model::columns convert.
+// With a shortlist, each sentence has an output layer of its own, and the logit of every other column is -∞.
 #pragma once
 
-#include "engine/backend/model.h"
+#include "engine/backend/shortlist.h"
 #include "engine/engine.h"
 
 namespace dragoman::DRAGOMAN_ISA {
@@ -20,6 +21,7 @@ struct Candidate {
 // What a search needs of one row of logits.
 struct Prediction {
   // Set by the logits processors
+  const Shortlist* shortlist;        // if the model has one
   int forced = kNoToken;             // a token whose logit is wanted
   bool is_choosing = false;          // only `choices` are allowed
   std::vector<int> choices;          // columns, in order
@@ -58,12 +60,25 @@ class OutputLayer {
     Buffer maxima_buffer, sums_buffer;
 
     void resize(Index rows, Index blocks);
-    std::pair<float, float> max_and_log_sum(Index row) const;
+    std::pair<float, float> max_and_log_sum(Index row, Index blocks) const;
   };
 
+  // The logits of one row for one block of its layer.
+  struct Block {
+    Index number, width;          // with the padding
+    Range columns;                // that they lie within
+    std::span<const int> listed;  // with a shortlist, the column of each logit
+    float* logits;
+
+    int column(Index at) const { return listed.empty() ? columns.begin + at : listed[at]; }
+    float* find(Index column) const;  // null if it is not here
+  };
+
+  const Linear& layer_of(Index row) const;
   void compute_logit_offsets(const Activations& inputs);
-  void reduce_block(Index row, Index block, float* logits, std::vector<Candidate>& top_k);
-  void mask_block(Index row, Index block, float* logits);
+  void predict_block(const Activations& inputs, Range rows, Index number, int thread);
+  void reduce_block(Index row, const Block& block, std::vector<Candidate>& top_k);
+  void mask_block(Index row, const Block& block);
   void merge_blocks(Index row);
 
   const Model& model_;
@@ -74,6 +89,7 @@ class OutputLayer {
   std::vector<char> suppressed_;         // by column
   std::vector<Prediction> rows_;
   std::vector<std::vector<std::vector<Candidate>>> top_k_;  // [thread][row]
+  std::vector<std::pair<Range, Index>> tasks_;              // rows that share a layer, and one of its blocks
   LogSumExp all_, rest_;
   Matrix logits_;
   Buffer logit_buffer_;

@@ -1,8 +1,11 @@
 // The state of a sentence while it is being decoded.
 #pragma once
 
+#include <optional>
+
 #include "engine/backend/hints.h"
 #include "engine/backend/kv_cache.h"
+#include "engine/backend/shortlist.h"
 #include "engine/engine.h"
 
 namespace dragoman::DRAGOMAN_ISA {
@@ -16,7 +19,9 @@ struct Hypothesis {
 };
 
 struct Sentence {
-  Sentence(const Model& model, Job& job) : job(&job), hints(model, job.hints), beams(1) {}
+  Sentence(const Model& model, Job& job) : job(&job), hints(model, job.hints), beams(1) {
+    if (model.shortlist) shortlist.emplace(model, job);
+  }
 
   bool finished() const { return beams.empty(); }
   Index length() const { return beams[0].ids.size(); }
@@ -24,6 +29,7 @@ struct Sentence {
 
   Job* job;
   Hints hints;
+  std::optional<Shortlist> shortlist;
   KVCache::PageTable pages;
   std::vector<Word*> memory;      // for cross-attention: a KV entry for each source token
   std::vector<Hypothesis> beams;  // the live ones: one, except in beam search

@@ -1,7 +1,7 @@
 /* The C API of Dragoman's inference engine: token ids in, token ids out. docs/engine.md is its guide.
  *
  * - A function that can fail returns a status, and dragoman_last_error() says why. No exception crosses this API.
- * - Nothing that is passed in is needed after the call has returned.
+ * - Nothing that is passed in is needed after the call has returned, but for the bytes of dragoman_map_memory.
  * - Any number of threads may use one model at once. Nothing may use it while or after it is freed.
  */
 #ifndef DRAGOMAN_H
@@ -64,6 +64,13 @@ dragoman_status dragoman_load_file(const char* config, const char* weights_path,
                                    dragoman_model** model);
 dragoman_status dragoman_load_memory(const char* config, const void* weights, size_t weights_bytes,
                                      const dragoman_load_options* options, dragoman_model** model);
+
+/* A model file, which `dragoman export --to dragoman` writes. Its checksum is checked too. Its int8 weights are used
+ * where they lie, so the file or the bytes must not change until the model is freed: replace a file by renaming another
+ * over it. Bytes that start at a multiple of 64 are the fastest. */
+dragoman_status dragoman_map_file(const char* path, const dragoman_load_options* options, dragoman_model** model);
+dragoman_status dragoman_map_memory(const void* file, size_t file_bytes, const dragoman_load_options* options,
+                                    dragoman_model** model);
 
 /* Accepts null. */
 void dragoman_free_model(dragoman_model* model);
