@@ -6,15 +6,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dragoman.audio.frames import Frames
 from dragoman.errors import DragomanError, import_extra
 from dragoman.text.lines import harmless
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 SUFFIXES: tuple[str, ...] = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aif", ".aiff", ".caf", ".sph")
 SUFFIXES += (".m4a", ".aac", ".mp4", ".webm", ".wma", ".amr")  # unreadable, but no more to be learnt as text
-LONGEST_SECONDS = 40  # 1,000 tokens
+LONGEST_SECONDS = 40  # 1,000 tokens, for a model that hears a recording whole
+
+_BLOCK_SECONDS, _BLOCK_SAMPLES = 30, 1 << 22  # that are read at once, at most
 
 
 def names_recording(text: str) -> bool:
@@ -50,6 +56,10 @@ class Recording(str):
         self.folder, self.row = folder, row
         return self
 
+    @classmethod
+    def of(cls, source: str) -> "Recording":
+        return source if isinstance(source, Recording) else cls(source)
+
     @property
     def path(self) -> Path:
         """A list is read in NFC, while the disk may spell accents apart; and Windows writes backslashes."""
@@ -64,19 +74,41 @@ class Recording(str):
                 file.seek(file.frames - 1)
             return file.frames / file.samplerate, file.samplerate
 
-    def frames(self, rate: int) -> Frames:
-        """What a model of this sample rate hears: the mean of the channels, resampled."""
-        import numpy as np
+    def check_length(self) -> None:
+        if (seconds := self.measures[0]) > LONGEST_SECONDS:
+            fault = f"is too long: {seconds:,.1f} seconds, where the most is {LONGEST_SECONDS}"
+            raise BadRecordingError(self, fault, "Cut it at its pauses.")
 
+    def frames(self, rate: int) -> Frames:
+        """What one of our own models hears, at this sample rate."""
         from dragoman.audio.features import log_mel
 
+        return log_mel(self.samples(rate), rate)
+
+    def samples(self, rate: int) -> "NDArray[np.float32]":
+        """All of a short recording."""
+        import numpy as np
+
+        self.check_length()
+        return np.concatenate(list(self.blocks(rate)))
+
+    def blocks(self, rate: int) -> Iterator["NDArray[np.float32]"]:
+        """The mean of the channels, resampled, in pieces of a bounded size."""
+        import numpy as np
+
+        damaged = BadRecordingError(self, "is damaged", "Record or convert it again.")
         with self._open() as file:
-            samples, own_rate = file.read(dtype="float32", always_2d=True).mean(1), file.samplerate
-        if not len(samples) or not np.isfinite(samples).all():
-            raise BadRecordingError(self, "is damaged", "Record or convert it again.")
-        if own_rate != rate:
-            samples = import_extra("soxr", "speech").resample(samples, own_rate, rate)
-        return log_mel(samples, rate)
+            size = min(_BLOCK_SECONDS * file.samplerate, _BLOCK_SAMPLES // file.channels)
+            resampler = import_extra("soxr", "speech").ResampleStream(file.samplerate, rate, 1)
+            is_first = True
+            while len(block := file.read(size, dtype="float32", always_2d=True)):
+                if not np.isfinite(samples := block.mean(1)).all():
+                    raise damaged
+                yield samples if file.samplerate == rate else resampler.resample_chunk(samples)
+                is_first = False
+            if is_first:
+                raise damaged
+            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -91,9 +123,6 @@ class Recording(str):
             with path.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
                 if not file.frames:
                     raise empty
-                if (seconds := file.frames / file.samplerate) > LONGEST_SECONDS:
-                    fault = f"is too long: {seconds:,.1f} seconds, where the most is {LONGEST_SECONDS}"
-                    raise BadRecordingError(self, fault, "Cut it at its pauses.")
                 yield file
         except OSError as error:
             raise BadRecordingError(self, f"cannot be read: {error.strerror}", "Check its permissions.") from None

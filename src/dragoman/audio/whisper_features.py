@@ -6,15 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.audio.frames import Frames
+from dragoman.config.settings import ModelSettings
 
 RATE = 16_000
 HOP = 160
 SAMPLES_A_POSITION = 2 * HOP
+POSITIONS_A_SECOND = RATE // SAMPLES_A_POSITION
+SILENT_END = 25  # positions of real silence after a recording, before any that an engine adds
 
 _N_FFT = 400
 _RANGE = 8  # powers of ten below the loudest band, where silence begins
 _LEAST_POWER = 1e-10
 _LINEAR_MELS, _LINEAR_HERTZ, _LOG_STEP = 15, 1000, np.log(6.4) / 27  # Slaney's scale is linear up to there
+
+
+def window_frames(samples: NDArray[np.float32], model: ModelSettings) -> Frames:
+    """What a search takes: the samples and a little silence. The engine fills up the rest of the window."""
+    positions = -(-len(samples) // SAMPLES_A_POSITION) + SILENT_END
+    return whisper_frames(samples, model.mel_bands, min(positions, model.longest_source))
 
 
 def whisper_frames(samples: NDArray[np.float32], bands: int, positions: int) -> Frames:

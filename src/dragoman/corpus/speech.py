@@ -33,7 +33,10 @@ def _names(texts: Sequence[str]) -> list[str]:
 
 
 def with_recordings(corpus: Corpus, path: Path, strict: bool) -> Corpus:
-    """A row whose recording is missing, empty or too long is dropped and named or, if `strict`, refused."""
+    """A row whose recording is missing, empty or too long to train on is dropped and named.
+
+    If `strict`, one that cannot be read is refused, and its length is for the model to judge.
+    """
     if path.is_dir():
         raise DragomanError(f"The files in {path} list recordings.", "Name one list in place of the folder.")
     start = next(index for index, name in enumerate(corpus.sources) if names_recording(name))
@@ -47,6 +50,8 @@ def with_recordings(corpus: Corpus, path: Path, strict: bool) -> Corpus:
         try:
             if name.strip():
                 _ = recording.measures  # which reads the file's header
+                if not strict:
+                    recording.check_length()
         except BadRecordingError as error:
             if strict:
                 raise

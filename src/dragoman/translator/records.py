@@ -3,13 +3,14 @@
 from typing import Any
 
 from dragoman.text.passage import MemoryMatch
-from dragoman.translator.results import Translation
+from dragoman.translator.results import Transcript, Translation
 
 
 def translation_record(result: Translation) -> dict[str, Any]:
     return {
         "source": result.source,
         "text": result.text,
+        **({"language": result.language} if isinstance(result, Transcript) else {}),
         "split": result.split,
         "match": match_record(result.match),
         "hypotheses": [{"text": each.text, "score": each.score, **vars(each)} for each in result.hypotheses],

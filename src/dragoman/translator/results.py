@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dragoman.config.validation import one_of
 from dragoman.text.passage import MemoryMatch
 
 
@@ -86,6 +87,30 @@ class Translation:
     @property
     def text(self) -> str:
         return self.hypotheses[0].text
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimedSegment(Segment):
+    """A stretch of a recording, from `start` to `end` in seconds. Its `source` is that start, as a clock shows it."""
+
+    start: float
+    end: float
+    language: str  # that is spoken
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transcript(Translation):
+    """What Whisper makes of a recording. It always has its segments."""
+
+    segments: tuple[TimedSegment, ...]
+    language: str | None  # that is spoken most; None if it was to be detected and there is no speech
+
+    def subtitles(self, format: str = "srt") -> str:
+        """The text of an SRT or VTT file."""
+        from dragoman.formats.subtitles.writing import KINDS, TimedText, write_subtitles
+
+        timed = (TimedText(segment.start, segment.end, segment.text) for segment in self.segments)
+        return write_subtitles(timed, one_of("format", format, *KINDS))
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,13 @@ _Line = tuple[str, int | None, str]  # a text, its number if it has one, and the
 def translate_texts(
     pipeline: Pipeline, batches: Iterable[list[str]], numbered: bool = True, prefixes: Iterable[str] = ()
 ) -> Iterator[Translation]:
+    if pipeline.model.config.model.front_end == "whisper":
+        from dragoman.translator.transcribing import Transcriber
+
+        if any(prefixes):
+            raise DragomanError("A transcript cannot be given a prefix.", "Leave it out.")
+        yield from chain.from_iterable(map(Transcriber(pipeline.model, pipeline.options).run, batches))
+        return
     numbers, typed = count(1) if numbered else repeat(None), chain(prefixes, repeat(""))
     for texts in batches:
         yield from _until_refused(pipeline, list(zip(texts, numbers, typed, strict=False)))

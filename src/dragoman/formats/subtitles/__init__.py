@@ -38,6 +38,8 @@ _NEW_VOICE = re.compile(rf"{_DASH}|[♪♫\[]|[A-Z][A-Z .]{{1,20}}:")
 _FIRST_DASH = re.compile(rf"\s*+{_DASH}")
 _NEXT_DASH = rf"(?<=[.!?…])\s++{_DASH}"
 
+_LOOKS_LIKE_MARKUP = re.compile(r"<(?=/|[a-zA-Z]| +[a-zA-Z] *>|\Z)|[-–—](?= ?>)|\{(?=\\|[a-zA-Z]:|\Z)|\\(?=[Nnh]|\Z)")
+
 _Line = re.Match[str]
 
 
@@ -139,7 +141,7 @@ class _Subtitles(ABC):
     def _write(self, endings: Sequence[str], translations: Sequence[Passage], copy: Copy) -> str:
         """The translation in as many lines as its source had."""
         parts = map_texts(translations[0], unwrap)
-        cuts = _line_breaks("".join(texts_in(parts)), len(endings) + 1)
+        cuts = line_breaks("".join(texts_in(parts)), len(endings) + 1)
         written, offset = [], 0
         for part in parts:
             if isinstance(part, str):
@@ -156,9 +158,6 @@ class SubRipDocument(_Subtitles):
         r"<(?P<closes>/?)(?P<name>[a-zA-Z]\w*+)[^<>]*+>|\{(?:\\|[a-zA-Z]:)[^{}]*+\}"
         rf"|(?P<ends>\\N|[♪♫]|{_NEXT_DASH})"
     )
-    _LOOKS_LIKE_MARKUP = re.compile(
-        r"<(?=/|[a-zA-Z]| +[a-zA-Z] *>|\Z)|[-–—](?= ?>)|\{(?=\\|[a-zA-Z]:|\Z)|\\(?=[Nnh]|\Z)"
-    )
 
     def _shown_lines(self, lines: list[_Line], *, last: bool) -> list[_Line]:
         """Players show text after an empty line too, up to the next cue's number."""
@@ -169,8 +168,7 @@ class SubRipDocument(_Subtitles):
         return text.replace("\\h", "\xa0")
 
     def _escape(self, text: str) -> str:
-        """SubRip has no escapes, and many players show &lt; as it is. An invisible word joiner keeps text as text."""
-        return self._LOOKS_LIKE_MARKUP.sub("\\g<0>\u2060", text)
+        return escape_subrip(text)
 
 
 class WebVttDocument(_Subtitles):
@@ -190,7 +188,16 @@ class WebVttDocument(_Subtitles):
         return unescape(text)
 
     def _escape(self, text: str) -> str:
-        return escape(text).replace("{\\", "{\u2060\\")
+        return escape_webvtt(text)
+
+
+def escape_subrip(text: str) -> str:
+    """SubRip has no escapes, and many players show &lt; as it is. An invisible word joiner keeps text as text."""
+    return _LOOKS_LIKE_MARKUP.sub("\\g<0>\u2060", text)
+
+
+def escape_webvtt(text: str) -> str:
+    return escape(text).replace("{\\", "{\u2060\\")
 
 
 def _seconds(time: str) -> float:
@@ -222,7 +229,7 @@ def _runs_on(before: str, line: str, styled: bool, tag: str) -> bool:
     return line[0].islower() or not (title or SENTENCE_END.search(before[-8:]))
 
 
-def _line_breaks(text: str, lines: int) -> list[int]:
+def line_breaks(text: str, lines: int) -> list[int]:
     """Where to break text into lines of about one length, if possible after punctuation."""
     gaps = [gap.start() for gap in GAP.finditer(text)] if lines > 1 else []
     width = len(text) / lines
