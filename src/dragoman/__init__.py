@@ -13,7 +13,17 @@ if TYPE_CHECKING:
     from dragoman.kernels.accelerate import accelerate
     from dragoman.learn.inspector import Inspection, inspect
     from dragoman.training.train import TrainingResult, train
-    from dragoman.translator import Hypothesis, MemoryMatch, PairScore, Segment, Translation, Translator, load
+    from dragoman.translator import (
+        Hypothesis,
+        MemoryMatch,
+        PairScore,
+        Segment,
+        TimedSegment,
+        Transcript,
+        Translation,
+        Translator,
+        load,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,7 +36,9 @@ __all__ = [
     "MemoryMatch",
     "PairScore",
     "Segment",
+    "TimedSegment",
     "TrainingResult",
+    "Transcript",
     "Translation",
     "Translator",
     "__version__",
@@ -48,6 +60,7 @@ _HOMES = {
     **dict.fromkeys(["Inspection", "inspect"], "learn.inspector"),
     **dict.fromkeys(["ImportResult", "import_model"], "interop.importing"),
     **dict.fromkeys(["ExportResult", "export"], "interop.exporting"),
+    **dict.fromkeys(["TimedSegment", "Transcript"], "translator"),
     **dict.fromkeys(
         ["Hypothesis", "MemoryMatch", "PairScore", "Segment", "Translation", "Translator", "load"], "translator"
     ),

@@ -182,7 +182,7 @@ def test_a_renormalized_beam_is_not_swayed_by_a_banned_token_and_reports_the_mod
         [outputs] = searcher.search(
             [source], Beam(2, generation=GenerationConfig(banned=(D,), renormalize=renormalize))
         )
-        assert outputs[0] == (best, pytest.approx(math.log(chance)))
+        assert outputs[0][:2] == (best, pytest.approx(math.log(chance)))
 
 
 @pytest.mark.parametrize("kind", [Greedy, partial(Beam, 2), partial(Sampling, top_k=1)])
@@ -191,4 +191,4 @@ def test_a_repetition_penalty_turns_a_search_from_a_token_that_it_has_written(ki
     searcher, source = engine(lambda _, written: logits(7, table.get(written, {EOS: 1.0}))), Source((A, EOS), 5)
     for penalty, best, chance in [(1.5, (A, A), 0.6), (2.0, (A, B), 0.4)]:  # 0.6 ** 1.5 > 0.4 > 0.6 ** 2
         [outputs] = searcher.search([source], kind(generation=GenerationConfig(repetition_penalty=penalty)))
-        assert outputs[0] == (best, pytest.approx(math.log(chance)))
+        assert outputs[0][:2] == (best, pytest.approx(math.log(chance)))

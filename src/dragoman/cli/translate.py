@@ -57,7 +57,7 @@ def translate(
             "--format",
             metavar="NAME",
             help="text, markdown, html, srt, vtt, po, xliff, docx, pptx, json, arb, android or properties. "
-            "Default: what INPUT's name shows.",
+            "Default: what INPUT's name shows. For Whisper it is the output's: text, srt or vtt.",
             autocompletion=_formats,
         ),
     ] = None,
@@ -95,6 +95,7 @@ def translate(
       dragoman translate nllb input.txt --langs fr pt-BR
       dragoman translate en-de report.docx -o bericht.docx --glossary terms.csv
       dragoman translate en-de docs -o de --memory tm.tmx --report review.html
+      dragoman translate whisper talk.mp3 -o talk.srt
       dragoman translate en-de input.txt --sample --top-p 0.9 --n-best 3
     """
     arguments = dict(locals())  # before the import adds to them

@@ -7,7 +7,7 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -18,11 +18,11 @@ from dragoman.audio.recordings import Recording, names_recording
 from dragoman.cli.output import busy, json_line, with_progress, write_bytes, write_lines, write_notes
 from dragoman.config.search import SearchOptions
 from dragoman.errors import DragomanError
-from dragoman.formats import EXTENSIONS, FORMATS, check_output_name, open_document
+from dragoman.formats import EXTENSIONS, FORMATS, check_output_name, format_of, open_document
 from dragoman.sources import SourceKind, source_kind
 from dragoman.storage.folder import ModelConfig, read_config, read_tokenizer
 from dragoman.text.encodings import EncodingError
-from dragoman.text.lines import harmless, read_lines
+from dragoman.text.lines import extension_of, harmless, read_lines
 from dragoman.text.patterns import compile_patterns
 from dragoman.translator.directions import check_direction, in_direction
 from dragoman.translator.documents import finished_in, input_format, output_name, read_file
@@ -38,6 +38,7 @@ from dragoman.translator.outputs import (
     same_file,
     tracked,
 )
+from dragoman.translator.results import Transcript
 from dragoman.translator.translator import open_glossary
 
 if TYPE_CHECKING:
@@ -90,6 +91,7 @@ def run(
         format=format,
         force=force,
         as_json=json or options.n_best > 1,
+        subtitles=_subtitle_format(config, format, output, json),
     )
     try:
         if _is_a_job(inputs or [], output, command.modality):
@@ -113,6 +115,14 @@ class _Command(NamedTuple):
     format: str | None
     force: bool
     as_json: bool
+    subtitles: str | None  # srt or vtt, if a transcript is to be written so
+
+    @property
+    def render(self) -> "Callable[[Translation], str] | None":
+        """Makes the output for a line or a recording, if that is not just its text."""
+        if self.subtitles:
+            return partial(_as_subtitles, self.subtitles)
+        return _as_json if self.as_json else None
 
     @property
     def modality(self) -> SourceKind:
@@ -153,17 +163,23 @@ class _Command(NamedTuple):
         with output_folder(folder):
             if self.report:
                 check_report(self.report, files_read, [task.output for task in tree.tasks], self.force)
-            translator, as_json = self.load(), _as_json if self.as_json else None
-            job = Job(tree, folder, files_read, review, self.keywords, self.encoding, self.force, as_json)
+            translator = self.load()
+            job = Job(tree, folder, files_read, review, self.keywords, self.encoding, self.force, self.render)
             run_job(job, translator, bool(self.memories), report)
 
     def translate_one(self, inputs: list[Path], output: str | None) -> None:
         """Standard input, a file, or recordings, which give a line each."""
         source, recordings = _sort_inputs(inputs, self.modality, self.model)
         kind = "text"
-        if self.modality.is_text or self.format is not None:
+        if self.subtitles:
+            if len(recordings) != 1:
+                raise DragomanError(
+                    "A file of subtitles is for one recording.",
+                    f"Name one or, for several, a folder: --format {self.subtitles} -o subtitles/",
+                )
+        elif self.modality.is_text or self.format is not None:
             kind = input_format(source, self.format, self.config, self.keywords["verbatim"])
-        name = "" if output is None else self._name_in_folder(source, kind)
+        name = "" if output is None else self._name_in_folder(source, self.subtitles or kind)
         with nullcontext() if output is None else output_path(output, name) as path:
             files_read = FilesRead(
                 inputs if recordings else [source or _STDIN], self.glossary, self.memories, self.model
@@ -228,7 +244,7 @@ class _Command(NamedTuple):
             results = translator.stream(texts, live=live, details=details, **self.keywords)
             for result in review.passing(results) if review else results:
                 blank = blank and not result.source.strip()
-                yield _as_json(result) if self.as_json else result.text
+                yield self.render(result) if self.render else result.text
             if blank and path and not self.force:
                 check_not_emptied(path, str(source or "standard input"))
 
@@ -271,6 +287,26 @@ def _stated_languages(
     if langs and langs != config.langs:
         write_notes([harmless(f"Translating from {langs[0]} to {langs[1]}, as the {whose} says.")])
     return langs
+
+
+def _subtitle_format(config: ModelConfig, format: str | None, output: str | None, as_json: bool) -> str | None:
+    """For a speech model, --format is that of the output. Without it, the output's name decides."""
+    if not config.model.sample_rate:
+        return None
+    by_name = None if output is None or names_folder(output) else EXTENSIONS.get(extension_of(output))
+    kind = by_name if format is None else format_of("", format)
+    if kind in ("srt", "vtt") and config.model.front_end != "whisper":
+        raise DragomanError("This model gives no times, so it cannot write subtitles.", "Write text, or use Whisper.")
+    if kind in ("srt", "vtt") and as_json:
+        raise DragomanError(f"--json writes JSON Lines, not {kind}.", "Choose one. The JSON has the times too.")
+    if format is not None and kind not in ("text", "srt", "vtt"):
+        raise DragomanError(f"A transcript cannot be written as {kind}.", "--format takes text, srt or vtt.")
+    return kind if kind in ("srt", "vtt") else None
+
+
+def _as_subtitles(kind: str, result: "Translation") -> str:
+    assert isinstance(result, Transcript)
+    return result.subtitles(kind).removesuffix("\n")
 
 
 def _is_stdout(output: str) -> bool:

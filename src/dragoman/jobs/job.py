@@ -70,7 +70,7 @@ class Job:
     keywords: dict[str, Any]  # the translator's
     encoding: str | None = None
     force: bool = False
-    as_json: Callable[[Translation], str] | None = None  # makes each line of the output
+    render: Callable[[Translation], str] | None = None  # a line's or a recording's output, if it is not just the text
     done: list[Task] = field(default_factory=list)
     kept: list[Task] = field(default_factory=list)  # whose outputs have been edited, while they have not changed
     _manifests: Manifests = field(default_factory=Manifests)
@@ -175,7 +175,7 @@ class Job:
 
     def _translate(self, texts: Iterable[Any], are_lines: bool) -> Iterator[Any]:
         """A Translation for each line, or a passage for each passage."""
-        details = self.review.is_detailed or self.as_json is not None
+        details = self.review.is_detailed or self.render is not None
         if are_lines:
             yield from self._translator.stream(texts, details=details, **self.keywords)
             return
@@ -224,7 +224,7 @@ class Job:
         is_blank = True
         for result in results:
             is_blank = is_blank and not result.source.strip()
-            yield f"{self.as_json(result) if self.as_json else result.text}\n".encode(errors="backslashreplace")
+            yield f"{self.render(result) if self.render else result.text}\n".encode(errors="backslashreplace")
         if is_blank and not self.force:
             check_not_emptied(task.output, os.fspath(task.source))
 

@@ -137,7 +137,8 @@ class Planner:
             self._tree.failed[path] = error
             return None
         if self._is_speech or self._as_json:
-            name = relative.with_suffix(".jsonl" if self._as_json else ".txt")
+            subtitles = self._format if self._format in ("srt", "vtt") else None
+            name = relative.with_suffix(".jsonl" if self._as_json else f".{subtitles or 'txt'}")
         else:
             name = output_name(relative, self._config.langs)
         size = 0

@@ -1,7 +1,17 @@
 """Inference on text: `Translator` is the interface, and pipeline.py shows the stages that a text goes through."""
 
 from dragoman.text.passage import MemoryMatch
-from dragoman.translator.results import Hypothesis, PairScore, Segment, Translation
+from dragoman.translator.results import Hypothesis, PairScore, Segment, TimedSegment, Transcript, Translation
 from dragoman.translator.translator import Translator, load
 
-__all__ = ["Hypothesis", "MemoryMatch", "PairScore", "Segment", "Translation", "Translator", "load"]
+__all__ = [
+    "Hypothesis",
+    "MemoryMatch",
+    "PairScore",
+    "Segment",
+    "TimedSegment",
+    "Transcript",
+    "Translation",
+    "Translator",
+    "load",
+]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dragoman.text.lines import harmless
-from dragoman.translator.results import Hypothesis, Translation
+from dragoman.translator.results import Hypothesis, Transcript, Translation
 
 _MAX_LINES, _MAX_PASSAGES = 10, 100  # that are told in full. --json has the others, but only for lines
 _MAX_WORDS = 5
@@ -63,6 +63,8 @@ def reported(
         if (result.split or best.notes) and room > 0:
             room -= len(best.notes) or 1
             where = place_of(result.source, number if numbered else None)
+            if isinstance(result, Transcript):
+                where = harmless(result.source.strip(), 300)
             if result.split:
                 warn(f"{where} is longer than {limit} tokens, so it was translated in pieces.")
             for note in best.notes:
