@@ -29,21 +29,27 @@ def import_model(
     langs: options.Langs = None,
     task: options.Task = None,
 ) -> None:
-    """Convert a pretrained Marian, T5, Flan-T5 or BART model.
+    """Convert a pretrained Marian, NLLB, M2M100, T5, BART or Whisper model.
 
     Examples:
       dragoman import google-t5/t5-small --out t5-de --langs en de \\
           --prefix "translate English to German: "
       dragoman import facebook/bart-large-cnn --out summaries --task other
+      dragoman import facebook/nllb-200-distilled-600M --out nllb
     """
+    from dragoman.storage.folder import read_config
+    from dragoman.translator.directions import example_direction
+
     result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task)
     write_notes(result.notes)
     trial = result.trial
+    needed = example_direction(read_config(out))
+    rest = " --langs {} {}".format(*needed) if needed else "" if trial.source else " talk.mp3"
     shown = [f"  In:  {harmless(trial.source)}", f"  Out: {harmless(trial.text, 500)}"]
     write_lines(
         [
             f"Saved the model in {out}. Its logits are within {result.difference:.1g} of the original's.",
-            f"Try it: dragoman translate {shlex.quote(str(out))}{'' if trial.source else ' talk.mp3'}",
+            f"Try it: dragoman translate {shlex.quote(str(out))}{rest}",
             *(["A trial translation:", *shown] if trial.source else []),
             *(f"  Warning: {note}" for note in trial.notes),
         ]

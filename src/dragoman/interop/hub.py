@@ -12,11 +12,21 @@ from typing import Any
 from dragoman.errors import DragomanError, import_extra
 from dragoman.interop.families import IMPORTABLE, whisper
 from dragoman.interop.families.family import Family
-from dragoman.interop.tokenizers import TokenMap, import_marian, import_pipeline
+from dragoman.interop.languages import Layout, find_layout
+from dragoman.interop.tokenizers import TokenMap, import_m2m100, import_marian, import_pipeline
 from dragoman.text.imported import ImportedTokenizer
 from dragoman.text.lines import SURROGATE, harmless
 
-_SMALL_FILES = ["*config.json", "*vocab.json", "tokenizer.json", "*tokens*.json", "merges.txt", "*.spm", "spiece.model"]
+_SMALL_FILES = [
+    "*config.json",
+    "*vocab.json",
+    "tokenizer.json",
+    "*tokens*.json",
+    "merges.txt",
+    "*.spm",
+    "s*piece*.model",
+]
+_TOKENIZER_CLASSES = ("MBart50Tokenizer", "MBart50TokenizerFast", "NllbTokenizer", "NllbTokenizerFast")
 _CARD = "README.md"
 _FEATURES = "preprocessor_config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
@@ -36,6 +46,7 @@ class Pretrained:
     langs: tuple[object, object]  # as its tokenizer states them
     had_stale_copy: bool  # of a table that config.json declares to be tied
     provenance: dict[str, Any]  # its revision on the hub, and what its model card says of its licence and origin
+    layout: Layout | None = None  # of its language tokens
 
 
 def load_pretrained(name: str) -> Pretrained:
@@ -55,6 +66,9 @@ def load_pretrained(name: str) -> Pretrained:
         # A key such as auto_map or _attn_implementation can name code to fetch, so only sizes and tokens pass.
         known = {*model_class.config_class().to_dict(), "decoder_start_token_id", "tie_word_embeddings"}
         safe = {key: value for key, value in record.items() if key in known and not key.startswith("_")}
+        # Only this tells mBART-50's tokenizer from the older mBART's, which puts its language tokens elsewhere.
+        if record.get("tokenizer_class") in _TOKENIZER_CLASSES:
+            safe["tokenizer_class"] = record["tokenizer_class"]
         with _reading(name, "model"):
             config = model_class.config_class(**safe)
             model, report = model_class.from_pretrained(
@@ -78,17 +92,18 @@ def load_pretrained(name: str) -> Pretrained:
     if files and not any((folder / file).exists() for file in [*files, "tokenizer.json"]):
         raise DragomanError(f"{name} has no tokenizer.", "Save it there too, with tokenizer.save_pretrained(...).")
     had_stale_copy = family.ties_embeddings(model.config) and _tie_embeddings(model)
+    layout = find_layout(name, family.model_type, tokenizer, generation, model.config)
     imported: ImportedTokenizer
     if isinstance(family, whisper.Whisper):
         whisper.check_features(name, _read_json(folder / _FEATURES) if (folder / _FEATURES).exists() else {})
         imported, tokens = whisper.import_tokenizer(name, tokenizer, config.vocab_size, generation)
         langs = whisper.declared_languages(generation, imported) or (None, None)
     else:
-        imported, tokens = _import_tokenizer(name, tokenizer, model, generation)
+        imported, tokens = _import_tokenizer(name, tokenizer, model, generation, layout)
         langs = getattr(tokenizer, "source_lang", None), getattr(tokenizer, "target_lang", None)
     provenance = revision | _read_card(folder / _CARD)
     return Pretrained(
-        name, family, record, generation, model.eval(), imported, tokens, langs, had_stale_copy, provenance
+        name, family, record, generation, model.eval(), imported, tokens, langs, had_stale_copy, provenance, layout
     )
 
 
@@ -112,10 +127,12 @@ def _read_card(path: Path) -> dict[str, Any]:
 
 
 def _import_tokenizer(
-    name: str, tokenizer: Any, model: Any, generation: dict[str, Any]
+    name: str, tokenizer: Any, model: Any, generation: dict[str, Any], layout: Layout | None
 ) -> tuple[ImportedTokenizer, TokenMap]:
     stated = (record.get("decoder_start_token_id") for record in (generation, vars(model.config)))
     start = next((token for token in stated if token is not None), tokenizer.pad_token_id)
+    if layout and layout.starts_from_target:  # until that language is chosen
+        start = tokenizer.eos_token_id
     sizes = source_size, target_size = len(model.get_encoder().embed_tokens.weight), len(model.lm_head.weight)
     for role, token, size in [
         ("unknown", tokenizer.unk_token_id, source_size),
@@ -124,9 +141,11 @@ def _import_tokenizer(
     ]:
         if type(token) is not int or not 0 <= token < size:
             raise DragomanError(f"{name} has no {role} token within its vocabulary.", "Check its tokenizer.")
+    if layout and hasattr(tokenizer, "encoder"):
+        return import_m2m100(tokenizer, start, source_size, layout.tokens)
     if hasattr(tokenizer, "spm_source"):  # a model of any family may have Marian's
         return import_marian(tokenizer, start, sizes)
-    return import_pipeline(name, tokenizer, start, sizes)
+    return import_pipeline(name, tokenizer, start, sizes, layout.tokens.values() if layout else ())
 
 
 def _generation_settings(folder: Path, record: dict[str, Any], transformers: Any) -> dict[str, Any]:
@@ -205,7 +224,7 @@ def _family(record: dict[str, Any], name: str) -> Family:
         found = f"the architecture {model_type or 'unnamed'}{f' ({first})' if first else ''}"
         raise DragomanError(
             f"{name} has {harmless(found)}.",
-            "Dragoman imports Marian, T5, Flan-T5, BART and Whisper models that write text.",
+            "Dragoman imports Marian, T5, Flan-T5, BART, mBART, M2M100, NLLB and Whisper models that write text.",
         )
     if "auto_map" in record:
         raise DragomanError(f"{name} needs code of its own (auto_map in config.json), which Dragoman never runs.")

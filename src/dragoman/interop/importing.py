@@ -1,10 +1,11 @@
 """`dragoman.import_model`: a pretrained model as one of ours, checked against the original."""
 
 import datetime
+import gc
 import os
 import re
 import reprlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,12 +22,13 @@ from dragoman.errors import DragomanError
 from dragoman.interop.generation import import_generation
 from dragoman.storage.folder import FILES, ModelConfig, PathLike, Weights, save_model
 from dragoman.storage.provenance import today
-from dragoman.text.imported import LANGUAGE_TAG, tagged_language
-from dragoman.text.languages import language_of, language_tag, likely_script
+from dragoman.text.imported import LANGUAGE_TAG, tag_for_language, tagged_language
+from dragoman.text.languages import language_of
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import Tokenizer, check_characters
 from dragoman.text.whisper import WhisperTokenizer
 from dragoman.translator import load
+from dragoman.translator.directions import example_direction
 
 if TYPE_CHECKING:
     from dragoman.interop.hub import Pretrained
@@ -87,33 +89,53 @@ def import_model(
     langs: Sequence[str] | None = None,
     task: str | None = None,
 ) -> ImportResult:
-    """Convert a Marian, T5, Flan-T5, BART or Whisper model, from the Hugging Face hub or a folder, into `out`.
+    """Convert a Marian, T5, Flan-T5, BART, mBART, M2M100, NLLB or Whisper model, from the hub or a folder, into `out`.
 
     The arguments are the options of `dragoman import`.
     """
     languages, chosen_task = parse_langs(langs), check_task(task)
     check_characters([prefix or ""])
     _check_out(Path(out))
-    # PyTorch and transformers are slow to import, so the checks above come first.
-    from dragoman.interop.hub import load_pretrained
-    from dragoman.interop.parity import check_logits
+    difference, notes, offered = _import_pretrained(os.fspath(name), Path(out), prefix, languages, chosen_task)
+    gc.collect()  # the original's weights go before the trial reads ours
+    return ImportResult(Path(out), difference, tuple(notes), _translate_sample(out, offered))
 
-    pretrained = load_pretrained(os.fspath(name))
+
+def _import_pretrained(
+    name: str, out: Path, prefix: str | None, languages: tuple[str, str] | None, task: Task | None
+) -> tuple[float, list[str], str]:
+    """The difference of the logits, the notes, and a prefix if the model's users have to type one."""
+    # PyTorch and transformers are slow to import, so the quick checks come first.
+    from dragoman.interop.hub import load_pretrained
+    from dragoman.interop.languages import NLLB_LICENCE, import_languages
+    from dragoman.interop.parity import check_logits, run_original
+
+    pretrained = load_pretrained(name)
     tokenizer = pretrained.tokenizer
     if isinstance(tokenizer, WhisperTokenizer):
         if prefix:
             raise DragomanError(f"{name} hears speech, and so it takes no --prefix.", "Leave it out.")
         tokenizer.direction(languages)
     tokenizer.prefix = _choose_prefix(pretrained, prefix, languages)
-    settings, weights = _convert_weights(pretrained)
+    multilingual, layout = None, pretrained.layout
+    if layout:
+        multilingual, languages = import_languages(name, layout, tokenizer, pretrained.tokens, languages)
+    settings = _convert_settings(pretrained)
     if len(tokenizer.encode([""])[0]) > settings.max_positions // 2:
         raise DragomanError(f"The prefix takes over half of the {settings.max_positions:,} tokens that {name} reads.")
-    difference = check_logits(pretrained, settings, weights)
-    config, unsupported = _make_config(pretrained, settings, languages, chosen_task)
-    _save(Path(out), config, tokenizer, weights)
+    probe = run_original(pretrained, settings)
+    state = {key: tensor.numpy() for key, tensor in pretrained.model.state_dict().items()}
+    settings, weights = pretrained.family.import_weights(state, settings, pretrained.tokens)
+    difference = check_logits(pretrained, probe, settings, weights)
+    config, unsupported = _make_config(pretrained, settings, languages, task)
+    if multilingual:
+        config = replace(config, langs=languages, multilingual=multilingual)
+    _save(out, config, tokenizer, weights)
 
     parameters = sum(array.size for array in weights.values()) - len(tokenizer)  # less the output mask
     notes = _summary(config, pretrained.family.model_type, parameters)
+    if layout and layout.is_nllb:
+        notes.append(NLLB_LICENCE)
     if pretrained.had_stale_copy:
         notes.append(
             "Its config.json ties lm_head to the embeddings, but its weights hold a copy that differs, which was left "
@@ -126,7 +148,7 @@ def import_model(
     if unsupported:
         names = harmless(", ".join(unsupported), 500)
         notes.append(f"These generation settings were left behind, so outputs may differ: {names}.")
-    return ImportResult(Path(out), difference, tuple(notes), _translate_sample(out, offered[0] if offered else ""))
+    return difference, notes, offered[0] if offered else ""
 
 
 def _check_out(out: Path) -> None:
@@ -139,7 +161,7 @@ def _check_out(out: Path) -> None:
 def _choose_prefix(pretrained: "Pretrained", prefix: str | None, languages: tuple[str, str] | None) -> str:
     """The user's, or else the tag of the target language, or else that of the model's only task."""
     tags, declared = pretrained.tokenizer.tags, list(_task_prefixes(pretrained).values())
-    if prefix is None and languages and (wanted := _tag_for_language(languages[1], tags)):
+    if prefix is None and languages and (wanted := tag_for_language(languages[1], tags)):
         return f"{wanted} "
     if prefix is None:
         prefix = declared[0] if len(declared) == 1 else ""
@@ -150,23 +172,12 @@ def _choose_prefix(pretrained: "Pretrained", prefix: str | None, languages: tupl
     return f"{prefix} " if prefix.endswith(":") else prefix
 
 
-def _tag_for_language(language: str, tags: Collection[str]) -> str | None:
-    """The tag, such as >>cmn_Hans<<, for the language's very variety if there is one, or else its usual script."""
-    wanted, base = language_tag(language) or language, language_of(language)
-    for variety in (wanted, f"{base}-{likely_script(wanted)}", base):
-        if found := [tag for tag in tags if tagged_language(tag) == variety]:
-            return found[0]
-    return None
-
-
-def _convert_weights(pretrained: "Pretrained") -> tuple[ModelSettings, Weights]:
+def _convert_settings(pretrained: "Pretrained") -> ModelSettings:
     try:
-        settings = pretrained.family.import_settings(pretrained.model.config)
+        return pretrained.family.import_settings(pretrained.model.config)
     except DragomanError as error:
         cause = f"Dragoman's Transformer cannot hold {pretrained.name}. {error.cause}"
         raise DragomanError(cause, error.advice) from None
-    state = {name: tensor.numpy() for name, tensor in pretrained.model.state_dict().items()}
-    return pretrained.family.import_weights(state, settings, pretrained.tokens)
 
 
 def _make_config(
@@ -176,6 +187,8 @@ def _make_config(
     name, tokenizer = pretrained.name, pretrained.tokenizer
     declared, overrides = _declared_task(pretrained, tokenizer.prefix)
     stated = pretrained.generation | overrides
+    if pretrained.layout and pretrained.layout.target:  # each sentence is given its own
+        stated.pop("forced_bos_token_id", None)
     if isinstance(tokenizer, WhisperTokenizer):
         from dragoman.interop.families.whisper import import_search
 
@@ -238,6 +251,10 @@ def _save(out: Path, config: ModelConfig, tokenizer: Tokenizer, weights: Weights
 def _summary(config: ModelConfig, model_type: str, parameters: int) -> list[str]:
     model = config.model
     languages = " from {} to {}".format(*config.langs) if config.langs else ""
+    if config.multilingual:
+        count, only = len(config.multilingual.languages), config.multilingual.only_target
+        reach = f"from {count} languages into {only}" if only else f"among {count} languages"
+        languages = f" {reach}, {f'by default{languages}' if languages else 'of which --langs picks two'}"
     search = (
         f"{name} {reprlib.repr(list(value)) if isinstance(value, tuple) else value}"
         for name, value in vars(config.search).items()
@@ -256,6 +273,7 @@ def _translate_sample(folder: PathLike, prefix: str) -> Trial:
     translator = load(folder).quiet()
     if translator.config.model.sample_rate:
         return Trial("", "", ())
+    translator = translator.in_direction(example_direction(translator.config))
     source = prefix + _sample_in(translator.config.langs[0] if translator.config.langs else "en")
     try:
         [translation] = translator.hypotheses([source])

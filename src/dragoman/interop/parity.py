@@ -60,8 +60,14 @@ class OutputParity:
     different: list[tuple[str, str, str]] = field(default_factory=list)  # the source, ours and theirs
 
 
-def check_logits(pretrained: "Pretrained", settings: ModelSettings, weights: Weights) -> float:
-    """The largest error of our logits on one sentence pair, relative to the original's largest logit."""
+class Probe(NamedTuple):
+    source: Input
+    inputs: list[int]  # the decoder's
+    logits: torch.Tensor  # the original's, of the tokens that may be written
+
+
+def run_original(pretrained: "Pretrained", settings: ModelSettings) -> Probe:
+    """On one sentence pair. It comes before the conversion, which may use up the original's weights."""
     tokenizer, tokens, room = pretrained.tokenizer, pretrained.tokens, settings.max_positions - 1
     source: Input
     if settings.sample_rate:
@@ -72,12 +78,21 @@ def check_logits(pretrained: "Pretrained", settings: ModelSettings, weights: Wei
         given = {"input_ids": torch.tensor(tokens.source[list(source)])[None]}
     inputs = [BOS, *tokenizer.encode_targets([_PROBE_TARGET])[0][:room]]
     with torch.no_grad():
-        ours = restore_model(pretrained.name, settings, weights).eval()(pack([source]), Packed.of([inputs]))
         theirs = pretrained.model(
             **given,
             decoder_input_ids=torch.tensor(tokens.target[inputs])[None],
         ).logits[0, :, tokens.target[tokens.output_mask]]
-    difference = float((ours[:, tokens.output_mask] - theirs).abs().max() / theirs.abs().max().clamp(min=1e-30))
+    return Probe(source, inputs, theirs)
+
+
+def check_logits(pretrained: "Pretrained", probe: Probe, settings: ModelSettings, weights: Weights) -> float:
+    """The largest error of our logits, relative to the original's largest logit."""
+    source, inputs, theirs = probe
+    with torch.no_grad():
+        ours = restore_model(pretrained.name, settings, weights).eval()(pack([source]), Packed.of([inputs]))
+    difference = float(
+        (ours[:, pretrained.tokens.output_mask] - theirs).abs().max() / theirs.abs().max().clamp(min=1e-30)
+    )
     if not difference <= _LOGIT_TOLERANCE:
         raise DragomanError(
             f"In Dragoman, {pretrained.name} would not compute what it does in transformers: the logits differ by "

@@ -6,6 +6,7 @@ On import, `start` is the decoder's start token, and `sizes` are those of the so
 import base64
 import json
 import unicodedata
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,17 +34,19 @@ class TokenMap(NamedTuple):
     output_mask: NDArray[np.bool_]
 
 
-def import_pipeline(name: str, original: Any, start: int, sizes: tuple[int, int]) -> tuple[ImportedTokenizer, TokenMap]:
-    """From one of transformers' fast tokenizers, such as T5's or BART's. `name` is the model's."""
+def import_pipeline(
+    name: str, original: Any, start: int, sizes: tuple[int, int], languages: Collection[int] = ()
+) -> tuple[ImportedTokenizer, TokenMap]:
+    """From one of transformers' fast tokenizers, such as T5's, BART's or NLLB's. `name` is the model's."""
     size, target_size = sizes
     if not hasattr(original, "backend_tokenizer") or size != target_size:
         raise DragomanError(f"{name} has a {type(original).__name__}, which Dragoman cannot import.")
-    *opening, eos = original("").input_ids or [None]
+    *opening, eos = [original.eos_token_id] if languages else original("").input_ids or [None]
     if eos != original.eos_token_id:
         raise DragomanError(f"The tokenizer of {name} does not end a text with its end token.")
     pipeline = json.loads(original.backend_tokenizer.to_str())
     # BART's decoder starts from its end token. Ours has a token for that alone, so it gets a copy of the row.
-    start_is_new = start in (original.unk_token_id, eos, *opening)
+    start_is_new = start in (original.unk_token_id, eos, *opening, *languages)
     tokenizer = PipelineTokenizer(
         {
             "kind": "pipeline",
@@ -53,6 +56,7 @@ def import_pipeline(name: str, original: Any, start: int, sizes: tuple[int, int]
             "opening": opening,
             "tidy": bool(original.clean_up_tokenization_spaces) and pipeline["model"]["type"] != "BPE",
             "pipeline": json.dumps(pipeline, ensure_ascii=False),
+            **({"controls": _controls(original, languages, start, size)} if languages else {}),
         }
     )
     order = np.array(tokenizer.order)
@@ -85,6 +89,39 @@ def import_marian(tokenizer: Any, start: int, sizes: tuple[int, int]) -> tuple[I
 
     output_mask = np.array([piece in target for piece in ours])
     return imported, TokenMap(rows(source | {_START: source[eos]}), rows(target | {_START: start}), output_mask)
+
+
+def import_m2m100(
+    original: Any, start: int, size: int, languages: dict[str, int]
+) -> tuple[ImportedTokenizer, TokenMap]:
+    """SentencePiece cuts the text, and vocab.json numbers the pieces. The languages follow, and then unused rows."""
+    is_exported = hasattr(original, "spm_source")  # with new pieces, for which M2M100's own class has no place
+    protos = [original.spm_source, original.spm_target] if is_exported else [original.sp_model] * 2
+    source, target = (base64.b64encode(model.serialized_model_proto()).decode() for model in protos)
+    named = original.encoder | languages
+    pieces = [*_name_rows(named, size), _START]
+    unused = [row for row, piece in enumerate(pieces[:size]) if piece not in named]
+    imported = MarianTokenizer(
+        {
+            "kind": "marian",
+            "size": size + 1,
+            "specials": [original.unk_token_id, size, original.eos_token_id],
+            "start_is_new": True,
+            "controls": _controls(original, [*languages.values(), *unused], start, size),
+            "pieces": pieces,
+            "source": source,
+            "target": target,
+        }
+    )
+    order = np.array(imported.order)
+    rows = np.where(order < size, order, start)
+    return imported, TokenMap(rows, rows, order < size)
+
+
+def _controls(original: Any, languages: Collection[int], start: int, size: int) -> list[int]:
+    """With the other special tokens, such as <pad> and <mask>."""
+    others = {token for token in original.all_special_ids if token < size} - {start}
+    return sorted({*languages, *others} - {original.unk_token_id, original.eos_token_id})
 
 
 def _name_rows(vocabulary: dict[str, int], size: int) -> dict[str, int]:

@@ -170,7 +170,7 @@ class PipelineTokenizer(ImportedTokenizer):
         record["tidy"] = False  # the new targets say where spaces go
         if self._is_byte_level:
             record["letters"] = "".join(_characters([record.get("letters", ""), *sources]))
-        elif pipeline["model"]["type"] in ("Unigram", "BPE"):
+        elif pipeline["model"]["type"] in ("Unigram", "BPE") and not pipeline["model"].get("byte_fallback"):
             for step in charsmap_steps(pipeline):
                 rules = without_rules_for(base64.b64decode(step["precompiled_charsmap"]), _characters(targets))
                 step["precompiled_charsmap"] = base64.b64encode(rules).decode()
@@ -208,7 +208,7 @@ class PipelineTokenizer(ImportedTokenizer):
 
         for piece in pieces:
             while (row := len(vocabulary)) in taken:
-                name = self._pipeline.id_to_token(row) or f"<row{row}>"
+                name = self._pipeline.id_to_token(row) or self._start.get(row, f"<row{row}>")
                 append(f"<row{row}>" if isinstance(vocabulary, dict) and name in vocabulary else name)
             rows.append(row)
             append(piece)
@@ -274,6 +274,8 @@ class MarianTokenizer(ImportedTokenizer):
 
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Tokenizer, list[int]]:
         messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
+        if self.needs_direction:  # either language may be on either side
+            sources = targets = [*sources, *targets]
         record, sides = dict(self.record), (list(map(self._prefixed, sources)), targets)
         for name, texts, proto in zip(("source", "target"), sides, self.protos, strict=True):
             model, characters = messages.ModelProto.FromString(proto), _characters(texts)

@@ -65,6 +65,14 @@ def picked(config: ModelConfig, langs: Sequence[str] | None) -> Langs | None:
     return (config.multilingual.label(source), config.multilingual.label(target)) if config.multilingual else pair
 
 
+def example_direction(config: ModelConfig) -> Langs | None:
+    """One to try or show a multilingual model in, if it has none of its own: from English to German, where it can."""
+    if config.langs or not (multilingual := config.multilingual):
+        return None
+    target = min(multilingual.targets, key=lambda tag: (tag != "de", tag == "en"))
+    return min(multilingual.tags, key=lambda tag: (tag == target, tag != "en")), target
+
+
 def check_direction(config: ModelConfig) -> None:
     if config.multilingual and not config.langs:
         raise DragomanError(

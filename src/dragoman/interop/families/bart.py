@@ -1,5 +1,6 @@
 """BART: the paper's Transformer with learned positions and a norm after them. mBART is its pre-norm form."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -118,10 +119,12 @@ class Bart(Family):
 
 
 class MBart(Bart):
-    """For export only."""
-
     model_type = "mbart"
     model_class = "MBartForConditionalGeneration"
+    older_classes = ("MBartModel",)
+
+    def import_settings(self, config: Any) -> ModelSettings:
+        return dataclasses.replace(super().import_settings(config), norm="pre")
 
     def matches(self, settings: ModelSettings) -> bool:
         return settings.norm == "pre" and settings.embedding_norm

@@ -54,22 +54,27 @@ class Family(ABC):
     ) -> tuple[ModelSettings, Weights]:
         """Our weights, and the settings completed by what they show."""
 
+        tables: dict[object, NDArray[Any]] = {}  # a tied one is gathered once: NLLB's takes 1 GB
+
         def weight(name: str) -> NDArray[Any]:
             if name == OUTPUT_MASK:
                 return tokens.output_mask
             array = state[self.weight_name(name, settings)]
             if name == "generator.bias":
                 return array[0, tokens.target]
-            if name in EMBEDDINGS:
-                array = array[tokens.source if name == SOURCE_EMBEDDING else tokens.target]
-            return self.import_weight(name, array, settings)
+            if name not in EMBEDDINGS:
+                return self.import_weight(name, array, settings)
+            rows = tokens.source if name == SOURCE_EMBEDDING else tokens.target
+            if (key := (array.ctypes.data, rows.tobytes())) not in tables:
+                tables[key] = self.import_weight(name, array[rows], settings)
+            return tables[key]
 
         source, target, generator = map(weight, EMBEDDINGS)
         settings = dataclasses.replace(
             settings,
             vocab_size=len(source),
-            tie_embeddings=np.array_equal(source, target),
-            tie_generator=np.array_equal(target, generator),
+            tie_embeddings=source is target or np.array_equal(source, target),
+            tie_generator=target is generator or np.array_equal(target, generator),
         )
         return settings, {name: weight(name) for name in empty_model(settings).tensors()}
 
@@ -78,6 +83,10 @@ class Family(ABC):
         return array
 
     # Export
+
+    def holds(self, model: PortableModel) -> bool:
+        """Whether this family is to be taken in place of the one that `matches`, as the model's own."""
+        return False
 
     @abstractmethod
     def matches(self, settings: ModelSettings) -> bool:

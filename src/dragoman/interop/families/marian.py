@@ -48,7 +48,7 @@ class Marian(Bart):
         return state
 
     def export_positions(self, settings: ModelSettings, weights: Weights) -> Weights:
-        return _sines_first(settings, weights)
+        return sines_first(settings, weights)
 
 
 class Pegasus(Bart):
@@ -64,7 +64,7 @@ class Pegasus(Bart):
         if settings.positions == "learned":
             return weights
         table = sinusoid_table(settings, settings.max_positions)
-        return _sines_first(settings, weights | dict.fromkeys(POSITION_TABLES, table))
+        return sines_first(settings, weights | dict.fromkeys(POSITION_TABLES, table))
 
 
 def interleaving(d_model: int) -> NDArray[np.int64]:
@@ -72,7 +72,7 @@ def interleaving(d_model: int) -> NDArray[np.int64]:
     return np.arange(d_model).reshape(2, -1).T.flatten()
 
 
-def _sines_first(settings: ModelSettings, weights: Weights) -> Weights:
+def sines_first(settings: ModelSettings, weights: Weights) -> Weights:
     return permute_features(weights, np.argsort(interleaving(settings.d_model)))
 
 
