@@ -321,7 +321,7 @@ def with_own_code(folder):
 
 
 FAULTS = {
-    "another type": (lambda f: edit(f / CONFIG, model_type="mbart"), "architecture mbart"),
+    "another type": (lambda f: edit(f / CONFIG, model_type="pegasus"), "architecture pegasus"),
     "a classifier": (
         lambda f: edit(f / CONFIG, architectures=["BartForQuestionAnswering"]),
         "BartForQuestionAnswering",

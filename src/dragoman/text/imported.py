@@ -334,6 +334,10 @@ def charsmap_steps(pipeline: dict[str, Any]) -> list[dict[str, Any]]:
 def read_imported(proto: bytes, prefix: str) -> ImportedTokenizer:
     try:
         record = json.loads(proto)
+        if record["kind"] == "whisper":
+            from dragoman.text.whisper import WhisperTokenizer
+
+            return WhisperTokenizer(record, prefix)
         return {"pipeline": PipelineTokenizer, "marian": MarianTokenizer}[record["kind"]](record, prefix)
     except (ValueError, KeyError, TypeError, RuntimeError, RecursionError):
         raise DragomanError("The tokenizer is damaged.", "Copy the model folder again, or import it anew.") from None

@@ -1,7 +1,8 @@
 """BART: the paper's Transformer with learned positions and a norm after them. mBART is its pre-norm form."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +25,8 @@ _POSITION_OFFSET = 2  # the row of BART's tables that holds position 0
 class Bart(Family):
     model_type = "bart"
     model_class = "BartForConditionalGeneration"
-    older_classes = ("BartModel",)
-    weight_names = (
+    older_classes: ClassVar[Sequence[str]] = ("BartModel",)
+    weight_names: ClassVar[Sequence[tuple[str, str]]] = (
         (r"^source_embedding", "encoder.embed_tokens"),
         (r"^target_embedding", "decoder.embed_tokens"),
         (r"^positions", "encoder.positions"),
