@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -19,7 +20,7 @@ namespace {
 
 using Indices = nb::ndarray<const Index, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 constexpr Index kAny = -1;
-constexpr char kCapsuleName[] = "fused stack";  // whose address tells the builds apart
+constexpr char kStackName[] = "fused stack", kWeightName[] = "packed weight";  // whose addresses tell the builds apart
 
 void require(bool condition, const char* what) {
   if (!condition) throw std::invalid_argument(what);
@@ -44,6 +45,11 @@ const Index* offsets(const Indices& array, Index sequences, Index rows) {
   return values;
 }
 
+void check_reach(Matrix bias, Index sequences, const Index* offsets) {
+  for (Index i = 0; bias && i < sequences; ++i)
+    require(2 * (offsets[i + 1] - offsets[i]) - 1 <= bias.columns, "the bias must reach every distance");
+}
+
 AttentionInputs attention_inputs(Tensor q_, Tensor k_, Tensor v_, Indices queries, Indices keys, Index heads,
                                  bool causal, double scale, Tensor bias) {
   const Matrix q = matrix(q_), k = matrix(k_, kAny, q.columns);
@@ -62,10 +68,7 @@ AttentionInputs attention_inputs(Tensor q_, Tensor k_, Tensor v_, Indices querie
       .scale = float(scale),
       .bias = bias ? matrix(bias, heads) : Matrix{},
   };
-  for (Index i = 0; a.bias && i < n; ++i) {
-    const Index longer = std::max(a.query_offsets[i + 1] - a.query_offsets[i], a.key_offsets[i + 1] - a.key_offsets[i]);
-    require(2 * longer - 1 <= a.bias.columns, "the bias must reach every distance");
-  }
+  for (const Index* side : {a.query_offsets, a.key_offsets}) check_reach(a.bias, n, side);
   return a;
 }
 
@@ -75,6 +78,23 @@ Dropout dropout(double rate, std::uint32_t seed) {
 }
 
 Precision precision(bool int8) { return int8 ? Precision::kLow : Precision::kHigh; }
+
+template <class T>
+nb::capsule to_capsule(T value, const char* name) {
+  return nb::capsule(new T(std::move(value)), name, [](void* p) noexcept { delete static_cast<T*>(p); });
+}
+
+// A weight's packed forms stay in a capsule for as long as the caller keeps it, who must drop it if the weight changes.
+nb::capsule py_packed_weight(Tensor weight, bool int8) {
+  return to_capsule(std::make_shared<PackedWeight>(matrix(weight), precision(int8)), kWeightName);
+}
+
+std::shared_ptr<PackedWeight> packed(const nb::capsule& capsule, Matrix weight) {
+  require(capsule.name() == kWeightName, "expected a packed weight of this build");
+  const auto& found = *static_cast<std::shared_ptr<PackedWeight>*>(capsule.data());
+  require(found->rows == weight.rows && found->columns == weight.columns, "a packed weight has the wrong shape");
+  return found;
+}
 
 const Index* checked_rows(Matrix table, const Indices& array, const char* fault) {
   require(std::all_of(array.data(), array.data() + array.size(), [&](Index i) { return i >= 0 && i < table.rows; }),
@@ -104,14 +124,20 @@ void py_linear(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tensor>> tensor
   linear(x, projections, relu);
 }
 
+void py_packed_linear(Tensor x_, Tensor weight_, nb::capsule capsule, Tensor bias, Tensor y) {
+  const Matrix x = matrix(x_), weight = matrix(weight_, kAny, x.columns);
+  packed_linear(x, {weight, row_or_absent(bias, weight.rows), matrix(y, x.rows, weight.rows)},
+                *packed(capsule, weight));
+}
+
 void py_linear_backward(Tensor x_, std::vector<std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor>> tensors,
                         Tensor d_x) {
   const Matrix x = matrix(x_);
   std::vector<ProjectionGradient> projections;
   for (const auto& [weight_, relu_y, d_y_, d_weight, d_bias] : tensors) {
     const Matrix weight = matrix(weight_, kAny, x.columns), d_y = matrix(d_y_, x.rows, weight.rows);
-    projections.push_back(
-        {weight, like_or_absent(relu_y, d_y), d_y, like(d_weight, weight), row_or_absent(d_bias, weight.rows)});
+    projections.push_back({weight, like_or_absent(relu_y, d_y), d_y, like_or_absent(d_weight, weight),
+                           row_or_absent(d_bias, weight.rows)});
   }
   linear_backward(x, projections, like(d_x, x));
 }
@@ -150,13 +176,16 @@ void py_add_norm_backward(Tensor total, double rate, std::uint32_t seed, Tensor 
                     row_or_absent(d_bias, d_x.columns));
 }
 
-double py_linear_cross_entropy(Tensor x_, Tensor weight_, Tensor bias_, Indices labels, Tensor prior, double smoothing,
-                               bool int8, Tensor d_x_, Tensor d_weight, Tensor d_bias) {
+double py_linear_cross_entropy(Tensor x_, Tensor weight_, nb::capsule for_logits, nb::capsule for_gradients,
+                               Tensor bias_, Indices labels, Tensor prior, double smoothing, Tensor d_x_,
+                               Tensor d_weight, Tensor d_bias) {
   const Matrix x = matrix(x_, labels.size()), weight = matrix(weight_, kAny, x.columns);
   const Matrix bias = matrix(bias_, 1, weight.rows), d_x = like_or_absent(d_x_, x);
   const Index* checked_labels = checked_rows(weight, labels, "a label is out of range");
-  return linear_cross_entropy(x, weight, bias, checked_labels, {float(smoothing), like(prior, bias)}, precision(int8),
-                              d_x, d_x ? like(d_weight, weight) : Matrix{}, d_x ? like(d_bias, bias) : Matrix{});
+  require(d_x || !(d_weight || d_bias), "the other gradients need that of x");
+  return linear_cross_entropy(x, weight, *packed(for_logits, weight), *packed(for_gradients, weight), bias,
+                              checked_labels, {float(smoothing), like(prior, bias)}, d_x,
+                              like_or_absent(d_weight, weight), like_or_absent(d_bias, bias));
 }
 
 void py_adamw(Tensor weights_, Tensor gradient, Tensor mean, Tensor variance, double clip, double beta1, double beta2,
@@ -182,62 +211,133 @@ void py_muon(Tensor weights_, Tensor gradient_, Tensor momentum_, std::vector<st
   muon(matrices, {float(clip), float(beta), float(rate), float(decay)}, matrix(steps, kAny, 3));
 }
 
-// The kind, the heads, whether post-norm, epsilon, and the rate and seed of the hidden and of the last dropout.
-using SublayerSettings = std::tuple<int, Index, bool, double, double, std::uint32_t, double, std::uint32_t>;
+using Tracked = std::tuple<Tensor, bool>;          // and whether its gradient will be wanted
+using Seeded = std::tuple<double, std::uint32_t>;  // a dropout's rate and seed
+// A weight, its bias, the weight's packed forms if they are kept, and an adapter's down, up and scale.
+using LinearArguments = std::tuple<Tracked, Tracked, std::optional<nb::capsule>, Tracked, Tracked, double>;
+// The kind and its linear layers; the norm's gain, bias and epsilon; and from post_norm on, as in Sublayer.
+using SublayerArguments = std::tuple<int, std::vector<LinearArguments>, Tracked, Tracked, double, bool, Seeded, int,
+                                     Seeded, Index, double, bool>;
+
+// Checks a stack's arguments, and numbers the trained parameters in the order in which they come.
+struct StackReader {
+  const StackInputs& inputs;
+  Precision precision;
+  std::vector<Matrix> trained;
+
+  Parameter parameter(const Tracked& argument, Index rows, Index columns, bool may_be_absent) {
+    const auto& [tensor, is_trained] = argument;
+    if (!tensor && may_be_absent) return {};
+    const Parameter found{matrix(tensor, rows, columns), is_trained, Index(trained.size()), nullptr};
+    if (is_trained) trained.push_back(found.values);
+    return found;
+  }
+
+  std::shared_ptr<PackedWeight> to_pack(const Parameter& p) const {
+    return std::make_shared<PackedWeight>(p.values, precision);
+  }
+
+  Linear linear(const LinearArguments& arguments, Index rows, Index columns) {
+    const auto& [weight, bias, kept, down, up, scale] = arguments;
+    Linear found;
+    found.weight = parameter(weight, rows, columns, false);
+    found.weight.packed = kept ? packed(*kept, found.weight.values) : to_pack(found.weight);
+    require(found.weight.packed->precision == precision, "a packed weight has the wrong precision");
+    found.bias = parameter(bias, 1, found.outputs(), true);
+    found.down = parameter(down, kAny, columns, true);
+    if (!found.down) return found;
+    found.up = parameter(up, found.outputs(), found.down.values.rows, false);
+    for (Parameter* part : {&found.down, &found.up}) part->packed = to_pack(*part);
+    found.scale = scale;
+    return found;
+  }
+
+  Sublayer sublayer(const SublayerArguments& arguments) {
+    const auto& [kind, linears, gain, bias, epsilon, post_norm, last_dropout, activation, hidden_dropout, heads, scale,
+                 has_position_bias] = arguments;
+    require(kind >= 0 && kind <= Sublayer::kRecurrence, "wrong kind");
+    require(kind != Sublayer::kCrossAttention || inputs.memory.vectors, "there is no memory to attend to");
+    require(activation >= 0 && activation <= int(Activation::kSwish), "wrong activation");
+    const bool is_recurrence = kind == Sublayer::kRecurrence, is_feed_forward = kind == Sublayer::kFeedForward;
+    const Index width = inputs.x.vectors.columns, count = Index(linears.size()) - (is_recurrence ? 0 : 1);
+    require(is_feed_forward ? count == 1 || count == 2 : count == (is_recurrence ? 2 : 3), "wrong number of layers");
+    std::vector<Linear> projections{linear(linears[0], is_recurrence ? width : kAny, width)};
+    const Index inner = projections[0].outputs();
+    for (Index i = 1; i < count; ++i) projections.push_back(linear(linears[i], inner, width));
+    require(heads > 0 && inner % heads == 0, "the heads must divide the width");
+    require(scale > 0, "the scale must be above 0");
+    require(!has_position_bias || (kind != Sublayer::kCrossAttention && inputs.position_bias.rows == heads),
+            "the position bias has the wrong shape");
+    return {
+        .kind = Sublayer::Kind(kind),
+        .projections = std::move(projections),
+        .output = is_recurrence ? Linear{} : linear(linears.back(), width, inner),
+        .gain = parameter(gain, 1, width, false),
+        .bias = parameter(bias, 1, width, true),
+        .epsilon = float(epsilon),
+        .post_norm = post_norm,
+        .dropout = std::apply(dropout, last_dropout),
+        .activation = Activation(activation),
+        .hidden_dropout = std::apply(dropout, hidden_dropout),
+        .heads = heads,
+        .scale = float(scale),
+        .has_position_bias = has_position_bias,
+    };
+  }
+};
 
 // A forward pass, and the shapes that its backward pass must be given.
 struct SavedStack {
-  Matrix x, memory;
-  std::vector<Affine> parameters;
+  StackInputs inputs;
+  std::vector<Matrix> trained;
   std::unique_ptr<FusedStack> stack;
 };
 
-// `tensors` has a weight and a bias for each linear layer and then the norm of each sublayer.
-nb::capsule py_stack(std::vector<SublayerSettings> settings, std::vector<Tensor> tensors, Tensor x_, Indices rows,
-                     Tensor memory_, Indices memory_rows, bool int8, Tensor y) {
-  const Matrix x = matrix(x_), memory = memory_ ? matrix(memory_, kAny, x.columns) : Matrix{};
-  const Index count = Index(rows.size()) - 1, width = x.columns;
+nb::capsule py_stack(std::vector<SublayerArguments> arguments, Tracked x_, Indices rows, Tracked memory_,
+                     Indices memory_rows, Tracked position_bias_, bool int8, Tensor y) {
+  const auto& [x, needs_d_x] = x_;
+  const auto& [memory, needs_d_memory] = memory_;
+  const auto& [position_bias, needs_d_position_bias] = position_bias_;
+  const Index count = Index(rows.size()) - 1;
   const auto sentences = [&](Matrix vectors, const Indices& array) {
     const Index* values = offsets(array, count, vectors.rows);
     require(count && std::adjacent_find(values, values + count + 1) == values + count + 1, "a sentence is empty");
     return PackedSequences{vectors, values};
   };
-  auto saved = std::make_unique<SavedStack>(SavedStack{x, memory, {}, nullptr});
-  const auto next = [&](Index rows, Index columns, bool is_norm = false) {
-    const std::size_t place = 2 * saved->parameters.size();
-    require(place + 2 <= tensors.size(), "too few parameters");
-    const Matrix weight = matrix(tensors[place], rows, columns);
-    const Matrix bias = matrix(tensors[place + 1], 1, is_norm ? columns : weight.rows);
-    return saved->parameters.emplace_back(Affine{weight, bias});
+  const StackInputs inputs{
+      .sentences = count,
+      .x = sentences(matrix(x), rows),
+      .memory = memory ? sentences(matrix(memory, kAny, matrix(x).columns), memory_rows) : PackedSequences{},
+      .position_bias = position_bias ? matrix(position_bias) : Matrix{},
+      .needs_d_x = needs_d_x,
+      .needs_d_memory = memory && needs_d_memory,
+      .needs_d_position_bias = position_bias && needs_d_position_bias,
   };
+  check_reach(inputs.position_bias, count, inputs.x.offsets);
+  StackReader reader{inputs, precision(int8), {}};
   std::vector<Sublayer> sublayers;
-  for (const auto& [kind, heads, post_norm, epsilon, hidden_rate, hidden_seed, rate, seed] : settings) {
-    require(kind >= 0 && kind <= (memory ? Sublayer::kCrossAttention : Sublayer::kCausalAttention), "wrong kind");
-    std::vector<Affine> linears{next(kAny, width)};
-    const Index inner = linears[0].weight.rows;
-    require(heads > 0 && inner % heads == 0, "the heads must divide the width");
-    if (kind != Sublayer::kFeedForward) linears.insert(linears.end(), {next(inner, width), next(inner, width)});
-    linears.push_back(next(width, inner));
-    const Affine norm = next(1, width, true);
-    sublayers.push_back({Sublayer::Kind(kind), std::move(linears), Norm{norm.weight, norm.bias, float(epsilon), true},
-                         post_norm, heads, dropout(hidden_rate, hidden_seed), dropout(rate, seed)});
-  }
+  for (const SublayerArguments& each : arguments) sublayers.push_back(reader.sublayer(each));
   require(!sublayers.empty(), "there is no sublayer");
-  saved->stack = std::make_unique<FusedStack>(std::move(sublayers), count, sentences(x, rows),
-                                              memory ? sentences(memory, memory_rows) : PackedSequences{},
-                                              precision(int8), like(y, x));
-  return nb::capsule(saved.release(), kCapsuleName, [](void* p) noexcept { delete static_cast<SavedStack*>(p); });
+  auto stack = std::make_unique<FusedStack>(std::move(sublayers), inputs, like(y, inputs.x.vectors));
+  return to_capsule(SavedStack{inputs, std::move(reader.trained), std::move(stack)}, kStackName);
 }
 
-void py_stack_backward(nb::capsule capsule, Tensor d_y, Tensor d_x, Tensor d_memory, std::vector<Tensor> tensors) {
-  require(capsule.name() == kCapsuleName, "expected a forward pass of this build");
-  const SavedStack& saved = *static_cast<SavedStack*>(capsule.data());
-  require(tensors.size() == 2 * saved.parameters.size(), "each parameter needs a gradient");
-  std::vector<Affine> gradients;
-  for (const auto& [weight, bias] : saved.parameters)
-    gradients.push_back({like(tensors[2 * gradients.size()], weight), like(tensors[2 * gradients.size() + 1], bias)});
-  saved.stack->backward(like(d_y, saved.x), like(d_x, saved.x), saved.memory ? like(d_memory, saved.memory) : Matrix{},
-                        gradients);
+// `totals` has the gradient of each trained parameter. d_position_bias has a row for each sentence and head.
+void py_stack_backward(nb::capsule capsule, Tensor d_y, Tensor d_x, Tensor d_memory, Tensor d_position_bias,
+                       std::vector<Tensor> totals) {
+  require(capsule.name() == kStackName, "expected a forward pass of this build");
+  const auto& [inputs, trained, stack] = *static_cast<SavedStack*>(capsule.data());
+  require(totals.size() == trained.size(), "each trained parameter needs a gradient");
+  const Matrix bias = inputs.position_bias;
+  StackGradients gradients{
+      .d_x = inputs.needs_d_x ? like(d_x, inputs.x.vectors) : Matrix{},
+      .d_memory = inputs.needs_d_memory ? like(d_memory, inputs.memory.vectors) : Matrix{},
+      .d_position_bias =
+          inputs.needs_d_position_bias ? matrix(d_position_bias, inputs.sentences * bias.rows, bias.columns) : Matrix{},
+      .parameters = {},
+  };
+  for (std::size_t i = 0; i < totals.size(); ++i) gradients.parameters.push_back(like(totals[i], trained[i]));
+  stack->backward(like(d_y, inputs.x.vectors), gradients);
 }
 
 // None stands for an absent tensor.
@@ -250,6 +350,8 @@ void define_all(nb::module_& module) {
   define(module, "embedding", py_embedding);
   define(module, "embedding_backward", py_embedding_backward);
   define(module, "linear", py_linear);
+  define(module, "packed_weight", py_packed_weight);
+  define(module, "packed_linear", py_packed_linear);
   define(module, "linear_backward", py_linear_backward);
   define(module, "attention", py_attention);
   define(module, "attention_backward", py_attention_backward);

@@ -106,7 +106,7 @@ void layer_norm_backward(Standardized standardized, const float* gain, bool cent
     const Floats g_means = centered ? row_means(rows, width, g) : Floats{};
     const Floats gz_means = row_means(
         rows, width, [=](Index row, Index i, auto lanes) { return g(row, i, lanes) * lanes.load(z[row] + i); });
-    each_vector(width, [=](Index i, auto lanes) {
+    each_vector(d_gain ? width : 0, [=](Index i, auto lanes) {
       Floats gains = {}, biases = {};
       for (Index row = 0; row < z.rows; ++row) {
         gains += lanes.load(d_y[row] + i) * lanes.load(z[row] + i);

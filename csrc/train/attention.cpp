@@ -3,7 +3,7 @@
 // The backward pass computes the weights again, which is cheaper than keeping them.
 #include <initializer_list>
 
-#include "train/kernels.h"
+#include "train/blocked_attention.h"
 #include "train/parallel.h"
 #include "train/profiler.h"
 
@@ -117,11 +117,30 @@ struct Head {
   Matrix of_keys(Matrix m) const { return m.rows_in(keys).columns_in(columns); }
 };
 
+constexpr Index kFewestBlockedRows = 128;  // of queries and of keys, to repay packing them
+
+bool is_blocked(const AttentionInputs& a, const Head& head) {
+  return a.log_totals && std::min(head.queries.size(), head.keys.size()) >= kFewestBlockedRows;
+}
+
+BlockedHead blocked(const AttentionInputs& a, const Head& head) {
+  const Index number = head.item % a.heads;
+  return {
+      .q = head.of_queries(a.q),
+      .k = head.of_keys(a.k),
+      .v = head.of_keys(a.v),
+      .y = head.of_queries(a.saved_y),
+      .log_totals = a.log_totals[number] + head.queries.begin,
+      .bias = a.bias ? relative_biases(a.bias, number, head.queries.size()) : nullptr,
+      .scale = a.scale,
+      .causal = a.causal,
+  };
+}
+
 // A head's rows are too short and too far apart for the processor to foresee, so the next head's are prefetched.
 template <class Work>
 void each_head(const AttentionInputs& a, Range items, std::initializer_list<Matrix> by_query,
                std::initializer_list<Matrix> by_key, Work work) {
-  const ScopedTimer timer(kAttention);
   const Index width = a.q.columns / a.heads;
   const auto head = [&](Index item) {
     const Index i = item / a.heads, column = item % a.heads * width;
@@ -131,7 +150,7 @@ void each_head(const AttentionInputs& a, Range items, std::initializer_list<Matr
                 {column, column + width}};
   };
   for (Index item = items.begin; item < items.end; ++item) {
-    if (item + 1 < a.sequences * a.heads) {
+    if (item + 1 < items.end) {
       const Head next = head(item + 1);
       for (const Matrix& m : by_query) next.of_queries(m).prefetch();
       for (const Matrix& m : by_key) next.of_keys(m).prefetch();
@@ -146,53 +165,51 @@ void parallel_heads(const AttentionInputs& a, Work work) {
   blocks.run([&](int thread, Range) { blocks.drain(thread, work); });
 }
 
-void forward_heads(const AttentionInputs& a, Range items, Matrix y) {
+}  // namespace
+
+void attention_serial(const AttentionInputs& a, Range items, Matrix y) {
   each_head(a, items, {a.q, y}, {a.k, a.v}, [&](const Head& head) {
     if (head.queries.size() == 0) return;
+    if (is_blocked(a, head)) return blocked_attention(blocked(a, head));
+    const ScopedTimer timer(kAttention);
     const Matrix weights = attention_weights(a, head.of_queries(a.q), head.of_keys(a.k), head.item % a.heads);
     small_gemm(transposed(weights), head.of_keys(a.v), head.of_queries(y));
   });
 }
 
-void backward_heads(const AttentionInputs& a, Range items, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v,
-                    Matrix d_bias) {
+void attention_backward_serial(const AttentionInputs& a, Range items, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v,
+                               Matrix d_bias) {
   each_head(a, items, {a.q, d_y, d_q}, {a.k, a.v, d_k, d_v}, [&](const Head& head) {
     if (head.queries.size() == 0) {
       head.of_keys(d_k).clear();
       head.of_keys(d_v).clear();
       return;
     }
+    float* d_biases = d_bias ? relative_biases(d_bias, head.item, head.queries.size()) : nullptr;
+    if (is_blocked(a, head))
+      return blocked_attention_backward(blocked(a, head), head.of_queries(d_y), head.of_queries(d_q), head.of_keys(d_k),
+                                        head.of_keys(d_v), d_biases);
+    const ScopedTimer timer(kAttention);
     thread_local Buffer buffer;
     const Matrix q = head.of_queries(a.q), k = head.of_keys(a.k), d_out = head.of_queries(d_y);
     const Matrix weights = attention_weights(a, q, k, head.item % a.heads);
     const Matrix d_scores = dot_products(head.of_keys(a.v), d_out, buffer);
     softmax_backward(weights, d_scores, a.scale);
-    if (d_bias) {
-      float* sums = relative_biases(d_bias, head.item, q.rows);
-      for (Index key = 0; key < k.rows; ++key) add_to(sums + (k.rows - 1 - key), d_scores[key], q.rows);
-      for (Index i = 0; i < q.rows + k.rows - 1; ++i) sums[i] /= a.scale;
-    }
+    for (Index key = 0; d_biases && key < k.rows; ++key)
+      axpy(d_biases + (k.rows - 1 - key), 1 / a.scale, d_scores[key], q.rows);
     small_gemm(untransposed(weights), d_out, head.of_keys(d_v));
     small_gemm(untransposed(d_scores), q, head.of_keys(d_k));
     small_gemm(transposed(d_scores), k, head.of_queries(d_q));
   });
 }
 
-}  // namespace
-
 void attention(const AttentionInputs& a, Matrix y) {
-  parallel_heads(a, [&](Range items) { forward_heads(a, items, y); });
+  parallel_heads(a, [&](Range items) { attention_serial(a, items, y); });
 }
 
 void attention_backward(const AttentionInputs& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias) {
   d_bias.clear();
-  parallel_heads(a, [&](Range items) { backward_heads(a, items, d_y, d_q, d_k, d_v, d_bias); });
-}
-
-void attention_serial(const AttentionInputs& a, Matrix y) { forward_heads(a, {0, a.sequences * a.heads}, y); }
-
-void attention_backward_serial(const AttentionInputs& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v) {
-  backward_heads(a, {0, a.sequences * a.heads}, d_y, d_q, d_k, d_v, {});
+  parallel_heads(a, [&](Range items) { attention_backward_serial(a, items, d_y, d_q, d_k, d_v, d_bias); });
 }
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -1,7 +1,7 @@
 #include "train/gemm.h"
 
-#include "train/quantization.h"
 #include "train/profiler.h"
+#include "train/quantization.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
@@ -254,8 +254,10 @@ template <class F, int kVectors, int kRows = kTileRows>
 template <class F>
 void edge_kernel(const Strip& strip) {
   const Matrix out = strip.out;
-  const auto kernel = out.columns > 2 * kLanes ? microkernel<F, kTileVectors> : microkernel<F, 2>;
-  if (out.columns == 2 * kLanes) return kernel(strip);
+  const auto kernel = out.columns > 2 * kLanes ? microkernel<F, kTileVectors>
+                      : out.columns > kLanes   ? microkernel<F, 2>
+                                               : microkernel<F, 1>;
+  if (out.columns == kLanes || out.columns == 2 * kLanes) return kernel(strip);
   float entries[kTileRows * kTileColumns] = {};
   Strip edge = strip;
   edge.out = edge.addend = {entries, out.rows, out.columns, kTileColumns};
@@ -310,35 +312,41 @@ const RightOperand& RightOperand::pack_columns(Matrix matrix, Precision precisio
   return *this;
 }
 
-void gemm(const LeftOperand& left, const RightOperand& right, Matrix out, Matrix addend, float floor, Index first_row) {
+void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, float floor) {
   const ScopedTimer timer(kGemm);
   thread_local Buffer zeros;  // never written
   if (!addend) addend = {zeros.get<float>(out.columns), 1, out.columns};
   if (addend.rows == 1) addend.stride = 0;
+  const LeftOperand& first = products.begin()->left;
   const Index whole = out.columns / kTileColumns * kTileColumns;
-  const Index resident = round_up(std::max<Index>(kResidentBytes / (4 * left.depth), 1), kTileColumns);
-  with_format(left.precision, [&](auto format) {
+  const Index resident = round_up(std::max<Index>(kResidentBytes / (4 * first.depth), 1), kTileColumns);
+  with_format(first.precision, [&](auto format) {
     using F = decltype(format);
     const auto each_strip = [&](Range columns, auto kernel) {
       each_block({0, out.rows}, kTileRows, [&](Range rows) {
         const Matrix part = out.rows_in(rows).columns_in(columns);
-        const Index row = first_row + rows.begin;
-        for (Index span = 0, word = 0; word < left.depth; ++span, word += left.span) {
-          const Index rest = left.depth - word, column = span * right.padded_lines + columns.begin;
-          kernel({
-              .left = left.words + row * left.line_stride + word * left.word_stride,
-              .right = right.words + columns.begin / kTileColumns * right.line_stride + word * kTileColumns,
-              .compensation = right.compensation + column,
-              .left_scales = left.scales + span * left.padded_lines + row,
-              .right_scales = right.scales + column,
-              .words = std::min(rest, left.span),
-              .row_stride = left.line_stride,
-              .word_stride = left.word_stride,
-              .panel_stride = right.line_stride,
-              .out = part,
-              .addend = span == 0 ? addend.rows_in(rows).columns_in(columns) : part,
-              .floor = rest > left.span ? -kInfinity : floor,  // only the last span clamps
-          });
+        Matrix so_far = addend.rows_in(rows).columns_in(columns);
+        for (const Product& product : products) {
+          const auto& [left, right, first_row, first_column] = product;
+          const Index row = first_row + rows.begin, column = first_column + columns.begin;
+          for (Index span = 0, word = 0; word < left.depth; ++span, word += left.span, so_far = part) {
+            const Index rest = left.depth - word, line = span * right.padded_lines + column;
+            const bool is_last = rest <= left.span && &product == products.end() - 1;
+            kernel({
+                .left = left.words + row * left.line_stride + word * left.word_stride,
+                .right = right.words + column / kTileColumns * right.line_stride + word * kTileColumns,
+                .compensation = right.compensation + line,
+                .left_scales = left.scales + span * left.padded_lines + row,
+                .right_scales = right.scales + line,
+                .words = std::min(rest, left.span),
+                .row_stride = left.line_stride,
+                .word_stride = left.word_stride,
+                .panel_stride = right.line_stride,
+                .out = part,
+                .addend = so_far,
+                .floor = is_last ? floor : -kInfinity,
+            });
+          }
         }
       });
     };

@@ -3,6 +3,8 @@
 // once, in a format of quantization.h, and can then serve in many products. All of this runs on the calling thread.
 #pragma once
 
+#include <initializer_list>
+
 #include "common/matrix.h"
 
 namespace dragoman::DRAGOMAN_ISA {
@@ -10,7 +12,8 @@ namespace dragoman::DRAGOMAN_ISA {
 // How many tokens a kernel takes at a time: few enough to stay in cache, and a whole number of tiles and words.
 constexpr Index kBlockRows = 192;
 
-// Which of the two formats of quantization.h. Low is int8 where the instruction set has that, and else the same as high.
+// Which of the two formats of quantization.h. Low is int8 where the instruction set has that, and else the same as
+// high.
 enum class Precision { kHigh, kLow };
 
 struct PackedOperand {
@@ -34,9 +37,20 @@ struct RightOperand : PackedOperand {
   const RightOperand& pack_columns(Matrix matrix, Precision precision = Precision::kHigh);
 };
 
-// out = max(floor, product + addend), for operands of one precision. The addend may be absent, `out` itself, or one
-// row for all. `out` may be a part of the product: its first columns, and its rows from `first_row` on.
-void gemm(const LeftOperand& left, const RightOperand& right, Matrix out, Matrix addend = {}, float floor = -kInfinity,
-          Index first_row = 0);
+// Of two operands of one precision. It may be a part of their product, from a row and a column on. That column must
+// be a multiple of 64.
+struct Product {
+  const LeftOperand& left;
+  const RightOperand& right;
+  Index first_row = 0, first_column = 0;
+};
+
+// out = max(floor, the sum of the products + addend). The addend may be absent, `out` itself, or one row for all.
+void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend = {}, float floor = -kInfinity);
+
+inline void gemm(const LeftOperand& left, const RightOperand& right, Matrix out, Matrix addend = {},
+                 float floor = -kInfinity) {
+  gemm({{left, right}}, out, addend, floor);
+}
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -2,9 +2,14 @@
 // d_x is the gradient of the loss with respect to x. A result is overwritten, unless it says otherwise.
 #pragma once
 
-#include "train/gemm.h"
+#include "train/weight.h"
 
 namespace dragoman::DRAGOMAN_ISA {
+
+// y *= a
+inline void multiply(float* y, float a, Index length) {
+  each_vector(length, [=](Index i, auto lanes) { lanes.store(y + i, a * lanes.load(y + i)); });
+}
 
 // y = scale table[tokens]. d_table is added to.
 void embedding(Matrix table, const Index* tokens, float scale, Matrix y);
@@ -15,9 +20,12 @@ struct Projection {
   Matrix weight, bias, y;
 };
 struct ProjectionGradient {
-  Matrix weight, relu_y, d_y, d_weight, d_bias;  // relu_y is y if a ReLU made it; d_weight and d_bias are added to
+  Matrix weight, relu_y, d_y, d_weight,
+      d_bias;  // relu_y is y if a ReLU made it; d_weight and d_bias, if any, are added to
 };
 void linear(Matrix x, const std::vector<Projection>& projections, bool relu);
+// One projection, whose weight may be packed already.
+void packed_linear(Matrix x, Projection projection, PackedWeight& packed);
 void linear_backward(Matrix x, const std::vector<ProjectionGradient>& projections, Matrix d_x);
 
 // Sequence i's queries attend to its keys, head by head. A score is scale q k^T plus, if there is a bias, the
@@ -30,12 +38,15 @@ struct AttentionInputs {
   bool causal;
   float scale;
   Matrix bias;
+  // If there is room to save y, and a number for each head and query, a long sequence takes blocked_attention.h.
+  Matrix saved_y = {}, log_totals = {};
 };
 void attention(const AttentionInputs& inputs, Matrix y);
 void attention_backward(const AttentionInputs& inputs, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias);
-// The same on the calling thread alone, without a bias.
-void attention_serial(const AttentionInputs& inputs, Matrix y);
-void attention_backward_serial(const AttentionInputs& inputs, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v);
+// The same on the calling thread, for some items, each of which is sequence * heads + head. d_bias is added to.
+void attention_serial(const AttentionInputs& inputs, Range items, Matrix y);
+void attention_backward_serial(const AttentionInputs& inputs, Range items, Matrix d_y, Matrix d_q, Matrix d_k,
+                               Matrix d_v, Matrix d_bias);
 
 // total = x + dropout(update) and normed = norm(total). The mask is a function of the seed.
 // Either of x and update may be absent, and so may the norm.
@@ -53,7 +64,8 @@ void add_norm(Matrix x, Matrix update, Dropout dropout, Norm norm, Matrix total,
 void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total, Matrix d_normed, Matrix d_x,
                        Matrix d_update, Matrix d_gain, Matrix d_bias);
 
-// Their parts, on the calling thread. A result may take the place of an argument. d_gain and d_bias are added to.
+// Their parts, on the calling thread. A result may take the place of an argument. d_gain and d_bias are added to,
+// unless there is no d_gain.
 struct Standardized {
   Matrix values;  // (total - mean) / std
   float* inverse_stds;
@@ -63,14 +75,15 @@ void layer_norm(Matrix total, const Norm& norm, Standardized standardized, Matri
 void layer_norm_backward(Standardized standardized, const float* gain, bool centered, Matrix d_normed,
                          Matrix d_residual, Matrix d_x, float* d_gain, float* d_bias);
 
-// The mean label-smoothed cross-entropy of softmax(x weight^T + bias) and, if d_x is present, its gradients.
+// The mean label-smoothed cross-entropy of softmax(x weight^T + bias) and, if d_x is present, the gradients that are.
 // A share `epsilon` of each target goes not to its label but to all classes, in the proportions `prior`.
+// The logits may have another precision than the gradients.
 struct LabelSmoothing {
   float epsilon;
   Matrix prior;
 };
-double linear_cross_entropy(Matrix x, Matrix weight, Matrix bias, const Index* labels, LabelSmoothing smoothing,
-                            Precision precision, Matrix d_x, Matrix d_weight, Matrix d_bias);
+double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& for_logits, PackedWeight& for_gradients, Matrix bias,
+                            const Index* labels, LabelSmoothing smoothing, Matrix d_x, Matrix d_weight, Matrix d_bias);
 
 // Updates the running mean and variance of `clip` times the gradient, then the weights, and zeroes the gradient.
 // All four are vectors. `decay` is what weight decay multiplies the weights by.

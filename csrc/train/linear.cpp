@@ -39,9 +39,22 @@ void linear(Matrix x, const std::vector<Projection>& projections, bool relu) {
   });
 }
 
+void packed_linear(Matrix x, Projection projection, PackedWeight& packed) {
+  packed.pack_forward(projection.weight);
+  parallel_for(x.rows, kLinearGrainRows, [&](int, Range share) {
+    thread_local LeftOperand tokens;
+    each_block(share, kBlockRows, [&](Range block) {
+      tokens.pack_rows(x.rows_in(block), packed.precision);
+      gemm(tokens, packed.forward(), projection.y.rows_in(block), projection.bias);
+    });
+  });
+}
+
 void linear_backward(Matrix x, const std::vector<ProjectionGradient>& projections, Matrix d_x) {
   std::vector<Matrix> gradients;
   for (const ProjectionGradient& p : projections) gradients.insert(gradients.end(), {p.d_weight, p.d_bias});
+  const bool has_weight_gradient =
+      std::any_of(projections.begin(), projections.end(), [](const ProjectionGradient& p) { return bool(p.d_weight); });
   Reduction reduction(gradients, Reduction::kAccumulate);
   WorkStealing blocks(x.rows, kLinearGrainRows, kStolenRows);  // d_x alone: the other gradients are sums
 
@@ -75,11 +88,11 @@ void linear_backward(Matrix x, const std::vector<ProjectionGradient>& projection
 
     each_block(share, kBlockRows, [&](Range block) {
       load_gradients(block);
-      inputs.pack_columns(x.rows_in(block));
+      if (has_weight_gradient) inputs.pack_columns(x.rows_in(block));
       for (std::size_t i = 0; i < projections.size(); ++i) {
         const Matrix d_weight = partials[2 * i], d_bias = partials[2 * i + 1], d_y = d_ys[i];
         if (d_bias.rows) add_rows_to(d_bias.data, d_y);
-        gemm(left.pack_columns(d_y), inputs, d_weight, d_weight);
+        if (d_weight.rows) gemm(left.pack_columns(d_y), inputs, d_weight, d_weight);
       }
       blocks.claim(block, input_gradient);
     });

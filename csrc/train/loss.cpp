@@ -32,36 +32,38 @@ float cross_entropy(float* logits, Index label, LabelSmoothing smoothing, float 
 
 }  // namespace
 
-double linear_cross_entropy(Matrix x, Matrix weight, Matrix bias, const Index* labels, LabelSmoothing smoothing,
-                            Precision precision, Matrix d_x, Matrix d_weight, Matrix d_bias) {
-  Reduction reduction(d_x ? std::vector{d_weight, d_bias} : std::vector<Matrix>{});
+double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& for_logits, PackedWeight& for_gradients, Matrix bias,
+                            const Index* labels, LabelSmoothing smoothing, Matrix d_x, Matrix d_weight, Matrix d_bias) {
+  const Precision precision = for_gradients.precision;
+  parallel_tasks(d_x ? 2 : 1,
+                 [&](Index i) { i == 0 ? for_logits.pack_forward(weight) : for_gradients.pack_backward(weight); });
+  Reduction reduction({d_weight, d_bias});
   std::vector<float> losses(x.rows);
   parallel_for(x.rows, 32, [&](int thread, Range share) {
-    thread_local RightOperand by_class, by_feature, inputs;
+    thread_local RightOperand inputs;
     thread_local LeftOperand left;
     thread_local ScratchBuffer buffer;
     const std::vector<Matrix>& partials = reduction.start(thread);
-    const Matrix d_weight_part = d_x ? partials[0] : Matrix{}, d_bias_part = d_x ? partials[1] : Matrix{};
-    by_class.pack_rows(weight, precision);
-    if (d_x) by_feature.pack_columns(weight, precision);
+    const Matrix d_weight_part = partials[0], d_bias_part = partials[1];
 
     each_block(share, kBlockRows, [&](Range block) {
       const Matrix logits = buffer.matrix(block.size(), weight.rows);
-      gemm(left.pack_rows(x.rows_in(block), precision), by_class, logits, bias);
+      gemm(left.pack_rows(x.rows_in(block), for_logits.precision), for_logits.forward(), logits, bias);
       for (Index row = block.begin; row < block.end; ++row) {
         float* entries = logits[row - block.begin];
         const Index label = labels[row];
         losses[row] = cross_entropy(entries, label, smoothing, 1.0f / x.rows);
         if (!d_x) continue;
-        add_to(d_bias_part.data, entries, weight.rows);
+        if (d_bias) add_to(d_bias_part.data, entries, weight.rows);
         // The label's entry dwarfs the others, which would be rounded to zero beside it. So it is applied in fp32.
         std::fill_n(d_x[row], x.columns, 0.0f);
         axpy(d_x[row], entries[label], weight[label], x.columns);
-        axpy(d_weight_part[label], entries[label], x[row], x.columns);
+        if (d_weight) axpy(d_weight_part[label], entries[label], x[row], x.columns);
         entries[label] = 0;
       }
       if (!d_x) return;
-      gemm(left.pack_rows(logits, precision), by_feature, d_x.rows_in(block), d_x.rows_in(block));
+      gemm(left.pack_rows(logits, precision), for_gradients.backward(), d_x.rows_in(block), d_x.rows_in(block));
+      if (!d_weight) return;
       inputs.pack_columns(x.rows_in(block), precision);
       each_block({0, weight.rows}, 2 * kBlockRows, [&](Range classes) {
         const Matrix d_classes = d_weight_part.rows_in(classes);

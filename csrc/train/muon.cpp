@@ -31,7 +31,7 @@ void axpby(Matrix y, float b, Matrix x, float a) {
 void symmetric_gemm(const LeftOperand& left, const RightOperand& right, Matrix out) {
   constexpr Index kBand = kLanes == 16 ? 192 : 48;  // whole tiles, both ways
   each_block({0, out.rows}, kBand, [&](Range band) {
-    gemm(left, right, out.rows_in(band).columns_in({0, band.end}), {}, -kInfinity, band.begin);
+    gemm({{left, right, band.begin}}, out.rows_in(band).columns_in({0, band.end}));
     transpose(out.rows_in(band).columns_in({0, band.begin}), out.rows_in({0, band.begin}).columns_in(band));
   });
 }

@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from dragoman import DragomanError, accelerate, nn
-from dragoman.kernels import builds, gradient_buffers, native, ops
+from dragoman.kernels import builds, fused, gradient_buffers, ops
 from dragoman.training import criterion
 from tests.support.fakes import VOCABULARY, perturbed_model
 
@@ -109,7 +109,7 @@ def test_the_sublayers_around_a_change_still_go_to_the_fused_stack():
     model = perturbed_model()
     model.decoder.layers[1].self_attention.heads.score = ByPosition()
     fast = accelerate(model)
-    with mock.patch.object(native, "stack", wraps=native.stack) as spy:
+    with mock.patch.object(fused, "fused_stack", wraps=fused.fused_stack) as spy:
         fast(SOURCE, INPUTS)
     assert [len(call.args[0]) for call in spy.call_args_list] == [4, 3, 2]
 

@@ -241,6 +241,21 @@ def test_loss_agrees(path, seed, tokens, width, classes, smoothing):
         assert_near(compute(ops)[0], compute(reference)[0], PRODUCT_ERROR.get(path, EXACT))
 
 
+@pytest.mark.parametrize("width", [40, 300])
+def test_a_frozen_table_gives_the_same_loss_and_logits_until_it_changes(path, width):
+    x, weight, bias = leaves(0, (70, width), (90, width), (90,))
+    table, labels, spread = weight.detach() * width**-0.5, torch.randint(90, (70,)), torch.randn(90).softmax(0)
+
+    def compute(backend):
+        precision = ["int8"] if backend is ops else []
+        return [70 * backend.linear_cross_entropy(x, table, bias, labels, spread, 0.1, *precision)]
+
+    for _ in range(2):
+        assert_agree(compute, [x, bias], INT8_ERROR.get(path, EXACT))
+        assert_near(ops.project(x, table, bias, "int8"), (x @ table.T + bias).detach(), INT8_ERROR.get(path, EXACT))
+        table.neg_()
+
+
 @pytest.mark.parametrize("length", [96, 130, 192, 256])
 @pytest.mark.parametrize("filled", [1, 2, 3, 4, 9, 32, 256])
 @pytest.mark.parametrize("stride", [1, 8])

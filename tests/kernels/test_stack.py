@@ -10,14 +10,24 @@ from hypothesis import strategies as st
 from torch import nn
 
 from dragoman.config.settings import ModelSettings
-from dragoman.kernels import builds, gradient_buffers, native, ops
+from dragoman.kernels import builds, fused, gradient_buffers, native, ops
 from dragoman.kernels.accelerate import accelerate
+from dragoman.nn.adapters import LoRA
 from dragoman.nn.packed import Packed
 from dragoman.nn.transformer import Transformer
 
 KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
 ERROR = {"portable": 1e-3, "avx2": 0.02, "avx512-vnni": 0.02}  # rounding flips a few ReLUs
 SHAPE = {"vocab_size": 30, "d_model": 12, "d_ff": 20, "heads": 2, "encoder_layers": 2, "decoder_layers": 2}
+T5 = {"norm": "pre", "norm_type": "rms", "biases": False, "positions": "relative", "score": "dot", "d_k": 5}
+FAMILIES = {
+    "t5": T5,
+    "flan": T5 | {"gated": True, "activation": "gelu_tanh", "feed_forward_dropout": 0.2},
+    "bart": {"activation": "gelu", "positions": "learned", "norm": "post"},
+    "marian": {"activation": "swish", "norm": "post", "feed_forward_dropout": 0.2},
+    "student": {"decoder": "ssru", "norm": "post"},
+    "mixed": {"decoder": "ssru", "norm": "pre", "gated": True, "positions": "relative"},
+}
 
 
 @pytest.fixture(scope="module", params=KERNELS)
@@ -29,22 +39,32 @@ def path(request):
     torch.set_num_threads(threads)
 
 
-def make(lengths=((5, 7), (9, 3)), **changes):
+def add_adapters(model, rank=3, chosen=lambda: True):
+    for module in list(model.modules()):
+        for name, child in module.named_children():
+            if type(child) is nn.Linear and chosen():
+                setattr(module, name, LoRA(child, rank, scale=0.5))
+
+
+def make(lengths=((5, 7), (9, 3)), adapt=lambda model: None, precision="auto", **changes):
     torch.manual_seed(0)
     model = Transformer(ModelSettings(**SHAPE | changes))
+    adapt(model)
     for parameter in model.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    return accelerate(model), *(
+    return accelerate(model, precision), *(
         Packed.of([torch.randint(30, (n,)).tolist() for n in side]) for side in zip(*lengths, strict=True)
     )
 
 
 def learn(model, source, inputs):
-    """The decoder's output, then the gradient of each parameter but the generator's bias."""
+    """The decoder's output, then the gradient of each trained parameter but the generator's bias."""
     torch.manual_seed(1)
     y = model.hidden_states(source, inputs)
     y.backward(torch.randn_like(y))
-    found = [y.detach(), *(p.grad.clone() for p in model.parameters() if p is not model.generator.bias)]
+    trained = [p for p in model.parameters() if p.requires_grad and p is not model.generator.bias]
+    found = [y.detach(), *(p.grad.clone() for p in trained)]
+    assert all(p.grad is None for p in model.parameters() if not p.requires_grad)
     for parameter in model.parameters():
         if parameter.grad is not None:
             parameter.grad.zero_()
@@ -62,6 +82,15 @@ def assert_near(found, wanted, error):
         assert (ours - theirs).norm() <= error * max(theirs.norm(), typical)
 
 
+def assert_equals_its_layers(path, model, batch, direct):
+    wanted = one_by_one(model, *batch)
+    for parameter in filter(gradient_buffers.is_trained, model.parameters()):
+        gradient_buffers.attach(parameter, torch.zeros_like(parameter), direct)
+    with mock.patch.object(fused, "fused_stack", wraps=fused.fused_stack) as spy:
+        assert_near(learn(model, *batch), wanted, ERROR.get(path, 0.1))
+    assert spy.call_count == 2
+
+
 @settings(max_examples=10)
 @given(
     st.lists(st.tuples(st.integers(1, 40), st.integers(1, 40)), min_size=1, max_size=20),
@@ -73,12 +102,73 @@ def assert_near(found, wanted, error):
 @example([(400, 2), (1, 1), (3, 250)], "post", 0.1, {}, True)
 def test_a_stack_equals_its_layers(path, lengths, norm, dropout, changes, direct):
     model, *batch = make(lengths, norm=norm, dropout=dropout, **changes)
-    wanted = one_by_one(model, *batch)
-    for parameter in model.parameters():
-        gradient_buffers.attach(parameter, torch.zeros_like(parameter), direct)
-    with mock.patch.object(native, "stack", wraps=native.stack) as spy:
-        assert_near(learn(model, *batch), wanted, ERROR.get(path, 0.1))
-    assert spy.call_count == 2
+    assert_equals_its_layers(path, model, batch, direct)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("adapt", [lambda model: None, add_adapters], ids=["whole", "adapted"])
+def test_each_family_equals_its_layers(path, family, adapt):
+    model, *batch = make([(5, 7), (19, 3), (1, 1), (8, 20)], adapt, dropout=0.1, **FAMILIES[family])
+    assert_equals_its_layers(path, model, batch, direct=True)
+
+
+@pytest.mark.parametrize("family", ["flan", "student"])
+def test_long_sequences_equal_their_layers_and_repeat_their_bits(path, family):
+    lengths, shape = [(401, 210), (7, 130), (129, 3)], {"encoder_layers": 1, "decoder_layers": 1}
+    model, *batch = make(lengths, add_adapters, dropout=0.1, **FAMILIES[family] | shape)
+    assert_equals_its_layers(path, model, batch, direct=True)
+    assert all(map(torch.equal, learn(model, *batch), learn(model, *batch)))
+
+
+@settings(max_examples=10)
+@given(st.randoms(use_true_random=True), st.sampled_from(list(FAMILIES)), st.sampled_from([0.03, 0.5]), st.booleans())
+def test_any_parameters_may_be_frozen_and_any_layers_adapted(path, random, family, share, direct):
+    def adapt(model):
+        add_adapters(model, random.choice([1, 16, 33]), lambda: random.random() < 0.5)
+        for parameter in model.parameters():
+            parameter.requires_grad_(random.random() < share)
+        model.decoder.layers[-1].residuals[-1].norm.weight.requires_grad_()
+
+    model, *batch = make(adapt=adapt, dropout=0.1, **FAMILIES[family])
+    assert_equals_its_layers(path, model, batch, direct)
+
+
+def test_adapters_in_int8_stay_near_the_plain_model_and_show_a_change_far_below_a_weights_rounding(path):
+    shape = {"d_model": 288, "d_ff": 520, "activation": "gelu", "encoder_layers": 1, "decoder_layers": 1}
+    model, *batch = make([(30, 25)] * 2, lambda model: add_adapters(model, 16), "int8", dropout=0.0, **shape)
+    assert_near(learn(model, *batch), learn(model.plain, *batch), 0.15)
+
+    def change(model):
+        up = model.decoder.layers[0].feed_forward.output.up
+        up.data.zero_()
+        before = model.hidden_states(*batch)
+        up.data.copy_(1e-5 * torch.arange(up.numel()).view_as(up).sin())
+        return [(model.hidden_states(*batch) - before).detach()]
+
+    assert_near(change(model), change(model.plain), 0.1)
+
+
+def test_a_frozen_weight_is_packed_once_and_again_when_it_changes(path):
+    model, *batch = make(adapt=add_adapters, dropout=0.0, activation="gelu")
+    weight, first = model.encoder.layers[0].feed_forward.inner.weight, learn(model, *batch)
+    values = weight.clone()
+    weight.numpy()[:] = float("nan")  # unseen by PyTorch, so only a kernel that read it again would notice
+    assert all(map(torch.equal, learn(model, *batch), first))
+    weight.copy_(-values)
+    assert_near(learn(model, *batch), learn(model.plain, *batch), ERROR.get(path, 0.1))
+    weight.requires_grad_()
+    learn(model, *batch)
+    weight.data.copy_(values)  # as an optimizer's kernel does
+    weight.requires_grad_(False).grad = None
+    assert all(map(torch.equal, learn(model, *batch), first))
+
+
+def test_without_a_gradient_a_rounded_pass_is_that_of_training_and_any_other_is_exact(path):
+    model, *batch = make(adapt=add_adapters, precision="int8", dropout=0.0, **FAMILIES["flan"])
+    in_training = model.eval().hidden_states(*batch)
+    with torch.no_grad():
+        assert torch.equal(model.hidden_states(*batch, rounded=True), in_training)
+        assert_near([model.hidden_states(*batch)], [model.plain.hidden_states(*batch)], 1e-5)
 
 
 @pytest.mark.parametrize(("norm", "d_model", "d_ff"), [("pre", 96, 200), ("post", 96, 200), ("post", 256, 512)])
@@ -90,19 +180,8 @@ def test_int8_products_stay_near_and_repeat_their_bits(path, norm, d_model, d_ff
     assert all(map(torch.equal, learn(*case), found))
 
 
-@pytest.mark.parametrize(
-    "variant",
-    [
-        {"activation": "gelu"},
-        {"gated": True},
-        {"biases": False},
-        {"norm_type": "rms"},
-        {"positions": "relative"},
-        {"attention_dropout": 0.1},
-        {"score": "dot"},
-    ],
-)
-def test_a_later_models_stack_is_taken_layer_by_layer(variant):
+@pytest.mark.parametrize("variant", [{"attention_dropout": 0.1}, {"score": "bilinear"}])
+def test_a_stack_with_another_attention_is_taken_layer_by_layer(variant):
     case = make(**variant)
     assert all(map(torch.equal, learn(*case), one_by_one(*case)))
 

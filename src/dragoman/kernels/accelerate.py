@@ -13,18 +13,33 @@ from dragoman.errors import DragomanError
 from dragoman.kernels import parity
 from dragoman.kernels.fused import Context, Fused
 from dragoman.kernels.kv_cache import KVCache
-from dragoman.nn import RNN, Packed, Seq2Seq, SpeechTransformer, Transformer, scores, speech, transformer, variants
+from dragoman.nn import (
+    RNN,
+    Packed,
+    Seq2Seq,
+    SpeechTransformer,
+    Transformer,
+    adapters,
+    scores,
+    speech,
+    transformer,
+    variants,
+)
 from dragoman.nn.hooks import has_global_hooks, has_hooks, hook_tables
 from dragoman.nn.seq2seq import DecoderState, PrefixDecoder, check_batch, check_rows
 
 _NORMS = (nn.LayerNorm, transformer.LayerNorm, nn.RMSNorm)
-_LINEAR, _DROPOUT = (nn.Linear, NoneType), (nn.Dropout,)
+_LINEAR, _DROPOUT = (nn.Linear, adapters.LoRA, NoneType), (nn.Dropout,)
 _SCORES = (transformer.ScaledDotScore, scores.DotScore, scores.BilinearScore, scores.ConcatScore, scores.AdditiveScore)
+_ROWS: dict[str, tuple[type, ...]] = {"rows": (adapters.TrainedRows,)}
 
 # The modules that fused.py mirrors, from the outside in. Each has the children whose work it does too, and their types.
 _MIRRORED: dict[type[nn.Module], dict[str, tuple[type, ...]]] = {
+    adapters.AdaptedGenerator: _ROWS,
     transformer.Generator: {},
+    adapters.AdaptedEmbedding: _ROWS,
     transformer.Embedding: {},
+    speech.WhisperFrontEnd: {"first": _LINEAR, "second": _LINEAR},
     speech.FrontEnd: {"first": _LINEAR, "second": _LINEAR, "norm": _NORMS},
     transformer.PositionalEncoding: {"dropout": _DROPOUT},
     variants.LearnedPositions: {"table": (nn.Embedding,), "norm": (*_NORMS, nn.Identity), "dropout": _DROPOUT},
@@ -86,11 +101,12 @@ class Accelerated(Seq2Seq):
             return True
         return any("forward" in vars(module) for module in self._fused_modules)
 
-    def hidden_states(self, source: Packed, inputs: Packed) -> Tensor:
+    def hidden_states(self, source: Packed, inputs: Packed, rounded: bool = False) -> Tensor:
+        """Without a gradient it computes in float32, unless `rounded` lets it take training's quicker products."""
         if "hidden_states" not in self.parts or self.is_bypassed():
             return self.plain.hidden_states(source, inputs)
         check_batch(source, inputs)
-        return Fused(self.plain, self.parts, self.precision).hidden_states(source, inputs)
+        return Fused(self.plain, self.parts, self.precision, rounded).hidden_states(source, inputs)
 
     def forward(self, source: Packed, inputs: Packed) -> Tensor:
         if "forward" not in self.parts or self.is_bypassed():

@@ -14,14 +14,16 @@ import torch
 from torch import Tensor, nn
 
 from dragoman.config.settings import Precision
-from dragoman.kernels import native, ops
+from dragoman.kernels import ops
 from dragoman.kernels.kv_cache import KVCache
-from dragoman.kernels.native import Kind, Sublayer
 from dragoman.kernels.pytorch import in_length_buckets
 from dragoman.kernels.reference import visible
+from dragoman.kernels.stack import Activation, Kind, Sublayer, fused_stack
 from dragoman.nn import RNN, DotScore, Packed, PositionalEncoding, ScaledDotScore, SpeechTransformer, causal_mask
+from dragoman.nn.adapters import AdaptedEmbedding
 from dragoman.nn.hooks import has_hooks
 from dragoman.nn.packed import Layout, to_device
+from dragoman.nn.speech import WhisperFrontEnd
 from dragoman.nn.transformer import concat_heads, split_heads
 from dragoman.nn.variants import LearnedPositions, recurrence
 
@@ -70,35 +72,42 @@ class Step(NamedTuple):
     kind: Kind | None
     module: Any
     residual: Any = None
-    is_ssru: bool = False  # in the place of causal attention
 
-    def linears(self) -> list[nn.Linear]:
-        if self.kind is Kind.FEED_FORWARD:
-            return [self.module.inner, self.module.output]
-        return [self.module.query, self.module.key, self.module.value, self.module.output]
+    @property
+    def attends(self) -> bool:
+        return self.kind not in (Kind.FEED_FORWARD, Kind.RECURRENCE)
 
-    def is_as_in_the_paper(self) -> bool:
-        """The fused stack has none of the later models' variants."""
-        if not isinstance(self.residual.norm, nn.LayerNorm) or any(each.bias is None for each in self.linears()):
+    @property
+    def relative(self) -> Any:
+        return self.module.heads.relative if self.attends else None
+
+    def fits_fused_stack(self) -> bool:
+        if isinstance(self.residual.norm, nn.Identity) or (self.kind is Kind.CROSS_ATTENTION and self.relative):
             return False
-        if self.kind is Kind.FEED_FORWARD:
-            return self.module.gate is None and isinstance(self.module.activation, nn.ReLU)
-        heads = self.module.heads
-        return type(heads.score) is ScaledDotScore and heads.relative is None and not (heads.training and heads.dropout)
+        return not self.attends or _is_dot_product(self.module.heads)
 
     def for_fused_stack(self) -> Sublayer:
-        assert self.kind is not None
-        common = self.kind, self.linears(), self.residual.norm, self.residual.post_norm, _rate(self.residual.dropout)
-        if self.kind is Kind.FEED_FORWARD:
-            return Sublayer(*common, hidden_dropout=_rate(self.module.dropout))
-        return Sublayer(*common, heads=self.module.h)
+        kind, module, residual = self
+        assert kind is not None
+        around = residual.norm, residual.post_norm, _rate(residual.dropout)
+        if kind is Kind.RECURRENCE:
+            return Sublayer(kind, [module.input, module.forget], *around)
+        if kind is Kind.FEED_FORWARD:
+            linears = [each for each in (module.inner, module.gate, module.output) if each is not None]
+            return Sublayer(kind, linears, *around, Activation.of(module.activation), _rate(module.dropout))
+        linears = [module.query, module.key, module.value, module.output]
+        scale = _SCALES[type(module.heads.score)] or (module.query.weight.shape[0] // module.h) ** -0.5
+        return Sublayer(kind, linears, *around, heads=module.h, scale=scale, has_position_bias=bool(self.relative))
 
 
 class Fused:
-    """`parts` holds the modules, and the names of the model's own methods, that need not be called."""
+    """`parts` holds the modules, and the names of the model's own methods, that need not be called.
 
-    def __init__(self, model: Any, parts: Container[object], precision: Precision) -> None:
-        self.model, self.parts, self.precision = model, parts, precision
+    If `rounded`, a pass without a gradient takes the fused stack too, and so rounds to the `precision`.
+    """
+
+    def __init__(self, model: Any, parts: Container[object], precision: Precision, rounded: bool = False) -> None:
+        self.model, self.parts, self.precision, self.rounded = model, parts, precision, rounded
 
     def hidden_states(self, source: Packed, inputs: Packed) -> Tensor:
         if isinstance(self.model, RNN):
@@ -123,7 +132,11 @@ class Fused:
     def embedding(self, module: Any, tokens: Tensor, context: Context) -> Tensor:
         if module not in self.parts:
             return context.call(module, tokens)
-        return ops.embedding(module.weight, tokens, module.scale)
+        x = ops.embedding(module.weight, tokens, module.scale)
+        if isinstance(module, AdaptedEmbedding):
+            change = module.rows(tokens) * module.scale
+            return x + (change if module.learns else change.detach())
+        return x
 
     def positions(self, module: Any, x: Tensor, context: Context) -> Tensor:
         if module not in self.parts:
@@ -139,17 +152,20 @@ class Fused:
         return ops.dropout(x, _rate(module.dropout))
 
     def stack(self, stack: Any, x: Tensor, context: Context) -> Tensor:
-        """In training on a CPU, each run of the paper's own sublayers goes to the kernels in one call."""
+        """In training on a CPU, each run of our own sublayers goes to the kernels in one call."""
         if stack not in self.parts:
             return context.call(lambda x: stack(x, *context.arguments()), x)
         steps = [step for layer in stack.layers for step in self._steps(layer, context)]
-        fusable = list(filter(self._is_fused, steps)) if ops.trains_natively(x) and not context.cache else []
-        if not all(step.is_as_in_the_paper() for step in fusable):
-            fusable = []
+        natively = ops.trains_natively(x, self.rounded) and not context.cache
+        fusable = list(filter(self._is_fused, steps)) if natively else []
+        tables = {step.relative for step in fusable} - {None}  # of position biases, of which the kernel takes one
+        if len(tables) > 1 or not all(step.fits_fused_stack() for step in fusable):
+            fusable, tables = [], set()
+        bias = tables.pop().by_distance(context.layout.longest) if tables else None
         for in_one_call, run in itertools.groupby(steps, fusable.__contains__):
             if in_one_call:
                 sublayers = [step.for_fused_stack() for step in run]
-                x = native.stack(sublayers, Packed(x, context.layout), context.memory, self.precision)
+                x = fused_stack(sublayers, Packed(x, context.layout), context.memory, bias, self.precision)
             else:
                 for step in run:
                     x = self.step(step, x, context)
@@ -161,25 +177,26 @@ class Fused:
         feed_forward = Step(Kind.FEED_FORWARD, layer.feed_forward, layer.residuals[-1])
         if context.memory is None:
             return [Step(Kind.SELF_ATTENTION, layer.self_attention, layer.residuals[0]), feed_forward]
+        first = Kind.RECURRENCE if layer.ssru else Kind.CAUSAL_ATTENTION
         return [
-            Step(Kind.CAUSAL_ATTENTION, layer.ssru or layer.self_attention, layer.residuals[0], bool(layer.ssru)),
+            Step(first, layer.ssru or layer.self_attention, layer.residuals[0]),
             Step(Kind.CROSS_ATTENTION, layer.cross_attention, layer.residuals[1]),
             feed_forward,
         ]
 
     def _is_fused(self, step: Step) -> bool:
-        kind, module, residual, is_ssru = step
-        if is_ssru or module not in self.parts or residual not in self.parts or residual.norm not in self.parts:
+        _, module, residual = step
+        if module not in self.parts or residual not in self.parts or residual.norm not in self.parts:
             return False
-        return kind is Kind.FEED_FORWARD or module.heads in self.parts
+        return not step.attends or module.heads in self.parts
 
     def step(self, step: Step, x: Tensor, context: Context) -> Tensor:
-        kind, module, residual, is_ssru = step
+        kind, module, residual = step
         if kind is None:
             return context.call(lambda x: module(x, *context.arguments()), x)
         if kind is Kind.FEED_FORWARD:
             return self.residual(residual, x, partial(self.feed_forward, module, context=context), context)
-        if is_ssru:
+        if kind is Kind.RECURRENCE:
             return self.residual(residual, x, partial(self.ssru, module, context=context), context)
         attend = self.cross_attention if kind is Kind.CROSS_ATTENTION else self.self_attention
         return self.residual(residual, x, partial(attend, module, context=context), context)
@@ -239,7 +256,7 @@ class Fused:
     def heads(
         self, module: Any, h: int, q: Tensor, k: Tensor, v: Tensor, queries: Layout, keys: Layout, causal: bool
     ) -> Tensor:
-        if module in self.parts and type(module.score) in _SCALES and not (module.training and module.dropout):
+        if module in self.parts and _is_dot_product(module):
             bias = module.relative.by_distance(keys.longest) if module.relative else None
             return ops.attention(q, k, v, queries, keys, h, causal, _SCALES[type(module.score)], bias)
 
@@ -265,7 +282,13 @@ class Fused:
         if module not in self.parts:
             return context.call(lambda frames: module(frames, context.self_mask()), frames)
         halves = Layout(2 * context.layout.lengths, frames.device)
-        [x] = ops.linear(_with_neighbours(frames.view(2 * len(frames), -1), halves), [module.first], relu=True)
+        windows = _with_neighbours(frames.view(2 * len(frames), -1), halves)
+        if isinstance(module, WhisperFrontEnd):
+            x = nn.functional.gelu(ops.linear(windows, [module.first], training=self.rounded)[0])
+            even, odd = x[::2], x[1::2]
+            windows = torch.cat([odd.roll(1, 0) * (context.layout.positions > 0)[:, None], even, odd], dim=1)
+            return nn.functional.gelu(ops.linear(windows, [module.second], training=self.rounded)[0])
+        [x] = ops.linear(windows, [module.first], relu=True)
         [x] = ops.linear(_with_neighbours(x.view(len(frames), -1), context.layout), [module.second])
         return ops.add_norm(x, None, 0, module.norm)[1]
 
@@ -282,6 +305,11 @@ class Fused:
             qkv = h, memory.values, memory.values
             h = torch.cat([h, self.heads(model.attention, 1, *qkv, inputs.layout, memory.layout, False)], dim=-1)
         return ops.dropout(model.norm(ops.linear(h, [model.combine])[0].tanh()), _rate(model.dropout))
+
+
+def _is_dot_product(heads: Any) -> bool:
+    """And without dropout, which the kernels' attention lacks."""
+    return type(heads.score) in _SCALES and not (heads.training and heads.dropout)
 
 
 def _needs_whole_sentences(heads: nn.Module, context: Context) -> bool:

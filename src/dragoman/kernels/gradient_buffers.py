@@ -21,18 +21,22 @@ def is_attached(parameter: Tensor) -> bool:
     return getattr(parameter, "has_gradient_buffer", False)
 
 
-def for_autograd(x: Tensor, parameters: Sequence[Any]) -> Sequence[Any]:
-    """Autograd need not hear of parameters whose buffers a kernel adds to, as long as x makes it call back.
+def are_direct(parameters: Sequence[Tensor]) -> bool:
+    """Whether a kernel may add to their buffers. One that comes twice must not have two threads add to it."""
+    return all(map(is_attached, parameters)) and len(set(map(id, parameters))) == len(parameters)
 
-    A parameter that comes twice must not have two threads add to it.
-    """
-    present = [parameter for parameter in parameters if parameter is not None]
-    is_direct = x.requires_grad and all(map(is_attached, present)) and len(set(map(id, present))) == len(present)
-    return [] if is_direct else parameters
+
+def for_autograd(x: Tensor, parameters: Sequence[Any]) -> Sequence[Any]:
+    """Autograd need not hear of parameters whose buffers a kernel adds to, as long as x makes it call back."""
+    return [] if x.requires_grad and are_direct(list(filter(is_trained, parameters))) else parameters
+
+
+def is_trained(parameter: Tensor | None) -> bool:
+    return parameter is not None and parameter.requires_grad
 
 
 def accumulators(parameters: Sequence[Any], through_autograd: bool) -> list[Any]:
-    """What the kernel is to add the gradients to."""
+    """What the kernel is to add the gradients to. A parameter that is absent or frozen gets None."""
     if through_autograd:
-        return [None if parameter is None else torch.zeros_like(parameter) for parameter in parameters]
-    return [None if parameter is None else parameter.grad for parameter in parameters]
+        return [torch.zeros_like(parameter) if is_trained(parameter) else None for parameter in parameters]
+    return [parameter.grad if is_trained(parameter) else None for parameter in parameters]

@@ -1,41 +1,20 @@
 """The operations on the C++ kernels of csrc/train, as autograd functions. For float32 tensors on the CPU."""
 
 from collections.abc import Sequence
-from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, empty_like, nn
 from torch.autograd import Function
 
 from dragoman.config.settings import Precision
-from dragoman.kernels import gradient_buffers, reference
+from dragoman.kernels import gradient_buffers, packed_weights, reference
 from dragoman.kernels.builds import kernels
-from dragoman.nn.packed import Layout, Packed
+from dragoman.nn.packed import Layout
 
 INT8_WIDTHS = range(96, 257)
-"""Models so wide learn as well from 8-bit products. Narrower ones gain little time, and wider ones are untried."""
-
-
-class Kind(IntEnum):
-    """In the order of csrc/train/stack.h."""
-
-    FEED_FORWARD = 0
-    SELF_ATTENTION = 1
-    CAUSAL_ATTENTION = 2
-    CROSS_ATTENTION = 3
-
-
-class Sublayer(NamedTuple):
-    """With the residual connection around it."""
-
-    kind: Kind
-    linears: Sequence[nn.Linear]  # inner and output; or query, key, value and output
-    norm: nn.LayerNorm
-    post_norm: bool
-    dropout: float
-    hidden_dropout: float = 0.0
-    heads: int = 1
+"""From nothing, models so wide learn as well from 8-bit products. Narrower ones gain little time, and wider ones are
+untried. Fine-tuning asks for them at any greater width."""
 
 
 def embedding(table: Tensor, tokens: Tensor, scale: float) -> Tensor:
@@ -74,30 +53,20 @@ def add_norm(
     return _AddNorm.apply(*_contiguous(x, update), norm.weight, bias, dropout, norm.eps)
 
 
-def stack(sublayers: Sequence[Sublayer], x: Packed, memory: Packed | None, precision: Precision) -> Tensor:
-    """The fused stack: sublayers in one call, so that a few sentences stay in the cache throughout.
-
-    Dropout draws its seeds as the separate operations would, and so has the same masks.
-    """
-    settings, parameters = [], []
-    for s in sublayers:
-        dropouts = s.hidden_dropout, _seed_for(s.hidden_dropout), s.dropout, _seed_for(s.dropout)
-        settings.append((int(s.kind), s.heads, s.post_norm, s.norm.eps, *dropouts))
-        parameters += [p for module in (*s.linears, s.norm) for p in (module.weight, module.bias)]
-    if all(s.kind is not Kind.CROSS_ATTENTION for s in sublayers):
-        memory = None
-    tracked = gradient_buffers.for_autograd(x.values, parameters)
-    offsets = x.layout.offsets, (memory or x).layout.offsets
-    int8 = uses_int8(precision, x.values.shape[1])
-    return _Stack.apply(x.values, memory and memory.values, offsets, settings, int8, parameters, *tracked)
+def project(x: Tensor, weight: Tensor, bias: Tensor | None, precision: Precision) -> Tensor:
+    y, packed = x.new_empty(len(x), len(weight)), packed_weights.packed(weight, uses_int8(precision, x.shape[1]))
+    kernels().packed_linear(*_contiguous(x, weight), packed, *_contiguous(bias), y)
+    return y
 
 
 def linear_cross_entropy(
     x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, precision: Precision
 ) -> Tensor:
-    learning = torch.is_grad_enabled()
-    int8 = learning and uses_int8(precision, x.shape[1])
-    return _LinearCrossEntropy.apply(*_contiguous(x, weight, bias, labels, spread), smoothing, learning, int8)
+    """A wide model's logits take 16 bits in any case. Of all products, a pretrained model's suffer most from 8."""
+    learning, width = torch.is_grad_enabled(), x.shape[1]
+    int8 = learning and uses_int8(precision, width)
+    packed = packed_weights.packed(weight, int8 and width <= INT8_WIDTHS[-1]), packed_weights.packed(weight, int8)
+    return _LinearCrossEntropy.apply(*_contiguous(x, weight, bias, labels, spread), smoothing, learning, packed)
 
 
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: reference.AdamStep) -> None:
@@ -120,7 +89,7 @@ def uses_int8(precision: Precision, width: int) -> bool:
     return width in INT8_WIDTHS if precision == "auto" else precision == "int8"
 
 
-def _seed_for(dropout: float) -> int:
+def seed_for(dropout: float) -> int:
     """One number from PyTorch's generator fixes a whole mask, so seeding PyTorch seeds dropout."""
     return int(torch.randint(2**32, ())) if dropout else 0
 
@@ -190,7 +159,7 @@ class _AddNorm(Function):
     def forward(
         ctx: Any, x: Any, update: Any, gain: Tensor | None, bias: Tensor | None, dropout: float, epsilon: float
     ) -> tuple[Tensor, Tensor | None]:
-        seed = 0 if update is None else _seed_for(dropout)
+        seed = 0 if update is None else seed_for(dropout)
         total = x if update is None else empty_like(update)
         normed = None if gain is None else empty_like(total)
         kernels().add_norm(x, update, dropout, seed, gain, bias, epsilon, total, normed)
@@ -226,36 +195,20 @@ class _LinearCrossEntropy(Function):
         spread: Tensor,
         smoothing: float,
         learning: bool,
-        int8: bool,
+        packed: tuple[Any, Any],
     ) -> Tensor:
-        gradients = [empty_like(tensor) if learning else None for tensor in (x, weight, bias)]
+        needs = [learning and needed for needed in ctx.needs_input_grad[:3]]
+        needs[0] = any(needs)  # the kernel finds the others on its way
+        gradients = [
+            empty_like(each) if needed else None for each, needed in zip((x, weight, bias), needs, strict=True)
+        ]
         ctx.save_for_backward(*gradients)
-        loss = kernels().linear_cross_entropy(x, weight, bias, labels.numpy(), spread, smoothing, int8, *gradients)
+        loss = kernels().linear_cross_entropy(x, weight, *packed, bias, labels.numpy(), spread, smoothing, *gradients)
         return x.new_tensor(loss)
 
     @staticmethod
     def backward(ctx: Any, d_loss: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = ctx.saved_tensors if d_loss == 1 else [gradient * d_loss for gradient in ctx.saved_tensors]
+        gradients = ctx.saved_tensors
+        if d_loss != 1:
+            gradients = [None if gradient is None else gradient * d_loss for gradient in gradients]
         return *gradients, None, None, None, None, None
-
-
-class _Stack(Function):
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, memory: Any, offsets: Any, settings: Any, int8: bool, parameters: Any, *tracked: Any
-    ) -> Tensor:
-        x, memory, *weights = _contiguous(x, memory, *parameters)
-        y = empty_like(x)
-        ctx.tape = kernels().stack(settings, weights, x, offsets[0], memory, offsets[1], int8, y)
-        ctx.parameters, ctx.tracked, ctx.memory = weights, bool(tracked), None if memory is None else memory.shape
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        if ctx.tape is None:
-            raise RuntimeError("A stack frees what it kept in its first backward pass, and cannot have a second.")
-        d_x, d_memory = d_y.new_empty(d_y.shape), ctx.memory and d_y.new_empty(ctx.memory)
-        totals = gradient_buffers.accumulators(ctx.parameters, ctx.tracked)
-        tape, ctx.tape = ctx.tape, None
-        kernels().stack_backward(tape, d_y.contiguous(), d_x, d_memory, totals)
-        return d_x, d_memory, None, None, None, None, *(totals if ctx.tracked else [])

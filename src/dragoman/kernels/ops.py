@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dragoman.config.settings import Precision
 from dragoman.kernels import builds, gradient_buffers, native, pytorch
 from dragoman.kernels.reference import AdamStep, MuonStep, Stacks
+from dragoman.nn.adapters import LoRA
 from dragoman.nn.packed import Layout
 
 
@@ -20,9 +21,9 @@ def _backend(x: Tensor) -> ModuleType:
     return native if fits and builds.path() != builds.PYTORCH else pytorch
 
 
-def trains_natively(x: Tensor) -> bool:
-    """Whether the C++ kernels are to take the gradient of these tokens."""
-    return torch.is_grad_enabled() and _backend(x) is native
+def trains_natively(x: Tensor, training: bool = False) -> bool:
+    """Whether the C++ kernels are to take the gradient of these tokens, or in `training` to compute as if they were."""
+    return (training or torch.is_grad_enabled()) and _backend(x) is native
 
 
 def embedding(table: Tensor, tokens: Tensor, scale: float = 1.0) -> Tensor:
@@ -37,7 +38,21 @@ def embedding(table: Tensor, tokens: Tensor, scale: float = 1.0) -> Tensor:
 def linear(x: Tensor, layers: Sequence[nn.Linear], relu: bool = False, training: bool = False) -> Sequence[Tensor]:
     """The C++ GEMM rounds its operands to 16 bits, so it serves only where a gradient is taken, or in `training`."""
     backend = _backend(x) if training or torch.is_grad_enabled() else pytorch
-    return backend.linear(x, layers, relu)
+    if not any(isinstance(layer, LoRA) for layer in layers):
+        return backend.linear(x, layers, relu)
+    ys = [
+        y + layer.scale * (x @ layer.down.T) @ layer.up.T if isinstance(layer, LoRA) else y
+        for y, layer in zip(backend.linear(x, layers), layers, strict=True)
+    ]
+    return [y.relu() for y in ys] if relu else ys
+
+
+@torch.no_grad()
+def project(x: Tensor, weight: Tensor, bias: Tensor | None, precision: Precision = "auto") -> Tensor:
+    """x Wᵀ + b without a gradient, and on a CPU rounded to the `precision`. A frozen W is packed once for all calls."""
+    if _backend(x) is native:
+        return native.project(x, weight, bias, precision)
+    return nn.functional.linear(x, weight, bias)
 
 
 def attention(

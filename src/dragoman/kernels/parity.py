@@ -114,7 +114,8 @@ class Probe(ExitStack):
         gradients: list[Tensor] = []
         self._reset()
         for training in self._modes:
-            with torch.set_grad_enabled(training), _SharedDropout(batch):
+            # With a gradient, the kernels would hold two more copies of every matrix.
+            with torch.set_grad_enabled(training and self._thorough), _SharedDropout(batch):
                 logits = model.train(training)(*batch)
             values.append(logits.detach())
             if training and edits.edited_names():

@@ -1,0 +1,129 @@
+#include "train/activation.h"
+
+namespace dragoman::DRAGOMAN_ISA {
+namespace {
+
+// A function's value at x, and its derivative.
+struct Tangent {
+  Floats value, slope;
+};
+
+[[gnu::always_inline]] inline Tangent logistic(Floats x) {
+  const Floats small = exp(-abs(x)), upper = 1 / (1 + small), lower = small * upper;
+  return {x < 0 ? lower : upper, lower * upper};
+}
+
+// The normal distribution's, within 1e-7 (Abramowitz and Stegun, 26.2.17).
+[[gnu::always_inline]] inline Tangent normal_cdf(Floats x) {
+  const Floats density = 0.39894228f * exp(-0.5f * x * x), t = 1 / (1 + 0.2316419f * abs(x));
+  const Floats tail =
+      density * t * (0.31938153f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f))));
+  return {x < 0 ? tail : 1 - tail, density};
+}
+
+// (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2
+[[gnu::always_inline]] inline Tangent tanh_cdf(Floats x) {
+  constexpr float kLinear = 1.59576912f, kCubic = kLinear * 0.044715f;
+  const Tangent step = logistic(x * (kLinear + kCubic * x * x));
+  return {step.value, step.slope * (kLinear + 3 * kCubic * x * x)};
+}
+
+// Calls work(step), where the activation is x step(x).
+template <class Work>
+void with_step(Activation activation, Work work) {
+  switch (activation) {
+    case Activation::kRelu:
+      return work([](Floats x) { return Tangent{x > 0 ? broadcast(1.0f) : Floats{}, {}}; });
+    case Activation::kGelu:
+      return work([](Floats x) { return normal_cdf(x); });
+    case Activation::kGeluTanh:
+      return work([](Floats x) { return tanh_cdf(x); });
+    case Activation::kSwish:
+      return work([](Floats x) { return logistic(x); });
+  }
+}
+
+}  // namespace
+
+void activate(Activation activation, Matrix x, Matrix gate, Matrix y) {
+  with_step(activation, [&](auto step) {
+    for (Index row = 0; row < x.rows; ++row) {
+      each_vector(x.columns, [=, in = x[row], factors = gate[row], out = y[row]](Index i, auto lanes) {
+        const Floats input = lanes.load(in + i), value = input * step(input).value;
+        lanes.store(out + i, factors ? value * lanes.load(factors + i) : value);
+      });
+    }
+  });
+}
+
+void activate_backward(Activation activation, Matrix x, Matrix gate, Matrix d_y, Matrix d_x, Matrix d_gate) {
+  with_step(activation, [&](auto step) {
+    for (Index row = 0; row < x.rows; ++row) {
+      const float *in = x[row], *factors = gate[row], *d_out = d_y[row];
+      each_vector(x.columns, [=, d_in = d_x[row], d_factors = d_gate[row]](Index i, auto lanes) {
+        const Floats input = lanes.load(in + i), d = lanes.load(d_out + i);
+        const Tangent at = step(input);
+        const Floats d_input = d * (at.value + input * at.slope);
+        lanes.store(d_in + i, factors ? d_input * lanes.load(factors + i) : d_input);
+        if (factors) lanes.store(d_factors + i, d * input * at.value);
+      });
+    }
+  });
+}
+
+void recur(Matrix x, Matrix forget, Matrix cells, Matrix y) {
+  for (Index row = 0; row < x.rows; ++row) {
+    each_vector(x.columns, [=](Index i, auto lanes) {
+      const Floats before = row > 0 ? lanes.load(cells[row - 1] + i) : Floats{}, input = lanes.load(x[row] + i);
+      const Floats cell = input + logistic(lanes.load(forget[row] + i)).value * (before - input);
+      lanes.store(cells[row] + i, cell);
+      lanes.store(y[row] + i, max(Floats{}, cell));
+    });
+  }
+}
+
+void recur_backward(Matrix x, Matrix forget, Matrix cells, Matrix d_y, Matrix d_x, Matrix d_forget) {
+  thread_local Buffer buffer;
+  const Matrix from_later = buffer.matrix(1, x.columns);
+  from_later.clear();
+  for (Index row = x.rows; row-- > 0;) {
+    each_vector(x.columns, [=](Index i, auto lanes) {
+      const Floats before = row > 0 ? lanes.load(cells[row - 1] + i) : Floats{}, d_out = lanes.load(d_y[row] + i);
+      const Floats d_cell = lanes.load(from_later.data + i) + (lanes.load(cells[row] + i) > 0 ? d_out : Floats{});
+      const Tangent f = logistic(lanes.load(forget[row] + i));
+      lanes.store(d_x[row] + i, d_cell * (1 - f.value));
+      lanes.store(d_forget[row] + i, d_cell * (before - lanes.load(x[row] + i)) * f.slope);
+      lanes.store(from_later.data + i, d_cell * f.value);
+    });
+  }
+}
+
+template <class Visit>
+void ReluMask::each_part(Matrix m, Visit visit) const {
+  Words* bits = bits_;
+  for (Index row = 0; row < m.rows; ++row)
+    each_block({0, m.columns}, 32 * kLanes, [&](Range part) { visit(*bits++, m[row] + part.begin, part.size()); });
+}
+
+void ReluMask::set(Matrix values) {
+  bits_ = buffer_.get<Words>(values.rows * divide_up(values.columns, 32 * kLanes));
+  each_part(values, [](Words& bits, const float* entries, Index count) {
+    Words found = {}, bit = Words{} + 1;
+    each_vector(count, [&](Index i, auto lanes) {
+      found |= bit & Words(lanes.load(entries + i) > 0);
+      bit += bit;
+    });
+    bits = found;
+  });
+}
+
+void ReluMask::apply(Matrix gradient, float scale) const {
+  each_part(gradient, [=](Words bits, float* entries, Index count) {
+    each_vector(count, [&](Index i, auto lanes) {
+      lanes.store(entries + i, (bits & 1) == 0 ? Floats{} : lanes.load(entries + i) * scale);
+      bits >>= 1;
+    });
+  });
+}
+
+}  // namespace dragoman::DRAGOMAN_ISA

@@ -1,0 +1,35 @@
+// The activations of a feed-forward layer, with and without a gate. Each but ReLU is x times a smooth step.
+#pragma once
+
+#include "common/matrix.h"
+
+namespace dragoman::DRAGOMAN_ISA {
+
+enum class Activation { kRelu, kGelu, kGeluTanh, kSwish };
+
+// y = activation(x), times the gate if there is one. y may be x.
+void activate(Activation activation, Matrix x, Matrix gate, Matrix y);
+// d_x may be d_y.
+void activate_backward(Activation activation, Matrix x, Matrix gate, Matrix d_y, Matrix d_x, Matrix d_gate);
+
+// The SSRU's recurrence down the rows of one sentence: c = f c_before + (1 - f) x with f = sigmoid(forget), and
+// y = max(0, c). `cells` gets each c.
+void recur(Matrix x, Matrix forget, Matrix cells, Matrix y);
+void recur_backward(Matrix x, Matrix forget, Matrix cells, Matrix d_y, Matrix d_x, Matrix d_forget);
+
+// Which entries of a matrix are above zero: a bit each, and a vector of words for every 32 vectors of a row.
+// That is all that the backward pass of a ReLU and its dropout needs.
+class ReluMask {
+ public:
+  void set(Matrix values);
+  void apply(Matrix gradient, float scale) const;
+
+ private:
+  template <class Visit>
+  void each_part(Matrix m, Visit visit) const;
+
+  ScratchBuffer buffer_;
+  Words* bits_ = nullptr;
+};
+
+}  // namespace dragoman::DRAGOMAN_ISA

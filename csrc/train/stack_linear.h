@@ -1,0 +1,53 @@
+// A linear layer of the fused stack, frozen or trained, with or without a low-rank adapter:
+// y = x weight^T + bias + scale (x down^T) up^T.
+#pragma once
+
+#include <memory>
+
+#include "train/weight.h"
+
+namespace dragoman::DRAGOMAN_ISA {
+
+// It may be absent. After the forward pass, only the shape of its values stays valid.
+struct Parameter {
+  Matrix values;
+  bool trained = false;
+  Index place = 0;                       // of its gradient, among those that the backward pass is given
+  std::shared_ptr<PackedWeight> packed;  // of a matrix
+
+  explicit operator bool() const { return bool(values); }
+};
+
+struct Linear {
+  Parameter weight, bias, down, up;
+  float scale = 0;
+
+  Index outputs() const { return weight.values.rows; }
+  bool is_trained() const { return weight.trained || bias.trained || down.trained || up.trained; }
+  bool needs_inputs() const { return weight.trained || down.trained; }  // for a gradient
+
+  // `learns` if a backward pass will come, and `propagates` if that must find the gradient of x.
+  void pack(bool learns, bool propagates) const;
+};
+
+// A linear layer's passes over one block of tokens, and what the gradients of its parameters need of them.
+// That is saved quantized, which takes less room.
+class LinearTape {
+ public:
+  // The products of the weight and of the adapter share the packed x, and meet in y while it is in the cache.
+  void forward(const Linear& linear, const LeftOperand& x, Matrix y, float floor = -kInfinity);
+  // d_x = addend + the gradient of x, unless d_x is absent.
+  void backward(const Linear& linear, Matrix d_y, Matrix d_x, Matrix addend);
+
+  // Adds this block's share to a part of the gradient of the weight, `down` or `up`. x is packed by columns.
+  void add_gradient(const Linear& linear, const Parameter& matrix, const RightOperand& x, Range rows, Range columns,
+                    Matrix total) const;
+  void add_bias_gradient(Matrix total) const { add_to(total.data, d_bias_.data(), total.columns); }
+
+ private:
+  RightOperand reduced_;  // scale x down^T
+  LeftOperand d_y_, d_reduced_;
+  std::vector<float> d_bias_;
+};
+
+}  // namespace dragoman::DRAGOMAN_ISA
