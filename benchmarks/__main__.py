@@ -77,6 +77,7 @@ PARTS = {
     "export": Part(pretrained.export_parity, ".", ("CTranslate2", "transformers")),
     "g2p": Part(tasks.g2p, "g2p"),
     "babi": Part(tasks.babi, "babi"),
+    "xquad": Part(tasks.xquad, "xquad"),
     "scitldr": Part(tasks.scitldr, "scitldr"),
     "speech": Part(tasks.speech, "spoken-digits"),
 }

@@ -162,6 +162,11 @@ EXPORTS = [
 ]
 G2P = [Measure("words_wrong", "% of words wrong", ".1f"), Measure("phones_wrong", "Phone error rate, %", ".1f")]
 BABI = [Measure("accuracy", "% of answers right", ".1f")]
+XQUAD = [
+    Measure("exact_match", "Exact match, %", ".1f"),
+    Measure("f1", "F1", ".1f"),
+    Measure("f1_margin", "Its 95% margin", ".1f"),
+]
 SPEECH = [
     Measure("recordings_right", "% of recordings right", ".1f"),
     Measure("strings_wer", "Word error rate on strings of 3 to 7, %", ".1f"),
@@ -243,6 +248,7 @@ BLOCKS = {
     "imports": Block(("imports",), [Table("Imported, in float32", IMPORTS)]),
     "trainer": Block(("trainer",), [Table("Fine-tuning t5-small", FINE_TUNING, cases_across=True)]),
     "export": Block(("export",), [Table("Greedy outputs that stay the same, in float32", EXPORTS)]),
+    "xquad": Block(("xquad",), [Table("Reading comprehension", XQUAD)]),
     "tasks": Block(
         ("g2p", "babi", "scitldr", "speech"),
         [

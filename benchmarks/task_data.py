@@ -57,6 +57,13 @@ def _stories(path: Path) -> list[list[Pair]]:
     return stories
 
 
+def xquad(data: Path, out: Path) -> None:
+    """Every fourth article is the dev part, and the others are the test part."""
+    articles = json.loads((data / "xquad.en.json").read_bytes())["data"]
+    for split, part in (("dev", articles[::4]), ("test", [each for n, each in enumerate(articles) if n % 4])):
+        (out / f"{split}.json").write_text(json.dumps({"data": part}), encoding="utf-8")
+
+
 def scitldr(data: Path, out: Path) -> None:
     """A paper's abstract, and the first of its summaries, which is the authors' own."""
     for split in SPLITS:
@@ -126,6 +133,7 @@ def _write(path: Path, pairs: Iterable[Pair]) -> None:
 CONVERTERS: dict[str, tuple[Callable[[Path, Path], None], str]] = {
     "g2p": (g2p, "g2p"),
     "babi": (babi, "babi"),
+    "xquad": (xquad, "xquad"),
     "scitldr": (scitldr, "scitldr"),
     "speech": (speech, "spoken-digits"),
 }

@@ -1,11 +1,12 @@
 """Sequence-to-sequence tasks other than translation. Each converts its data, follows its recipe and is tested."""
 
+import json
 import sys
 from pathlib import Path
 
 from benchmarks import harness, task_data
 from benchmarks.harness import SUMMARIZE, T5, Cases, Figures, Job
-from benchmarks.process import in_subprocess, run
+from benchmarks.process import THREADS, in_subprocess, run
 
 OTHER = ("--task", "other")
 BABI = ("--preset=rnn", "--set=d_model=64", "--set=dropout=0")
@@ -28,6 +29,20 @@ def babi(job: Job) -> Cases:
         harness.train(model, *_with_dev(data, f"{task}-"), *OTHER, *BABI, "--minutes", job.minutes(5))
         test = harness.evaluate(model, data / f"{task}-test.tsv")
         yield f"bAbI task {number}, 5 minutes", {"accuracy": test["exact_match"]}
+
+
+def xquad(job: Job) -> Cases:
+    data, tuned = _convert("xquad", job), job.out / "tuned"
+    articles = json.loads((data / "test.json").read_bytes())["data"]
+    test = harness.write_lines(data / "used.json", [json.dumps({"data": articles[: job.count(len(articles))]})])
+    for name in ("flan-t5-small", "flan-t5-base"):
+        harness.import_model(job.out / name, f"google/{name}", *OTHER)
+        for precision in ("float32", "int8"):
+            yield f"XQuAD, {name}, {precision}", _answer(job.out / name, test, precision)
+    harness.train(
+        tuned, data / "dev.json", "--from", job.out / "flan-t5-small", "--forget", "--minutes", job.minutes(2)
+    )
+    yield "XQuAD, flan-t5-small fine-tuned for 2 minutes, int8", _answer(tuned, test, "int8")
 
 
 def scitldr(job: Job) -> Cases:
@@ -54,6 +69,12 @@ def _convert(name: str, job: Job) -> Path:
 
 def _with_dev(data: Path, prefix: str = "") -> list[object]:
     return [data / f"{prefix}train.tsv", "--dev", data / f"{prefix}dev.tsv"]
+
+
+def _answer(model: Path, test: Path, precision: str) -> Figures:
+    command = [*harness.DRAGOMAN, "evaluate", model, test, "--precision", precision, "--threads", THREADS, "--json"]
+    scores = json.loads(run(command, model.with_suffix(f".{precision}.log")).stdout)
+    return {"exact_match": scores["exact_match"], "f1": scores["f1"]["score"], "f1_margin": scores["f1"]["margin"]}
 
 
 def _rouge(model: Path, data: Path) -> Figures:

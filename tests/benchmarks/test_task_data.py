@@ -67,3 +67,12 @@ def test_missing_data_is_named(tmp_path, capsys):
     with pytest.raises(SystemExit):
         task_data.main(["g2p", str(tmp_path), str(tmp_path / "out")])
     assert "eng_us_train.tsv" in capsys.readouterr().err
+
+
+def test_xquad_is_split_by_article(tmp_path):
+    qas = [{"question": "Who?", "answers": [{"text": "He"}]}]
+    articles = [{"title": str(n), "paragraphs": [{"context": f"Text {n}.", "qas": qas}]} for n in range(6)]
+    (tmp_path / "xquad.en.json").write_text(json.dumps({"data": articles}))
+    task_data.main(["xquad", str(tmp_path), str(tmp_path / "out")])
+    parts = (read_corpus(tmp_path / "out" / name).questions for name in ("dev.json", "test.json"))
+    assert ["".join(question.article for question in part) for part in parts] == ["04", "1235"]

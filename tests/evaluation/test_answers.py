@@ -111,7 +111,19 @@ def test_an_answer_is_found_anywhere_in_a_paragraph_that_is_too_long(tmp_path):
     assert sum(map(len, windows)) < 1.5 * len(" ".join(sentences))
 
 
-def test_a_question_that_leaves_no_room_is_refused(tmp_path):
-    (tmp_path / "a.json").write_text(json.dumps({"context": "A dog.", "question": "Why? " * 2000, "answers": []}))
-    with pytest.raises(dragoman.DragomanError, match="leaves no room"):
-        dragoman.evaluate(reader(), tmp_path / "a.json")
+def test_one_question_is_asked_from_python():
+    assert reader().answer("And the dog?", "A green door. " * 500 + "The dog\nis red.") == "red"
+
+
+@pytest.mark.parametrize(
+    ("question", "paragraph", "message"),
+    [
+        ("Why? " * 2000, "A dog.", "leaves no room"),
+        ("Why?", "A dog. " * 150_000, "over 1,000,000"),
+        (" ", "A", "blank"),
+    ],
+    ids=["question", "paragraph", "blank"],
+)
+def test_what_cannot_be_asked_is_refused(question, paragraph, message):
+    with pytest.raises(dragoman.DragomanError, match=message):
+        reader().answer(question, paragraph)

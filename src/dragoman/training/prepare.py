@@ -46,6 +46,7 @@ from dragoman.training.plan import (
 from dragoman.training.snapshot import Snapshots
 from dragoman.training.trainer import Run, Trainer
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator, choose_dev_pairs
+from dragoman.translator import answering
 
 if TYPE_CHECKING:
     from dragoman.training.train import Job
@@ -274,6 +275,8 @@ def _model_config(
     if checkpoint.task == "other" and not modality_of(corpus).output_follows_source:
         longest = int(examples.targets.lengths.max())  # a long story is no reason to allow a long answer
         search = dataclasses.replace(search, max_tokens=min(2 * longest + 10, MAX_TOKENS - 1))
+    if corpus.questions:
+        search = dataclasses.replace(search, beam=answering.BEAM)
     return ModelConfig(
         model=checkpoint.plan.model,
         langs=checkpoint.langs,

@@ -79,7 +79,8 @@ class Validator:
         if self._progress.start_scores:
             scores["clear_gain"] = is_clear_gain(self._progress.start_scores, self.pair_scores())
         shown = sum("dev_chrf" in record for record in self._progress.history) % len(self.dev)
-        return scores, Sample(sources[shown], translations[shown], references[shown])
+        source = self.dev.questions[shown].question if self.dev.questions else sources[shown]
+        return scores, Sample(source, translations[shown], references[shown])
 
     def pair_scores(self) -> list[float]:
         """How good each of the latest translations was: its chrF, an answer's F1, or else minus its word error."""

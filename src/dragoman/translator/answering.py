@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dragoman.translator.translator import Translator
 
 BEAM = 1
-"""A beam ranks by the mean over the tokens, which favours wordy answers."""
+"""Flan-T5 answers better by greedy search than with a beam."""
 
 MAX_PARAGRAPH = 1_000_000  # characters
 
@@ -38,12 +38,13 @@ def answer_questions(translator: "Translator", questions: Sequence[Question], be
     windows = [list(_windows(question, translator._model)) for question in questions]
     results = translator.quiet().stream(chain.from_iterable(windows), beam=beam)
     for question, own in zip(questions, windows, strict=True):
-        best = max(islice(results, len(own)), key=lambda each: (not is_abstention(each.text), each.hypotheses[0].score))
-        yield Translation(question, best.hypotheses, split=len(own) > 1)
+        found = (result.hypotheses[0] for result in islice(results, len(own)))
+        best = max(found, key=lambda each: (not is_abstention(each.text), each.log_probability))
+        yield Translation(question, (best,), split=len(own) > 1)
 
 
 def _windows(question: Question, model: Model) -> Iterator[Question]:
-    """Runs of whole sentences, which overlap."""
+    """Runs of sentences, which overlap."""
     paragraph, tokenizer = question.paragraph, model.tokenizer
 
     def fits(text: str) -> bool:

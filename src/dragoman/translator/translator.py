@@ -155,6 +155,21 @@ class Translator:
         translate_file(self._pipeline(keywords), Path(source), output, format, encoding, force, glossary, self._warn)
 
     @checked
+    def answer(self, question: str, paragraph: str, *, beam: int | None = None) -> str:
+        """A reading comprehension model's answer, by default a greedy one. A long paragraph is read in windows."""
+        from dragoman.formats.common.units import tidy
+        from dragoman.text.questions import Question
+        from dragoman.translator.answering import BEAM, answer_questions
+
+        asked = Question(tidy(paragraph), tidy(question))
+        if not (asked.paragraph and asked.question):
+            raise DragomanError("The question or its paragraph is blank.", "Give both.")
+        [result] = answer_questions(self, [asked], BEAM if beam is None else beam)
+        for note in result.hypotheses[0].notes:
+            self._warn(note)
+        return result.text
+
+    @checked
     def score(self, sources: Texts, targets: Iterable[str], *, langs: Sequence[str] | None = None) -> list[PairScore]:
         """How likely the model finds each target, given its source."""
         if langs is not None:
