@@ -17,7 +17,8 @@ def import_model(
         str,
         Argument(
             metavar="NAME_OR_FOLDER",
-            help="A name on the Hugging Face hub, such as google-t5/t5-small, or a folder in that format.",
+            help="firefox, with --langs; a name on the Hugging Face hub, such as google-t5/t5-small, or a folder in "
+            "that format; or Marian's own files: a folder, a .zip, an .npz or a .bin.",
         ),
     ],
     *,
@@ -28,10 +29,15 @@ def import_model(
     ] = None,
     langs: options.Langs = None,
     task: options.Task = None,
+    no_shortlist: Annotated[
+        bool,
+        Option("--no-shortlist", help="Leave out a Marian model's lexical shortlist: slower, but any piece may come."),
+    ] = False,
 ) -> None:
-    """Convert a pretrained Marian, NLLB, M2M100, T5, BART or Whisper model.
+    """Convert a Firefox, OPUS-MT, NLLB, M2M100, T5, BART or Whisper model.
 
     Examples:
+      dragoman import firefox --langs en de --out en-de
       dragoman import google-t5/t5-small --out t5-de --langs en de \\
           --prefix "translate English to German: "
       dragoman import facebook/bart-large-cnn --out summaries --task other
@@ -40,15 +46,16 @@ def import_model(
     from dragoman.storage.folder import read_config
     from dragoman.translator.directions import example_direction
 
-    result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task)
+    result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task, shortlist=not no_shortlist)
     write_notes(result.notes)
     trial = result.trial
     needed = example_direction(read_config(out))
     rest = " --langs {} {}".format(*needed) if needed else "" if trial.source else " talk.mp3"
+    parity = "" if result.difference is None else f" Its logits are within {result.difference:.1g} of the original's."
     shown = [f"  In:  {harmless(trial.source)}", f"  Out: {harmless(trial.text, 500)}"]
     write_lines(
         [
-            f"Saved the model in {out}. Its logits are within {result.difference:.1g} of the original's.",
+            f"Saved the model in {out}.{parity}",
             f"Try it: dragoman translate {shlex.quote(str(out))}{rest}",
             *(["A trial translation:", *shown] if trial.source else []),
             *(f"  Warning: {note}" for note in trial.notes),

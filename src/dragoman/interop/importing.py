@@ -20,6 +20,7 @@ from dragoman.config.validation import checked
 from dragoman.corpus import parse_langs
 from dragoman.errors import DragomanError
 from dragoman.interop.generation import import_generation
+from dragoman.interop.marian.package import is_marian
 from dragoman.storage.folder import FILES, ModelConfig, PathLike, Weights, save_model
 from dragoman.storage.provenance import today
 from dragoman.text.imported import LANGUAGE_TAG, tag_for_language, tagged_language
@@ -33,6 +34,7 @@ from dragoman.translator.directions import example_direction
 if TYPE_CHECKING:
     from dragoman.interop.hub import Pretrained
 
+_FIREFOX = re.compile(r"firefox(:.*)?", re.IGNORECASE)  # the collection, and perhaps a size
 _TRANSLATION_RATIO = 3.0  # the length_ratio of an imported translator
 _MIN_TOKENS_BOUND = 10  # a model that must write more tokens than this, whatever it reads, is not capped by a ratio
 _OTHER_TOKENS = 256  # the cap for another task, if the model states none
@@ -69,13 +71,14 @@ class Trial(NamedTuple):
 @dataclass(frozen=True)
 class ImportResult:
     """`difference` is the largest error of the logits on a trial sentence, relative to the largest logit.
+    It is None for Marian's own files, whose original is not at hand to run.
 
     `trial` is a translation by the saved model: its `source`, its `text`, and the `notes` of any warnings.
     For a speech model it is empty.
     """
 
     folder: Path
-    difference: float
+    difference: float | None
     notes: tuple[str, ...]
     trial: Trial
 
@@ -88,17 +91,60 @@ def import_model(
     prefix: str | None = None,
     langs: Sequence[str] | None = None,
     task: str | None = None,
+    shortlist: bool = True,
 ) -> ImportResult:
     """Convert a Marian, T5, Flan-T5, BART, mBART, M2M100, NLLB or Whisper model, from the hub or a folder, into `out`.
 
-    The arguments are the options of `dragoman import`.
+    `name` may also be Marian's own files, or "firefox". The arguments are the options of `dragoman import`.
     """
     languages, chosen_task = parse_langs(langs), check_task(task)
     check_characters([prefix or ""])
     _check_out(Path(out))
-    difference, notes, offered = _import_pretrained(os.fspath(name), Path(out), prefix, languages, chosen_task)
+    name, difference = os.fspath(name), None
+    if is_marian(Path(name)) or _FIREFOX.fullmatch(name):
+        notes, offered = _import_marian(name, Path(out), prefix, languages, chosen_task, shortlist)
+    else:
+        difference, notes, offered = _import_pretrained(name, Path(out), prefix, languages, chosen_task)
     gc.collect()  # the original's weights go before the trial reads ours
     return ImportResult(Path(out), difference, tuple(notes), _translate_sample(out, offered))
+
+
+def _import_marian(
+    name: str, out: Path, prefix: str | None, languages: tuple[str, str] | None, task: Task | None, shortlist: bool
+) -> tuple[list[str], str]:
+    """From Marian's own files, at hand or in Firefox's collection. Returns the notes, and a prefix as below."""
+    from dragoman.interop.marian.firefox import fetch_firefox
+    from dragoman.interop.marian.loading import load_marian
+
+    path, found = Path(name), list[str]()
+    origin = {"imported_from": path.resolve().name}
+    if not is_marian(path):
+        path, release, found = fetch_firefox(name, languages)
+        languages, origin = release.langs, release.provenance
+    model = load_marian(path, shortlist)
+    tokenizer = model.tokenizer
+    tokenizer.prefix = _checked_prefix(name, tokenizer, prefix, languages)
+    _check_prefix_length(name, tokenizer, model.settings)
+    source, target = model.langs[0], tagged_language(tokenizer.prefix) or model.langs[1]
+    config = ModelConfig(
+        model=model.settings,
+        langs=languages or ((source, target) if source and target else None),
+        length_ratio=float(MAX_TOKENS) if task == "other" else _TRANSLATION_RATIO,
+        training=origin | model.provenance | {"date": today()},
+        task=task or "translation",
+        prefix=tokenizer.prefix,
+        search=model.search,
+    )
+    _save(out, config, tokenizer, model.weights)
+
+    parameters = sum(array.size for array in model.weights.values() if array.dtype.kind == "f")
+    notes = _summary(config, "marian with an SSRU" if model.settings.decoder == "ssru" else "marian", parameters)
+    if model.has_shortlist:
+        notes.append("It has a lexical shortlist, by which each sentence is written from its likely pieces alone.")
+    if licence := config.training.get("license"):
+        notes.append(f"Licence: {licence}.")
+    offered = [] if config.prefix else [f"{tag} " for tag in tokenizer.tags]
+    return notes + found + _warnings(offered, model.unsupported), "".join(offered[:1])
 
 
 def _import_pretrained(
@@ -121,8 +167,7 @@ def _import_pretrained(
     if layout:
         multilingual, languages = import_languages(name, layout, tokenizer, pretrained.tokens, languages)
     settings = _convert_settings(pretrained)
-    if len(tokenizer.encode([""])[0]) > settings.max_positions // 2:
-        raise DragomanError(f"The prefix takes over half of the {settings.max_positions:,} tokens that {name} reads.")
+    _check_prefix_length(name, tokenizer, settings)
     probe = run_original(pretrained, settings)
     state = {key: tensor.numpy() for key, tensor in pretrained.model.state_dict().items()}
     settings, weights = pretrained.family.import_weights(state, settings, pretrained.tokens)
@@ -143,12 +188,17 @@ def _import_pretrained(
         )
     prefixes = [*filter(None, _task_prefixes(pretrained).values()), *(f"{tag} " for tag in tokenizer.tags)]
     offered = [] if config.prefix else prefixes
+    return difference, notes + _warnings(offered, unsupported), "".join(offered[:1])
+
+
+def _warnings(offered: list[str], unsupported: list[str]) -> list[str]:
+    notes = []
     if offered:
         notes.append(f"It has no --prefix, and so each input needs one, such as {harmless(str(offered)[1:-1], 300)}.")
     if unsupported:
         names = harmless(", ".join(unsupported), 500)
         notes.append(f"These generation settings were left behind, so outputs may differ: {names}.")
-    return difference, notes, offered[0] if offered else ""
+    return notes
 
 
 def _check_out(out: Path) -> None:
@@ -159,17 +209,34 @@ def _check_out(out: Path) -> None:
 
 
 def _choose_prefix(pretrained: "Pretrained", prefix: str | None, languages: tuple[str, str] | None) -> str:
-    """The user's, or else the tag of the target language, or else that of the model's only task."""
-    tags, declared = pretrained.tokenizer.tags, list(_task_prefixes(pretrained).values())
-    if prefix is None and languages and (wanted := tag_for_language(languages[1], tags)):
+    declared = list(_task_prefixes(pretrained).values())
+    default, has_tags = declared[0] if len(declared) == 1 else "", pretrained.family.model_type == "marian"
+    return _checked_prefix(pretrained.name, pretrained.tokenizer, prefix, languages, default, has_tags)
+
+
+def _checked_prefix(
+    name: str,
+    tokenizer: Tokenizer,
+    prefix: str | None,
+    languages: tuple[str, str] | None,
+    default: str = "",
+    has_tags: bool = True,
+) -> str:
+    """The user's, or else the tag of the target language, or else the `default`: that of the model's only task."""
+    if prefix is None and languages and (wanted := tag_for_language(languages[1], tokenizer.tags)):
         return f"{wanted} "
     if prefix is None:
-        prefix = declared[0] if len(declared) == 1 else ""
-    if pretrained.family.model_type == "marian" and (tag := LANGUAGE_TAG.match(prefix)) and tag[1] not in tags:
-        offered = harmless(" ".join(tags), 300) or "none"
-        raise DragomanError(f"{pretrained.name} has no language tag {tag[1]}.", f"It has {offered}.")
+        prefix = default
+    if has_tags and (tag := LANGUAGE_TAG.match(prefix)) and tag[1] not in tokenizer.tags:
+        offered = harmless(" ".join(tokenizer.tags), 300) or "none"
+        raise DragomanError(f"{name} has no language tag {tag[1]}.", f"It has {offered}.")
     # A shell drops the last space so easily, and without it no task is recognised.
     return f"{prefix} " if prefix.endswith(":") else prefix
+
+
+def _check_prefix_length(name: str, tokenizer: Tokenizer, settings: ModelSettings) -> None:
+    if len(tokenizer.encode([""])[0]) > settings.max_positions // 2:
+        raise DragomanError(f"The prefix takes over half of the {settings.max_positions:,} tokens that {name} reads.")
 
 
 def _convert_settings(pretrained: "Pretrained") -> ModelSettings:

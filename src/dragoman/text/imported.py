@@ -17,6 +17,9 @@ from dragoman.text.charsmap import without_rules_for
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import BOS, EOS, SPACE_MARK, UNK, Tokenizer, check_characters
 
+PRETRAINED_PLACEHOLDERS = tuple(f"X{number}" for number in range(1, 10))
+"""A pretrained model copies what looks like the name of a product."""
+
 LANGUAGE_TAG = re.compile(r"\s*(>>[^\s<>]+<<)[^\S\r\n]*")
 _LANGUAGE_CODE = re.compile(">>[a-z]{2,3}(_[A-Za-z]+)*<<")
 _SPACE_BEFORE = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)| (') ")
@@ -223,11 +226,12 @@ class PipelineTokenizer(ImportedTokenizer):
 
 
 class MarianTokenizer(ImportedTokenizer):
-    """OPUS-MT's or M2M100's: a SentencePiece model for each side, `source` and `target`, and `pieces` by their ids."""
+    """Marian's or M2M100's: the `source`'s SentencePiece model, any other for the `target`, and `pieces` by id."""
 
     def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
-        self.protos = [base64.b64decode(record[side]) for side in ("source", "target")]
-        self._sides = [SentencePieceProcessor(model_proto=proto, num_threads=1) for proto in self.protos]
+        self.protos = [base64.b64decode(record.get(side, record["source"])) for side in ("source", "target")]
+        models = {proto: SentencePieceProcessor(model_proto=proto, num_threads=1) for proto in set(self.protos)}
+        self._sides = [models[proto] for proto in self.protos]
         self._listed = dict(enumerate(record["pieces"]))
         super().__init__(record, prefix)
 
@@ -283,7 +287,8 @@ class MarianTokenizer(ImportedTokenizer):
                 spec = model.normalizer_spec
                 spec.precompiled_charsmap = without_rules_for(spec.precompiled_charsmap, characters)
             side = SentencePieceProcessor(model_proto=model.SerializeToString())
-            letters = set("".join(side.encode(" ".join(characters), out_type=str)))
+            spelt = "" if model.trainer_spec.byte_fallback else " ".join(characters)  # bytes spell any letter
+            letters = set("".join(side.encode(spelt, out_type=str)))
             for letter in sorted(letter for letter in letters if side.is_unknown(side.piece_to_id(letter))):
                 model.pieces.add(piece=letter, score=_NEW_SCORE)
             record[name] = base64.b64encode(model.SerializeToString()).decode()

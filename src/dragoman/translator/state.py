@@ -15,6 +15,7 @@ from dragoman.sources import Input
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.alphabet import Alphabet
 from dragoman.text.bpe import PLACEHOLDER_PIECES, BpeTokenizer
+from dragoman.text.imported import PRETRAINED_PLACEHOLDERS
 from dragoman.text.passage import InlineTag, MemoryMatch, Part, Passage, plain
 from dragoman.text.patterns import Patterns
 from dragoman.text.tokenizer import UNK, Tokenizer
@@ -26,9 +27,6 @@ if TYPE_CHECKING:
     from dragoman.text.glossary import Glossary
     from dragoman.text.sentences import Anchor, Sentence
     from dragoman.translator.messages import Envelope
-
-# A pretrained model copies what looks like the name of a product.
-_PRETRAINED_PLACEHOLDERS = tuple(f"X{number}" for number in range(1, 10))
 
 
 class Model:
@@ -54,7 +52,7 @@ class Model:
     @cached_property
     def placeholders(self) -> list[str]:
         """What masking may put in a span's place. One of our models writes them only if training taught it to."""
-        names = _PRETRAINED_PLACEHOLDERS if self.is_pretrained else PLACEHOLDER_PIECES
+        names = PRETRAINED_PLACEHOLDERS if self.is_pretrained else PLACEHOLDER_PIECES
         spellings = zip(names, self.tokenizer.encode_targets(names), strict=True)
         return [name for name, ids in spellings if all(token != UNK and token in self.output_tokens for token in ids)]
 
