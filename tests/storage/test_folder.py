@@ -83,7 +83,7 @@ def test_the_weights_file_depends_on_the_weights_alone(folder, tmp_path):
 
 DAMAGE = {
     "missing": (shutil.rmtree, "There is no model folder"),
-    "a file": (lambda f: (shutil.rmtree(f), f.write_text("x")), "is a file, but a model is a folder"),
+    "a file": (lambda f: (shutil.rmtree(f), f.write_text("x")), "is a file, but no model"),
     "no config": (lambda f: (f / CONFIG).unlink(), "has no config.json"),
     "no weights": (lambda f: (f / WEIGHTS).unlink(), "model.safetensors is missing"),
     "no tokenizer": (lambda f: (f / TOKENIZER).unlink(), "tokenizer.model is missing"),

@@ -48,7 +48,8 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Languages", direction or _UNKNOWN
     if facts["prefix"]:
         yield "Prefix", repr(facts["prefix"])
-    yield "Size", f"{facts['parameters']:,} parameters, {facts['bytes'] / 1e6:,.2f} MB of weights"
+    held = "in one file, in int8" if facts["precision"] == "int8" else "of weights"
+    yield "Size", f"{facts['parameters']:,} parameters, {facts['bytes'] / 1e6:,.2f} MB {held}"
     yield "Shape", _shape(facts)
     yield "Origin", _origin(own, ancestors[0] if ancestors else None)
     yield "Data", _data(own) or _UNKNOWN

@@ -28,7 +28,7 @@ def _two_codes(langs: tuple[str, str] | None) -> tuple[str, str] | None:
     return langs
 
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `dragoman train` or `import` wrote.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model's folder, or its .dragoman file.")]
 CorpusFile = Annotated[
     Path, Argument(metavar="CORPUS", help="Pairs in a table, a translation memory or a folder; or the sources alone.")
 ]

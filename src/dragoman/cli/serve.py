@@ -19,7 +19,8 @@ _limit_option = partial(Option, rich_help_panel="Limits")
 
 def serve(
     models: Annotated[
-        list[str], Argument(metavar="MODEL", help="A model's folder. To name its languages, write SRC:TGT=FOLDER.")
+        list[str],
+        Argument(metavar="MODEL", help="A model's folder or file. To name its languages, write SRC:TGT=MODEL."),
     ],
     langs: options.Langs = None,
     host: Annotated[

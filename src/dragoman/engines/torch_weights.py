@@ -13,8 +13,9 @@ from dragoman.kernels.parity import fingerprint, has_fingerprint
 from dragoman.nn.models import Build, empty_model
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage import shortlist
+from dragoman.storage.arrays import Kind
 from dragoman.storage.folder import FINGERPRINT, PathLike, Weights
-from dragoman.storage.weights import Kind, check_arrays
+from dragoman.storage.weights import check_arrays
 
 
 def trained_weights(model: Seq2Seq, custom: bool) -> Weights:

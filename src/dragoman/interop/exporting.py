@@ -1,4 +1,4 @@
-"""`dragoman.export`: a model in another engine's format, checked in that engine."""
+"""`dragoman.export`: a model as one file or in another engine's format, checked in the engine that will run it."""
 
 import importlib
 import os
@@ -17,7 +17,7 @@ from dragoman.interop.targets import TARGETS
 from dragoman.storage.atomic import scratch_folder, unwritable
 from dragoman.storage.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.text.lines import harmless, read_lines
-from dragoman.text.tokenizer import EOS, check_characters
+from dragoman.text.tokenizer import EOS, Tokenizer, check_characters
 
 
 @dataclass(frozen=True)
@@ -43,23 +43,25 @@ def export(
     encoding: str | None = None,
     threads: int | None = None,
 ) -> ExportResult:
-    """Write a model for ctranslate2, huggingface or argos, once it has given the same output there.
+    """Write a model as one int8 file (dragoman), or for ctranslate2, huggingface or argos, once it is checked there.
 
     The arguments are the options of `dragoman export`.
     """
-    name, out = one_of("--to", to, *TARGETS), Path(out)
+    name, out = one_of("--to", to, "dragoman", *TARGETS), Path(out)
     if encoding and check is None:
         raise DragomanError("--encoding is that of the file given to --check.", "Add one, or leave it out.")
     _check_out(out)
     config, tokenizer = read_config(model), read_tokenizer(model)
     if config.custom:
         raise DragomanError(
-            f"The model in {model} is custom: a function of its author's builds it, and {name} cannot run that code.",
+            f"The model in {model} is custom: its author's function builds it, and an export cannot run that code.",
             "Use it from Python, with dragoman.load(folder, model=build).",
         )
     config = replace(config, langs=parse_langs(langs) or config.langs)
     check_characters(config.langs or ())
     lines = None if check is None else list(read_lines(Path(check), encoding))
+    if name == "dragoman":
+        return _export_model_file(Path(model), config, tokenizer, out, check, lines, threads)
     # PyTorch is slow to import, so the checks above come first.
     from dragoman.engines.loading import is_edited, load_torch_engine
     from dragoman.interop.parity import check_outputs, encode_lines, synthetic_lines
@@ -74,14 +76,11 @@ def export(
             f"dragoman.nn has been edited, and {name} would run the model without the edit, so nothing was saved.",
             "Use the model with Dragoman, or export it with the code as it was released.",
         )
+    had_shortlist, engine.shortlist = engine.shortlist is not None, None
     weights = {key: tensor.numpy() for key, tensor in engine.model.state_dict().items()}
     portable = make_portable(config, tokenizer, weights)
     if not (inputs := encode_lines(portable, synthetic_lines(tokenizer) if lines is None else lines)):
-        raise DragomanError(
-            f"{check or 'The made-up text'} has no line to check: each is blank, or longer than the "
-            f"{config.model.max_positions:,} tokens that the model reads.",
-            "Give --check a file of short inputs.",
-        )
+        raise _nothing_to_check(check, config)
     with _staged(out) as path:
         notes = target.write(portable, path)
         with _running(name):
@@ -89,9 +88,44 @@ def export(
             parity = check_outputs(portable, engine, runtime, inputs, synthetic=lines is None)
     if left := _unsupported(own, config):
         notes.append(f"These settings of search cannot come along, so outputs may differ: {', '.join(left)}.")
-    if lines and len(inputs) < len(lines):
-        notes.append(f"Blank or too long to check: {len(lines) - len(inputs):,} of the lines of {check}.")
+    if had_shortlist:
+        notes.append("The lexical shortlist is left behind, so outputs may differ slightly.")
+    notes += _left_unchecked(check, lines, len(inputs))
     return ExportResult(out, runtime.name, parity.lines, parity.same, parity.near_ties, tuple(notes))
+
+
+def _export_model_file(
+    folder: Path,
+    config: ModelConfig,
+    tokenizer: Tokenizer,
+    out: Path,
+    check: PathLike | None,
+    lines: list[str] | None,
+    threads: int | None,
+) -> ExportResult:
+    from dragoman.interop import shipping
+
+    shipping.check_shippable(folder, out)
+    inputs = None if check is None else shipping.real_inputs(config, tokenizer, lines or (), Path(check))
+    if inputs == []:
+        raise _nothing_to_check(check, config)
+    with _staged(out) as path:
+        engine, count, same = shipping.write_checked(folder, config, tokenizer, path, inputs, threads)
+    notes = ["Some outputs differ from the folder's, since the weights are rounded to 8 bits."] if same < count else []
+    return ExportResult(out, engine, count, same, 0, (*notes, *_left_unchecked(check, lines, count)))
+
+
+def _nothing_to_check(check: PathLike | None, config: ModelConfig) -> DragomanError:
+    return DragomanError(
+        f"{check or 'The made-up text'} has no line to check: each is blank, or longer than the "
+        f"{config.model.longest_source:,} tokens that the model reads.",
+        "Give --check a file of short inputs.",
+    )
+
+
+def _left_unchecked(check: PathLike | None, lines: list[str] | None, checked: int) -> list[str]:
+    left = len(lines or ()) - checked
+    return [f"Blank or too long to check: {left:,} of the lines of {check}."] if left > 0 else []
 
 
 def _unsupported(own: GenerationConfig, exported: ModelConfig) -> list[str]:

@@ -19,6 +19,19 @@ _MAX_HEADER = 100_000_000  # bytes, as in the safetensors library
 _CHECKSUM = re.compile(rb'"xxh3_64":"(.{16})"')
 _BLANK_CHECKSUM = "0" * 16
 
+CODES = {"float32": "F32", "bool": "BOOL", "int32": "I32", "int64": "I64", "int8": "I8", "uint8": "U8"}
+"""What safetensors calls the types of a model's arrays."""
+
+TYPES = {code: name for name, code in CODES.items()}
+
+
+class Kind(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {list(self.shape)}"
+
 
 class Blocks(NamedTuple):
     """An array that need never exist whole: `rows` gives it a block at a time, in order."""
@@ -50,9 +63,7 @@ def stream_arrays(file: BinaryIO, arrays: Mapping[str, Array], metadata: dict[st
         start, end = end, end + prod(shape) * dtype.itemsize
         kind = "BOOL" if dtype.kind == "b" else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
         entries[name] = {"dtype": kind, "shape": shape, "data_offsets": (start, end)}
-    text = json.dumps(entries, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    header = len(text).to_bytes(8, "little") + text
+    header = make_header(entries, alignment=8)
     digest = xxhash.xxh3_64(header)
     file.write(header)
     for name in names:
@@ -64,6 +75,13 @@ def stream_arrays(file: BinaryIO, arrays: Mapping[str, Array], metadata: dict[st
     assert blank
     file.seek(blank.start(1))
     file.write(digest.hexdigest().encode())
+
+
+def make_header(entries: Mapping[str, object], alignment: int) -> bytes:
+    """Padded with spaces, so that the arrays start at a multiple of `alignment`."""
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-(8 + len(text)) % alignment)
+    return len(text).to_bytes(8, "little") + text
 
 
 def is_intact(file: BinaryIO) -> bool:

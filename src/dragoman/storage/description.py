@@ -4,7 +4,8 @@ from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dragoman.storage.folder import FINGERPRINT, WEIGHTS, PathLike, read_config, read_format_version
+from dragoman.storage.folder import FINGERPRINT, PathLike, read_config, read_format_version, weights_path
+from dragoman.storage.model_file import is_model_file
 from dragoman.storage.provenance import Record, history, section
 from dragoman.storage.weights import read_kinds
 
@@ -27,7 +28,8 @@ def describe_model(folder: PathLike) -> dict[str, Any]:
         "only_target": config.multilingual and config.multilingual.only_target,
         "prefix": config.prefix,
         "parameters": sum(prod(kind.shape) for kind in weights),
-        "bytes": Path(folder, WEIGHTS).stat().st_size,
+        "bytes": weights_path(folder).stat().st_size,
+        "precision": "int8" if is_model_file(folder) else "float32",
         "custom": config.custom,
         **{setting: getattr(config.model, setting) for setting in _SHAPE},
         "history": list(map(_describe_record, history(config.training | {"name": name}))),

@@ -1,7 +1,11 @@
-"""The model folder: JSON, safetensors and SentencePiece files, none of which can run code."""
+"""The model folder: JSON, safetensors and SentencePiece files, none of which can run code.
+
+Whatever reads a folder also reads a model file, which has the same files within it.
+"""
 
 import dataclasses
 import hashlib
+import io
 import json
 import os
 from collections.abc import Iterator
@@ -18,6 +22,7 @@ from dragoman.sources import Direction, SourceKind, source_kind
 from dragoman.storage.arrays import write_arrays
 from dragoman.storage.atomic import replacing, write_atomically
 from dragoman.storage.migrations import FORMAT_VERSION, migrate_config
+from dragoman.storage.model_file import SUFFIX, damaged_file, is_model_file, read_entries
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.imported import ImportedTokenizer, read_imported
 from dragoman.text.lexicon import Lexicon
@@ -48,7 +53,7 @@ Weights = dict[str, "NDArray[Any]"]
 
 _MAX_CONFIG = 10_000_000  # bytes
 _PICKLES = {".bin", ".ckpt", ".pickle", ".pkl", ".pt", ".pth"}
-_NAME_A_MODEL = "Name a folder that `dragoman train` wrote."
+_NAME_A_MODEL = "Name a folder that `dragoman train` wrote, or a .dragoman file."
 
 _CONFIG_TYPES = {
     "tokenizer": Literal["tokenizer.model", "imported-tokenizer.json"],
@@ -101,6 +106,20 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weig
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DragomanError(f"Cannot make the folder {folder}: {error.strerror}.", "Check the path.") from None
+    files = model_files(config, tokenizer)
+    last = files.pop(CONFIG)
+    for name, data in files.items():
+        write_atomically(folder / name, data)
+    if isinstance(weights, Path):
+        with replacing(folder / WEIGHTS) as written:
+            weights.replace(written)
+    else:
+        write_arrays(folder / WEIGHTS, weights)
+    write_atomically(folder / CONFIG, last)
+
+
+def model_files(config: ModelConfig, tokenizer: Tokenizer) -> dict[str, bytes]:
+    """All but the weights."""
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "architecture": config.model.architecture,
@@ -115,15 +134,12 @@ def save_model(folder: PathLike, config: ModelConfig, tokenizer: Tokenizer, weig
     if not config.multilingual:
         del record["multilingual"]
     record = json.loads(json.dumps(record), parse_constant=lambda _: None)  # JSON has no NaN or infinity
-    write_atomically(folder / tokenizer_file(tokenizer), tokenizer.proto)
-    if config.lexicon:
-        write_atomically(folder / LEXICON, config.lexicon.data)
-    if isinstance(weights, Path):
-        with replacing(folder / WEIGHTS) as written:
-            weights.replace(written)
-    else:
-        write_arrays(folder / WEIGHTS, weights)
-    write_atomically(folder / CONFIG, json.dumps(record, indent=2).encode() + b"\n")
+    files = {CONFIG: json.dumps(record, indent=2).encode() + b"\n", tokenizer_file(tokenizer): tokenizer.proto}
+    return files | {LEXICON: config.lexicon.data} if config.lexicon else files
+
+
+def weights_path(folder: PathLike) -> Path:
+    return Path(folder) if is_model_file(folder) else Path(folder, WEIGHTS)
 
 
 def tokenizer_file(tokenizer: Tokenizer) -> str:
@@ -159,19 +175,28 @@ def read_tokenizer(folder: PathLike) -> Tokenizer:
 
 
 def damaged(folder: PathLike, fault: str) -> DragomanError:
+    if is_model_file(folder):
+        return damaged_file(folder, fault.replace(WEIGHTS, "the file"))
     return DragomanError(f"The model in {folder} is damaged: {fault}.", "Copy the folder again, or train anew.")
 
 
 @contextmanager
 def open_file(folder: Path, name: str) -> Iterator[BinaryIO]:
     """One of a model's files. If it is not there, the message says what the folder is instead."""
+    is_one_file = is_model_file(folder)
+    path = folder if is_one_file else folder / name
     try:
-        if not (folder / name).is_file():
+        if not path.is_file():
             raise _missing(folder, name)
-        with (folder / name).open("rb") as file:
-            yield file
+        with path.open("rb") as file:
+            if not is_one_file or name == WEIGHTS:
+                yield file
+            elif entry := read_entries(path, file).get(name):
+                yield io.BytesIO(entry.read(file))
+            else:
+                raise damaged(folder, f"{name} is missing")
     except OSError as error:
-        raise DragomanError(f"Cannot read {folder / name}: {error.strerror}.", "Check the path.") from None
+        raise DragomanError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
 def _read_config(folder: Path) -> tuple[dict[str, Any], ModelConfig]:
@@ -271,7 +296,7 @@ def _read_verified(folder: Path, name: str, checksum: object, kind: str) -> byte
 def _missing(folder: Path, name: str) -> DragomanError:
     if not folder.exists():
         advice = f"{_NAME_A_MODEL} A hub's model needs `dragoman import`."
-        return DragomanError(f"There is no model folder {folder}.", advice)
+        return DragomanError(f"There is no model {'file' if folder.suffix == SUFFIX else 'folder'} {folder}.", advice)
     files = sorted(folder.iterdir()) if folder.is_dir() else [folder]
     pickles = [file for file in files if file.suffix.lower() in _PICKLES]
     if pickles and not (folder / WEIGHTS).exists():
@@ -281,7 +306,7 @@ def _missing(folder: Path, name: str) -> DragomanError:
             _NAME_A_MODEL,
         )
     if not folder.is_dir():
-        return DragomanError(f"{folder} is a file, but a model is a folder, and comes before the text.", _NAME_A_MODEL)
+        return DragomanError(f"{folder} is a file, but no model. The model comes before the text.", _NAME_A_MODEL)
     if name == CONFIG:
         return DragomanError(f"{folder} holds no model: it has no {CONFIG}.", _NAME_A_MODEL)
     return damaged(folder, f"{name} is missing")

@@ -5,19 +5,19 @@ import mmap
 import os
 import tempfile
 from contextlib import suppress
-from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from dragoman.errors import DragomanError
-from dragoman.storage.arrays import read_header
+from dragoman.storage.arrays import Kind, read_header
 from dragoman.storage.atomic import unwritable
-from dragoman.storage.folder import WEIGHTS, Weights, open_file
-from dragoman.storage.weights import check_finite, read_checked_kinds, verifying_checksum
+from dragoman.storage.folder import WEIGHTS, Weights, open_file, weights_path
+from dragoman.storage.model_file import is_model_file
+from dragoman.storage.weights import check_finite, read_checked_kinds, read_weights, verifying_checksum
 
 _BLOCK = 1 << 20  # numbers, after which the pages that were read go back
 
@@ -26,27 +26,31 @@ class MappedWeights:
     """`arrays` is what `read_weights` gives. `checksum` is of their names and values, however the file lays them out.
 
     Only matrices are mapped. A write to one never reaches the file, and lasts only if the matrix has grown.
+    A model file's matrices are dequantized, and so are in memory.
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._path, self.arrays = folder, (folder / WEIGHTS).absolute(), Weights()
+        self.folder, self._path, self.arrays = folder, weights_path(folder).absolute(), Weights()
+        self._maps: list[mmap.mmap] = []
         with verifying_checksum(folder), open_file(folder, WEIGHTS) as file:
-            kinds, header = read_checked_kinds(folder), read_header(file)
-            self._status = os.fstat(file.fileno())
-            self._maps = [pages := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)]
-            entries, digest = json.loads(header[8:]), xxhash.xxh3_128()
-            for name, kind in kinds.items():
-                values = np.frombuffer(
-                    pages, kind.dtype, prod(kind.shape), len(header) + entries[name]["data_offsets"][0]
-                )
-                digest.update(f"{name} {kind}".encode())
-                for start in range(0, len(values), _BLOCK):
-                    check_finite(folder, name, block := values[start : start + _BLOCK])
+            self._status, digest = os.fstat(file.fileno()), xxhash.xxh3_128()
+            for name, array in (read_weights(folder) if is_model_file(folder) else self._map(file)).items():
+                digest.update(f"{name} {Kind(str(array.dtype), array.shape)}".encode())
+                for start in range(0, array.size, _BLOCK):
+                    check_finite(folder, name, block := array.reshape(-1)[start : start + _BLOCK])
                     digest.update(block.data)
                     self.release()
-                stays = len(kind.shape) == 2 and values.flags.aligned
-                self.arrays[name] = (values if stays else values.copy()).reshape(kind.shape)
+                self.arrays[name] = array if array.ndim == 2 and array.flags.aligned else array.copy()
         self.checksum = digest.hexdigest()
+
+    def _map(self, file: BinaryIO) -> Weights:
+        kinds, header = read_checked_kinds(self.folder), read_header(file)
+        self._maps.append(pages := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        entries = json.loads(header[8:])
+        return {
+            name: np.ndarray(kind.shape, kind.dtype, pages, len(header) + entries[name]["data_offsets"][0])
+            for name, kind in kinds.items()
+        }
 
     def grow(self, name: str, rows: int, scratch: Path | None = None) -> NDArray[Any]:
         """Lengthen an array with zeros. A table moves to a nameless file in `scratch`, so that it stays mapped."""

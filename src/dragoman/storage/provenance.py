@@ -3,6 +3,7 @@
 Nothing checks that part of the file, and people edit it, so any key may be absent or hold anything.
 """
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,8 @@ Record = Mapping[str, Any]
 
 _MAX_ANCESTORS = 10
 _LASTING = ("imported_from", "revision", "base_model", "datasets", "license", "license_link")
+_PUBLIC = ("date", "license", "license_link", "revision", "pairs", "monolingual", "dev_pairs", "budget", "steps")
+_PUBLIC_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")  # as on the hub
 
 
 def today() -> str:
@@ -41,3 +44,24 @@ def inherited_record(name: str, record: Record) -> dict[str, Any]:
     for ancestor in reversed(kept):
         chain = {"started_from": {key: ancestor[key] for key in ("name", *_LASTING) if key in ancestor} | chain}
     return {"name": name, **record, **chain}
+
+
+def public_record(record: Record) -> dict[str, Any]:
+    """What may be handed on with a model: dates, counts, scores, licences and public origins, but no folder or file.
+
+    Only known keys are kept, since any other may hold anything.
+    """
+    chain: dict[str, Any] = {}
+    for each in reversed(history(record)):
+        kept = {key: each[key] for key in _PUBLIC if key in each}
+        for key in ("result", "before"):
+            if numbers := {name: n for name, n in section(each, key).items() if isinstance(n, int | float)}:
+                kept[key] = numbers
+        for key in ("base_model", "datasets"):
+            if isinstance(names := each.get(key), list):
+                kept[key] = [name for name in names if _PUBLIC_NAME.fullmatch(str(name))]
+        if origin := each.get("imported_from"):  # of a folder, `import` records the last name alone
+            is_public = _PUBLIC_NAME.fullmatch(str(origin)) and ("/" in str(origin) or "revision" in each)
+            kept["imported_from"] = origin if is_public else "a local copy"
+        chain = {"started_from": {"name": None, **kept, **chain}}
+    return {key: value for key, value in chain["started_from"].items() if key != "name"}

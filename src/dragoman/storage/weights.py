@@ -1,14 +1,15 @@
 """A model's weights file, checked and read as arrays. The native engine needs only the checksum verified."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from dragoman.errors import DragomanError
-from dragoman.storage.arrays import is_intact, read_header
+from dragoman.storage.arrays import TYPES, Kind, is_intact, read_header
 from dragoman.storage.folder import (
     CONFIG,
     FINGERPRINT,
@@ -20,23 +21,16 @@ from dragoman.storage.folder import (
     open_file,
     read_config,
 )
+from dragoman.storage.model_file import is_model_file, read_entries, verify_checksum
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_TYPES = {"F32": "float32", "BOOL": "bool", "I32": "int32", "I64": "int64"}
-
-
-class Kind(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-
-    def __str__(self) -> str:
-        return f"{self.dtype} {list(self.shape)}"
-
 
 def read_weights(folder: PathLike) -> Weights:
-    """The arrays, all finite."""
+    """The arrays, all finite. Those of a model file are dequantized."""
+    if is_model_file(folder):
+        return _read_model_file(Path(folder))
     config = read_config(folder)
     with verifying_checksum(folder):
         with _opened(folder) as (file, kinds):
@@ -61,7 +55,15 @@ def read_checked_kinds(folder: PathLike) -> dict[str, Kind]:
 
 
 def read_kinds(folder: PathLike) -> dict[str, Kind]:
-    """The type and shape of each array, from the header alone."""
+    """The type and shape of each array, from the header alone. Of a model file, as they are once dequantized."""
+    if is_model_file(folder):
+        with open_file(Path(folder), WEIGHTS) as file:
+            stored = {name: entry.kind for name, entry in read_entries(Path(folder), file).items()}
+        kinds = {name: kind for name, kind in sorted(stored.items()) if ":" not in name and kind.dtype != "uint8"}
+        for name in kinds:
+            if (rows := stored.get(f"{name}:rows")) and (columns := stored.get(f"{name}:columns")):
+                kinds[name] = Kind("float32", rows.shape + columns.shape)
+        return kinds
     with open_file(Path(folder), WEIGHTS), _opened(folder) as (_, kinds):
         return kinds
 
@@ -78,7 +80,13 @@ def check_arrays(folder: PathLike, wanted: Mapping[str, Kind], found: Mapping[st
 
 @contextmanager
 def verifying_checksum(folder: PathLike) -> Iterator[None]:
-    """Verifies the weights file in a thread while the block reads it. A fault that the block finds goes first."""
+    """Verifies the weights file in a thread while the block reads it. A fault that the block finds goes first.
+
+    The native engine verifies a model file itself.
+    """
+    if is_model_file(folder):
+        yield
+        return
     intact = threading.Event()
 
     def verify() -> None:
@@ -102,6 +110,31 @@ def has_fingerprint(folder: PathLike) -> bool:
     with suppress(DragomanError), open_file(Path(folder), WEIGHTS) as file:
         return f'"{FINGERPRINT}"'.encode() in read_header(file)
     return False
+
+
+def _read_model_file(path: Path) -> Weights:
+    import numpy as np
+
+    from dragoman.storage.quantization import dequantize
+
+    weights, kinds = {}, read_checked_kinds(path)
+    with open_file(path, WEIGHTS) as file, np.errstate(all="ignore"):
+        entries = read_entries(path, file)
+        verify_checksum(path, file)
+        parts = defaultdict[str, list[str]](list)
+        for part in entries:
+            parts[part.partition(":")[0]].append(part)
+        for name in kinds:
+            try:
+                arrays = {
+                    part: np.frombuffer(entry.read(file), entry.kind.dtype).reshape(entry.kind.shape)
+                    for part, entry in ((part, entries[part]) for part in parts[name])
+                }
+                weights[name] = dequantize(name, arrays) if len(arrays) > 1 else arrays[name].copy()
+            except (ValueError, LookupError):
+                raise damaged(path, f"the arrays of {name!r} do not fit each other") from None
+            check_finite(path, name, weights[name])
+    return weights
 
 
 @contextmanager
@@ -130,4 +163,4 @@ def _check_header(folder: PathLike, config: ModelConfig, kinds: Mapping[str, Kin
 
 
 def _kind(entry: Any) -> Kind:
-    return Kind(_TYPES.get(entry.get_dtype(), entry.get_dtype()), tuple(entry.get_shape()))
+    return Kind(TYPES.get(entry.get_dtype(), entry.get_dtype()), tuple(entry.get_shape()))

@@ -14,6 +14,7 @@ from dragoman.errors import DragomanError
 from dragoman.formats import EXTENSIONS, FORMATS, MAX_BYTES, File, approved_translations
 from dragoman.storage.atomic import is_write_protected, open_atomically
 from dragoman.storage.folder import CONFIG, FILES, WEIGHTS, PathLike
+from dragoman.storage.model_file import is_model_file
 from dragoman.text.lines import extension_of, harmless, opened
 from dragoman.translator.manifest import Manifests, Version, checksum_of
 
@@ -113,7 +114,11 @@ def _is_of_memory(output: Path | int, memory: PathLike) -> bool:
 
 
 def check_not_of_a_model(output: Path | int, model: Path | None, advice: str = _ELSEWHERE) -> None:
-    """Refuse a file of the `model` in use, however it is reached; and one in the folder of any other model."""
+    """Refuse a file of the `model` in use, however it is reached; and any other model's."""
+    if (model is not None and same_file(output, model) and model.is_file()) or (
+        isinstance(output, Path) and is_model_file(output)
+    ):
+        raise DragomanError(f"{_name(output)} is a model, which would be lost.", advice)
     is_part = model is not None and any(same_file(output, model / name) for name in FILES)
     if isinstance(output, Path) and not is_part:
         real = Path(os.path.realpath(output))
