@@ -1,6 +1,7 @@
 // The Python module of the engine: a thin layer over the C API, which does all the checking.
 #include <dragoman.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -17,7 +18,8 @@ namespace {
 
 using Ids = std::vector<std::int32_t>;
 using Hint = std::pair<Ids, std::vector<float>>;
-using Source = std::tuple<Ids, int, std::uint64_t, Ids, Ids, std::vector<Hint>>;  // as engines/engine.py has it
+// As engines/engine.py has it. The first is token ids, or audio.frames.Frames.
+using Source = std::tuple<nb::object, int, std::uint64_t, Ids, Ids, std::vector<Hint>, Ids>;
 using Results = std::unique_ptr<dragoman_results, decltype(&dragoman_free_results)>;
 
 struct DamagedModel : std::runtime_error {
@@ -25,6 +27,15 @@ struct DamagedModel : std::runtime_error {
 };
 
 dragoman_tokens view(const Ids& ids) { return {ids.data(), ids.size()}; }
+
+// The bytes are not copied: they last as long as the Frames, which is immutable.
+dragoman_frames view_frames(nb::handle frames) {
+  const auto data = nb::cast<nb::bytes>(frames.attr("data"));
+  const auto width = nb::cast<std::size_t>(frames.attr("width"));
+  return {data.data(), width > 0 ? data.size() / sizeof(std::uint16_t) / width : 0, width, true};
+}
+
+bool is_frames(nb::handle input) { return !PySequence_Check(input.ptr()); }
 
 std::vector<dragoman_tokens> views(const std::vector<Ids>& sequences) {
   std::vector<dragoman_tokens> all;
@@ -96,20 +107,27 @@ class Model {
     return {info.tokens_encoded, info.tokens_decoded};
   }
 
-  // `given` has fields of dragoman_search_options. For each source, a list of output(ids, log_probability).
-  nb::list translate(const std::vector<Source>& request, nb::dict given, nb::callable output, bool main_thread) {
+  // `given` has fields of dragoman_search_options. For each source, a list of output(ids, log_probability), in which
+  // detection(no_speech, language, forced) follows if the options ask for it.
+  nb::list translate(const std::vector<Source>& request, nb::dict given, nb::callable output, nb::callable detection,
+                     bool main_thread) {
     std::vector<dragoman_source> sources;
     std::vector<std::vector<dragoman_hint>> all_hints(request.size());
-    for (const auto& [ids, limit, seed, prefix, choices, hints] : request) {
+    std::vector<Ids> all_ids(request.size());
+    for (const auto& [input, limit, seed, prefix, choices, hints, languages] : request) {
       const auto& own = all_hints[sources.size()] = views(hints);
-      sources.push_back({view(ids), limit, seed, view(prefix), view(choices), own.data(), own.size()});
+      const dragoman_frames frames = is_frames(input) ? view_frames(input) : dragoman_frames{};
+      const Ids& ids = all_ids[sources.size()] = frames.values ? Ids{} : nb::cast<Ids>(input);
+      sources.push_back(
+          {view(ids), limit, seed, view(prefix), view(choices), own.data(), own.size(), frames, view(languages)});
     }
 
     dragoman_search_options options = dragoman_default_search_options(model_);
     const auto set = [&](const char* name, auto& field) {
       if (given.contains(name)) field = nb::cast<std::decay_t<decltype(field)>>(given[name]);
     };
-    Ids penalized, opening, banned;
+    Ids penalized, opening, banned, banned_first;
+    std::optional<int> no_speech, first_timestamp;
     options.method = dragoman_method(nb::cast<int>(given["method"]));
     set("scored", options.scored);
     set("beam", options.beam);
@@ -127,9 +145,15 @@ class Model {
     set("penalized", penalized);
     set("opening", opening);
     set("banned", banned);
+    set("banned_first", banned_first);
+    set("no_speech", no_speech);
+    set("first_timestamp", first_timestamp);
     options.penalized = view(penalized);
     options.opening = view(opening);
     options.banned = view(banned);
+    options.banned_first = view(banned_first);
+    options.no_speech = no_speech.value_or(0);
+    options.first_timestamp = first_timestamp.value_or(0);
 
     dragoman_results* results;
     call_without_gil([&] {
@@ -138,10 +162,12 @@ class Model {
     const Results owner(results, dragoman_free_results);
     nb::list all;
     for (std::size_t i = 0; i < sources.size(); ++i) {
+      const auto [silence, language, forced] = dragoman_get_detection(results, i);
+      const nb::object found = options.no_speech ? detection(silence, language, forced) : nb::none();
       nb::list outputs;
       for (std::size_t rank = 0; rank < dragoman_count_hypotheses(results, i); ++rank) {
         const dragoman_hypothesis hypothesis = dragoman_get_hypothesis(results, i, rank);
-        outputs.append(output(to_tuple(hypothesis.tokens), hypothesis.log_probability));
+        outputs.append(output(to_tuple(hypothesis.tokens), hypothesis.log_probability, found));
       }
       all.append(outputs);
     }
@@ -149,18 +175,30 @@ class Model {
   }
 
   // For each pair, the float32 bytes of its tokens' log-probabilities and of its attention.
-  nb::list score(const std::vector<Ids>& source_ids, const std::vector<Ids>& target_ids, bool attention,
+  nb::list score(const std::vector<nb::object>& inputs, const std::vector<Ids>& target_ids, bool attention,
                  bool main_thread) {
-    if (source_ids.size() != target_ids.size()) throw std::invalid_argument("each source needs a target");
+    if (inputs.size() != target_ids.size()) throw std::invalid_argument("each source needs a target");
+    std::vector<Ids> source_ids;
+    std::vector<dragoman_frames> recordings;
+    for (const nb::object& input : inputs) {
+      if (is_frames(input))
+        recordings.push_back(view_frames(input));
+      else
+        source_ids.push_back(nb::cast<Ids>(input));
+    }
+    if (!source_ids.empty() && !recordings.empty()) throw std::invalid_argument("the sources mix tokens and frames");
     const std::vector<dragoman_tokens> sources = views(source_ids), targets = views(target_ids);
     dragoman_results* results;
     call_without_gil([&] {
+      if (!recordings.empty())
+        return dragoman_score_speech(model_, recordings.data(), targets.data(), targets.size(), attention,
+                                     on_signal(main_thread), &results);
       return dragoman_score(model_, sources.data(), targets.data(), sources.size(), attention, on_signal(main_thread),
                             &results);
     });
     const Results owner(results, dragoman_free_results);
     nb::list all;
-    for (std::size_t i = 0; i < sources.size(); ++i) {
+    for (std::size_t i = 0; i < targets.size(); ++i) {
       const dragoman_scores scores = dragoman_get_scores(results, i);
       all.append(nb::make_tuple(to_bytes(scores.log_probabilities, scores.length),
                                 to_bytes(scores.attention, scores.attention_length)));

@@ -97,6 +97,29 @@ std::vector<int> checked_sequence(dragoman_tokens tokens, const ModelSettings& s
   return {begin(tokens), end(tokens)};
 }
 
+// Infinity and NaN have every bit of the exponent set.
+template <class Bits>
+bool are_finite(const void* values, std::size_t count, Bits exponent) {
+  const Bits* first = static_cast<const Bits*>(values);
+  return std::none_of(first, first + count, [=](Bits bits) { return (bits & exponent) == exponent; });
+}
+
+// A job that has only its source so far.
+Job checked_source(dragoman_tokens tokens, const dragoman_frames& frames, const ModelSettings& s) {
+  if (s.speech ? tokens.length > 0 : frames.values != nullptr)
+    throw Error(DRAGOMAN_INVALID_ARGUMENT,
+                s.speech ? "this model reads frames, not tokens" : "this model reads tokens, not frames");
+  if (!s.speech) return {checked_sequence(tokens, s)};
+  check_present(frames.values, "frames");
+  check_range(frames.positions, 1, s.source_positions, "the number of positions of frames");
+  check_range(frames.width, s.frame_width(), s.frame_width(), "the width of frames");
+  const std::size_t count = frames.positions * frames.width;
+  if (frames.float16 ? !are_finite<std::uint16_t>(frames.values, count, 0x7C00)
+                     : !are_finite<std::uint32_t>(frames.values, count, 0x7F800000))
+    throw Error(DRAGOMAN_INVALID_ARGUMENT, "a frame holds NaN or infinity");
+  return {.frames = frames};
+}
+
 Hint checked_hint(const dragoman_hint& given, const ModelSettings& s) {
   check_range(given.tokens.length, 1, kMaxPositions + 1, "the length of a hint");
   check_tokens(given.tokens, s, "a hint's token");
@@ -111,12 +134,17 @@ Job checked_job(const dragoman_source& source, const SearchOptions& options, con
   check_range(source.max_tokens, 0, s.max_positions - 1, "a source's max_tokens");
   check_tokens(source.prefix, s, "a token of a prefix");
   check_tokens(source.choices, s, "a choice");
+  check_tokens(source.languages, s, "a language");
+  if (source.languages.length > 0 && !options.no_speech)
+    throw Error(DRAGOMAN_INVALID_ARGUMENT, "a source's languages need the option no_speech");
   check_present(source.hints || source.hint_count == 0, "hints");
 
-  Job job{checked_sequence(source.tokens, s)};
+  Job job = checked_source(source.tokens, source.frames, s);
   job.max_tokens = source.max_tokens > 0 ? source.max_tokens : std::min<Index>(options.max_tokens, s.max_positions - 1);
   if (options.method == DRAGOMAN_SAMPLING) job.draws = uniform_draws(source.seed, job.max_tokens);
   job.target.assign(begin(options.opening), end(options.opening));
+  job.languages.assign(begin(source.languages), end(source.languages));
+  if (!job.languages.empty()) job.target.push_back(job.languages[0]);
   job.target.insert(job.target.end(), begin(source.prefix), end(source.prefix));
   job.choices.assign(begin(source.choices), end(source.choices));
   std::sort(job.choices.begin(), job.choices.end());
@@ -148,6 +176,11 @@ SearchOptions checked_options(const dragoman_search_options& given, const ModelS
   check_tokens(options.penalized, s, "a penalized token");
   check_tokens(options.opening, s, "an opening token");
   check_tokens(options.banned, s, "a banned token");
+  check_tokens(options.banned_first, s, "a banned token");
+  for (const int token : {options.no_speech, options.first_timestamp})
+    if (token != 0)
+      check_range(token, DRAGOMAN_EOS + 1, s.speech ? s.vocab_size - 1 : 0, "no_speech or first_timestamp");
+  if (options.no_speech) options.scored = true;
   return options;
 }
 
@@ -200,6 +233,23 @@ dragoman_results* run(dragoman_model& model, std::vector<Job> jobs, const Search
       throw Error(DRAGOMAN_CANCELLED, "the call was cancelled");
   });
   return new dragoman_results{std::move(jobs)};
+}
+
+// source(i, settings) makes the job of pair i.
+template <class Source>
+dragoman_results* score(dragoman_model* model, Source source, const dragoman_tokens* targets, std::size_t count,
+                        bool attention, const dragoman_cancellation* cancellation) {
+  check_present(model, "model");
+  check_present(targets || count == 0, "targets");
+  std::vector<Job> jobs(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    jobs[i] = source(i, model->config.model);
+    jobs[i].target = checked_sequence(targets[i], model->config.model);
+  }
+  SearchOptions options{{.scored = true, .beam = 1, .repetition_penalty = 1}};
+  options.teacher_forcing = true;
+  options.return_attention = attention;
+  return run(*model, std::move(jobs), options, cancellation);
 }
 
 const Job* find_job(const dragoman_results* results, std::size_t index) {
@@ -274,6 +324,8 @@ dragoman_model_info dragoman_get_info(const dragoman_model* model) {
       .output_tokens = view(model->engine->output_tokens()),
       .tokens_encoded = model->engine->tokens_encoded,
       .tokens_decoded = model->engine->tokens_decoded,
+      .frame_width = s.speech ? int(s.frame_width()) : 0,
+      .source_positions = int(s.source_positions),
   };
 }
 
@@ -300,17 +352,19 @@ dragoman_status dragoman_score(dragoman_model* model, const dragoman_tokens* sou
                                size_t count, bool attention, const dragoman_cancellation* cancellation,
                                dragoman_results** results) {
   return guarded(results, [&] {
-    check_present(model, "model");
-    check_present((sources && targets) || count == 0, "sources or targets");
-    std::vector<Job> jobs(count);
-    for (std::size_t i = 0; i < count; ++i) {
-      jobs[i].source = checked_sequence(sources[i], model->config.model);
-      jobs[i].target = checked_sequence(targets[i], model->config.model);
-    }
-    SearchOptions options{{.scored = true, .beam = 1, .repetition_penalty = 1}};
-    options.teacher_forcing = true;
-    options.return_attention = attention;
-    return run(*model, std::move(jobs), options, cancellation);
+    check_present(sources || count == 0, "sources");
+    const auto source = [=](std::size_t i, const ModelSettings& s) { return checked_source(sources[i], {}, s); };
+    return score(model, source, targets, count, attention, cancellation);
+  });
+}
+
+dragoman_status dragoman_score_speech(dragoman_model* model, const dragoman_frames* sources,
+                                      const dragoman_tokens* targets, size_t count, bool attention,
+                                      const dragoman_cancellation* cancellation, dragoman_results** results) {
+  return guarded(results, [&] {
+    check_present(sources || count == 0, "sources");
+    const auto source = [=](std::size_t i, const ModelSettings& s) { return checked_source({}, sources[i], s); };
+    return score(model, source, targets, count, attention, cancellation);
   });
 }
 
@@ -323,6 +377,11 @@ dragoman_hypothesis dragoman_get_hypothesis(const dragoman_results* results, siz
   if (rank >= dragoman_count_hypotheses(results, source)) return {};
   const FinishedHypothesis& hypothesis = results->jobs[source].hypotheses[rank];
   return {view(hypothesis.ids), hypothesis.log_probability};
+}
+
+dragoman_detection dragoman_get_detection(const dragoman_results* results, size_t source) {
+  const Job* job = find_job(results, source);
+  return job ? job->detection : dragoman_detection{};
 }
 
 dragoman_scores dragoman_get_scores(const dragoman_results* results, size_t pair) {

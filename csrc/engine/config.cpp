@@ -76,12 +76,8 @@ void check_supported(const Json& root) {
     refuse("config.json has format_version " + std::to_string(version) + ": upgrade Dragoman to a newer release");
   if (Table{root}.get("architecture").text != "transformer") refuse("the engine runs Transformers alone");
   const Table model{root["model"]};
-  if (!model.is_null("sample_rate")) refuse("the engine reads text, and this model hears speech");
   if (const std::string& score = model.get("score").text; score != "scaled_dot" && score != "dot")
     refuse("the engine's attention takes dot products, and this model has score=" + printable(score));
-  if (model.json["decoder"].text == "ssru" || model.json["sinusoids"].text == "tensor2tensor" ||
-      (model.has("position_offset") && model.integer("position_offset", 0, kMaxPositions) != 0))
-    refuse("the engine has only the paper's decoder and sinusoids");
 }
 
 ModelSettings read_model_settings(Table table) {
@@ -109,6 +105,18 @@ ModelSettings read_model_settings(Table table) {
   s.tie_embeddings = table.flag("tie_embeddings");
   s.tie_generator = table.flag("tie_generator") && s.tie_embeddings;
   s.norm_epsilon = table.real("norm_epsilon", 0, 1);
+
+  // A config may be older than these settings.
+  s.ssru = table.has("decoder") && table.choice("decoder", {"attention", "ssru"}) == 1;
+  s.tensor2tensor = table.has("sinusoids") && table.choice("sinusoids", {"paper", "tensor2tensor"}) == 1;
+  s.position_offset = table.has("position_offset") ? table.integer("position_offset", 0, kMaxPositions) : 0;
+  s.speech = !table.is_null("sample_rate");
+  const bool whisper = table.has("front_end") && table.choice("front_end", {"speech_transformer", "whisper"}) == 1;
+  table.require(!whisper || (s.speech && s.positions == ModelSettings::kLearned), "front_end");
+  s.front_end = whisper ? ModelSettings::kWhisper : ModelSettings::kSpeechTransformer;
+  s.pad_source = whisper && table.flag("pad_source");
+  s.mel_bands = whisper ? table.integer("mel_bands", 1, 128) : 40;
+  s.source_positions = whisper ? table.integer("source_positions", 1, kMaxSourcePositions) : s.max_positions;
   if (s.heads * s.d_k > kMaxAttentionWidth)
     throw Error(DRAGOMAN_UNSUPPORTED, "this model's heads are wider than 16,384 together");
   return s;
@@ -129,6 +137,10 @@ Config::Config(std::string_view text) {
   if (table.has("opening")) opening = table.tokens("opening", model.vocab_size);
   if (table.has("banned")) banned = table.tokens("banned", model.vocab_size);
   if (table.has("penalized")) penalized = table.tokens("penalized", model.vocab_size);
+  if (table.has("banned_first")) banned_first = table.tokens("banned_first", model.vocab_size);
+  const auto token = [&](const char* key) {
+    return table.has(key) && !table.is_null(key) ? int(table.integer(key, DRAGOMAN_EOS + 1, model.vocab_size - 1)) : 0;
+  };
   const auto integer = [&](const char* key, int low, int high, int otherwise) {
     return table.has(key) ? int(table.integer(key, low, high)) : otherwise;
   };
@@ -151,6 +163,9 @@ Config::Config(std::string_view text) {
       .penalized = {penalized.data(), penalized.size()},
       .opening = {opening.data(), opening.size()},
       .banned = {banned.data(), banned.size()},
+      .banned_first = {banned_first.data(), banned_first.size()},
+      .no_speech = token("no_speech"),
+      .first_timestamp = token("first_timestamp"),
   };
 }
 

@@ -38,14 +38,19 @@ struct Hint {
 // One source, and all that goes back for it.
 struct Job {
   std::vector<int> source;
+  dragoman_frames frames = {};  // in its place, for a speech model; they stay the caller's
   Index max_tokens = 0;
   std::vector<float> draws;  // for sampling: a number from [0, 1] for each step
   std::vector<int> target;   // what is forced: the opening and the prefix or, for teacher forcing, all up to EOS
   std::vector<int> choices;  // for the token after those, in rising order; none allows all
   std::vector<Hint> hints;
+  std::vector<int> languages;  // of which the likeliest takes the place in `target` after the opening
 
   std::vector<FinishedHypothesis> hypotheses;       // the best first
   std::vector<float> log_probabilities, attention;  // of the target: [target], and [layer][target][source]
+  dragoman_detection detection = {};
+
+  Index source_length() const { return frames.values ? frames.positions : source.size(); }
 };
 
 // A loaded model.

@@ -1,6 +1,7 @@
 """What the C API offers beyond what the Python package uses: its own loaders, defaults, refusals and cancellation."""
 
 import ctypes
+import dataclasses
 import json
 import math
 import shutil
@@ -13,13 +14,14 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dragoman.config.search import SearchOptions
+from dragoman.audio.frames import Frames
+from dragoman.config.search import Beam, SearchOptions
 from dragoman.engines.engine import Source
 from dragoman.engines.native_engine import NativeEngine
 from dragoman.kernels import builds
 from dragoman.storage.folder import CONFIG, FINGERPRINT, WEIGHTS, read_config
 from dragoman.text.tokenizer import EOS
-from tests.support.engines import BUILDS, needs_native
+from tests.support.engines import BUILDS, make, needs_native
 from tests.support.fakes import random_model
 
 pytestmark = needs_native
@@ -37,7 +39,8 @@ def structure(**fields):
 Tokens = structure(ids=POINTER(c_int32), length=c_size_t)
 CHint = structure(tokens=Tokens, bonuses=POINTER(ctypes.c_float))
 STEERING = {"prefix": Tokens, "choices": Tokens, "hints": POINTER(CHint), "hint_count": c_size_t}
-CSource = structure(tokens=Tokens, max_tokens=c_int32, seed=c_uint64, **STEERING)
+CFrames = structure(values=c_void_p, positions=c_size_t, width=c_size_t, float16=c_bool)
+CSource = structure(tokens=Tokens, max_tokens=c_int32, seed=c_uint64, **STEERING, frames=CFrames, languages=Tokens)
 Hypothesis = structure(tokens=Tokens, log_probability=c_double)
 LoadOptions = structure(precision=c_int32, threads=c_int32, isa=c_char_p, accept_custom=c_bool)
 Cancellation = structure(is_cancelled=IsCancelled, context=c_void_p)
@@ -94,9 +97,9 @@ def tokens(*ids):
     return Tokens((c_int32 * len(ids))(*ids), len(ids))
 
 
-def translate(library, model, max_tokens=12, copies=1, cancellation=None, **steering):
+def translate(library, model, max_tokens=12, copies=1, cancellation=None, ids=SOURCE, **steering):
     """With the model's own way of searching. It frees the model, which the results must outlive."""
-    source = CSource(tokens(*SOURCE), max_tokens, **steering)
+    source = CSource(tokens(*ids), max_tokens, **steering)
     try:
         sources = (CSource * copies)(*[source] * copies)
         results = call(library, "translate", model, sources, c_size_t(copies), None, cancellation)
@@ -113,7 +116,7 @@ def translate_in_python(folder, max_tokens=12):
     config = read_config(folder)
     method = SearchOptions().method(True, config.search)
     [[best]] = NativeEngine(folder, config.model, False, 1).search([Source(SOURCE, max_tokens)], method)
-    return best
+    return best[:2]
 
 
 def configure(folder, **changes):
@@ -128,6 +131,19 @@ def configure(folder, **changes):
 def test_a_stored_folder_translates_as_in_python(library, monkeypatch, name, isa):
     monkeypatch.setenv(builds.SWITCH, isa)
     assert translate(library, load_folder(library, DATA / name, isa=isa.encode())) == translate_in_python(DATA / name)
+
+
+def test_frames_may_be_float32_or_float16(library, tmp_path):
+    reference, open_native = make(tmp_path, sample_rate=8000)
+    model = dataclasses.asdict(reference.model.settings)
+    config = json.dumps({"format_version": 3, "architecture": "transformer", "model": model}).encode()
+    halves = (np.random.default_rng(0).normal(size=(9, 160)) * np.logspace(-8, 0, 9)[:, None]).astype(np.float16)
+    [[wanted]] = open_native(False).search([Source(Frames(halves.tobytes()), 12)], Beam(5, True))
+    options = byref(LoadOptions(isa=builds.engine_isa().encode()))
+    for values in (halves, halves.astype(np.float32)):
+        loaded = call(library, "load_file", config, bytes(tmp_path / WEIGHTS), options)
+        frames = CFrames(values.ctypes.data, *values.shape, values is halves)
+        assert translate(library, loaded, ids=(), frames=frames) == wanted[:2]
 
 
 def test_a_model_in_memory_searches_as_its_config_says(library, folder, monkeypatch):
@@ -146,7 +162,7 @@ def test_a_model_in_memory_searches_as_its_config_says(library, folder, monkeypa
         ({"format_version": 1}, UNSUPPORTED, "format_version 1"),
         ({"format_version": 4}, UNSUPPORTED, "upgrade"),
         ({"architecture": "rnn"}, UNSUPPORTED, "Transformers alone"),
-        ({"sample_rate": 8000}, UNSUPPORTED, "speech"),
+        ({"front_end": "whisper"}, DAMAGED, "front_end in config.json"),
         ({"score": "concat"}, UNSUPPORTED, "score=concat"),
         ({"heads": 128, "d_k": 1024}, UNSUPPORTED, "wider"),
         ({"custom": True}, UNSUPPORTED, "custom"),

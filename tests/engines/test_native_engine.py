@@ -50,13 +50,16 @@ def shapes(draw):
         **{"encoder_layers": draw(st.integers(1, 2)), "decoder_layers": draw(st.integers(1, 2))},
         **{"positions": positions, "embedding_norm": positions == "learned" and draw(st.booleans())},
         **{"relative_buckets": 8, "relative_distance": 9, "max_positions": draw(st.sampled_from([16, 1024]))},
+        **(draw(st.sampled_from(SINUSOIDS)) if positions == "sinusoidal" else {}),
         **{name: draw(st.sampled_from(values)) for name, values in CHOICES.items()},
         **{flag: draw(st.booleans()) for flag in flags},
     }
 
 
 POSITIONS = ["sinusoidal", "learned", "relative"]
+SINUSOIDS = [{"sinusoids": "tensor2tensor", "position_offset": 2}, {"sinusoids": "tensor2tensor"}, {}]
 CHOICES = {
+    "decoder": ["attention", "ssru"],
     **{"norm": ["pre", "post"], "norm_type": ["layer", "rms"], "score": ["scaled_dot", "dot"]},
     "activation": ["relu", "gelu", "gelu_tanh", "swish"],
 }
@@ -108,6 +111,13 @@ def test_every_search_finds_what_the_reference_does(build, tmp_path, method, voc
     assume(vocabulary == 37 or isinstance(method, Greedy) or getattr(method, "width", 99) <= 5)
     reference, open_native = make(tmp_path, seed, vocab_size=vocabulary)
     request = sources(5, seed, cap=5)
+    assert_same_outputs(open_native(True).search(request, method), reference.search(request, method))
+
+
+@pytest.mark.parametrize("shape", [{"norm": "pre"}, {"d_model": 140, "d_k": 4, "sinusoids": "tensor2tensor"}])
+def test_the_state_of_an_ssru_follows_its_hypothesis_through_a_beam(build, tmp_path, shape):
+    reference, open_native = make(tmp_path, decoder="ssru", **shape)
+    request, method = sources(8, cap=12), Beam(4, generation=GenerationConfig(min_tokens=8))
     assert_same_outputs(open_native(True).search(request, method), reference.search(request, method))
 
 

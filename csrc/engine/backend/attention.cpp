@@ -93,7 +93,32 @@ void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries
   }
 }
 
+// With the step known, the compiler turns these loops into shuffles.
+template <class Copy>
+void with_step(Index step, Copy copy) {
+  if (step == 1) return copy(std::integral_constant<Index, 1>{});
+  if (step == 2) return copy(std::integral_constant<Index, 2>{});
+  if (step == 4) return copy(std::integral_constant<Index, 4>{});
+  copy(step);
+}
+
 }  // namespace
+
+void HeadLayout::split(Matrix all, Index head, Matrix one) const {
+  with_step(per_group, [&, first = place(head * size), size = size](auto step) {
+    for (Index row = 0; row < all.rows; ++row) {
+      for (Index i = 0; i < size; ++i) one[row][i] = all[row][first + i * step];
+      std::fill(one[row] + size, one[row] + one.columns, 0.0f);
+    }
+  });
+}
+
+void HeadLayout::concat(Matrix one, Index head, Matrix all) const {
+  with_step(per_group, [&, first = place(head * size), size = size](auto step) {
+    for (Index row = 0; row < all.rows; ++row)
+      for (Index i = 0; i < size; ++i) all[row][first + i * step] = one[row][i];
+  });
+}
 
 void HeadLayout::write_entry(const float* key_and_value, Word* entry) const {
   const Index words = entry_words();

@@ -25,6 +25,7 @@ struct HeadLayout {
         fp32(fp32) {}
 
   Index width() const { return groups * vectors * kLanes; }
+  Index head_width() const { return padded(size); }  // of a head that has been split from the others
   Index entry_words() const { return fp32 ? 2 * width() : width(); }
 
   // Where a feature of the model's own order lies.
@@ -32,6 +33,10 @@ struct HeadLayout {
     const Index head = feature / size;
     return head / per_group * vectors * kLanes + feature % size * per_group + head % per_group;
   }
+
+  // From rows of all heads to rows of one, and back. Neither touches the padding of the wider rows.
+  void split(Matrix all, Index head, Matrix one) const;
+  void concat(Matrix one, Index head, Matrix all) const;
 
   // Writes an entry of the KV cache from a token's key, followed by its value.
   void write_entry(const float* key_and_value, Word* entry) const;

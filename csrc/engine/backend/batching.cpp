@@ -12,6 +12,7 @@ namespace {
 
 // A step takes enough rows to hide the fetching of the weights. More would only push the keys out of the CPU's cache.
 constexpr Index kBatchRows = 60, kBatchSentences = 36;
+constexpr Index kBatchRecordings = 12;      // whose keys and values then outweigh the weights
 constexpr Index kEncoderBatchTokens = 192;  // at least
 // For one call, were every sentence in hand to reach its limit. One sentence may need more alone.
 constexpr Index kKVCacheBytes = Index(1) << 30;
@@ -27,14 +28,17 @@ struct Request {
   const SearchOptions& options;
   std::vector<Job*> queue;  // the longest first, so that the last to finish are short
   std::atomic<std::size_t> next{0};
-  Index sentences_per_worker = 0;  // the most that one holds, so that a small request is spread too
+  const Silence* silence = nullptr;  // if it pads any source
+  Index sentences_per_worker = 0;    // the most that one holds, so that a small request is spread too
   Index kv_bytes_per_worker = 0;
   std::atomic<Index> tokens_encoded{0}, tokens_decoded{0};
   FirstException exception;
 
   Index max_kv_bytes(const Job& job) const {
-    const Index entries = job.source.size() + job.target.size() + options.beam * (job.max_tokens + 1);
-    return entries * model.settings.decoder_layers * model.heads.entry_words() * sizeof(Word);
+    const Index entries =
+        (is_long(job) ? 0 : job.source_length()) + job.target.size() + options.beam * (job.max_tokens + 1);
+    const Index packed = is_long(job) ? LongEncoder::memory_words(model, job) : 0;
+    return (packed + entries * model.settings.decoder_layers * kv_entry_words(model)) * sizeof(Word);
   }
 };
 
@@ -48,15 +52,18 @@ std::unique_ptr<Search> make_search(const Model& model, const SearchOptions& opt
 // One batch, and the decoding loop over it.
 class Worker {
  public:
-  Worker(Request& request, int threads)
+  // `poll` is called between steps, and between the encoder's batches.
+  Worker(Request& request, int threads, std::function<void()> poll)
       : request_(request),
+        poll_(std::move(poll)),
         pool_(threads),
-        transformer_(request.model, pool_),
+        transformer_(request.model, request.silence, pool_),
         output_layer_(request.model, request.options, pool_),
         search_(make_search(request.model, request.options)) {}
 
   // One token for each sentence in the batch. Returns false when none is left.
   bool step() {
+    poll_();
     refill();
     if (batch_.empty() || request_.exception.caught()) return false;
     const Activations& states = transformer_.decode(batch_);
@@ -69,6 +76,8 @@ class Worker {
     output_layer_.predict(states);
 
     for (auto& sentence : batch_) {
+      for (std::size_t i = 0; i < sentence->beams.size(); ++i)
+        search_->processors().complete(*sentence, sentence->beams[i], rows[sentence->first_row + i]);
       search_->step(*sentence, &rows[sentence->first_row]);
       if (!sentence->finished()) continue;
       kv_bytes_ -= request_.max_kv_bytes(*sentence->job);
@@ -81,7 +90,8 @@ class Worker {
 
  private:
   void refill() {
-    const Index most = std::min(request_.sentences_per_worker, kBatchSentences);
+    const Index most =
+        std::min(request_.sentences_per_worker, request_.model.settings.speech ? kBatchRecordings : kBatchSentences);
     const Index capacity = std::clamp<Index>(kBatchRows / request_.options.beam, 1, most);
     while (Index(batch_.size()) < capacity && kv_bytes_ < request_.kv_bytes_per_worker) {
       if (encoded_.empty()) encode_more();
@@ -99,15 +109,17 @@ class Worker {
       if (number >= request_.queue.size() || request_.exception.caught()) break;
       Job& job = *request_.queue[number];
       if (request_.options.return_attention)
-        job.attention.resize(request_.model.settings.decoder_layers * job.target.size() * job.source.size());
-      tokens += job.source.size();
+        job.attention.resize(request_.model.settings.decoder_layers * job.target.size() * job.source_length());
+      tokens += job.source_length();
       encoded_.push_back(std::make_unique<Sentence>(request_.model, job));
     }
     if (tokens > 0) transformer_.encode(encoded_);
     request_.tokens_encoded += tokens;
+    poll_();
   }
 
   Request& request_;
+  const std::function<void()> poll_;
   ThreadPool pool_;
   Transformer transformer_;
   OutputLayer output_layer_;
@@ -123,11 +135,12 @@ void run_workers(Request& request, int workers, int threads_each, const std::fun
     request.exception.capture([&] {
       [[maybe_unused]] const FlushDenormals flush;
       auto next_poll = Clock::now() + kPollInterval;
-      for (Worker worker(request, threads_each); worker.step();) {
-        if (thread > 0 || Clock::now() < next_poll) continue;
+      Worker worker(request, threads_each, [&] {
+        if (thread > 0 || Clock::now() < next_poll) return;
         poll();
         next_poll = Clock::now() + kPollInterval;
-      }
+      });
+      while (worker.step()) continue;
     });
   };
   std::mutex mutex;
@@ -185,7 +198,7 @@ class BatchingEngine : public Engine {
       largest = std::max(largest, request.max_kv_bytes(job));
     }
     std::stable_sort(request.queue.begin(), request.queue.end(),
-                     [](const Job* a, const Job* b) { return a->source.size() > b->source.size(); });
+                     [](const Job* a, const Job* b) { return a->source_length() > b->source_length(); });
 
     const Index max_workers = std::clamp<Index>(kKVCacheBytes / largest, 1, std::min<Index>(count, threads_));
     const Index intra_op_threads = std::min<Index>(threads_, kIntraOpMaxThreads);
@@ -197,6 +210,7 @@ class BatchingEngine : public Engine {
     request.sentences_per_worker = divide_up(count, workers);
     request.kv_bytes_per_worker = kKVCacheBytes / workers;
 
+    if (Silence::pads(model_.settings, *request.queue.back())) request.silence = &silence(threads.count());
     run_workers(request, workers, threads.count() / workers, poll);
     tokens_encoded += request.tokens_encoded;
     tokens_decoded += request.tokens_decoded;
@@ -204,7 +218,18 @@ class BatchingEngine : public Engine {
   }
 
  private:
+  const Silence& silence(int threads) {
+    std::call_once(silence_flag_, [&] {
+      [[maybe_unused]] const FlushDenormals flush;
+      ThreadPool pool(std::min<Index>(threads, kIntraOpMaxThreads));
+      silence_.emplace(model_, pool);
+    });
+    return *silence_;
+  }
+
   const Model model_;
+  std::optional<Silence> silence_;
+  std::once_flag silence_flag_;
   const int threads_;
   std::atomic<int> idle_threads_, process_;
 };

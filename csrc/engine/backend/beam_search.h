@@ -19,7 +19,7 @@ class BeamSearch : public Search {
 
     const bool at_limit = length == sentence.job->max_tokens;
     for (std::size_t beam = 0; beam < sentence.beams.size(); ++beam)
-      if (at_limit || (processors_.may_end(sentence) && earns_a_place(eos_scores_[beam])))
+      if (at_limit || (rows[beam].may_end && earns_a_place(eos_scores_[beam])))
         finish(sentence, sentence.beams[beam], rows[beam], eos_scores_[beam]);
 
     if (!at_limit && rank_score(sentence, best_score, length + 2) > sentence.score_to_beat) return reorder(sentence);
@@ -42,7 +42,7 @@ class BeamSearch : public Search {
     const Hypothesis& hypothesis = sentence.beams[beam];
     const bool is_forced = row.forced != kNoToken, is_free = !is_forced && !row.is_choosing;
     float base = hypothesis.score;
-    if (options_.renormalize && is_free) base -= processors_.log_mass(row, processors_.may_end(sentence));
+    if (options_.renormalize && is_free) base -= processors_.log_mass(row, processors_.is_long_enough(sentence));
     eos_scores_.push_back((is_free ? processors_.eos_score(row) : row.log_probability(row.eos_logit)) + base);
 
     const auto extend = [&](int token, float logit, bool is_penalized) {

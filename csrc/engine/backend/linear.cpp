@@ -8,16 +8,6 @@ namespace {
 
 constexpr Index kBlockBytes = 64 << 10;
 constexpr Index kTileColumns = kEngineTileVectors * kLanes;
-constexpr float kTiny = 1e-30f;
-
-// A group of kPadding numbers makes one vector of words.
-template <class Visit>
-[[gnu::always_inline]] inline void each_group(const float* row, Index width, Visit visit) {
-  for (Index i = 0; i < width; i += kPadding) {
-    Floats x[4] = {load(row + i), load(row + i + kLanes), load(row + i + 2 * kLanes), load(row + i + 3 * kLanes)};
-    visit(i / 4, x);
-  }
-}
 
 template <int... kByte>
 [[gnu::always_inline]] inline Words transpose_bytes(Words words, std::integer_sequence<int, kByte...>) {
@@ -28,9 +18,8 @@ template <int... kByte>
 // Rounds four vectors to their low bytes, in order. No byte leaves its 128 bits until it is in its word, since
 // instructions that move bytes further are rare.
 [[gnu::always_inline]] inline Words quantize(const Floats (&x)[4], Floats inverse_scale) {
-  Words words = {};
-  for (int i = 0; i < 4; ++i) words |= (Words(fma(x[i], inverse_scale, broadcast(kRoundingBias))) & 0xFF) << 8 * i;
-  words = transpose_bytes(words, std::make_integer_sequence<int, 4 * kLanes>{});
+  const Words words =
+      transpose_bytes(quantize_by_lane(x, inverse_scale), std::make_integer_sequence<int, 4 * kLanes>{});
   return __builtin_shuffle(words, lane_indices() % (kLanes / 4) * 4 + lane_indices() / (kLanes / 4));
 }
 

@@ -5,13 +5,10 @@
 
 #include "common/thread_pool.h"
 #include "engine/backend/arena.h"
+#include "engine/backend/quantization.h"
 #include "engine/model_file.h"
 
 namespace dragoman::DRAGOMAN_ISA {
-
-// Every width is padded with zeros to a multiple of this, so that no loop has a tail.
-constexpr Index kPadding = 4 * kLanes;
-constexpr Index padded(Index width) { return round_up(width, kPadding); }
 
 // The input of a linear layer. In int8 each row is quantized dynamically and asymmetrically:
 // x ≈ minimum + scale × byte.

@@ -7,6 +7,7 @@
 
 #include "engine/backend/output_layer.h"
 #include "engine/backend/sentence.h"
+#include "engine/backend/transcript_rules.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
@@ -15,6 +16,7 @@ class LogitsProcessors {
   LogitsProcessors(const Model& model, const SearchOptions& options)
       : model_(model),
         options_(options),
+        transcript_rules_(model, options),
         penalizes_eos_(options.penalizes() && std::count(begin(options.penalized), end(options.penalized), kEos) > 0) {}
 
   void prepare(Sentence& sentence, const Hypothesis& hypothesis, Prediction& row) const {
@@ -26,12 +28,31 @@ class LogitsProcessors {
     sentence.hints.list_bonuses(ids, row.bonuses);
     row.blocked.clear();
     row.penalized.clear();
+    row.keep_from = options_.method == DRAGOMAN_SAMPLING ? 0 : kBeyondColumns;
+    transcript_rules_.prepare(sentence, ids, row);
     if (row.is_choosing) return list_choices(sentence.job->choices, row);  // like a forced token, they may repeat
     block_repeated_ngrams(ids, row);
     if (options_.penalizes()) list_penalized(ids, row);
   }
 
-  bool may_end(const Sentence& sentence) const {
+  // After the output layer.
+  void complete(const Sentence& sentence, const Hypothesis& hypothesis, Prediction& row) {
+    Job& job = *sentence.job;
+    if (options_.no_speech) transcript_rules_.detect(job, sentence.length(), row);
+    if (options_.first_timestamp && row.forced == kNoToken && !row.is_choosing) {
+      const auto penalized = [&](float logit) {
+        if (options_.method != DRAGOMAN_BEAM) return penalize_logit(row, logit);
+        return penalize(row.log_probability(logit)) + row.max_logit + row.log_sum;
+      };
+      const float eos = penalizes_eos_ ? penalized(row.eos_logit) : row.eos_logit;
+      transcript_rules_.pair_timestamps(std::span(hypothesis.ids).subspan(job.target.size()),
+                                        is_long_enough(sentence) && row.transcript.may_end ? eos : -kInfinity,
+                                        penalized, row);
+    }
+    row.may_end = is_long_enough(sentence) && row.transcript.may_end;
+  }
+
+  bool is_long_enough(const Sentence& sentence) const {
     const Index shortest = std::max<Index>(options_.min_tokens, sentence.job->target.size());
     return sentence.length() >= shortest && !sentence.is_choosing();
   }
@@ -59,7 +80,7 @@ class LogitsProcessors {
     double mass = std::exp(double(row.log_rest));
     if (may_end) mass += std::exp(double(eos_score(row)));
     for (const Candidate& candidate : row.penalized)
-      if (row.allows(candidate.column)) mass += std::exp(double(penalize(row.log_probability(candidate.logit))));
+      if (row.is_unblocked(candidate.column)) mass += std::exp(double(penalize(row.log_probability(candidate.logit))));
     return mass > 0 ? std::log(mass) : 0;
   }
 
@@ -92,6 +113,7 @@ class LogitsProcessors {
 
   const Model& model_;
   const SearchOptions& options_;
+  TranscriptRules transcript_rules_;
   const bool penalizes_eos_;
 };
 

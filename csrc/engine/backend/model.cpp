@@ -15,9 +15,14 @@ class Loader {
   void load_model() {
     load_output_mask();
     if (weights_.has("shortlist.offsets")) load_shortlist();
-    load_output_layer(s_.tie_generator ? "source_embedding.weight" : "generator.weight");
-    model_.encoder.embedding = load_embedding("source_embedding.weight");
-    model_.decoder.embedding = s_.tie_embeddings ? model_.encoder.embedding : load_embedding("target_embedding.weight");
+    const std::string table = s_.speech ? "target_embedding.weight" : "source_embedding.weight";
+    load_output_layer(s_.tie_generator ? table : "generator.weight");
+    if (s_.speech)
+      load_front_end();
+    else
+      model_.encoder.embedding = load_embedding(table);
+    const bool shared = s_.tie_embeddings && !s_.speech;
+    model_.decoder.embedding = shared ? model_.encoder.embedding : load_embedding("target_embedding.weight");
     load_stack(model_.encoder, "encoder", "positions", false);
     load_stack(model_.decoder, "decoder", "target_positions", true);
     undo_standardization(model_.decoder.final_norm);
@@ -98,13 +103,15 @@ class Loader {
     if (model_.columns[kEos] == kNoColumn) throw_damaged_tensor("generator.allowed", "bars EOS from the shortlist");
   }
 
-  Norm load_norm(const std::string& name) {
+  Norm load_norm(const std::string& name) { return load_norm(name, s_.rms_norm, s_.norm_epsilon); }
+
+  Norm load_norm(const std::string& name, bool rms, float epsilon) {
     const auto load_vector = [&](const char* part) {
       float* values = model_.arena.allocate<float>(padded(s_.d_model));
       read(weights_.take(name + part, {s_.d_model}), 0, s_.d_model, values);
       return values;
     };
-    return {load_vector(".weight"), s_.rms_norm ? nullptr : load_vector(".bias")};
+    return {load_vector(".weight"), rms ? nullptr : load_vector(".bias"), epsilon};
   }
 
   Embedding load_embedding(const std::string& name) {
@@ -172,6 +179,29 @@ class Loader {
                 [&](Index feature) { return heads.place(feature); });
   }
 
+  void load_ssru(Sublayer& sublayer, const std::string& name) {
+    const Index d = s_.d_model;
+    sublayer.input = new_linear(d, 2 * padded(d), true);
+    load_weights(sublayer.input, weights_.take(name + "input.weight", {d, d}), {}, {});
+    load_linear(sublayer.input, name + "forget", d, d, [&](Index row) { return padded(d) + row; });
+  }
+
+  // Whatever the settings say of the other layers, it has biases, and its norm is PyTorch's LayerNorm.
+  void load_front_end() {
+    const auto load_convolution = [&](const std::string& name, Index inputs) {
+      Linear layer = new_linear(inputs, s_.d_model, false);
+      load_weights(layer, weights_.take(name + ".weight", {s_.d_model, inputs}), {}, {});
+      std::vector<float> biases(s_.d_model);
+      read(weights_.take(name + ".bias", {s_.d_model}), 0, s_.d_model, biases.data());
+      for (Index row = 0; row < s_.d_model; ++row) layer.set_bias(row, biases[row]);
+      return layer;
+    };
+    model_.first_convolution = load_convolution("source_embedding.first", 3 * s_.frame_width() / 2);
+    model_.second_convolution = load_convolution("source_embedding.second", s_.second_convolution_taps() * s_.d_model);
+    if (s_.front_end != ModelSettings::kWhisper)
+      model_.front_end_norm = load_norm("source_embedding.norm", false, 1e-5f);
+  }
+
   void load_feed_forward(Sublayer& sublayer, const std::string& name, bool is_decoder) {
     const Index hidden = padded(s_.d_ff);
     sublayer.input = new_linear(s_.d_model, s_.gated ? 2 * hidden : hidden, is_decoder);
@@ -183,11 +213,14 @@ class Loader {
   }
 
   void load_stack(Stack& stack, const std::string& name, const std::string& positions_name, bool is_decoder) {
+    const bool ssru = is_decoder && s_.ssru;
     if (s_.positions == ModelSettings::kRelative) {
-      stack.relative_biases = load_relative_biases(name + ".layers.0.self_attention.heads.relative.table.weight");
+      if (!ssru)
+        stack.relative_biases = load_relative_biases(name + ".layers.0.self_attention.heads.relative.table.weight");
       stack.relative_buckets = relative_position_buckets(s_, !is_decoder);
     } else if (s_.positions == ModelSettings::kLearned) {
-      stack.positions = load_positions(positions_name + ".table.weight");
+      stack.positions =
+          load_positions(positions_name + ".table.weight", is_decoder ? s_.max_positions : s_.source_positions);
     } else {
       stack.positions = is_decoder ? model_.encoder.positions : sinusoidal_positions();
     }
@@ -197,7 +230,10 @@ class Loader {
       Layer& layer = stack.layers[number];
       const std::string prefix = name + ".layers." + std::to_string(number) + ".";
       std::vector sublayers{&layer.self_attention, &layer.feed_forward};
-      load_attention(layer.self_attention, prefix + "self_attention.", {"query", "key", "value"}, is_decoder);
+      if (ssru)
+        load_ssru(layer.self_attention, prefix + "ssru.");
+      else
+        load_attention(layer.self_attention, prefix + "self_attention.", {"query", "key", "value"}, is_decoder);
       if (is_decoder) {
         load_attention(layer.cross_attention, prefix + "cross_attention.", {"query"}, true);
         layer.cross_kv = load_projections(prefix + "cross_attention.", {"key", "value"}, false);
@@ -212,14 +248,14 @@ class Loader {
     if (s_.pre_norm) stack.final_norm = load_norm(name + ".norm");
   }
 
-  Matrix new_position_table() {
+  Matrix new_position_table(Index positions) {
     const Index width = padded(s_.d_model);
-    return {model_.arena.allocate<float>(s_.max_positions * width), s_.max_positions, width, width};
+    return {model_.arena.allocate<float>(positions * width), positions, width, width};
   }
 
-  Matrix load_positions(const std::string& name) {
-    const StoredTensor& tensor = weights_.take(name, {s_.max_positions, s_.d_model});
-    const Matrix table = new_position_table();
+  Matrix load_positions(const std::string& name, Index positions) {
+    const StoredTensor& tensor = weights_.take(name, {positions, s_.d_model});
+    const Matrix table = new_position_table(positions);
     each_row(tensor, table.columns, {},
              [&](Index row, const float* values) { std::copy_n(values, table.columns, table[row]); });
     return table;
@@ -227,10 +263,11 @@ class Loader {
 
   // Each position rotates the last one by the same angle, which is far quicker than a sine and a cosine for each.
   Matrix sinusoidal_positions() {
-    const Matrix table = new_position_table();
+    const Matrix table = new_position_table(s_.max_positions);
+    const Index span = s_.tensor2tensor ? std::max<Index>(s_.d_model - 2, 2) : s_.d_model;
     for (Index i = 0; i + 1 < s_.d_model; i += 2) {
-      const double angle = std::pow(10000.0, -double(i) / s_.d_model), sin = std::sin(angle), cos = std::cos(angle);
-      double y = 0, x = 1;
+      const double angle = std::pow(10000.0, -double(i) / span), sin = std::sin(angle), cos = std::cos(angle);
+      double y = std::sin(angle * s_.position_offset), x = std::cos(angle * s_.position_offset);
       for (Index position = 0; position < table.rows; ++position) {
         table[position][i] = y;
         table[position][i + 1] = x;

@@ -15,6 +15,7 @@ constexpr int kNoColumn = -1;
 // LayerNorm, or RMSNorm if it has no bias.
 struct Norm {
   float *gain = nullptr, *bias = nullptr;
+  float epsilon = 0;
   explicit operator bool() const { return gain; }
 };
 
@@ -25,7 +26,7 @@ struct Sublayer {
 };
 
 struct Layer {
-  Sublayer self_attention;   // whose input layer is a fused QKV projection
+  Sublayer self_attention;   // whose input layer is a fused QKV projection; or an SSRU, with W and then W_f
   Sublayer cross_attention;  // the query alone
   Linear cross_kv;           // the key and the value of a source token
   Sublayer feed_forward;     // with the gate after the hidden values
@@ -54,7 +55,9 @@ struct Model {
   const bool fp32;
   const HeadLayout heads;
   Arena arena;
-  const std::shared_ptr<const char> file;  // if weights are borrowed from it
+  const std::shared_ptr<const char> file;        // if weights are borrowed from it
+  Linear first_convolution, second_convolution;  // of a speech model, in place of the encoder's embedding
+  Norm front_end_norm;
   Stack encoder, decoder;
   Linear output;                     // with a column for each token that may be written, and for no other
   Linear logit_offset;               // its one output is what all those logits lack of the model's own

@@ -5,24 +5,14 @@
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
-// Σ e^(logit - max_logit). Beside int8 products, half a percent on the smaller terms is nothing, so Schraudolph's
-// approximation halves the work: the integer 2²³ (y + 127), read as a float, is 2^y drawn in straight lines, which a
-// parabola then bends.
+// Σ e^(logit - max_logit)
 float sum_of_exps(const float* logits, Index width, float max_logit, bool fp32) {
   Floats totals[4] = {};
   for (const float* at = logits; at < logits + width; at += kPadding) {
 #pragma GCC unroll 4
     for (int v = 0; v < 4; ++v) {
       const Floats x = load(at + v * kLanes) - max_logit;
-      if (fp32) {
-        totals[v] += exp(x);
-        continue;
-      }
-      const Floats y = fma(x, broadcast(1.44269504f * (1 << 23)), broadcast(127.0f * (1 << 23)));
-      const Ints bits = __builtin_convertvector(y > 0 ? y : Floats{}, Ints);
-      const Floats mantissa = Floats((bits & 0x7FFFFF) | 0x3F800000);
-      const Floats slope = fma(mantissa, broadcast(0.234375f), broadcast(-0.703125f));
-      totals[v] = fma(Floats(bits), fma(slope, mantissa, broadcast(1.46875f)), totals[v]);
+      totals[v] = fp32 ? totals[v] + exp(x) : add_fast_exp(totals[v], x);
     }
   }
   return reduce_sum(totals[0] + totals[1] + (totals[2] + totals[3]));
@@ -54,7 +44,8 @@ OutputLayer::OutputLayer(const Model& model, const SearchOptions& options, Threa
     : model_(model),
       options_(options),
       pool_(pool),
-      k_(options.teacher_forcing || options.method == DRAGOMAN_SAMPLING ? 0 : options.beam),
+      k_(options.teacher_forcing || (options.method == DRAGOMAN_SAMPLING && !options.first_timestamp) ? 0
+                                                                                                      : options.beam),
       suppressed_(model.tokens.size(), false),
       top_k_(pool.size()) {
   suppressed_.resize(model.output.outputs(), true);
@@ -108,7 +99,8 @@ void OutputLayer::predict(const Activations& inputs) {
   all_.resize(rows, layer.blocks());
   if (options_.renormalize) rest_.resize(rows, layer.blocks());
   if (options_.penalizes()) compute_logit_offsets(inputs);
-  if (options_.method == DRAGOMAN_SAMPLING) logits_ = logit_buffer_.matrix(rows, layer.outputs());
+  if (options_.method == DRAGOMAN_SAMPLING || options_.no_speech || options_.first_timestamp)
+    logits_ = logit_buffer_.matrix(rows, layer.outputs());
   for (Index row = 0; row < rows; ++row) {
     rows_[row].eos_logit = rows_[row].forced_logit = -kInfinity;
     for (Candidate& candidate : rows_[row].penalized) candidate.logit = -kInfinity;
@@ -169,19 +161,21 @@ void OutputLayer::reduce_block(Index row, const Block& block, std::vector<Candid
   };
   gather(kEos, prediction.eos_logit);
   if (prediction.forced != kNoToken) gather(prediction.forced, prediction.forced_logit);
-  if (logits_ && block.listed.empty()) std::copy_n(logits, width, logits_[row] + columns.begin);
+  if (columns.end > prediction.keep_from && block.listed.empty())
+    std::copy_n(logits, width, logits_[row] + columns.begin);
   for (std::size_t at = 0; logits_ && at < block.listed.size(); ++at) logits_[row][block.listed[at]] = logits[at];
 
   const Floats maxima = lane_maxima(logits, width);
   const float max_logit = all_.maxima[row][block.number] = reduce_max(maxima);
   if (options_.scored) all_.sums[row][block.number] = sum_of_exps(logits, width, max_logit, model_.fp32);
   if (options_.penalizes() || options_.renormalize) mask_block(row, block);
-  if (k_ == 0) return;
+  if (k_ == 0 || columns.begin >= prediction.transcript.text_end) return;
 
   // At most so many of the highest logits are no candidates.
-  const int excluded = prediction.is_choosing
+  const int excluded = prediction.is_choosing || columns.end > prediction.transcript.text_end
                            ? width
-                           : suppressed_columns_.size() + prediction.blocked.size() + prediction.penalized.size();
+                           : suppressed_columns_.size() + prediction.blocked.size() + prediction.penalized.size() +
+                                 prediction.transcript.banned.size();
   float threshold = top_k.size() == k_ ? top_k.back().logit : initial_threshold(maxima, k_ + excluded);
   for (Index i = 0; max_logit > threshold && i < width; i += kLanes) {
     for (unsigned above = mask_above(load(logits + i), threshold); above; above &= above - 1) {

@@ -18,6 +18,21 @@ struct Candidate {
   }
 };
 
+constexpr Index kBeyondColumns = std::numeric_limits<int>::max();
+
+// The columns that Whisper's rules allow: the text before `text_end` that is not `banned`, and these times.
+struct TranscriptMask {
+  Index text_end = kBeyondColumns;
+  Range times = {};
+  std::span<const int> banned;
+  bool may_end = true;
+
+  bool allows(int column) const {
+    return (column < text_end || times.contains(column)) &&
+           std::find(banned.begin(), banned.end(), column) == banned.end();
+  }
+};
+
 // What a search needs of one row of logits.
 struct Prediction {
   // Set by the logits processors
@@ -28,6 +43,9 @@ struct Prediction {
   std::vector<Candidate> bonuses;    // what the hints add to the logits, in order of column
   std::vector<int> blocked;          // columns that would repeat an n-gram
   std::vector<Candidate> penalized;  // what the repetition penalty meets, in order of column; the logits are wanted
+  TranscriptMask transcript;
+  Index keep_from;  // the first column of `logits` that is wanted
+  bool may_end;     // with EOS; set after the output layer
 
   // Set by the output layer
   const char* suppressed;        // by column: EOS, which has its own rules, the banned tokens and the padding
@@ -36,10 +54,11 @@ struct Prediction {
   float max_logit, log_sum;  // of the softmax
   float log_rest;            // if renormalizing: the log-probability of all the columns that `top_k` is chosen from
   float logit_offset;        // under a repetition penalty: what each logit lacks of the model's own
-  float* logits;             // all of them, for sampling alone
+  float* logits;             // by column
 
   float log_probability(float logit) const { return logit - max_logit - log_sum; }
-  bool allows(int column) const {
+  bool allows(int column) const { return is_unblocked(column) && transcript.allows(column); }
+  bool is_unblocked(int column) const {
     if (is_choosing && !std::binary_search(choices.begin(), choices.end(), column)) return false;
     return !suppressed[column] && std::find(blocked.begin(), blocked.end(), column) == blocked.end();
   }
@@ -92,7 +111,7 @@ class OutputLayer {
   std::vector<std::pair<Range, Index>> tasks_;              // rows that share a layer, and one of its blocks
   LogSumExp all_, rest_;
   Matrix logits_;
-  Buffer logit_buffer_;
+  ScratchBuffer logit_buffer_;
 };
 
 }  // namespace dragoman::DRAGOMAN_ISA

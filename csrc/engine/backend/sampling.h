@@ -11,7 +11,7 @@ class Sampling : public GreedySearch {
 
  private:
   Choice choose(const Sentence& sentence, Prediction& row) override {
-    const float max_logit = list_candidates(row, processors_.may_end(sentence));
+    const float max_logit = list_candidates(row);
     if (candidates_.empty()) return {kEos, row.eos_logit};
 
     const Index columns = model_.tokens.size();
@@ -28,7 +28,7 @@ class Sampling : public GreedySearch {
   }
 
   // Penalizes the row's logits, lists the tokens that may be drawn, and returns their highest logit.
-  float list_candidates(Prediction& row, bool may_end) {
+  float list_candidates(Prediction& row) {
     const int columns = model_.tokens.size(), eos = model_.columns[kEos];
     for (const Candidate& candidate : row.penalized)
       row.logits[candidate.column] = processors_.penalize_logit(row, candidate.logit);
@@ -37,7 +37,7 @@ class Sampling : public GreedySearch {
     candidates_.clear();
     for (int column = 0; column < columns; ++column) {
       const float logit = row.logits[column];
-      if (!std::isfinite(logit) || !(column == eos ? may_end : row.allows(column))) continue;
+      if (!std::isfinite(logit) || !(column == eos ? row.may_end : row.allows(column))) continue;
       candidates_.push_back({logit, column});
       max_logit = std::max(max_logit, logit);
     }

@@ -12,7 +12,7 @@ class Search {
       : model_(model), options_(options), processors_(model, options) {}
   virtual ~Search() = default;
 
-  const LogitsProcessors& processors() const { return processors_; }
+  LogitsProcessors& processors() { return processors_; }
 
   // Extends a sentence by one token, given a row for each of its beams. When it has finished, it is left with none.
   virtual void step(Sentence& sentence, Prediction* rows) = 0;
@@ -20,7 +20,7 @@ class Search {
  protected:
   const Model& model_;
   const SearchOptions& options_;
-  const LogitsProcessors processors_;
+  LogitsProcessors processors_;
 };
 
 // Scores a given target.
@@ -58,9 +58,9 @@ class GreedySearch : public Search {
     float logit;  // before any penalty
   };
 
-  virtual Choice choose(const Sentence& sentence, Prediction& row) {
+  virtual Choice choose(const Sentence&, Prediction& row) {
     Choice choice{kEos, row.eos_logit};
-    float highest = processors_.may_end(sentence) ? processors_.eos_logit(row) : -kInfinity;
+    float highest = row.may_end ? processors_.eos_logit(row) : -kInfinity;
     const auto consider = [&](Candidate candidate, float value) {
       if (!(value > highest)) return;
       highest = value;

@@ -5,6 +5,7 @@
 
 #include "engine/backend/hints.h"
 #include "engine/backend/kv_cache.h"
+#include "engine/backend/large_buffer.h"
 #include "engine/backend/shortlist.h"
 #include "engine/engine.h"
 
@@ -32,6 +33,8 @@ struct Sentence {
   std::optional<Shortlist> shortlist;
   KVCache::PageTable pages;
   std::vector<Word*> memory;      // for cross-attention: a KV entry for each source token
+  Word* packed_memory = nullptr;  // in its place, for a long source: a PackedHead for each layer and head
+  LargeBuffer packed_buffer;      // which holds those
   std::vector<Hypothesis> beams;  // the live ones: one, except in beam search
   Index first_row = 0;            // in the present step's batch
 

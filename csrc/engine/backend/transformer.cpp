@@ -1,64 +1,55 @@
 #include "engine/backend/transformer.h"
 
 namespace dragoman::DRAGOMAN_ISA {
-namespace {
 
-constexpr Index kRowsPerTask = 8;
-
-inline Floats sigmoid(Floats x) {
-  const Floats e = exp(-abs(x));
-  return (x > 0 ? broadcast(1.0f) : e) / (1 + e);
-}
-
-// Φ(x), by Abramowitz and Stegun's formula 7.1.26, which is within 10⁻⁷.
-inline Floats normal_cdf(Floats x) {
-  const Floats z = abs(x) * 0.707106781f, t = 1 / (1 + 0.3275911f * z);
-  const Floats series =
-      0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
-  const Floats tail = 0.5f * t * series * exp(-z * z);
-  return x > 0 ? 1 - tail : tail;
-}
-
-void activate(const ModelSettings& s, float* hidden, Index width) {
-  const auto apply = [=, gated = s.gated](auto function) {
-    for (float* at = hidden; at < hidden + width; at += kLanes)
-      store(at, gated ? function(load(at)) * load(at + width) : function(load(at)));
-  };
-  switch (s.activation) {
-    case ModelSettings::kRelu:
-      return apply([](Floats x) { return max(Floats{}, x); });
-    case ModelSettings::kGelu:
-      return apply([](Floats x) { return x * normal_cdf(x); });
-    case ModelSettings::kGeluTanh:
-      return apply([](Floats x) { return x * sigmoid(x * (1.595769122f + 0.0713548163f * x * x)); });
-    case ModelSettings::kSwish:
-      return apply([](Floats x) { return x * sigmoid(x); });
-  }
-}
-
-}  // namespace
-
-Transformer::Transformer(const Model& model, ThreadPool& pool)
+Transformer::Transformer(const Model& model, const Silence* silence, ThreadPool& pool)
     : model_(model),
       s_(model.settings),
+      silence_(silence),
       pool_(pool),
-      kv_cache_(s_.decoder_layers, model.heads.entry_words()),
-      inputs_(model.fp32),
+      kv_cache_(s_.decoder_layers, kv_entry_words(model)),
+      rows_(model, pool),
+      long_encoder_(model, silence, pool),
       scratch_(pool.size()) {}
 
 void Transformer::encode(const Sentences& sentences) {
+  std::vector<Sentence*> short_ones;
+  for (const auto& sentence : sentences) {
+    if (is_long(*sentence->job))
+      encode_long(*sentence);
+    else
+      short_ones.push_back(sentence.get());
+  }
+  if (!short_ones.empty()) encode_short(short_ones);
+}
+
+void Transformer::release(Sentence& sentence) {
+  kv_cache_.release(sentence.pages);
+  if (sentence.packed_memory) free_memories_.push_back(std::move(sentence.packed_buffer));
+}
+
+void Transformer::encode_long(Sentence& sentence) {
+  if (!free_memories_.empty()) {
+    sentence.packed_buffer = std::move(free_memories_.back());
+    free_memories_.pop_back();
+  }
+  sentence.packed_memory = sentence.packed_buffer.get<Word>(LongEncoder::memory_words(model_, *sentence.job));
+  long_encoder_.encode(*sentence.job, sentence.packed_memory);
+}
+
+void Transformer::encode_short(const std::vector<Sentence*>& sentences) {
   const Stack& stack = model_.encoder;
   Index rows = 0;
-  for (const auto& sentence : sentences) rows += sentence->job->source.size();
+  for (const Sentence* sentence : sentences) rows += sentence->job->source.size();
   start_batch(rows);
   // The encoder needs a layer's keys and values no longer than that layer.
   const Index words = model_.heads.entry_words();
   Word* encoder_kv = encoder_kv_buffer_.get<Word>(rows * words);
   Index row = 0;
-  for (const auto& sentence : sentences) {
+  for (const Sentence* sentence : sentences) {
     const Index first = row, length = sentence->job->source.size();
     for (const int token : sentence->job->source) {
-      embed(stack, row, token, row - first);
+      rows_.embed(stack, row, token, row - first);
       kv_entries_[row] = encoder_kv + row * words;
       ++row;
     }
@@ -68,18 +59,19 @@ void Transformer::encode(const Sentences& sentences) {
   }
   for (const Layer& layer : stack.layers) {
     self_attention(stack, layer.self_attention, 0);
-    feed_forward(layer.feed_forward);
+    rows_.feed_forward(layer.feed_forward);
   }
-  norm_to_inputs(stack.final_norm);
+  rows_.norm_to_inputs(stack.final_norm);
 
   row = 0;
-  for (const auto& sentence : sentences) {
+  for (Sentence* sentence : sentences) {
     sentence->memory.resize(sentence->job->source.size());
     for (Word*& entry : sentence->memory) kv_entries_[row++] = entry = kv_cache_.add_entry(sentence->pages);
   }
   for (Index number = 0; number < s_.decoder_layers; ++number) {
-    const Matrix projected = project(model_.decoder.layers[number].cross_kv);
-    each_row([&](Index i, int) { model_.heads.write_entry(projected[i], kv_entries_[i] + kv_cache_.offset(number)); });
+    const Matrix projected = rows_.project(model_.decoder.layers[number].cross_kv);
+    rows_.each_row(
+        [&](Index i, int) { model_.heads.write_entry(projected[i], kv_entries_[i] + kv_cache_.offset(number)); });
   }
 }
 
@@ -90,98 +82,95 @@ const Activations& Transformer::decode(const Sentences& sentences) {
   start_batch(rows);
   Index row = 0;
   for (const auto& sentence : sentences) {
-    const Index position = sentence->length(), keys = sentence->memory.size();
+    const Index position = sentence->length();
     sentence->first_row = row;
     for (Hypothesis& beam : sentence->beams) {
-      embed(stack, row, position > 0 ? beam.ids.back() : kBos, position);
+      rows_.embed(stack, row, position > 0 ? beam.ids.back() : kBos, position);
       beam.kv_entries.push_back(kv_entries_[row] = kv_cache_.add_entry(sentence->pages));
       self_attention_tasks_.push_back({{row, row + 1}, beam.kv_entries.data(), position + 1, position});
       ++row;
     }
-    Job& job = *sentence->job;
-    float* weights = job.attention.empty() ? nullptr : &job.attention[position * keys];
-    each_block({sentence->first_row, row}, kMaxQueries, [&](Range queries) {
-      cross_attention_tasks_.push_back(
-          {queries, sentence->memory.data(), keys, 0, weights, Index(job.target.size()) * keys});
-    });
+    plan_cross_attention(*sentence);
   }
+  // Head by head, so that the silence which all sentences share stays in the cache.
+  std::ranges::sort(blocked_tasks_, {}, [](const BlockedTask& task) { return task.heads.begin; });
   for (Index number = 0; number < s_.decoder_layers; ++number) {
     const Layer& layer = stack.layers[number];
-    self_attention(stack, layer.self_attention, kv_cache_.offset(number));
-    norm_to_inputs(layer.cross_attention.norm);
-    attention(project(layer.cross_attention.input), cross_attention_tasks_, kv_cache_.offset(number), nullptr, number);
-    layer.cross_attention.output.gemm(pool_, inputs_, x_, true);
-    feed_forward(layer.feed_forward);
+    if (s_.ssru)
+      ssru(layer.self_attention, kv_cache_.offset(number));
+    else
+      self_attention(stack, layer.self_attention, kv_cache_.offset(number));
+    cross_attention(layer.cross_attention, number);
+    rows_.feed_forward(layer.feed_forward);
   }
-  norm_to_inputs(stack.final_norm);
-  return inputs_;
+  rows_.norm_to_inputs(stack.final_norm);
+  return rows_.inputs;
 }
 
 void Transformer::start_batch(Index rows) {
-  x_ = x_buffer_.matrix(rows, padded(s_.d_model));
+  rows_.x = x_buffer_.matrix(rows, padded(s_.d_model));
   kv_entries_.resize(rows);
   self_attention_tasks_.clear();
   cross_attention_tasks_.clear();
+  blocked_tasks_.clear();
 }
 
-template <class Work>
-void Transformer::each_row(Work work) {
-  pool_.parallel_for(divide_up(x_.rows, kRowsPerTask), [&](Index task, int thread) {
-    for (Index row = task * kRowsPerTask; row < std::min(x_.rows, (task + 1) * kRowsPerTask); ++row) work(row, thread);
-  });
-}
-
-void Transformer::embed(const Stack& stack, Index row, int token, Index position) {
-  stack.embedding.look_up(token, s_.scale_embeddings ? std::sqrt(float(s_.d_model)) : 1, x_[row]);
-  if (stack.positions) add_to(x_[row], stack.positions[position], x_.columns);
-  if (stack.embedding_norm) layer_norm(stack.embedding_norm, x_[row], x_[row]);
-}
-
-// The padding has a gain and a bias of 0, and so stays 0.
-void Transformer::layer_norm(Norm norm, const float* x, float* out) const {
-  const Index width = x_.columns;
-  Floats totals = {}, squares = {};
-  for (Index i = 0; norm.bias && i < width; i += kLanes) totals += load(x + i);
-  const float mean = reduce_sum(totals) / s_.d_model;
-  each_vector(s_.d_model, [&](Index i, auto lanes) {
-    const Floats centered = lanes.load(x + i, mean) - mean;
-    squares = fma(centered, centered, squares);
-  });
-  const float scale = 1 / std::sqrt(reduce_sum(squares) / s_.d_model + s_.norm_epsilon);
-  for (Index i = 0; i < width; i += kLanes)
-    store(out + i, fma((load(x + i) - mean) * scale, load(norm.gain + i), norm.bias ? load(norm.bias + i) : Floats{}));
-}
-
-// The residual stream, normalized, becomes the next layer's input. With post-norm it also stays normalized.
-void Transformer::norm_to_inputs(Norm norm) {
-  inputs_.resize(x_.rows, x_.columns);
-  each_row([&](Index row, int thread) {
-    float* normed = s_.pre_norm ? scratch_[thread].rows.get<float>(x_.columns) : x_[row];
-    if (norm) layer_norm(norm, x_[row], normed);
-    inputs_.set(row, normed);
-  });
-}
-
-Matrix Transformer::project(const Linear& layer) {
-  const Matrix projected = projected_buffer_.matrix(x_.rows, layer.outputs() + kLanes);  // off the cache's stride
-  layer.gemm(pool_, inputs_, projected);
-  return projected;
+void Transformer::plan_cross_attention(Sentence& sentence) {
+  Job& job = *sentence.job;
+  const Range rows{sentence.first_row, sentence.first_row + Index(sentence.beams.size())};
+  const Index keys = job.source_length(), stride = job.target.size() * keys;
+  float* weights = job.attention.empty() ? nullptr : &job.attention[sentence.length() * keys];
+  if (sentence.packed_memory) {
+    // Recorded weights are a sum over the heads, which one thread must take in order.
+    each_block({0, s_.heads}, weights ? s_.heads : 1, [&](Range heads) {
+      blocked_tasks_.push_back({rows, heads, sentence.packed_memory, keys, Silence::pads(s_, job), weights, stride});
+    });
+  } else {
+    each_block(rows, kMaxQueries, [&](Range queries) {
+      cross_attention_tasks_.push_back({queries, sentence.memory.data(), keys, 0, weights, stride});
+    });
+  }
 }
 
 void Transformer::self_attention(const Stack& stack, const Sublayer& sublayer, Index offset) {
-  norm_to_inputs(sublayer.norm);
-  const Matrix projected = project(sublayer.input);
-  each_row([&](Index row, int) {
+  rows_.norm_to_inputs(sublayer.norm);
+  const Matrix projected = rows_.project(sublayer.input);
+  rows_.each_row([&](Index row, int) {
     model_.heads.write_entry(projected[row] + model_.heads.width(), kv_entries_[row] + offset);
   });
   attention(projected, self_attention_tasks_, offset, stack.relative_biases ? &stack : nullptr, 0);
-  sublayer.output.gemm(pool_, inputs_, x_, true);
+  rows_.add_output(sublayer);
+}
+
+// c = f c + (1 - f) x W, with f = sigmoid(x W_f + b_f); the output is max(0, c). The last token's entry has the old c,
+// so the state follows its hypothesis through a beam as keys and values do.
+void Transformer::ssru(const Sublayer& sublayer, Index offset) {
+  rows_.norm_to_inputs(sublayer.norm);
+  const Matrix projected = rows_.project(sublayer.input), x = rows_.x;
+  rows_.each_row([&](Index row, int) {
+    const AttentionTask& history = self_attention_tasks_[row];
+    const Word* before = history.position > 0 ? history.entries[history.position - 1] + offset : nullptr;
+    for (Index i = 0; i < x.columns; i += kLanes) {
+      const Floats input = load(projected[row] + i), forget = sigmoid(load(projected[row] + x.columns + i));
+      const Floats cell = fma(forget, (before ? load(before + i) : Floats{}) - input, input);
+      store(kv_entries_[row] + offset + i, cell);
+      store(x[row] + i, load(x[row] + i) + max(Floats{}, cell));
+    }
+  });
+}
+
+void Transformer::cross_attention(const Sublayer& sublayer, Index layer) {
+  rows_.norm_to_inputs(sublayer.norm);
+  const Matrix queries = rows_.project(sublayer.input);
+  attention(queries, cross_attention_tasks_, kv_cache_.offset(layer), nullptr, layer);
+  if (!blocked_tasks_.empty()) blocked_attention(queries, layer);
+  rows_.add_output(sublayer);
 }
 
 // The result becomes the next layer's input. `stack` is given if it has relative positions.
 void Transformer::attention(Matrix queries, const std::vector<AttentionTask>& tasks, Index offset, const Stack* stack,
                             Index layer) {
-  inputs_.resize(x_.rows, model_.heads.width());
+  rows_.inputs.resize(queries.rows, model_.heads.width());
   pool_.parallel_for(tasks.size(), [&](Index number, int thread) {
     const AttentionTask& task = tasks[number];
     const Matrix out = scratch_[thread].rows.matrix(task.rows.size(), model_.heads.width());
@@ -190,19 +179,34 @@ void Transformer::attention(Matrix queries, const std::vector<AttentionTask>& ta
               : RelativeBias{};
     attend(model_.heads, queries.rows_in(task.rows), {task.entries, task.keys, offset}, relative, out,
            task.weights ? task.weights + layer * task.weights_stride : nullptr, scratch_[thread].scores);
-    for (Index i = 0; i < out.rows; ++i) inputs_.set(task.rows.begin + i, out[i]);
+    for (Index i = 0; i < out.rows; ++i) rows_.inputs.set(task.rows.begin + i, out[i]);
   });
 }
 
-void Transformer::feed_forward(const Sublayer& sublayer) {
-  norm_to_inputs(sublayer.norm);
-  const Matrix hidden = project(sublayer.input);
-  inputs_.resize(x_.rows, s_.d_ff);
-  each_row([&](Index row, int) {
-    activate(s_, hidden[row], padded(s_.d_ff));
-    inputs_.set(row, hidden[row]);
+// Sets the inputs that `attention` has left out. A head's keys and values are read once for a whole beam.
+void Transformer::blocked_attention(Matrix queries, Index layer) {
+  const HeadLayout& heads = model_.heads;
+  const Matrix by_head = attended_buffer_.matrix(heads.count * queries.rows, heads.head_width());
+  const auto head_rows = [&](Index head, Range rows) {
+    return by_head.rows_in({head * queries.rows + rows.begin, head * queries.rows + rows.end});
+  };
+  pool_.parallel_for(blocked_tasks_.size(), [&](Index number, int thread) {
+    const BlockedTask& task = blocked_tasks_[number];
+    float* weights = task.weights ? task.weights + layer * task.weights_stride : nullptr;
+    for (Index head = task.heads.begin; head < task.heads.end; ++head) {
+      const Matrix own = head_rows(head, task.rows);
+      heads.split(queries.rows_in(task.rows), head, own);
+      const auto padding = task.is_padded ? std::optional(silence_->decoder_head(layer, head)) : std::nullopt;
+      PackedHead(heads, task.keys, task.memory, layer * heads.count + head)
+          .attend(own, own, {.weights = weights, .padding = padding}, scratch_[thread].blocked);
+    }
   });
-  sublayer.output.gemm(pool_, inputs_, x_, true);
+  for (const BlockedTask& task : blocked_tasks_) {
+    if (task.heads.begin > 0) continue;
+    const Matrix out = queries.rows_in(task.rows);
+    for (Index head = 0; head < heads.count; ++head) heads.concat(head_rows(head, task.rows), head, out);
+    for (Index i = 0; i < out.rows; ++i) rows_.inputs.set(task.rows.begin + i, out[i]);
+  }
 }
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -2,20 +2,25 @@
 // positions, without padding.
 #pragma once
 
-#include "engine/backend/model.h"
-#include "engine/backend/sentence.h"
+#include "engine/backend/long_encoder.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
+// Of one decoder layer's part of a KV entry. With an SSRU, a target token's entry holds the cell's state instead.
+inline Index kv_entry_words(const Model& model) {
+  return std::max(model.heads.entry_words(), model.settings.ssru ? padded(model.settings.d_model) : 0);
+}
+
 class Transformer {
  public:
-  Transformer(const Model& model, ThreadPool& pool);
+  // `silence` must be given if it pads any source.
+  Transformer(const Model& model, const Silence* silence, ThreadPool& pool);
 
   // Gives each sentence its memory: the keys and values for cross-attention.
   void encode(const Sentences& sentences);
   // Reads the last token of each hypothesis. Returns a row for each, ready for the output layer.
   const Activations& decode(const Sentences& sentences);
-  void release(Sentence& sentence) { kv_cache_.release(sentence.pages); }
+  void release(Sentence& sentence);
 
  private:
   // A few rows whose queries look at the same keys.
@@ -26,32 +31,44 @@ class Transformer {
     float* weights = nullptr;  // to record, for the first layer
     Index weights_stride = 0;  // to the next layer's
   };
+  // The rows of a sentence with a long source, in some of the heads.
+  struct BlockedTask {
+    Range rows, heads;
+    Word* memory;
+    Index keys;
+    bool is_padded;
+    float* weights;
+    Index weights_stride;
+  };
   struct Scratch {
     Buffer rows, scores;
+    AttentionScratch blocked;
   };
 
+  void encode_long(Sentence& sentence);
+  void encode_short(const std::vector<Sentence*>& sentences);
   void start_batch(Index rows);
-  void embed(const Stack& stack, Index row, int token, Index position);
-  void layer_norm(Norm norm, const float* x, float* out) const;
-  void norm_to_inputs(Norm norm);
-  Matrix project(const Linear& layer);
+  void plan_cross_attention(Sentence& sentence);
   void self_attention(const Stack& stack, const Sublayer& sublayer, Index offset);
+  void ssru(const Sublayer& sublayer, Index offset);
+  void cross_attention(const Sublayer& sublayer, Index layer);
   void attention(Matrix queries, const std::vector<AttentionTask>& tasks, Index offset, const Stack* stack,
                  Index layer);
-  void feed_forward(const Sublayer& sublayer);
-  template <class Work>
-  void each_row(Work work);
+  void blocked_attention(Matrix queries, Index layer);
 
   const Model& model_;
   const ModelSettings& s_;
+  const Silence* silence_;
   ThreadPool& pool_;
   KVCache kv_cache_;
-  Activations inputs_;
-  Matrix x_;  // the residual stream
-  Buffer x_buffer_, projected_buffer_, encoder_kv_buffer_;
-  std::vector<Scratch> scratch_;   // for each thread
-  std::vector<Word*> kv_entries_;  // where each row's own key and value go
+  PositionWise rows_;
+  LongEncoder long_encoder_;
+  Buffer x_buffer_, encoder_kv_buffer_, attended_buffer_;
+  std::vector<LargeBuffer> free_memories_;  // that finished sentences have left
+  std::vector<Scratch> scratch_;            // for each thread
+  std::vector<Word*> kv_entries_;           // where each row's own key and value go
   std::vector<AttentionTask> self_attention_tasks_, cross_attention_tasks_;
+  std::vector<BlockedTask> blocked_tasks_;
 };
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -1,4 +1,4 @@
-/* The C API of Dragoman's inference engine: token ids in, token ids out. docs/engine.md is its guide.
+/* The C API of Dragoman's inference engine: token ids or frames in, token ids out. docs/engine.md is its guide.
  *
  * - A function that can fail returns a status, and dragoman_last_error() says why. No exception crosses this API.
  * - Nothing that is passed in is needed after the call has returned, but for the bytes of dragoman_map_memory.
@@ -40,6 +40,18 @@ typedef struct dragoman_tokens {
   size_t length;
 } dragoman_tokens;
 
+/* What a speech model reads in place of tokens: log-mel frames, [positions][width]. A position of the encoder has a few
+ * frames side by side: four of 40 bands, or for Whisper two.
+ *
+ * Where the model has pad_source, fewer positions than its window stand for a window that ends in silence. Only those
+ * are computed, and the rest is taken from a silent window: much faster, and close to the whole window's result if they
+ * end with half a second of silence themselves. */
+typedef struct dragoman_frames {
+  const void* values; /* finite */
+  size_t positions, width;
+  bool float16; /* if not, float32 */
+} dragoman_frames;
+
 /* ---- Models ---- */
 
 typedef struct dragoman_model dragoman_model;
@@ -79,9 +91,11 @@ void dragoman_free_model(dragoman_model* model);
 typedef struct dragoman_model_info {
   const char* isa;
   int32_t vocab_size, decoder_layers;
-  int32_t max_positions;                  /* the longest source or target, with its EOS */
+  int32_t max_positions;                  /* the longest target, with its EOS */
   dragoman_tokens output_tokens;          /* those that the model may write, in rising order */
   int64_t tokens_encoded, tokens_decoded; /* by all calls so far */
+  int32_t frame_width;                    /* of a speech model's dragoman_frames; 0 if the model reads text */
+  int32_t source_positions;               /* the longest source, in tokens or in positions of frames */
 } dragoman_model_info;
 
 dragoman_model_info dragoman_get_info(const dragoman_model* model);
@@ -89,6 +103,8 @@ dragoman_model_info dragoman_get_info(const dragoman_model* model);
 /* ---- Translating and scoring ---- */
 
 typedef enum dragoman_method { DRAGOMAN_GREEDY = 0, DRAGOMAN_BEAM, DRAGOMAN_SAMPLING } dragoman_method;
+
+enum { DRAGOMAN_LATEST_START = 50 };
 
 /* Start from dragoman_default_search_options(). Where config.json has a key under "search", the name is the same. */
 typedef struct dragoman_search_options {
@@ -116,6 +132,13 @@ typedef struct dragoman_search_options {
   dragoman_tokens penalized;      /* what that penalty meets from the first step on */
   dragoman_tokens opening;        /* a forced prefix */
   dragoman_tokens banned;         /* suppressed tokens */
+  dragoman_tokens banned_first;   /* suppressed straight after all that is forced */
+
+  /* Whisper's, for speech models alone; each is a token, or 0 for none */
+  int32_t no_speech; /* its probability goes into a dragoman_detection. It implies `scored` */
+  /* The tokens from this one on are times. After what is forced come segments, each a time, text and a later time. The
+   * first time is at most DRAGOMAN_LATEST_START tokens on, and the times together compete with the best other token. */
+  int32_t first_timestamp;
 } dragoman_search_options;
 
 /* The model's own way of searching. The token lists are valid as long as the model is. */
@@ -140,6 +163,8 @@ typedef struct dragoman_source {
   dragoman_tokens choices; /* if there are any, the token after the prefix is one of them */
   const dragoman_hint* hints;
   size_t hint_count;
+  dragoman_frames frames;    /* for a speech model, in place of `tokens` */
+  dragoman_tokens languages; /* with no_speech: the likeliest of them at the first step is forced before the prefix */
 } dragoman_source;
 
 /* During a call, its own thread asks is_cancelled(context) between decoding steps, about every 50 ms. */
@@ -160,6 +185,9 @@ dragoman_status dragoman_translate(dragoman_model* model, const dragoman_source*
 dragoman_status dragoman_score(dragoman_model* model, const dragoman_tokens* sources, const dragoman_tokens* targets,
                                size_t count, bool attention, const dragoman_cancellation* cancellation,
                                dragoman_results** results);
+dragoman_status dragoman_score_speech(dragoman_model* model, const dragoman_frames* sources,
+                                      const dragoman_tokens* targets, size_t count, bool attention,
+                                      const dragoman_cancellation* cancellation, dragoman_results** results);
 
 /* What follows points into the results, which may outlive their model. An index out of range gives zeros. */
 
@@ -172,6 +200,15 @@ typedef struct dragoman_hypothesis {
 size_t dragoman_count_hypotheses(const dragoman_results* results, size_t source);
 dragoman_hypothesis dragoman_get_hypothesis(const dragoman_results* results, size_t source, size_t rank);
 
+typedef struct dragoman_detection {
+  float no_speech; /* the probability of that token at the first step */
+  float language;  /* the chosen language's share of the probability of the source's `languages`; 1 if it has none */
+  float forced;    /* the log-probability of that language and the prefix */
+} dragoman_detection;
+
+/* Of dragoman_translate, if the options have no_speech. */
+dragoman_detection dragoman_get_detection(const dragoman_results* results, size_t source);
+
 typedef struct dragoman_scores {
   const float* log_probabilities; /* one for each target token */
   size_t length;
@@ -179,7 +216,7 @@ typedef struct dragoman_scores {
   size_t attention_length;
 } dragoman_scores;
 
-/* Of dragoman_score. */
+/* Of dragoman_score and dragoman_score_speech. */
 dragoman_scores dragoman_get_scores(const dragoman_results* results, size_t pair);
 
 /* Accepts null. */

@@ -7,11 +7,12 @@ import threading
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from dragoman.audio.frames import Frames
 from dragoman.config.search import Beam, Method, Sampling
 from dragoman.config.settings import ModelSettings
-from dragoman.engines.engine import Output, Source, Trace
+from dragoman.engines.engine import Detection, Output, Source, Trace
 from dragoman.kernels import builds
 from dragoman.sources import Input
 from dragoman.storage.folder import WEIGHTS, PathLike, damaged
@@ -25,12 +26,8 @@ def unsupported_reason(settings: ModelSettings) -> str | None:
     """Why this engine cannot run the model here, if it cannot."""
     if settings.architecture != "transformer":
         return "it runs Transformers, and this model is an RNN"
-    if settings.sample_rate:
-        return "it reads text, and this model hears speech"
     if settings.score not in ("scaled_dot", "dot"):
         return f"its attention takes dot products, and this model has score={settings.score}"
-    if settings.decoder == "ssru" or settings.sinusoids != "paper" or settings.position_offset:
-        return "it has only the paper's decoder and sinusoids"
     if settings.attention_width > _WIDEST_ATTENTION:
         return f"this model's heads are wider than {_WIDEST_ATTENTION:,} together"
     if builds.path() == builds.PYTORCH:
@@ -62,9 +59,13 @@ class NativeEngine:
         return NativeEngine, self._arguments
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
-        return self._model.translate(
-            [source[:6] for source in sources], _search_options(method), Output, _on_main_thread()
-        )
+        request = list(sources)
+        _, settings, exact, _ = self._arguments
+        if exact and settings.pad_source:  # in int8 the engine takes the padding from a silent window, which is faster
+            request = [
+                source._replace(ids=cast(Frames, source.ids).padded(settings.longest_source)) for source in request
+            ]
+        return self._model.translate(request, _search_options(method), Output, Detection, _on_main_thread())
 
     def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
         scores = self._model.score(list(sources), list(targets), False, _on_main_thread())

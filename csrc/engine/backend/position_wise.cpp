@@ -1,0 +1,94 @@
+#include "engine/backend/position_wise.h"
+
+namespace dragoman::DRAGOMAN_ISA {
+namespace {
+
+// Φ(x), by Abramowitz and Stegun's formula 7.1.26, which is within 10⁻⁷.
+inline Floats normal_cdf(Floats x) {
+  const Floats z = abs(x) * 0.707106781f, t = 1 / (1 + 0.3275911f * z);
+  const Floats series =
+      0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+  const Floats tail = 0.5f * t * series * exp(-z * z);
+  return x > 0 ? 1 - tail : tail;
+}
+
+}  // namespace
+
+void activate(ModelSettings::Activation activation, bool gated, float* hidden, Index width) {
+  const auto apply = [=](auto function) {
+    for (float* at = hidden; at < hidden + width; at += kLanes)
+      store(at, gated ? function(load(at)) * load(at + width) : function(load(at)));
+  };
+  switch (activation) {
+    case ModelSettings::kRelu:
+      return apply([](Floats x) { return max(Floats{}, x); });
+    case ModelSettings::kGelu:
+      return apply([](Floats x) { return x * normal_cdf(x); });
+    case ModelSettings::kGeluTanh:
+      return apply([](Floats x) { return x * sigmoid(x * (1.595769122f + 0.0713548163f * x * x)); });
+    case ModelSettings::kSwish:
+      return apply([](Floats x) { return x * sigmoid(x); });
+  }
+}
+
+PositionWise::PositionWise(const Model& model, ThreadPool& pool)
+    : inputs(model.fp32), s_(model.settings), pool_(pool), normed_(pool.size()) {}
+
+void PositionWise::embed(const Stack& stack, Index row, int token, Index position) {
+  stack.embedding.look_up(token, s_.scale_embeddings ? std::sqrt(float(s_.d_model)) : 1, x[row]);
+  add_position(stack, row, position);
+}
+
+void PositionWise::add_position(const Stack& stack, Index row, Index position) {
+  if (stack.positions) add_to(x[row], stack.positions[position], x.columns);
+  if (stack.embedding_norm) layer_norm(stack.embedding_norm, x[row], x[row]);
+}
+
+// The padding has a gain and a bias of 0, and so stays 0.
+void PositionWise::layer_norm(Norm norm, const float* row, float* out) const {
+  const Index width = x.columns;
+  Floats totals = {}, squares = {};
+  for (Index i = 0; norm.bias && i < width; i += kLanes) totals += load(row + i);
+  const float mean = reduce_sum(totals) / s_.d_model;
+  each_vector(s_.d_model, [&](Index i, auto lanes) {
+    const Floats centered = lanes.load(row + i, mean) - mean;
+    squares = fma(centered, centered, squares);
+  });
+  const float scale = 1 / std::sqrt(reduce_sum(squares) / s_.d_model + norm.epsilon);
+  for (Index i = 0; i < width; i += kLanes)
+    store(out + i,
+          fma((load(row + i) - mean) * scale, load(norm.gain + i), norm.bias ? load(norm.bias + i) : Floats{}));
+}
+
+void PositionWise::norm_to_inputs(Norm norm) {
+  inputs.resize(x.rows, x.columns);
+  each_row([&](Index row, int thread) {
+    float* normed = s_.pre_norm ? normed_[thread].get<float>(x.columns) : x[row];
+    if (norm) layer_norm(norm, x[row], normed);
+    inputs.set(row, normed);
+  });
+}
+
+void PositionWise::set_inputs(Matrix rows) {
+  inputs.resize(x.rows, rows.columns);
+  each_row([&](Index row, int) { inputs.set(row, rows[row]); });
+}
+
+Matrix PositionWise::project(const Linear& layer) {
+  const Matrix projected = projected_buffer_.matrix(inputs.rows(), layer.outputs() + kLanes);  // off the cache's stride
+  layer.gemm(pool_, inputs, projected);
+  return projected;
+}
+
+void PositionWise::feed_forward(const Sublayer& sublayer) {
+  norm_to_inputs(sublayer.norm);
+  const Matrix hidden = project(sublayer.input);
+  inputs.resize(x.rows, s_.d_ff);
+  each_row([&](Index row, int) {
+    activate(s_.activation, s_.gated, hidden[row], padded(s_.d_ff));
+    inputs.set(row, hidden[row]);
+  });
+  add_output(sublayer);
+}
+
+}  // namespace dragoman::DRAGOMAN_ISA
