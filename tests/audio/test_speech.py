@@ -64,7 +64,7 @@ def test_a_model_hears_any_rate_channels_and_format_and_words_in_a_row(model, tm
 def test_a_speech_model_in_format_2_still_hears_what_it_heard(tmp_path):
     """Users hold folders like this one. If this fails, mend the reader and leave the folder as it is."""
     soundfile.write(clip := tmp_path / "a.wav", tone("low"), 8000)
-    model = dragoman.load(Path(__file__).parents[1] / "data" / "model-v2-speech")
+    model = dragoman.load(Path(__file__).parents[1] / "data" / "model-v2-speech", precision="float32")
     assert model.translate(clip) == "low"
     assert model.score([clip], ["high"])[0].log_probability == pytest.approx(-3.767, abs=0.01)
 

@@ -2,10 +2,12 @@
 
 import math
 import random
+import struct
 from collections.abc import Callable, Container
 from typing import TYPE_CHECKING
 
 from dragoman import edits
+from dragoman.audio.frames import Frames
 from dragoman.config.settings import ModelSettings
 from dragoman.config.validation import one_of
 from dragoman.engines.engine import Engine
@@ -101,9 +103,17 @@ def _native_agrees(folder: PathLike, settings: ModelSettings, loaded: "TorchEngi
     except DragomanError:  # the file is sound, since it has been read, so it holds other arrays than ours
         return False
     draw = random.Random(0)
-    sources, targets = (
-        [tuple(draw.choices(native.output_tokens or [0], k=min(length, settings.max_positions))) for length in side]
-        for side in zip(*_PROBES, strict=True)
-    )
+
+    def tokens(length: int) -> tuple[int, ...]:
+        return tuple(draw.choices(native.output_tokens or [0], k=min(length, settings.max_positions)))
+
+    def frames(length: int) -> Frames:
+        width = settings.frames_a_position * settings.mel_bands
+        count = width * (settings.longest_source if settings.pad_source else min(length, settings.longest_source))
+        return Frames(struct.pack(f"{count}e", *(draw.random() for _ in range(count))), width)
+
+    probes = _PROBES[:1] if settings.pad_source else _PROBES  # each is then a whole window
+    sources = [frames(length) if settings.sample_rate else tokens(length) for length, _ in probes]
+    targets = [tokens(length) for _, length in probes]
     scores = zip(native.score(sources, targets), loaded.score(sources, targets), strict=True)
     return all(math.isclose(ours, theirs, rel_tol=1e-4, abs_tol=1e-4) for ours, theirs in scores)
