@@ -17,7 +17,7 @@ import dragoman
 from benchmarks import harness
 from benchmarks.harness import Cases, Figures, Job, read_lines, split_files, write_lines
 from benchmarks.marian_files import FIREFOX_OPTIONS, with_options, write_bin
-from benchmarks.process import in_subprocess, run
+from benchmarks.process import THREADS, in_subprocess, run
 
 PIECES = 32_000
 TINY = {"d_model": 256, "d_ff": 1536, "heads": 8, "encoder_layers": 6, "decoder_layers": 2}
@@ -37,8 +37,7 @@ VARIANTS = {
 
 def beside_marian(job: Job) -> Cases:
     captions, files = job.data / "multi30k" / "raw", job.out / "student"
-    settings = [f"--set={name}={value}" for name, value in (STUDENT | RECIPE).items()]
-    harness.train_multi30k(job.out / "trained", captions, "--steps", job.count(300), *settings)
+    in_subprocess(train_student, captions, job.out / "trained", job.count(300), THREADS)
     in_subprocess(write_student, job.out / "trained", captions, files)
     yield from compare_student(files, captions, job.count(300))
     yield from compare_variants(job.out, captions, job.count(100))
@@ -53,7 +52,8 @@ def compare_student(files: Path, captions: Path, count: int) -> Cases:
         ("`.bin` in float32, with the shortlist", "float32.bin", True),
         ("`.bin` in Marian's int8", "intgemm8.bin", False),
     ):
-        options = ["--shortlist", files / "lex.bin"] if shortlist else []
+        # With 0, Marian skips a check that fails wherever the last piece has an empty list.
+        options = ["--shortlist", files / "lex.bin", 0] if shortlist else []
         greedy = "--beam-size", 1, "--mini-batch", 1, "--max-length-factor", 3
         wanted = _marian(files, "decode", "--models", files / file, *vocabs, "--input", text, *greedy, *options)
         yield f"{name}, beside Marian", in_subprocess(_compare, files / file, shortlist, sources, wanted, references)
@@ -126,16 +126,34 @@ def _marian(folder: Path, command: str, *arguments: object) -> list[str]:
     return run([sys.executable, "-c", start, command, *arguments, *threads], log).stdout.splitlines()
 
 
+def train_student(captions: Path, out: Path, steps: int, threads: int) -> None:
+    dev = [
+        write_lines(out.with_name(f"dev{side.suffix}"), read_lines(side)[:100]) for side in split_files(captions, "val")
+    ]
+    options = {"steps": steps, "settings": STUDENT | RECIPE, "threads": threads, "model": _startless}
+    dragoman.train(*split_files(captions, "train"), dev=dev, out=out, **options)
+
+
+def _startless(settings: Any) -> Any:
+    """Marian's decoder starts from zeros, where ours has a token."""
+    from dragoman.nn import Transformer
+    from dragoman.text.tokenizer import BOS
+
+    model = Transformer(settings)
+    model.target_embedding.register_forward_hook(lambda _, inputs, vectors: vectors * (inputs[0] != BOS)[..., None])
+    return model
+
+
 def write_student(trained: Path, captions: Path, out: Path) -> None:
     """One of our models as Marian's files. Marian's own converter makes all that it can."""
-    from dragoman.interop.families.marian import interleaving, permute_features
+    from dragoman.interop.families.marian import sines_first
     from dragoman.interop.marian.network import layer_weights
     from dragoman.text.tokenizer import BOS, EOS, UNK
 
     out.mkdir()
-    model = dragoman.load(trained, engine="torch")
+    model = dragoman.load(trained, model=_startless)
     weights = {name: tensor.numpy() for name, tensor in model.engine.model.tensors().items()}
-    weights = permute_features(weights, np.argsort(interleaving(TINY["d_model"])))
+    weights = sines_first(model.config.model, weights)
     order = [EOS, UNK, *(token for token in range(len(model.tokenizer)) if token not in (UNK, BOS, EOS))]
     _write_vocabulary(model.tokenizer.proto, order, out / "vocab.spm")
     table, bias = np.zeros((PIECES, TINY["d_model"]), np.float32), np.full((1, PIECES), -30, np.float32)

@@ -20,7 +20,7 @@ from dragoman.text.tokenizer import BOS
 
 _DEFAULTS = {
     **{"dim-emb": 512, "enc-depth": 1, "dec-depth": 1, "transformer-heads": 8, "transformer-dim-ffn": 2048},
-    **{"transformer-ffn-depth": 2, "transformer-ffn-activation": "swish"},
+    **{"transformer-ffn-depth": 2, "transformer-ffn-activation": "swish", "transformer-attention-mask": "default"},
     **{"transformer-preprocess": "", "transformer-postprocess": "dan"},
     **{"transformer-postprocess-emb": "d", "transformer-postprocess-top": ""},
     **{"transformer-decoder-autoreg": "self-attention", "dec-cell": "gru"},
@@ -79,6 +79,7 @@ def _check_supported(name: str, options: dict[str, Any]) -> None:
     if options["transformer-decoder-autoreg"] == "rnn":
         one_of("dec-cell", "ssru")
         require("layer-normalization", not options.get("layer-normalization"), "an SSRU without it")
+    one_of("transformer-attention-mask", "default")
     one_of("transformer-ffn-depth", 2)
     one_of("transformer-decoder-ffn-depth", 0, 2)
     one_of("transformer-decoder-dim-ffn", 0, options["transformer-dim-ffn"])
