@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from dragoman.audio.frames import BANDS, FRAMES_A_TOKEN, TOKENS_A_SECOND, Frames
+from dragoman.audio.frames import BANDS, FRAMES_A_SECOND, FRAMES_A_TOKEN, TOKENS_A_SECOND, Frames
 from dragoman.audio.recordings import Recording, are_recordings
 from dragoman.config.settings import ModelSettings, Task
 from dragoman.errors import DragomanError
@@ -105,20 +105,20 @@ class Audio(SourceKind):
     is_text = False
     noun = "a path"
 
-    def __init__(self, sample_rate: int) -> None:
-        self.sample_rate = sample_rate
+    def __init__(self, sample_rate: int, width: int = FRAMES_A_TOKEN * BANDS) -> None:
+        self.sample_rate, self._width = sample_rate, width
 
     def encode(self, sources: Sequence[str], tokenizer: Tokenizer, limit: int) -> list[Frames | None]:
-        heard = (_recording(source).frames(self.sample_rate) for source in sources)
+        heard = (Recording.of(source).frames(self.sample_rate) for source in sources)
         return [frames if len(frames) <= limit else None for frames in heard]
 
     def fits(self, source: str, tokenizer: Tokenizer, limit: int) -> bool:
-        return not source.strip() or math.ceil(_recording(source).measures[0] * TOKENS_A_SECOND) <= limit
+        return not source.strip() or math.ceil(Recording.of(source).measures[0] * TOKENS_A_SECOND) <= limit
 
     def concatenate(self, inputs: Sequence[Frames]) -> "NDArray[Any]":
         import numpy as np
 
-        nothing = np.empty((0, FRAMES_A_TOKEN * BANDS), np.float16)
+        nothing = np.empty((0, self._width), np.float16)
         return np.concatenate([nothing, *(frames.values for frames in inputs)])
 
     def from_python(self, value: object) -> str | None:
@@ -135,7 +135,32 @@ class Audio(SourceKind):
             )
 
 
+class WhisperAudio(Audio):
+    """A recording as one window, whatever the `limit`. Transcription cuts a longer one into several."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        assert settings.sample_rate
+        super().__init__(settings.sample_rate, settings.frames_a_position * settings.mel_bands)
+        self._settings = settings
+
+    def encode(self, sources: Sequence[str], tokenizer: Tokenizer, limit: int) -> list[Frames | None]:
+        from dragoman.audio.whisper_features import window_frames
+
+        return [
+            window_frames(Recording.of(source).samples(self.sample_rate), self._settings)
+            if self.fits(source, tokenizer, limit)
+            else None
+            for source in sources
+        ]
+
+    def fits(self, source: str, tokenizer: Tokenizer, limit: int) -> bool:
+        seconds = self._settings.longest_source * self._settings.frames_a_position / FRAMES_A_SECOND
+        return not source.strip() or Recording.of(source).measures[0] <= seconds
+
+
 def source_kind(settings: ModelSettings, task: Task = "translation", direction: Direction | None = None) -> SourceKind:
+    if settings.front_end == "whisper":
+        return WhisperAudio(settings)
     return Audio(settings.sample_rate) if settings.sample_rate else Text(task == "other", direction)
 
 
@@ -160,7 +185,3 @@ def _tokenize(
         if len(before) + len(ids) + len(after) < limit:
             encoded[n] = (*before, *ids, EOS, *after)
     return encoded
-
-
-def _recording(source: str) -> Recording:
-    return source if isinstance(source, Recording) else Recording(source)

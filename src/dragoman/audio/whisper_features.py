@@ -31,11 +31,10 @@ def whisper_frames(samples: NDArray[np.float32], bands: int, positions: int) -> 
     # Frames that no sample reaches are all alike, and for a short recording they are most of the window.
     count = min(2 * positions, (len(samples) + _N_FFT) // HOP + 1)
     padded = np.pad(np.pad(samples, (0, count * HOP - len(samples))), _N_FFT // 2, "reflect")
-    windows = np.lib.stride_tricks.sliding_window_view(padded, _N_FFT)[::HOP][:count] * _hann()
-    spectrum = np.fft.rfft(windows)
+    spectrum = power_spectrum(np.lib.stride_tricks.sliding_window_view(padded, _N_FFT)[::HOP][:count])
     bins, weights, starts = _mel_filterbank(bands)
     # Not `@`, which would wake NumPy's own pool of threads, and multiply mostly zeros.
-    power = np.add.reduceat((spectrum.real**2 + spectrum.imag**2).T[bins] * weights[:, None], starts)
+    power = np.add.reduceat(spectrum.T[bins] * weights[:, None], starts)
     loudness = np.log10(np.maximum(power.T, _LEAST_POWER))
     floor = max(loudness.max() - _RANGE, np.log10(_LEAST_POWER))
     values = np.full((2 * positions, bands), (floor + 4) / 4, np.float16)
@@ -43,9 +42,16 @@ def whisper_frames(samples: NDArray[np.float32], bands: int, positions: int) -> 
     return Frames(values.tobytes(), 2 * bands)
 
 
+def power_spectrum(frames: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Under a Hann window: [frames, samples] -> [frames, frequencies]."""
+    # With a `norm`, which the window undoes, NumPy stays in float32 and takes half the time.
+    spectrum = np.fft.rfft(frames * _hann(frames.shape[1]), norm="forward")
+    return spectrum.real**2 + spectrum.imag**2
+
+
 @cache
-def _hann() -> NDArray[np.float32]:
-    return np.hanning(_N_FFT + 1)[:-1].astype(np.float32)
+def _hann(width: int) -> NDArray[np.float32]:
+    return (width * np.hanning(width + 1)[:-1]).astype(np.float32)
 
 
 @cache

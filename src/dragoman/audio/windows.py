@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from dragoman.audio.whisper_features import POSITIONS_A_SECOND, SAMPLES_A_POSITION
+from dragoman.audio.whisper_features import POSITIONS_A_SECOND, SAMPLES_A_POSITION, power_spectrum
 
 Samples = NDArray[np.float32]
 
 # Lengths are in the encoder's positions, of 20 ms each.
 _SMOOTHING = 9
-_NEARBY = 75  # on either side
+_NEARBY = 64  # on either side
 _LONG_PAUSE = 100  # ends a window
 _MARGIN = 20  # of a pause, that stays with the speech beside it
 _BRIEF = 50  # too short a recording to show a level to rise from
@@ -75,7 +74,7 @@ def cut_windows(blocks: Iterable[Samples], longest: int) -> Iterator[Window]:
     held, start, done = np.empty(0, np.float32), 0, 0  # `held` begins at `start`, and is dealt with up to `done`
     blocks, has_ended = iter(blocks), False
     while not has_ended:
-        while not has_ended and len(held) < (3 * longest + 2 * _NEARBY) * SAMPLES_A_POSITION:
+        while not has_ended and len(held) < (4 * longest + 2 * _NEARBY) * SAMPLES_A_POSITION:
             block = next(blocks, None)
             held, has_ended = (held, True) if block is None else (np.concatenate([held, block]), False)
         if not len(held):
@@ -105,18 +104,25 @@ def _end_of_window(whole: Window, start: int, longest: int) -> int:
 
 def _measured(samples: Samples, start: int) -> Window:
     frames = np.pad(samples, (0, -len(samples) % SAMPLES_A_POSITION), "edge").reshape(-1, SAMPLES_A_POSITION)
-    spectrum = np.fft.rfft(frames * np.hanning(SAMPLES_A_POSITION).astype(np.float32))[:, : _BAND_EDGES[-1]]
-    bands = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, _BAND_EDGES[:-1], axis=1).T
+    bands = np.add.reduceat(power_spectrum(frames)[:, : _BAND_EDGES[-1]], _BAND_EDGES[:-1], axis=1).T
     levels = _smoothed(bands, _SMOOTHING)
-    floor = np.zeros_like(levels) if len(frames) < _BRIEF else _around(levels, 2 * _NEARBY + 1).min(-1)
+    floor = np.zeros_like(levels) if len(frames) < _BRIEF else _lowest(levels, 2 * _NEARBY)
     return Window(start, samples, bands.sum(0), (levels > _RISE * np.maximum(floor, _LEAST_POWER)).any(0))
 
 
 def _smoothed(values: Samples, width: int) -> Samples:
-    return _around(values, width).mean(-1)
+    """The moving average, along the last axis."""
+    sums = _mirrored(values, width).cumsum(-1, np.float64)
+    return ((sums[..., width:] - sums[..., :-width]) / width).astype(np.float32)
 
 
-def _around(values: Samples, width: int) -> Samples:
-    """[..., positions] -> [..., positions, width]"""
-    edges = [(0, 0)] * (values.ndim - 1) + [(width // 2, width // 2)]
-    return sliding_window_view(np.pad(values, edges, "symmetric"), width, axis=-1)
+def _lowest(values: Samples, width: int) -> Samples:
+    """The moving minimum. Each round doubles its width, which must be a power of two."""
+    lowest = _mirrored(values, width)[..., 1:]
+    for power in range(width.bit_length() - 1):
+        lowest = np.minimum(lowest[..., 2**power :], lowest[..., : -(2**power)])
+    return lowest
+
+
+def _mirrored(values: Samples, added: int) -> Samples:
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(added - added // 2, added // 2)], "symmetric")

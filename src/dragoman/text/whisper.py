@@ -35,10 +35,16 @@ class WhisperTokenizer(PipelineTokenizer):
         self.controls = (UNK, BOS, *range(self._first_control, self.first_timestamp))
         named = range(self._first_control, self._translate) if record["multilingual"] else ()
         codes = {self._pipeline.id_to_token(self.order[token]).strip("<|>"): token for token in named}
-        self.languages = {_RENAMED.get(code, code): token for code, token in codes.items()}
+        renamed = _RENAMED | record.get("renamed", {})
+        self.languages = {renamed.get(code, code): token for code, token in codes.items()}
 
     def _special(self, name: str) -> int:
         return self._our_ids[self._pipeline.token_to_id(f"<|{name}|>")]
+
+    def with_language(self, code: str, in_place_of: str) -> "WhisperTokenizer":
+        """The same, with another language for that one's token."""
+        own = self.pieces([self.languages[in_place_of]])[0].strip("<|>")
+        return WhisperTokenizer(self.record | {"renamed": self.record.get("renamed", {}) | {own: code}})
 
     def language_for(self, label: str) -> str | None:
         """Its code for a label such as de, pt-BR, deu or German, if it knows that language."""

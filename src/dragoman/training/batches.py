@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.tokenizer import BOS, Tokenizer
 from dragoman.training.augmentation import PlaceholderAugmentation, SpeechAugmentation, join_pairs, mark_reversed
 from dragoman.training.dataset import Examples, Indices, Sequences
+
+Augmentation = Callable[[Sequences, Sequences, np.random.Generator], tuple[Sequences, Sequences]]
+"""From a step's sources and targets to those that the model learns from."""
 
 CPU = torch.device("cpu")
 
@@ -107,6 +111,7 @@ class BatchBuilder:
         seed: int,
         tokenizer: Tokenizer | None = None,
         monolingual: Sequences = _NO_SENTENCES,
+        packing: Augmentation | None = None,
     ) -> None:
         self.examples, self.monolingual, self.settings = examples, monolingual, settings
         self.synthetic: SyntheticPairs | None = None
@@ -114,8 +119,10 @@ class BatchBuilder:
         self._seed, self._vocab_size, self._longest = seed, model.vocab_size, model.max_positions
         self._epoch = -1
         self._order: list[Indices] = []  # of that epoch
-        self._augment: SpeechAugmentation | PlaceholderAugmentation | None = None
-        if not source_kind(model).is_text:
+        self._augment: Augmentation | None = None
+        if packing:
+            self._augment = packing
+        elif not source_kind(model).is_text:
             self._augment = SpeechAugmentation(settings.spec_augment, settings.join_recordings, self._longest)
         elif settings.stand_ins and isinstance(tokenizer, BpeTokenizer):  # an imported model copies a name as it is
             self._augment = PlaceholderAugmentation(examples, tokenizer, settings.stand_ins, self._longest) or None
