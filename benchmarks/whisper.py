@@ -28,7 +28,10 @@ def beside_faster_whisper(job: Job) -> Cases:
         in_subprocess(faster_whisper.convert, f"openai/whisper-{size}", theirs)
         trials = {way: _measured(theirs, way, splits["dev"][:TRIAL_PROMPTS], 1) for way in faster_whisper.FOR_SHORT}
         fastest = min(trials, key=lambda way: trials[way][0])
-        for name, rows, ways in (("prompts", prompts, [fastest]), ("one long recording", long, faster_whisper.FOR_LONG)):
+        for name, rows, ways in (
+            ("prompts", prompts, [fastest]),
+            ("one long recording", long, faster_whisper.FOR_LONG),
+        ):
             for beam in BEAMS:
                 yield f"{size}, {name}, beam {beam}", _compare(ours, theirs, ways, rows, beam)
 

@@ -46,7 +46,7 @@ def power_spectrum(frames: NDArray[np.float32]) -> NDArray[np.float32]:
     """Under a Hann window: [frames, samples] -> [frames, frequencies]."""
     # With a `norm`, which the window undoes, NumPy stays in float32 and takes half the time.
     spectrum = np.fft.rfft(frames * _hann(frames.shape[1]), norm="forward")
-    return spectrum.real**2 + spectrum.imag**2
+    return np.asarray(spectrum.real**2 + spectrum.imag**2, np.float32)
 
 
 @cache

@@ -107,7 +107,7 @@ def _measured(samples: Samples, start: int) -> Window:
     bands = np.add.reduceat(power_spectrum(frames)[:, : _BAND_EDGES[-1]], _BAND_EDGES[:-1], axis=1).T
     levels = _smoothed(bands, _SMOOTHING)
     floor = np.zeros_like(levels) if len(frames) < _BRIEF else _lowest(levels, 2 * _NEARBY)
-    return Window(start, samples, bands.sum(0), (levels > _RISE * np.maximum(floor, _LEAST_POWER)).any(0))
+    return Window(start, samples, bands.sum(0), (levels / np.maximum(floor, _LEAST_POWER)).max(0) > _RISE)
 
 
 def _smoothed(values: Samples, width: int) -> Samples:

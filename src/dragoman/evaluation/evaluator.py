@@ -24,13 +24,15 @@ from dragoman.evaluation.significance import (
     bootstrap,
     chrf_statistics,
 )
+from dragoman.evaluation.transcripts import describe_normalization, most_spoken, normalize
 from dragoman.sources import source_kind
 from dragoman.storage.folder import ModelConfig, PathLike, read_config
 from dragoman.text.languages import language_of
 from dragoman.text.patterns import compile_patterns
 from dragoman.text.questions import Question
+from dragoman.text.whisper import DETECT
 from dragoman.text.wording import some
-from dragoman.translator import Hypothesis, Translator, answering, load
+from dragoman.translator import Translation, Translator, answering, load
 from dragoman.translator.translator import Memories, Terms, open_glossary
 
 if TYPE_CHECKING:
@@ -150,12 +152,14 @@ def evaluate(
 
         memory = memory_for(memory, translators[0]._model, notes.append)
     options = {"verbatim": verbatim, "protect": patterns, "glossary": terms, "memory": memory}
-    systems = []
+    systems, written = [], None
     for translator, width, whose in zip(translators, beams, ["", " by the other model"], strict=False):
         if data.questions:
-            hypotheses, faults = _answer(translator, data.questions, width)
+            results, faults = _answer(translator, data.questions, width)
         else:
-            hypotheses, faults = _translate(translator, dict(zip(numbers, sources, strict=True)), beam=width, **options)
+            results, faults = _translate(translator, dict(zip(numbers, sources, strict=True)), beam=width, **options)
+        hypotheses = [result.hypotheses[0] for result in results]
+        written = written or _written_language(translator.config, results)
         systems.append(system := _System([each.text for each in hypotheses], references, bleu, data.questions))
         if memory is not None:
             system.scores["memory"] = memory_scores(hypotheses, references, system.bleu, system.chrf)
@@ -165,6 +169,10 @@ def evaluate(
             )
         for fault, affected in faults.items():
             notes += _note(affected, fault + whose)
+    if any(config.model.front_end == "whisper" for config in configs):
+        for system in systems:
+            system.score_normalized(references, written)
+        notes.append(describe_normalization(written))
     notes += _resource_caveats(systems[0].scores.get("memory"), systems[0].scores.get("terms"))
     notes += _caveats(configs, beams, sources, systems[0].hypotheses, references, bleu, bool(tokenize))
 
@@ -191,6 +199,15 @@ class _System:
         }
         self.f1 = self._score_answers(questions) if questions else None
 
+    def score_normalized(self, references: Sequence[str], language: str | None) -> None:
+        """Whisper writes capitals, punctuation and digits, whatever a corpus does."""
+        texts = normalize(self.hypotheses, language), normalize(references, language)
+        self.scores |= {
+            "exact_match": metrics.exact_match(*texts),
+            "wer": metrics.word_error_rate(*texts),
+            "cer": metrics.character_error_rate(*texts),
+        }
+
     def _score_answers(self, questions: Sequence[Question]) -> Statistics:
         scores = score_answers(self.hypotheses, questions)
         f1, pairs = f1_statistics(scores, questions), list(zip(scores, questions, strict=True))
@@ -201,6 +218,15 @@ class _System:
             "unanswerable": mean_scores([score for score, question in pairs if not question.answers]),
         }
         return f1
+
+
+def _written_language(config: ModelConfig, results: Sequence[Translation]) -> str | None:
+    """Of Whisper's transcripts: the one that it was given, or else the one that most of the speech is in."""
+    if config.model.front_end != "whisper":
+        return None
+    if config.langs and config.langs[1].lower() != DETECT:
+        return language_of(config.langs[1])
+    return most_spoken(results)
 
 
 def _compare(first: _System, other: _System) -> Comparison:
@@ -215,7 +241,7 @@ def _compare(first: _System, other: _System) -> Comparison:
 
 def _translate(
     model: Translator, sources: dict[int, str], **options: Any
-) -> tuple[list[Hypothesis], dict[str, list[int]]]:
+) -> tuple[list[Translation], dict[str, list[int]]]:
     """The translations, and for each thing that went wrong the numbers of its pairs. These replace the warnings."""
     config, limit = model.config, model.config.model.max_positions
     refused = set()
@@ -228,7 +254,7 @@ def _translate(
     capped = [number for number, result in results.items() if result.hypotheses[0].capped]
     warned = [number for number, result in results.items() if set(result.hypotheses[0].warnings) - {"length_cap"}]
     fate = "translated in pieces" if config.task == "translation" else "answered with nothing"
-    return [result.hypotheses[0] for result in results.values()], {
+    return list(results.values()), {
         f"Longer than {limit} tokens, and so {fate}": too_long,
         "Translated up to the length cap": capped,
         "Translated with a warning": warned,
@@ -237,12 +263,12 @@ def _translate(
 
 def _answer(
     model: Translator, questions: Sequence[Question], beam: int
-) -> tuple[list[Hypothesis], dict[str, list[int]]]:
+) -> tuple[list[Translation], dict[str, list[int]]]:
     """As `_translate`."""
     results = list(answering.answer_questions(model, questions, beam))
     too_long = [number for number, result in enumerate(results, 1) if result.split]
     capped = [number for number, result in enumerate(results, 1) if result.hypotheses[0].capped]
-    return [result.hypotheses[0] for result in results], {
+    return results, {
         f"Longer than {model.config.model.max_positions} tokens, and so read in windows": too_long,
         "Answered up to the length cap": capped,
     }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
 from dragoman.config.settings import FREEZING, MAX_TOKENS, TrainingSettings
 from dragoman.corpus import Corpus
@@ -15,6 +16,7 @@ from dragoman.storage.folder import ModelConfig
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer
+from dragoman.text.whisper import WhisperTokenizer
 from dragoman.text.wording import counted
 from dragoman.training.back_translation import BackTranslator
 from dragoman.training.batches import CPU, BatchBuilder
@@ -26,6 +28,7 @@ from dragoman.training.dataset import Examples, encode_sentences, length_ratio, 
 from dragoman.training.display import Display, format_time
 from dragoman.training.distributed import World
 from dragoman.training.fine_tuning import plan as fine_tuning
+from dragoman.training.fine_tuning import whisper
 from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, read_base, reopen_base
 from dragoman.training.fine_tuning.forgetting import ForgettingBound
 from dragoman.training.fine_tuning.freezing import freeze
@@ -76,7 +79,9 @@ def prepare(
 
     examples, dev = _encode(corpus, dev, fewest, checkpoint, job.out, display)
     monolingual = encode_sentences(corpora.monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, plan.longest)
-    batches = BatchBuilder(examples, plan.model, plan.training, seed, tokenizer, monolingual)
+    batches = BatchBuilder(
+        examples, plan.model, plan.training, seed, tokenizer, monolingual, whisper.packing(checkpoint, varies=True)
+    )
 
     initialise_output(model, batches.label_counts(), inherited.output_mask if inherited else None)
     trainer = Trainer(model, plan.training, seed, world)
@@ -130,7 +135,7 @@ def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) ->
         )
     if not earlier.custom and has_fingerprint(job.out):  # edited code began it, and must go on with it
         restore_model(job.out, earlier.plan.model, read_weights(job.out))
-    if not earlier.multilingual:
+    if not earlier.multilingual and earlier.plan.model.front_end != "whisper":
         earlier = dataclasses.replace(earlier, langs=corpus.langs or earlier.langs)
     plan = earlier.plan
     if not earlier.frozen:  # not an empty model, since `accelerate` runs it
@@ -156,6 +161,9 @@ def _begin(
     base = read_base(job.base, corpus, seed, job.out) if job.base else None
     if base and (added := base.describe_new_pieces()):
         display.say(added)
+    if base and isinstance(base.tokenizer, WhisperTokenizer):
+        base = whisper.for_corpus(base, corpus, display.say)
+    is_whisper = base is not None and base.config.model.front_end == "whisper"
     monolingual = corpora.monolingual
     budget = job.budget or _default_budget(corpus, len(monolingual), base, display)
     operations = None
@@ -167,13 +175,18 @@ def _begin(
 
     if base:
         inherited = fine_tuning.inheritance(base, job, corpora.pairs, random_part(corpus, 2000, seed))
+        if is_whisper:
+            inherited = whisper.inheritance(inherited, base.config)
         if inherited.anchored:
             display.say("With so few pairs, the model may change only as far as it keeps what it knew.")
         else:
             display.say("The model will specialise in these pairs, and may forget what they never show.")
         if why_not_freezable(base.config.model, job.build is not None):
             overrides |= {name: getattr(TrainingSettings, name) for name in FREEZING}
-        plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited.anchored)
+        if is_whisper:
+            plan = whisper.make_plan(base, corpus, budget, operations, overrides)
+        else:
+            plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited.anchored)
         _check_model(base.model, job, plan, corpus, world)
         tokenizer, model = base.tokenizer, base.model(plan.model, seed, job.build)
         reseed(CPU, seed, step=0)
@@ -190,7 +203,7 @@ def _begin(
     if task == "translation":
         lexicon = lexicon_of_run(corpus, monolingual, plan.pairs, seed, base.config if base else None)
     known, multilingual = (base.config.langs, base.config.multilingual) if base else (None, None)
-    langs = known if multilingual else corpus.langs or known
+    langs = known if multilingual or is_whisper else corpus.langs or known
     checkpoint = Checkpoint(
         plan,
         budget,
@@ -237,21 +250,25 @@ def _encode(
     if limit < plan.model.max_positions:
         advice = "Put one sentence on each line, or raise the limit with --set max_length=N."
         hint = " (--set max_length=N)"
+    most = f"{limit} tokens a side"
+    if plan.model.source_positions:
+        most = f"{plan.model.source_positions / POSITIONS_A_SECOND:g} seconds or {limit} tokens"
+        advice = "Cut the recordings at their pauses."
     if plan.pairs < len(corpus):
         display.say(f"The time is too short to see every pair, so a random {plan.pairs:,} are used.")
     used = random_part(corpus, plan.pairs, checkpoint.seed)
     examples = training_examples(used, checkpoint.tokenizer, limit, out, checkpoint.source_kind)
     if not len(examples):
-        raise DragomanError(f"Every pair in {corpus.name} has a side of more than {limit} tokens.", advice)
+        raise DragomanError(f"Every pair in {corpus.name} has more than {most}.", advice)
     dev, too_long = choose_dev_pairs(dev, checkpoint, fewest)
     if fewest and len(dev) < FEWEST_TO_CHOOSE:
         raise DragomanError(
-            f"Most dev pairs have a side of more than {limit} tokens, which leaves too few to judge fine-tuning by.",
+            f"Most dev pairs have more than {most}, which leaves too few to judge fine-tuning by.",
             advice,
         )
     for count, noun in ((examples.too_long, "pair"), (too_long, "dev pair")):
         if count:
-            display.say(f"Skipped {counted(count, noun)} of more than {limit} tokens a side{hint}.")
+            display.say(f"Skipped {counted(count, noun)} of more than {most}{hint}.")
     if not len(dev):
         display.say("There are no dev pairs to score, so the last model will be kept.")
     return examples, dev

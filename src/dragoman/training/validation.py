@@ -1,6 +1,7 @@
 """Validation: scoring the model on the dev set while it trains, and choosing the best."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
@@ -11,14 +12,16 @@ from dragoman.engines.engine import Engine
 from dragoman.engines.torch_engine import TorchEngine
 from dragoman.evaluation import metrics
 from dragoman.evaluation.answers import score_answers
+from dragoman.evaluation.transcripts import normalize
 from dragoman.kernels.accelerate import Accelerated
 from dragoman.storage.folder import ModelConfig
 from dragoman.training import criterion
-from dragoman.training.batches import batches_per_epoch, make_batch, split_evenly
+from dragoman.training.batches import batches_per_epoch, split_evenly, teacher_forced
 from dragoman.training.checkpoint import Checkpoint, Record
 from dragoman.training.corpora import DEV_PAIRS, random_part
 from dragoman.training.dataset import encode_corpus
 from dragoman.training.display import Sample
+from dragoman.training.fine_tuning import whisper
 from dragoman.training.modality import modality_of
 from dragoman.training.model import evaluating
 from dragoman.training.snapshot import Mask, Snapshots
@@ -56,6 +59,7 @@ class Validator:
         self._language = config.langs[1] if config.langs else None
         self._snapshots, self._config, self._tokenizer = snapshots, config, checkpoint.tokenizer
         self._translations: list[str] = []  # the latest
+        self._packing = whisper.packing(checkpoint, varies=False)
         self._examples = encode_corpus(dev, checkpoint.tokenizer, checkpoint.plan.longest, checkpoint.source_kind)
         encoded = checkpoint.source_kind.encode(dev.sources, checkpoint.tokenizer, config.model.longest_source)
         self._sources = [source for source in encoded if source is not None]  # all, as only pairs that fit were chosen
@@ -73,7 +77,7 @@ class Validator:
         scores["dev_bleu"] = round(metrics.bleu(translations, references, self._language), 2)
         scores["dev_chrf"] = round(metrics.chrf(translations, references, eps_smoothing=True), 2)
         if self._task == "other":
-            scores["dev_wer"] = round(metrics.word_error_rate(translations, references), 2)
+            scores["dev_wer"] = round(metrics.word_error_rate(*self._compared()), 2)
         if self.dev.questions:
             scores["dev_f1"] = round(fmean(self.pair_scores()), 2)
         if self._progress.start_scores:
@@ -86,7 +90,7 @@ class Validator:
         """How good each of the latest translations was: its chrF, an answer's F1, or else minus its word error."""
         if self.dev.questions:
             return [score.f1 for score in score_answers(self._translations, self.dev.questions)]
-        pairs = zip(self._translations, self.dev.targets, strict=True)
+        pairs = zip(*self._compared(), strict=True)
         if self._task == "other":
             return [-metrics.word_error_rate([output], [reference]) for output, reference in pairs]
         return [metrics.chrf([output], [reference]) for output, reference in pairs]
@@ -110,13 +114,19 @@ class Validator:
         peak = max(earlier.get(score, -1) for earlier in history)
         return record.get(score, -1) >= peak - _CHRF_TOLERANCE[self._task]
 
+    def _compared(self) -> tuple[Sequence[str], Sequence[str]]:
+        """The latest translations and the references. Whisper's are normalised, as in `evaluate`."""
+        if self._packing:
+            return normalize(self._translations, self._language), normalize(self.dev.targets, self._language)
+        return self._translations, self.dev.targets
+
     def _translate(self, output_mask: Mask | None) -> list[str]:
         engine: Engine = self._snapshots.engine(output_mask) if self._snapshots.is_native else TorchEngine(self._model)
         with self._model.output_mask(None if output_mask is None else torch.from_numpy(output_mask)):
             return Translator(engine, self._tokenizer, self._config).translate(self.dev.sources, beam=1, verbatim=True)
 
     def _loss(self) -> float:
-        if self._snapshots.is_native:
+        if self._snapshots.is_native and not self._packing:
             sources = [self._sources[index] for index in self._possible]
             targets = [self._examples.targets[index].tolist() for index in self._possible.tolist()]
             return -sum(self._snapshots.engine().score(sources, targets)) / sum(map(len, targets))
@@ -124,7 +134,10 @@ class Validator:
         count = min(len(self._possible), batches_per_epoch(self._examples, _BATCH_TOKENS))
         with evaluating(self._model):
             for indices in split_evenly(self._examples, self._possible, count):
-                batch = make_batch(self._examples, indices, self._model.generator.bias.device)
+                sides = self._examples.gather(indices)
+                if self._packing:
+                    sides = self._packing(*sides, np.random.default_rng(indices))
+                batch = teacher_forced(*sides).to(self._model.generator.bias.device)
                 loss = criterion.loss(self._model, batch.source, batch.inputs, batch.labels)
                 total += loss.item() * len(batch.labels)
                 tokens += len(batch.labels)

@@ -16,14 +16,20 @@ from typing import NamedTuple
 from dragoman.audio.recordings import Recording
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND, RATE, SILENT_END, window_frames
 from dragoman.audio.windows import Window, cut_windows
+from dragoman.config.generation import GenerationConfig
+from dragoman.config.search import Greedy
 from dragoman.engines.engine import Detection, Output, Source
 from dragoman.errors import DragomanError
+from dragoman.sources import Input
 from dragoman.text.lines import one_line
 from dragoman.text.whisper import WhisperTokenizer
 from dragoman.translator.repetition import runs
 from dragoman.translator.results import Hypothesis, TimedSegment, Transcript
 from dragoman.translator.state import Model, Options
 from dragoman.translator.warnings import QAWarning
+
+PROMPT_TOKENS = 3
+"""The most that are forced before the text: the language, the task, and the one that turns off timestamps."""
 
 _GROUP = 32  # windows of a recording that vote on its language together
 _BATCH_SECONDS, _BATCH_WINDOWS = 600, 256
@@ -103,6 +109,22 @@ class Transcriber:
                 if is_whole:
                     break
         yield from finish()
+
+    def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
+        """As an engine's, for one window each. The language and the task are given, and do not count."""
+        known, task = self._tokenizer.languages, self._tokenizer.task(self._direction.translates, timed=False)
+        languages = (known[self._direction.spoken],) if self._direction.spoken in known else tuple(known.values())
+
+        def forced(texts: Iterable[Sequence[int]]) -> list[Output]:
+            given = [
+                Source(frames, len(languages[:1]) + len(task) + len(text), prefix=(*task, *text), languages=languages)
+                for frames, text in zip(sources, texts, strict=True)
+            ]
+            generation = GenerationConfig(no_speech=self._tokenizer.no_speech)
+            return [output for [output] in self._model.engine.search(given, Greedy(generation=generation))]
+
+        pairs = zip(forced(target[:-1] for target in targets), forced(() for _ in targets), strict=True)
+        return [whole.log_probability - _detection(start).forced for whole, start in pairs]
 
     def _windows(self, source: str) -> Iterator[Window]:
         if source.strip():

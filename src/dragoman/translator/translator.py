@@ -242,6 +242,12 @@ class Translator:
 
     def _score(self, sources: list[str], targets: list[str]) -> Iterator[PairScore]:
         tokenizer, limit, opening = self.tokenizer, self._model.limit, self._model.source_kind.opening
+        score, most = self.engine.score, f"{limit} tokens"
+        if self.config.model.front_end == "whisper":
+            from dragoman.translator.transcribing import PROMPT_TOKENS, Transcriber
+
+            score, limit = Transcriber(self._model, self._pipeline({}).options).score, limit - PROMPT_TOKENS
+            most = f"one window or {limit} tokens"
         inputs = self._model.source_kind.encode(sources, tokenizer, limit)
         # A piece that no training target had is spelt from smaller ones, as the model would have to.
         encoded = encode_targets(targets, tokenizer, limit, opening)
@@ -251,14 +257,14 @@ class Translator:
             for source, target in zip(inputs, spelt, strict=True)
         ]
         fit = [pair for pair in pairs if pair]
-        totals = self.engine.score([source for source, _ in fit], [target for _, target in fit])
+        totals = score([source for source, _ in fit], [target for _, target in fit])
         if opening:  # the language is given, so its token has no part in the probability
             given = self.engine.score([source for source, _ in fit], [opening] * len(fit))
             totals = [total - part for total, part in zip(totals, given, strict=True)]
         values = iter(totals)
         for pair in pairs:
             if not pair:
-                yield PairScore(math.nan, 0, f"a side is longer than {limit} tokens")
+                yield PairScore(math.nan, 0, f"a side is longer than {most}")
             elif (value := next(values)) == -math.inf:
                 yield PairScore(value, len(pair[1]), "the target has a character that the model may not write")
             else:

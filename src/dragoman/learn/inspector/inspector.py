@@ -107,6 +107,12 @@ def check_destination(path: Path, model: Path) -> None:
 
 def _check_source(text: PathLike, tokenizer: Tokenizer, config: ModelConfig) -> str:
     """The text to hand to the translator, which will take it in one piece."""
+    if config.model.front_end == "whisper":
+        raise DragomanError(
+            f"Whisper attends over {config.model.longest_source:,} positions, however short the recording, "
+            f"and a page shows up to {_MAX_SOURCE_TOKENS}.",
+            "Leave out the recording to see the model alone.",
+        )
     if isinstance(kind := config.source_kind, Audio):
         return _check_recording(
             os.fsdecode(text), kind.sample_rate, min(_MAX_SOURCE_TOKENS, config.model.max_positions)

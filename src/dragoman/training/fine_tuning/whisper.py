@@ -6,12 +6,12 @@ nine tenths of a run on silence. Packed, they also keep the model in practice at
 
 import dataclasses
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND, SILENT_END
@@ -19,6 +19,7 @@ from dragoman.config.generation import LATEST_START
 from dragoman.config.settings import ModelSettings, TrainingSettings, override
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
+from dragoman.evaluation.transcripts import most_spoken
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.languages import TAG
 from dragoman.text.lines import harmless
@@ -29,7 +30,7 @@ from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Checkpoint, Inheritance
 from dragoman.training.corpora import random_part
 from dragoman.training.dataset import Sequences
-from dragoman.translator import Transcript, load
+from dragoman.translator import load
 
 if TYPE_CHECKING:
     from dragoman.training.fine_tuning.base_model import Base
@@ -51,17 +52,17 @@ _RANGE = 80 / _DECIBELS  # of the frames in a window
 _AUDIBLE = 30 / _DECIBELS  # below a recording's loudest, for its timestamps
 
 
-def for_corpus(
-    folder: Path, config: ModelConfig, tokenizer: WhisperTokenizer, corpus: Corpus
-) -> tuple[ModelConfig, WhisperTokenizer, str]:
-    """The model for the corpus's languages, and what the user is to know of them.
+def for_corpus(base: "Base", corpus: Corpus, say: Callable[[str], None]) -> "Base":
+    """The model in the corpus's languages, which are detected if nothing names them.
 
     A language that Whisper lacks takes over the token of the one that it sounds most like.
     """
-    note, (spoken, written) = "", corpus.langs or config.langs or (DETECT, DETECT)
+    folder, config, tokenizer = base.folder, base.config, base.tokenizer
+    assert isinstance(tokenizer, WhisperTokenizer)
+    spoken, written = corpus.langs or config.langs or (DETECT, DETECT)
     if spoken.lower() == DETECT:
         spoken = _detected(folder, corpus)
-        note = f"The recordings sound like {spoken}. If they are not, give --langs."
+        say(f"The recordings seem to be in the language {spoken}. If they are not, give --langs.")
     elif tokenizer.languages and not tokenizer.language_for(spoken):
         if not TAG.fullmatch(spoken):
             raise DragomanError(
@@ -69,22 +70,19 @@ def for_corpus(
                 "To add it, give its code of two or three letters to --langs.",
             )
         tokenizer = tokenizer.with_language(spoken, nearest := _detected(folder, corpus))
-        note = f"The model lacks {spoken}, which takes the place of {nearest}, the language that it sounds most like."
+        say(f"The model lacks {spoken}, which takes the place of {nearest}, the language that it sounds most like.")
     code, translates = tokenizer.direction((spoken, written))
     assert code
-    return dataclasses.replace(config, langs=(code, "en" if translates else code)), tokenizer, note
+    config = dataclasses.replace(config, langs=(code, "en" if translates else code))
+    return dataclasses.replace(base, config=config, tokenizer=tokenizer)
 
 
 def _detected(folder: Path, corpus: Corpus) -> str:
     sample = random_part(corpus, _DETECTED, seed=0).sources
-    seconds = Counter[str]()
-    for result in load(folder, langs=(DETECT, DETECT)).quiet().stream(sample, beam=1):
-        if isinstance(result, Transcript):
-            for segment in result.segments:
-                seconds[segment.language] += math.ceil(segment.end - segment.start)
-    if not seconds:
+    translator = load(folder, threads=torch.get_num_threads(), langs=(DETECT, DETECT)).quiet()
+    if not (language := most_spoken(translator.stream(sample, beam=1))):
         raise DragomanError(f"No speech was found in a sample of the recordings in {corpus.name}.", "Check them.")
-    return seconds.most_common(1)[0][0]
+    return language
 
 
 def make_plan(
@@ -108,6 +106,7 @@ def make_plan(
         "warmup_steps": plan.clamp(steps / 20, 5, 200),
         "validations": plan.clamp(round(math.sqrt(windows / 60)), 2, 30),
         "freeze_embeddings": True,
+        "precision": "int8",
         **{"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0},
         **{"softmax_rivals": 1000, "softmax_samples": 400, "spec_augment": 0.1, "join_recordings": 100},
     }

@@ -5,16 +5,17 @@ import { el, section } from "./dom.js";
 import { counted, whole } from "./numbers.js";
 
 export function diagram() {
-  const { architecture, d_model, vocab_size, sample_rate } = model.settings;
+  const { architecture, d_model, vocab_size, sample_rate, front_end, mel_bands = 40 } = model.settings;
+  const [frames, convolutions] = front_end === "whisper" ? [2, "Two convolutions"] : [4, "Two convolutions, norm"];
   const { input, encoder, decoder } =
     architecture === "rnn" ? rnnBlocks(model.settings) : transformerBlocks(model.settings);
   const entry = (name, length) => block(name + input, `${length} × ${d_model}`);
   return el(
     "div.diagram",
     section(
-      `Encoder, for n ${sample_rate ? "tokens of 40 ms" : "source tokens"}`,
-      sample_rate && block(`Log-mel frames, from ${whole(sample_rate)} Hz`, "4n × 40"),
-      entry(sample_rate ? "Two convolutions, norm" : "Embedding", "n"),
+      `Encoder, for n ${sample_rate ? `tokens of ${10 * frames} ms` : "source tokens"}`,
+      sample_rate && block(`Log-mel frames, from ${whole(sample_rate)} Hz`, `${frames}n × ${mel_bands}`),
+      entry(sample_rate ? convolutions : "Embedding", "n"),
       encoder,
     ),
     section(
