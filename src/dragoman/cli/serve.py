@@ -20,7 +20,9 @@ _limit_option = partial(Option, rich_help_panel="Limits")
 def serve(
     models: Annotated[
         list[str],
-        Argument(metavar="MODEL", help="A model's folder or file. To name its languages, write SRC:TGT=MODEL."),
+        Argument(
+            metavar="MODEL", help="A model's folder or file. To name or choose its languages, write SRC:TGT=MODEL."
+        ),
     ],
     langs: options.Langs = None,
     host: Annotated[
@@ -80,6 +82,7 @@ def serve(
 
     Examples:
       dragoman serve en-de fr-en
+      dragoman serve nllb
       dragoman serve en-de --memory memory.db --glossary terms.csv
       dragoman serve en-de --host 0.0.0.0 --api-keys keys.txt
       dragoman serve en:de=my-model --allow-origin http://localhost:3000
@@ -110,10 +113,11 @@ def serve(
         write_notes(resources.notes)
         if not (loopback or keys):
             write_notes([OPEN_NOTICE.format("this machine")])
-            if resources.memories:
+            if resources.opened:
                 writing = ", and write corrections into it" if resources.has_store else ""
                 write_notes([f"They may also read the memory{writing}."])
-        pairs = ", ".join(f"{model.source} to {model.target}" for model in loaded.all)
+        many = (f"{len(model.sources)} languages of {model.folder}" for model in loaded.multilingual)
+        pairs = ", ".join([*(f"{model.source} to {model.target}" for model in loaded.all), *many])
         write_notes([f"Serving {pairs} at {http_server.url_of(listener)} (Ctrl-C ends)"])
         with closing(resources):
             http_server.run(service, listener)

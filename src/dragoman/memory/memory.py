@@ -60,6 +60,12 @@ class Memory:
         memory._lock, memory.langs, memory.paths, memory.unnamed = self._lock, self.langs, self.paths, self.unnamed
         return memory
 
+    def stores_for(self, langs: Langs) -> "Memory":
+        """Its stores, which stay shared and open, for another two languages."""
+        memory = Memory([], [(store, langs) for store, _ in self._stores])
+        memory._lock, memory.langs, memory.paths = self._lock, langs, self.paths
+        return memory
+
     @property
     def is_writable(self) -> bool:
         return any(store.is_writable for store, _ in self._stores)

@@ -120,7 +120,7 @@ async def languages_v3(service: Service, request: Request, fields: Fields) -> Re
     if fields.text("resource") != "translate_text":
         return JSONResponse([])
     sources = _sources(service.models)
-    targets = {*_targets(service.models), *(_plainest(target) for _, target in service.models.pairs())}
+    targets = {*_targets(service.models), *(_plainest(target) for target in service.models.targets)}
     return JSONResponse(
         [
             {
@@ -195,7 +195,7 @@ async def _detect(service: Service, texts: list[str], tags: TagHandling | None, 
 
 def _sources(models: Models) -> list[str]:
     """DeepL's have no regions."""
-    return sorted({_plainest(source) for source, _ in models.pairs()})
+    return sorted({_plainest(source) for source in models.sources})
 
 
 def _plainest(code: str) -> str:
@@ -204,7 +204,7 @@ def _plainest(code: str) -> str:
 
 
 def _targets(models: Models) -> list[str]:
-    return sorted({code for _, target in models.pairs() for code in _TARGET_CODES.get(target, [target])})
+    return sorted({code for target in models.targets for code in _TARGET_CODES.get(target, [target])})
 
 
 def _language_json(code: str) -> dict[str, Any]:

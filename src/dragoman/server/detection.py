@@ -27,6 +27,7 @@ _LANGID_LABELS = {
     "no": ("no", "nn"),
     "zh": ("zh", "wuu", "yue"),
 }
+_CHINESE = {"zh-Hans": "gb2312", "zh-Hant": "big5"}
 
 _NEVER_WRITTEN = 0.001  # the weight, on the target's side, of a piece that no training target had
 _ALSO_WRITTEN = 0.2  # the weight, on the source's side, of a piece that some target had
@@ -49,12 +50,12 @@ class Detector:
         with self._lock:
             if not self._loaded:
                 self._load()
-        return [self._ranking(sample) if has_letters(sample) else [] for sample in samples]
+        return [self._ranking(sample) if has_letters(sample) and self._labels else [] for sample in samples]
 
     def choose_source(self, ranking: list[Detection], target: str) -> Detection:
         """The likeliest language that leads to the target, unless the text is surely in one that does not."""
         for detection in ranking:
-            if target in self._models.cascades[detection.language]:
+            if target in self._models.routes(detection.language):
                 return detection
             if detection.confidence >= _HIGH_CONFIDENCE:
                 raise RequestError(
@@ -66,7 +67,7 @@ class Detector:
     def fallback(self, target: str | None = None) -> Detection:
         """English, as in LibreTranslate, unless that would not lead to the target."""
         for code in ("en", *self._codes):
-            if code in self._codes and (not target or self._models.cascades[code].get(target)):
+            if code in self._codes and (not target or self._models.translates(code, target)):
                 return Detection(0.0, code)
         return Detection(0.0, str(target))
 
@@ -78,13 +79,32 @@ class Detector:
         known = set(self._langid.labels)
         languages = {code: code.partition("-")[0] for code in self._codes}
         self._labels = {code: known.intersection(_LANGID_LABELS.get(name, [name])) for code, name in languages.items()}
+        self._leave_out_what_cannot_be_told()
         label_sets = list(self._labels.values())
         if all(labels and label_sets.count(labels) == 1 for labels in label_sets):  # it can tell them all apart
-            self._langid.set_languages(set().union(*label_sets))
+            self._langid.set_languages(set().union(*label_sets) or None)
             self._unigrams = []
         else:
             self._unigrams = [_UnigramModel(model) for model in self._models.all]
         self._loaded = True
+
+    def _leave_out_what_cannot_be_told(self) -> None:
+        """A multilingual model's vocabulary says nothing of any one language, so only the library can find those."""
+        own = {code for model in self._models.all for code in (model.source, model.target)}
+        taken: set[str] = set().union(*(self._labels[code] for code in own))
+        for code in sorted(self._labels.keys() - own, key=lambda code: (-len(self._labels[code]), code)):
+            if self._labels[code] and taken.isdisjoint(self._labels[code]):
+                taken |= self._labels[code]
+            else:
+                del self._labels[code]
+
+    def _in_its_script(self, code: str, sample: str) -> str:
+        """Chinese is one language to the library. Each script's legacy encoding lacks the other's characters."""
+        if code not in _CHINESE or any(
+            each in self._labels or each not in self._codes for each in _CHINESE.keys() - {code}
+        ):
+            return code
+        return min(_CHINESE, key=lambda each: sample.encode(_CHINESE[each], "replace").count(b"?"))
 
     def _ranking(self, sample: str) -> list[Detection]:
         by_label = dict(self._langid.rank(sample))
@@ -92,7 +112,10 @@ class Detector:
         if self._unigrams:
             weights = self._posterior(sample, weights)
         total = sum(weights.values())
-        detections = [Detection(round(100 * weight / total, 1), code) for code, weight in weights.items()]
+        detections = [
+            Detection(round(100 * weight / total, 1), self._in_its_script(code, sample))
+            for code, weight in weights.items()
+        ]
         best, *others = sorted(detections, key=lambda detection: -detection.confidence)
         return [best, *(other for other in others if other.confidence >= _MIN_CONFIDENCE)]
 
@@ -107,13 +130,15 @@ class Detector:
                 scores[code] = max(scores[code], score)
         unserved = max(1 - sum(prior.values()), 1e-4)
         # Between two known languages the library is the better judge, so all start from the best score among them.
-        best_known = max((scores[code] for code in scores if self._labels[code]), default=0.0)
+        scored = [code for code in scores if scores[code] > -math.inf]  # which leaves out a multilingual model's
+        best_known = max([scores[code] for code in scored if self._labels[code]] or scores.values())
         # A text's pieces are far from independent, so their evidence is tempered as the library tempers its own.
         temperature, logits = math.sqrt(len(sample)) / 2, {}
         for code, labels in self._labels.items():
             if labels:
                 best_variety = max(scores[other] for other in scores if self._labels[other] == labels)  # zh has two
-                logits[code] = math.log(prior[code] + 1e-30) + (best_known + scores[code] - best_variety) / temperature
+                behind = best_variety - scores[code] if code in scored else 0
+                logits[code] = math.log(prior[code] + 1e-30) + (best_known - behind) / temperature
             else:
                 logits[code] = math.log(unserved * _UNKNOWN_SHARE) + scores[code] / temperature
         return {code: math.exp(logit - max(logits.values())) for code, logit in logits.items()}

@@ -18,7 +18,7 @@ from dragoman.server.downloads import Download
 from dragoman.server.errors import RequestError
 from dragoman.server.fields import Fields
 from dragoman.server.limits import MAX_SUGGESTION, MB
-from dragoman.server.models import AUTO, is_settings_test, name_of
+from dragoman.server.models import AUTO, ServedModel, is_settings_test, name_of
 from dragoman.server.scheduler import size_of
 from dragoman.server.service import Service
 from dragoman.server.translation import Note, Result, TranslationTask, html_file, silent
@@ -124,14 +124,15 @@ async def download_file(service: Service, request: Request) -> Response:
 
 
 async def languages(service: Service, request: Request) -> Response:
-    cascades = service.models.cascades
-    return JSONResponse([{**_language_json(code), "targets": sorted(cascades[code])} for code in cascades])
+    models = service.models
+    return JSONResponse([{**_language_json(code), "targets": sorted(models.routes(code))} for code in models.codes])
 
 
 async def frontend_settings(service: Service, request: Request) -> Response:
-    first = service.models.all[0]
-    has_one_source = all(model.source == first.source for model in service.models.all)
-    source = _language_json(first.source) if has_one_source else {"code": AUTO, "name": "Auto Detect"}
+    first = service.models.given[0]
+    usual, target = (first.source, first.target) if isinstance(first, ServedModel) else first.usual_pair
+    is_settled = service.models.sources == [usual] or (len(service.models.given) == 1 and first.translator.config.langs)
+    source = _language_json(usual) if is_settled else {"code": AUTO, "name": "Auto Detect"}
     return JSONResponse(
         {
             "charLimit": service.limits.characters,
@@ -142,7 +143,7 @@ async def frontend_settings(service: Service, request: Request) -> Response:
             **({"glossary": True} if service.resources.terms else {}),
             "filesTranslation": True,
             "supportedFilesFormat": list(EXTENSIONS),
-            "language": {"source": source, "target": _language_json(first.target)},
+            "language": {"source": source, "target": _language_json(target)},
         }
     )
 

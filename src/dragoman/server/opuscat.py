@@ -115,7 +115,8 @@ async def translate_text(service: Service, request: Request, fields: Fields) -> 
 
 async def language_pairs(service: Service, request: Request, fields: Fields) -> Response:
     """Without varieties: Trados parts a pair at its hyphens, and compares it with two-letter codes."""
-    return _Answer(sorted({"-".join(map(language_of, pair)) for pair in service.models.pairs()}))
+    plain = {code: language_of(code) for code in service.models.codes}
+    return _Answer(sorted({f"{plain[source]}-{plain[target]}" for source, target in service.models.pairs()}))
 
 
 async def model_tags(service: Service, request: Request, fields: Fields) -> Response:

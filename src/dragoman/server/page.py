@@ -78,9 +78,14 @@ async def inspect(service: Service, request: Request, fields: Fields, slots: asy
     cascade = service.models.cascade(source, target)
     if len(cascade) != 1:
         raise RequestError(f"The inspector shows one model, and {source} to {target} takes {len(cascade) or 'none'}.")
+    [model] = cascade
+    config = model.translator.config
+    langs = config.langs if config.multilingual or config.prefix else None  # either may be what the server chose
     if slots.locked():
         raise RequestError("The inspector is busy.", "Try again soon.", 503, retry_after=5)
     async with slots:
         # The first mention of dragoman.inspect imports PyTorch, which must not hold up the event loop.
-        html = await service.scheduler.inspections.submit(lambda: dragoman.inspect(cascade[0].folder, text).html)
+        html = await service.scheduler.inspections.submit(
+            lambda: dragoman.inspect(model.folder, text, langs=langs).html
+        )
     return HTMLResponse(html, headers=_INSPECTOR_HEADERS)

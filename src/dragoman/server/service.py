@@ -16,10 +16,10 @@ from dragoman.server.errors import RequestError
 from dragoman.server.fields import Fields, Reader, read_fields, read_in_time
 from dragoman.server.limits import PUBLIC_RATE, Limits, RateLimiter, RequestQueue, network_of
 from dragoman.server.metrics import Metrics
-from dragoman.server.models import Models, ServedModel, languages_of
-from dragoman.server.resources import Resources
+from dragoman.server.models import Models, MultilingualModel, ServedModel, languages_of
+from dragoman.server.resources import Resources, own_glossaries
 from dragoman.server.scheduler import Scheduler
-from dragoman.server.translation import NO_MEMORIES, TranslationTask, glossaries_for
+from dragoman.server.translation import TranslationTask, glossaries_for
 from dragoman.text.patterns import Patterns
 
 if TYPE_CHECKING:
@@ -60,11 +60,9 @@ class Service:
         self.limits, self.origins, self.keys, self.patterns = limits, origins, ApiKeys(keys), patterns
         self.metrics = Metrics()
         self.scheduler = Scheduler(threads, self.metrics.batches.observe)
-        self.models = Models([self._scheduled(model) for model in models.all])
-        self.resources = resources = resources or Resources()
-        pairs = self.models.pairs()
-        self._glossaries = resources.glossaries_of(pairs)
-        self._memories = {pair: resources.memories_of(cascade) for pair, cascade in pairs.items()}
+        self.models = Models([self._scheduled(model) for model in models.given])
+        self.resources = resources or Resources()
+        self._glossaries = self.resources.glossaries_of(self.models)
         self.detector = Detector(self.models)
         self.queue = RequestQueue(limits, self.scheduler.abandoned)
         self.downloads = Downloads(limits)
@@ -108,16 +106,16 @@ class Service:
     ) -> TranslationTask:
         """With the server's memory, glossary and patterns, and the terms of any glossary among the `fields`."""
         cascade = self.models.cascade(source, target)
-        glossaries = base = self._glossaries.get((source, target), ())
+        glossaries = base = self._glossaries.get((source, target)) or own_glossaries(cascade, self._glossaries)
         if cascade and fields and fields.values.get("glossary") is not None:
             glossaries = await self.scheduler.glossaries.submit(
                 lambda: glossaries_for(cascade, fields.terms(languages_of(cascade)), base)
             )
-        memories = self._memories.get((source, target), NO_MEMORIES)
+        memories = self.resources.memories_of(cascade)
         return TranslationTask(cascade, glossaries, self.patterns, html, alternatives, details, prefix, memories)
 
     def memory(self, source: str, target: str) -> "Memory | None":
-        return self.resources.memories.get((source, target))
+        return self.resources.memory((source, target))
 
     def can_remember(self, source: str, target: str) -> bool:
         memory = self.memory(source, target)
@@ -134,10 +132,13 @@ class Service:
     async def detect_source(self, sample: str, target: str) -> Detection:
         return self.detector.choose_source(await self.detect(sample), target)
 
-    def _scheduled(self, model: ServedModel) -> ServedModel:
+    def _scheduled(self, model: ServedModel | MultilingualModel) -> ServedModel | MultilingualModel:
         """The same model on a time-sliced engine. It logs no warnings, which would quote a client's text."""
         engine = self.scheduler.time_sliced(model.translator.engine)
-        return replace(model, translator=model.translator.with_engine(engine).quiet())
+        translator = model.translator.with_engine(engine).quiet()
+        if isinstance(model, MultilingualModel):
+            return MultilingualModel(translator, model.folder)
+        return replace(model, translator=translator)
 
     def _authorize(self, request: Request, fields: Fields, dialect: Dialect) -> None:
         """A wrong key is charged to its address, and a right one to itself."""

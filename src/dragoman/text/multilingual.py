@@ -141,14 +141,14 @@ def match_language(label: str, tags: Collection[str]) -> str | None:
 def find_language(label: str, tags: Collection[str]) -> str:
     if found := match_language(label, tags):
         return found
-    nearest = ", ".join(
-        f"{tag} ({english_name(tag)})" if english_name(tag) != tag else tag for tag in _near(label, tags)
-    )
-    listed = f"`dragoman info` lists all {len(tags)}."
-    raise DragomanError(
-        f"This model has no language {harmless(label, 40)!r}.",
-        f"The nearest are {nearest}. {listed}" if nearest else listed,
-    )
+    advice = f"{nearest_languages(label, tags)}`dragoman info` lists all {len(tags)}."
+    raise DragomanError(f"This model has no language {harmless(label, 40)!r}.", advice)
+
+
+def nearest_languages(label: str, tags: Collection[str]) -> str:
+    """A sentence and a space, for a message; or nothing if none is near."""
+    names = [tag if english_name(tag) == tag else f"{tag} ({english_name(tag)})" for tag in _near(label, tags)]
+    return f"The nearest {'is' if len(names) == 1 else 'are'} {', '.join(names)}. " if names else ""
 
 
 def _near(label: str, tags: Collection[str]) -> list[str]:

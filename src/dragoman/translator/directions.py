@@ -55,14 +55,10 @@ def directed(config: ModelConfig, tokenizer: Tokenizer, langs: Sequence[str] | N
     return chosen, tokenizer
 
 
-def picked(config: ModelConfig, langs: Sequence[str] | None) -> Langs | None:
-    """The labels to read a corpus by: those given, or else the model's own. deu_Latn becomes de, which files know."""
-    if langs is None:
-        return config.langs
-    from dragoman.corpus.options import parse_langs
-
-    source, target = pair = parse_langs(langs) or ("", "")
-    return (config.multilingual.label(source), config.multilingual.label(target)) if config.multilingual else pair
+def if_a_choice(config: ModelConfig, tokenizer: Tokenizer, langs: Sequence[str] | None) -> Sequence[str] | None:
+    """The languages, if the model can choose by them. To a text model of one direction they are only names."""
+    has_tag = langs and tokenizer.tags and tag_for_language(langs[1], tokenizer.tags)
+    return langs if config.multilingual or has_tag or not config.source_kind.is_text else None
 
 
 def example_direction(config: ModelConfig) -> Langs | None:

@@ -1,18 +1,19 @@
 """The direction that the user's files state, for a multilingual model that was given no --langs."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.formats import format_of, open_document
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.languages import normalize_tag, same_language
 from dragoman.text.wording import some
-from dragoman.translator.directions import Langs
+from dragoman.translator.directions import Langs, check_direction, in_direction
 from dragoman.translator.documents import format_by_name, read_file
 
 _STATING = ("xliff", "po")  # the formats that name the language which they are to be filled with
@@ -48,6 +49,28 @@ def of_documents(paths: Iterable[Path], format: str | None, encoding: str | None
             f"Choose the direction, as in --langs {sources[0] if sources else 'en'} {targets[0]}.",
         )
     return None
+
+
+def read_for(
+    configs: Sequence[ModelConfig], langs: Sequence[str] | None, read: Callable[..., Corpus], is_one_file: bool
+) -> tuple[Corpus, Sequence[str] | None]:
+    """A corpus to test these models on, from `read(langs=...)`, and the languages to give them.
+
+    For a multilingual model they are those given, or else the corpus's, or else the model's own.
+    """
+    if not (many := [config for config in configs if config.multilingual]):
+        return read(langs=langs or configs[0].langs), langs
+    own, corpus = next((config.langs for config in configs if config.langs), None), None
+    if not langs:
+        with suppress(DragomanError) if own else nullcontext():  # such as a memory in many languages
+            corpus = read(langs=None)
+        stated = corpus.langs if corpus else None
+        # The order of a table's columns says less than the model's direction does.
+        is_reverse = stated and own and is_one_file and all(map(same_language, stated, own[::-1]))
+        langs, corpus = (stated, corpus) if stated and not is_reverse else (own, None)
+    directed = [in_direction(config, langs, list) for config in many]
+    check_direction(directed[0])
+    return read(langs=directed[0].langs) if corpus is None else corpus, langs
 
 
 def of_memory(given: object) -> Langs | None:

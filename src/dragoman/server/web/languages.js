@@ -5,6 +5,7 @@ import { keepInTab, recallInTab } from "./storage.js";
 
 const AUTO = "auto";
 const RIGHT_TO_LEFT = ["Adlm", "Arab", "Hebr", "Mand", "Nkoo", "Rohg", "Syrc", "Thaa"];
+const LONG_LIST = 12; // of languages, which people then search by name
 
 const [sources, targets, swapper] = ["source", "target", "swap"].map(byId);
 let languages = [];
@@ -26,7 +27,7 @@ export function likelyPair() {
 
 /** Takes the server's list. The choice on the page comes first, then the last visit's, then the server's. */
 export function offer(list, suggested) {
-  languages = list;
+  languages = list.length > LONG_LIST ? list.toSorted((a, b) => a.name.localeCompare(b.name)) : list;
   choose(sources.value ? chosenPair() : (recallInTab("languages") ?? suggested));
 }
 
@@ -75,7 +76,7 @@ function leads(source, target) {
 
 function choose({ source, target }) {
   const reached = (from) => languages.filter(({ code }) => leads(from, code));
-  const starts = languages.filter(({ code }) => reached(code).length > 0);
+  const starts = languages.filter((language) => language.targets.some((code) => code !== language.code));
   list(sources, [{ code: AUTO, name: "" }, ...starts], source);
   list(targets, reached(sources.value), target);
   showDetected(detected);
