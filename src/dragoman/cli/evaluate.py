@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -135,19 +136,19 @@ def score(
       dragoman score en-de train.en train.de --json
     """
     from dragoman.corpus import read_corpus
-    from dragoman.sources import source_kind
     from dragoman.storage.folder import read_config
     from dragoman.text.wording import listed
+    from dragoman.translator.directions import if_a_choice
+    from dragoman.translator.stated_languages import read_for
 
     config = read_config(model)
-    pairs = read_corpus(
-        corpus, target, columns=columns, encoding=encoding, langs=langs or config.langs, keep_empty=True
-    )
-    source_kind(config.model).check_corpus(pairs.sources, pairs.name)
+    read = partial(read_corpus, corpus, target, columns=columns, encoding=encoding, keep_empty=True)
+    pairs, chosen = read_for([config], langs, read, is_one_file=target is None)
+    config.source_kind.check_corpus(pairs.sources, pairs.name)
     translator = dragoman.load(model, threads=threads, device=device, engine=engine, precision=precision)
     write_notes([pairs.summary()])
     with busy("Scoring"):
-        scores = translator.score(pairs.sources, pairs.targets)
+        scores = translator.score(pairs.sources, pairs.targets, langs=if_a_choice(config, translator.tokenizer, chosen))
     write_lines(
         json_line({"source": source, "target": text, "score": result.score, **vars(result)})
         if json

@@ -25,7 +25,6 @@ from dragoman.evaluation.significance import (
     chrf_statistics,
 )
 from dragoman.evaluation.transcripts import describe_normalization, most_spoken, normalize
-from dragoman.sources import source_kind
 from dragoman.storage.folder import ModelConfig, PathLike, read_config
 from dragoman.text.languages import language_of
 from dragoman.text.patterns import compile_patterns
@@ -33,6 +32,8 @@ from dragoman.text.questions import Question
 from dragoman.text.whisper import DETECT
 from dragoman.text.wording import some
 from dragoman.translator import Translation, Translator, answering, load
+from dragoman.translator.directions import if_a_choice
+from dragoman.translator.stated_languages import read_for
 from dragoman.translator.translator import Memories, Terms, open_glossary
 
 if TYPE_CHECKING:
@@ -118,16 +119,11 @@ def evaluate(
     patterns = compile_patterns(protect)
     models = [model] if against is None else [model, against]
     configs = [m.config if isinstance(m, Translator) else read_config(m) for m in models]
-    data = read_corpus(
-        Path(corpus),
-        None if target is None else Path(target),
-        columns=columns,
-        encoding=encoding,
-        langs=langs or configs[0].langs,
-        keep_empty=True,
-    )
+    second = None if target is None else Path(target)
+    read = partial(read_corpus, Path(corpus), second, columns=columns, encoding=encoding, keep_empty=True)
+    data, langs = read_for(configs, langs, read, is_one_file=target is None)
     for config in configs:
-        source_kind(config.model).check_corpus(data.sources, data.name)
+        config.source_kind.check_corpus(data.sources, data.name)
         if data.questions:
             answering.check_reader(config)
     if data.questions and (memory is not None or glossary is not None or patterns):
@@ -137,9 +133,11 @@ def evaluate(
         raise DragomanError(f"There are no references in {data.name}: every target is blank.", "Check the file.")
     language = data.langs[1] if data.langs else None
     bleu = metrics.bleu_metric(tokenize or metrics.choose_tokenizer(data.targets, language))
-    terms = open_glossary(glossary, configs[0].langs or data.langs, encoding)
+    terms = open_glossary(glossary, data.langs if configs[0].multilingual else configs[0].langs or data.langs, encoding)
     open_model = partial(load, threads=threads, device=device, engine=engine, precision=precision)
     translators = [m if isinstance(m, Translator) else open_model(m) for m in models]
+    translators = [each.in_direction(if_a_choice(each.config, each.tokenizer, langs)) for each in translators]
+    configs = [each.config for each in translators]
 
     # A blank row would count as an exact match.
     pairs = enumerate(zip(data.sources, data.targets, strict=True), 1)
@@ -245,7 +243,7 @@ def _translate(
     """The translations, and for each thing that went wrong the numbers of its pairs. These replace the warnings."""
     config, limit = model.config, model.config.model.max_positions
     refused = set()
-    kind = source_kind(config.model, config.task)
+    kind = config.source_kind
     if config.task == "other" and kind.is_text:  # never split; the corpus has checked its own recordings
         refused = {number for number, source in sources.items() if not kind.fits(source, model.tokenizer, limit)}
     texts = ("" if number in refused else source for number, source in sources.items())

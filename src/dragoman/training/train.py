@@ -25,7 +25,6 @@ from dragoman.corpus.monolingual import read_monolingual
 from dragoman.corpus.progress import reporting
 from dragoman.corpus.spool import clear_old_tokens
 from dragoman.errors import DragomanError
-from dragoman.sources import source_kind
 from dragoman.storage.folder import ModelConfig, PathLike, read_config
 from dragoman.training.budget import Budget, stopwatch
 from dragoman.training.checkpoint import Checkpoint, Progress, Record, read_checkpoint
@@ -35,6 +34,7 @@ from dragoman.training.fine_tuning.plan import check_base, check_size
 from dragoman.training.modality import modality_of
 from dragoman.training.output import claim, holds_a_run
 from dragoman.training.plan import why_not_freezable
+from dragoman.translator.directions import check_direction
 
 if TYPE_CHECKING:
     import torch
@@ -234,7 +234,9 @@ def _read(
     corpus, dev = read(langs)
     modality_of(corpus).check(job)
     if base:
-        source_kind(base.model).check_corpus(corpus.sources, corpus.name)
+        base.source_kind.check_corpus(corpus.sources, corpus.name)
+        if not corpus.langs:
+            check_direction(base)
     if world:
         world.check_corpora(corpus, dev, langs)
     display.say(corpus.summary())
