@@ -13,6 +13,7 @@ from unittest import mock
 
 from benchmarks import (
     checks,
+    fine_tuning,
     inference,
     memory,
     memory_scale,
@@ -37,6 +38,8 @@ AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
 """Holds Dragoman and its peers to AVX2 on a CPU that has more."""
+
+TUNING_PEERS = ("transformers", "PEFT")
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,10 @@ PARTS = {
     "server": Part(serving.beside_fastapi, "multi30k/tok", ("CTranslate2", "FastAPI")),
     "profile": Part(training.profile, "."),
     "imports": Part(pretrained.import_parity, "newstest2014", ("transformers",)),
-    "trainer": Part(pretrained.beside_trainer, ".", ("transformers",)),
+    "tuning": Part(fine_tuning.dragoman_defaults, ".", TUNING_PEERS),
+    "tuning-trainer": Part(fine_tuning.peer("Seq2SeqTrainer", "full"), ".", TUNING_PEERS),
+    "tuning-peft": Part(fine_tuning.peer("Seq2SeqTrainer, PEFT's LoRA", "lora"), ".", TUNING_PEERS),
+    "tuning-memory": Part(fine_tuning.large_model, "."),
     "export": Part(pretrained.export_parity, ".", ("CTranslate2", "transformers")),
     "g2p": Part(tasks.g2p, "g2p"),
     "babi": Part(tasks.babi, "babi"),

@@ -48,7 +48,7 @@ def with_memory(job: Job) -> Cases:
 
 def _times(name: str, model: Path, job: Job, store: Path, rounds: int) -> Cases:
     """Whole commands, in turns."""
-    lines = write_lines(job.out / "test.en", (source for source, _ in _pairs(job.data, "test")))
+    lines = write_lines(job.out / "test.en", (source for source, _ in held_out_pairs(job.data, "test")))
     memories = {"none": [], "store": ["--memory", store], "tmx": ["--memory", job.data / "train.tmx.gz"]}
     seconds = defaultdict(list)
     for _ in range(rounds):
@@ -61,7 +61,7 @@ def _times(name: str, model: Path, job: Job, store: Path, rounds: int) -> Cases:
     yield name, {"seconds": median(seconds["store"]), **times}
 
 
-def _pairs(data: Path, split: str) -> list[tuple[str, str]]:
+def held_out_pairs(data: Path, split: str) -> list[tuple[str, str]]:
     return [(record["en"], record["de"]) for record in map(json.loads, read_lines(data / f"{split}.jsonl"))]
 
 
@@ -75,7 +75,7 @@ class Pages:
         from dragoman.corpus import read_corpus
 
         corpus = read_corpus(data / "train.tmx.gz", langs=LANGS)
-        self.pairs, self.approved = _pairs(data, split), defaultdict(list)
+        self.pairs, self.approved = held_out_pairs(data, split), defaultdict(list)
         for source, target in zip(corpus.sources, corpus.targets, strict=True):
             self.approved[source].append(target)
         self.sources, stored, codes = [source for source, _ in self.pairs], list(self.approved), {}

@@ -1,15 +1,11 @@
-"""Pretrained models: the parity of imports and exports, and fine-tuning beside Seq2SeqTrainer."""
+"""Pretrained models: the parity of imports and exports."""
 
-import json
-import random
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import dragoman
-from benchmarks import harness, task_data
-from benchmarks.harness import SUMMARIZE, T5, TO_GERMAN, Cases, Figures, Job, read_lines, split_files, write_lines
-from benchmarks.process import KEEP_FREED_MEMORY, THREADS, in_subprocess, run
+from benchmarks import harness
+from benchmarks.harness import T5, TO_GERMAN, Cases, Figures, Job, read_lines, split_files, write_lines
+from benchmarks.process import THREADS, in_subprocess
 
 LOGIT_LINES = 20
 
@@ -78,54 +74,3 @@ def _export(model: Path, target: str, check: Path) -> Figures:
     out = model.with_suffix(f".{target}")
     result = dragoman.export(model, to=target, out=out, check=check, langs=("en", "de"), threads=THREADS)
     return {"lines": result.lines, target: result.same}
-
-
-def beside_trainer(job: Job) -> Cases:
-    def captions(split: str) -> list[tuple[str, str]]:
-        return list(zip(*map(read_lines, split_files(job.data / "multi30k" / "raw", split)), strict=True))
-
-    def papers(split: str) -> list[tuple[str, str]]:
-        return [(" ".join(text), summary) for text, summary in task_data.papers(job.data / "scitldr", split)]
-
-    train, dev = _draw(job, captions("train"), 2000), _draw(job, captions("val"), 500)
-    yield from _fine_tune(job, "Multi30k", TO_GERMAN, train, dev, ("bleu", "chrf"))
-    train, dev = _draw(job, papers("train"), 240), _draw(job, papers("dev"), 100)
-    yield from _fine_tune(job, "SciTLDR", SUMMARIZE, train, dev, ("rouge1", "rougeL"))
-
-
-def _fine_tune(job: Job, name: str, prefix: str, train: list[str], dev: list[str], metrics: Sequence[str]) -> Cases:
-    """One epoch by each, with as many pairs a step and the same rate. Dragoman then scores both models."""
-    base, ours, theirs, imported = (job.out / f"{name}-{part}" for part in ("base", "ours", "trainer", "imported"))
-    pairs, dev_pairs = write_lines(job.out / f"{name}-train.tsv", train), write_lines(job.out / f"{name}-dev.tsv", dev)
-    harness.import_model(base, T5, "--prefix", prefix)
-    options = "--dev", dev_pairs, "--from", base, "--epochs", 1, "--forget", "--set=validations=1"
-    training = harness.train(ours, pairs, *options)
-    speed, config = harness.tokens_per_second(ours), harness.read_config(ours)
-
-    batch = round(len(train) / harness.read_metrics(ours)[-1]["step"])
-    rate = config["training"]["settings"]["learning_rate"]
-    command = [sys.executable, "-m", "benchmarks.peers.transformers", pairs, prefix, batch, rate, theirs]
-    peer = run(command, theirs.with_suffix(".log"), environment=KEEP_FREED_MEMORY)
-    report = json.loads(peer.stdout.splitlines()[-1])
-    peer_speed, precision = report["tokens_per_second"], "bf16" if report["bf16"] else "float32"
-    harness.import_model(imported, str(theirs), "--prefix", prefix)
-    same_search = harness.read_config(imported) | {key: config[key] for key in ("search", "length_ratio")}
-    (imported / "config.json").write_text(json.dumps(same_search), encoding="utf-8")
-
-    figures = {"tokens_per_second": speed, "speedup": speed / peer_speed, "peak_mb": training.peak_mb}
-    yield f"{name}, Dragoman", figures | _dev_scores(ours, dev_pairs, metrics)
-    figures = {"tokens_per_second": peer_speed, "peak_mb": peer.peak_mb, "settings": precision}
-    yield f"{name}, Seq2SeqTrainer", figures | _dev_scores(imported, dev_pairs, metrics)
-
-
-def _dev_scores(model: Path, corpus: Path, metrics: Sequence[str]) -> Figures:
-    command = [*harness.DRAGOMAN, "score", model, corpus, *harness.FLOAT32, "--json"]
-    pairs = list(map(json.loads, run(command, model.with_suffix(".loss.log")).stdout.splitlines()))
-    loss = -sum(pair["log_probability"] for pair in pairs) / sum(pair["tokens"] for pair in pairs)
-    scores = harness.evaluate(model, corpus, beam=1)
-    return {"dev_loss": loss} | {metric: scores[metric] for metric in metrics}
-
-
-def _draw(job: Job, pairs: Sequence[tuple[str, str]], count: int) -> list[str]:
-    chosen = random.Random(1).sample(pairs, max(60, job.count(count)))
-    return ["\t".join(" ".join(side.split()) for side in pair) for pair in chosen]

@@ -146,14 +146,17 @@ IMPORTS = [
     Measure("logit_error", "Largest relative error of the logits", ".1e"),
 ]
 FINE_TUNING = [
+    Measure("new_bleu", "BLEU, new test segments", ".1f", bold=True),
+    Measure("dev_bleu", "BLEU, new dev segments", ".1f"),
+    Measure("news_bleu", "BLEU, newstest2014", ".1f"),
     TOKENS,
-    Measure("speedup", "Times the Trainer's, which has a full softmax"),
+    Measure("speedup", "Dragoman's speed over this one's", ".1f", bold=True),
+    Measure("tokens", "Target tokens in all"),
+    Measure("train_seconds", "Seconds in training steps"),
+    Measure("seconds", "Seconds in all"),
     PEAK_MB,
-    Measure("dev_loss", "Dev loss for each token", ".3f"),
-    Measure("bleu", "BLEU", ".1f"),
-    Measure("chrf", "chrF", ".1f"),
-    *ROUGE,
 ]
+LARGE_MODEL = [PEAK_MB, TOKENS, Measure("model_mb", "Model, MB"), Measure("checkpoint_mb", "Checkpoint, MB")]
 EXPORTS = [
     Measure("lines", "Inputs"),
     Measure("ctranslate2", "CTranslate2"),
@@ -246,7 +249,10 @@ BLOCKS = {
     "terminology": Block(("terminology",), [Table("t5-small, IATE terms", TERMINOLOGY, cases_across=True)]),
     "checks": Block(("checks",), [Table("English to German", CHECKS, cases_across=True)]),
     "imports": Block(("imports",), [Table("Imported, in float32", IMPORTS)]),
-    "trainer": Block(("trainer",), [Table("Fine-tuning t5-small", FINE_TUNING, cases_across=True)]),
+    "tuning": Block(
+        ("tuning", "tuning-trainer", "tuning-peft"), [Table("t5-small, five minutes", FINE_TUNING, cases_across=True)]
+    ),
+    "tuning-memory": Block(("tuning-memory",), [Table("Fine-tuning a large model", LARGE_MODEL)]),
     "export": Block(("export",), [Table("Greedy outputs that stay the same, in float32", EXPORTS)]),
     "xquad": Block(("xquad",), [Table("Reading comprehension", XQUAD)]),
     "tasks": Block(
