@@ -28,7 +28,7 @@ def folder(tmp_path):
 
 
 @settings(max_examples=40)
-@given(st.dictionaries(st.text("aŋ \"", min_size=1), ANY_ARRAY, max_size=4))
+@given(st.dictionaries(st.text('aŋ "', min_size=1), ANY_ARRAY, max_size=4))
 def test_the_library_reads_what_is_streamed(tmp_path_factory, given_arrays):
     path, table = tmp_path_factory.mktemp("arrays") / "file", np.arange(35, dtype=np.float32).reshape(5, 7).T
     in_blocks = Blocks(table.dtype, table.shape, lambda: np.array_split(table, 3))
