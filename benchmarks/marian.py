@@ -67,11 +67,18 @@ def _compare(file: Path, shortlist: bool, sources: list[str], wanted: list[str],
     out = file.with_name(f"{file.stem}-{'shortlist' if shortlist else 'full'}")
     dragoman.import_model(file, out=out, langs=("en", "de"), shortlist=shortlist)
     found = [
-        dragoman.load(out, **options).translate(sources, verbatim=True)
+        dragoman.load(out, **options).quiet().hypotheses(sources, verbatim=True)
         for options in ({"engine": "torch"}, {"precision": "float32"})
     ]
-    same = min(sum(map(str.__eq__, outputs, wanted)) for outputs in found)
-    scores = {"bleu": harness.bleu(found[0], references), "peer_bleu": harness.bleu(wanted, references)}
+
+    def agree(ours: Any, theirs: str) -> bool:
+        """Each program has its own cap for an output that runs on."""
+        is_cut = ours.hypotheses[0].capped and theirs and (ours.text.startswith(theirs) or theirs.startswith(ours.text))
+        return ours.text == theirs or bool(is_cut)
+
+    same = min(sum(map(agree, outputs, wanted)) for outputs in found)
+    texts = [translation.text for translation in found[0]]
+    scores = {"bleu": harness.bleu(texts, references), "peer_bleu": harness.bleu(wanted, references)}
     return {"lines": len(sources), "same": same} | scores
 
 
@@ -155,7 +162,7 @@ def write_student(trained: Path, captions: Path, out: Path) -> None:
     weights = {name: tensor.numpy() for name, tensor in model.engine.model.tensors().items()}
     weights = sines_first(model.config.model, weights)
     order = [EOS, UNK, *(token for token in range(len(model.tokenizer)) if token not in (UNK, BOS, EOS))]
-    _write_vocabulary(model.tokenizer.proto, order, out / "vocab.spm")
+    _write_vocabulary(model.tokenizer, captions, order, out / "vocab.spm")
     table, bias = np.zeros((PIECES, TINY["d_model"]), np.float32), np.full((1, PIECES), -30, np.float32)
     table[: len(order)] = weights["source_embedding.weight"][order]
     bias[0, : len(order)] = np.where(weights["generator.allowed"], weights["generator.bias"], -30)[order]
@@ -174,15 +181,20 @@ def write_student(trained: Path, captions: Path, out: Path) -> None:
     _marian(out, "convert", "--shortlist", table, 50, 50, 0, "--dump-shortlist", out / "lex.bin", *vocabs)
 
 
-def _write_vocabulary(proto: bytes, order: list[int], path: Path) -> None:
-    """In Marian's order, and filled up to the published size with pieces that no text has."""
+def _write_vocabulary(tokenizer: Any, captions: Path, order: list[int], path: Path) -> None:
+    """As a unigram model, like Firefox's; in Marian's order; and filled up with pieces that no text has."""
     from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-    ours, theirs = ModelProto.FromString(proto), ModelProto.FromString(proto)
+    ours, theirs = ModelProto.FromString(tokenizer.proto), ModelProto.FromString(tokenizer.proto)
+    texts = [line for side in split_files(captions, "train") for line in read_lines(side)]
+    counts = np.bincount(np.concatenate(tokenizer.encode(texts)).astype(int), minlength=len(tokenizer)) + 0.1
+    for piece, count in zip(ours.pieces, counts, strict=True):
+        piece.score = np.log(count / counts.sum()) if piece.type == piece.NORMAL else 0
+    theirs.trainer_spec.model_type = theirs.trainer_spec.UNIGRAM
     del theirs.pieces[:]
     theirs.pieces.extend(ours.pieces[token] for token in order)
     for row in range(len(order), PIECES):
-        theirs.pieces.add(piece=chr(0xF0000 + row), score=-row)
+        theirs.pieces.add(piece=chr(0xF0000 + row), score=-20)
     theirs.trainer_spec.eos_id, theirs.trainer_spec.unk_id, theirs.trainer_spec.bos_id = 0, 1, -1
     path.write_bytes(theirs.SerializeToString())
 
@@ -202,7 +214,7 @@ def _activation_scales(model: Any, captions: Path, matrices: dict[str, str]) -> 
 
 
 def _write_lexical_table(captions: Path, out: Path) -> Path:
-    """How often two pieces meet in a pair stands for a word aligner's probability, which ranks the 50 that are kept."""
+    """How often two pieces meet, less for common ones, stands for an aligner's probability. Marian keeps the best."""
     from sentencepiece import SentencePieceProcessor
 
     pieces, met = SentencePieceProcessor(str(out / "vocab.spm")), defaultdict(Counter)
@@ -210,5 +222,6 @@ def _write_lexical_table(captions: Path, out: Path) -> Path:
     for source, target in zip(sources, map(set, targets), strict=True):
         for piece in set(source):
             met[piece].update(target)
-    lines = (f"{t} {s} {n / len(sources)}" for s, counts in met.items() for t, n in counts.most_common(50))
+    pairs = Counter(piece for target in targets for piece in set(target))
+    lines = (f"{t} {s} {n / pairs[t] ** 0.5}" for s, counts in met.items() for t, n in counts.items() if n > 1)
     return write_lines(out / "lex.s2t", lines)

@@ -140,6 +140,13 @@ CHECKS = [
     Measure("flagged_chrf", "chrF of those", ".1f"),
     Measure("unflagged_chrf", "chrF of the others", ".1f"),
 ]
+MARIAN = [
+    Measure("lines", "Inputs"),
+    Measure("same", "Greedy outputs that equal the peer's"),
+    Measure("bleu", "BLEU", ".1f"),
+    Measure("peer_bleu", "The peer's BLEU", ".1f"),
+    Measure("score_error", "Largest relative error of a log-probability", ".1e"),
+]
 IMPORTS = [
     Measure("lines", "Inputs"),
     Measure("same", "Outputs that equal transformers'"),
@@ -253,6 +260,7 @@ BLOCKS = {
         ("tuning", "tuning-trainer", "tuning-peft"), [Table("t5-small, five minutes", FINE_TUNING, cases_across=True)]
     ),
     "tuning-memory": Block(("tuning-memory",), [Table("Fine-tuning a large model", LARGE_MODEL)]),
+    "marian": Block(("marian",), [Table("Imported, in float32", MARIAN)]),
     "export": Block(("export",), [Table("Greedy outputs that stay the same, in float32", EXPORTS)]),
     "xquad": Block(("xquad",), [Table("Reading comprehension", XQUAD)]),
     "tasks": Block(

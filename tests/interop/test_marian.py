@@ -270,3 +270,14 @@ def test_the_command_needs_no_transformers_and_fine_tuning_drops_the_shortlist(f
     (tmp_path / "pairs.tsv").write_text("".join(f"{SENTENCES[0]} {n}\t{TARGETS[0]} {n}\n" for n in range(30)))
     dragoman.train(tmp_path / "pairs.tsv", from_model=tmp_path / "base", out=tmp_path / "tuned", steps=2, forget=True)
     assert "shortlist.tokens" in read_weights(tmp_path / "base").keys() - read_weights(tmp_path / "tuned").keys()
+
+
+def test_the_inspector_shows_the_translation_that_the_shortlist_gives(files, tmp_path):
+    from dragoman.learn.inspector.sentence import describe_sentence
+
+    model = dragoman.load(dragoman.import_model(files, out=tmp_path / "out").folder, engine="torch")
+    parts = SOURCE, model.engine.model, model.tokenizer, model.config, 1
+    shown, [wanted] = describe_sentence(*parts, model.engine.shortlist), model.hypotheses([SOURCE], verbatim=True)
+    assert shown["target"]["text"] == wanted.text != describe_sentence(*parts)["target"]["text"]
+    total = sum(np.log(step["probability"]) for step in shown["predictions"])
+    assert total == pytest.approx(wanted.hypotheses[0].log_probability, abs=1e-2)

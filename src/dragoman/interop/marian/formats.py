@@ -174,7 +174,7 @@ def read_options(name: str, text: str) -> dict[str, Any]:
 def read_vocabulary(name: str, text: str) -> dict[str, int]:
     """The id of each piece, from a table in YAML or JSON or, under any other name, from one piece a line."""
     if not re.search(r"\.(ya?ml|json)(\.gz)?$", name, re.IGNORECASE):
-        lines = text.replace("\r\n", "\n").rstrip("\n").split("\n")
+        lines = filter(None, (line.strip(" \t") for line in re.split("[\r\n]", text)))  # no piece is empty
         return {piece: row for row, piece in reversed(list(enumerate(lines)))}
     # Events, and not values: as YAML, the pieces no, 1.0 and ~ would be no text.
     scalars, tables = [], 0

@@ -20,6 +20,7 @@ _OPUS_MODELS = ("source.spm", "target.spm")
 _OWN = r"(?!source\.spm|target\.spm).*\.spm"  # which numbers its pieces itself
 _LISTS = r".*vocab(\..*)?\.(ya?ml|json)|.*\.vocab"
 _SIDES = r"(.*[._-])?(src|source)(vocab|[._-]).*", r"(.*[._-])?(trg|tgt|target)(vocab|[._-]).*"
+_FILLED = 0.9  # the share of a table that its list of pieces must name. A few rows may be padding
 _UNKNOWN, _END = "<unk>", "</s>"
 _START = "<start of the target>"  # no piece has a space
 
@@ -57,9 +58,7 @@ def read_side(package: Package, name: str, side: int, size: int) -> Side:
     if label.lower().removesuffix(".gz").endswith(".spm"):
         proto, model = _read_sentencepiece(package, name)
         if len(model) != size:
-            raise DragomanError(
-                f"{label} has {len(model):,} pieces, and the model {size:,}.", "Use its own vocabulary."
-            )
+            raise _foreign(label, len(model), size)
         pieces = model.id_to_piece(list(range(size)))
         names = {model.unk_id(): _UNKNOWN, model.eos_id(): _END}
         rows = {names.get(row, piece): row for row, piece in enumerate(pieces)}
@@ -67,6 +66,8 @@ def read_side(package: Package, name: str, side: int, size: int) -> Side:
         proto, _ = _read_sentencepiece(package, _OPUS_MODELS[side])
         listing = read_vocabulary(label, package.text(name, MAX_PART))
         rows = {piece: row for piece, row in listing.items() if 0 <= row < size}  # Marian too cuts off the rest
+        if len(rows) < _FILLED * size:
+            raise _foreign(label, len(rows), size)
     elif "source.bpe" in package:
         raise DragomanError(
             f"{package.name} cuts its text with Moses and subword-nmt, and Dragoman reads SentencePiece models alone.",
@@ -77,6 +78,10 @@ def read_side(package: Package, name: str, side: int, size: int) -> Side:
     if _UNKNOWN not in rows or _END not in rows or len(set(rows.values())) < len(rows):
         raise damaged(label, f"it lacks {_UNKNOWN} or {_END}, or gives two pieces one id")
     return Side(proto, dict(sorted(rows.items(), key=lambda item: item[1])))
+
+
+def _foreign(label: str, pieces: int, size: int) -> DragomanError:
+    return DragomanError(f"{label} has {pieces:,} pieces, and the model {size:,}.", "Use the model's own vocabulary.")
 
 
 def _read_sentencepiece(package: Package, name: str) -> tuple[bytes, SentencePieceProcessor]:

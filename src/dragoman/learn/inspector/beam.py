@@ -14,6 +14,7 @@ from dragoman.engines.engine import Output, Source
 from dragoman.engines.search.beam_search import beam_search
 from dragoman.engines.search.logits_processors import beam_scores, suppress_tokens
 from dragoman.engines.search.sampling import greedy_search
+from dragoman.engines.search.shortlisting import Shortlisted
 from dragoman.engines.torch_engine import TorchEngine, pack
 from dragoman.learn.inspector.tokens import label
 from dragoman.nn.seq2seq import DecoderState
@@ -86,6 +87,8 @@ class RecordingEngine(TorchEngine):
         self.generation = replace(method.generation, opening=method.generation.opening + self.source.prefix)
         sources, method = [self.source._replace(prefix=())], replace(method, generation=self.generation)
         state = self.fast.start(pack([self.source.ids]))
+        if self.shortlist:
+            state = Shortlisted(state, self.shortlist, sources, method.generation)
         if isinstance(method, Beam):
             self.recorder = Recorder(state, method.width, method.generation)
             [self.outputs] = beam_search(self.recorder, sources, replace(method, only_best=False), cpu)

@@ -82,12 +82,13 @@ def inspect(
     if isinstance(engine, TorchEngine):
         network = copy.deepcopy(engine.model).cpu()  # to watch it, hooks are added, and other threads may be using it
     else:
-        network = load_torch_engine(folder, config.model, None, "cpu").model
+        engine = load_torch_engine(folder, config.model, None, "cpu")
+        network = engine.model
     folder = folder.resolve()
     data = {
         "model": describe_model(folder.name, config, network, tokenizer),
         "curves": read_curves(folder),
-        "sentence": sentence and describe_sentence(sentence, network, tokenizer, config, width),
+        "sentence": sentence and describe_sentence(sentence, network, tokenizer, config, width, engine.shortlist),
     }
     return Inspection(render(data), folder)
 

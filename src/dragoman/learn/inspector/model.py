@@ -18,6 +18,7 @@ _MAX_LISTED = 20  # tokens of a rule
 _PART_NAMES = {
     "residuals": "norm",
     "self_attention": "self-attention",
+    "ssru": "SSRU",
     "feed_forward": "feed-forward",
     "positions": "source positions",
 }

@@ -12,6 +12,7 @@ from dragoman.audio.frames import BANDS, Frames
 from dragoman.audio.recordings import Recording
 from dragoman.config.generation import GenerationConfig
 from dragoman.engines.engine import Output
+from dragoman.engines.search.shortlisting import excluded
 from dragoman.engines.torch_engine import pack
 from dragoman.errors import DragomanError
 from dragoman.learn.inspector.attention import attention_bytes, overflow, pack_matrix, watch_attention
@@ -20,6 +21,7 @@ from dragoman.learn.inspector.tokens import label, label_times
 from dragoman.nn.packed import Packed
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage.folder import ModelConfig
+from dragoman.storage.shortlist import Shortlist
 from dragoman.text.languages import language_tag
 from dragoman.text.tokenizer import BOS, EOS, Tokenizer
 from dragoman.translator import Translator
@@ -30,9 +32,9 @@ _MAX_ATTENTION = 100_000_000  # bytes of the page
 
 @torch.no_grad()
 def describe_sentence(
-    text: str, model: Seq2Seq, tokenizer: Tokenizer, config: ModelConfig, beam: int
+    text: str, model: Seq2Seq, tokenizer: Tokenizer, config: ModelConfig, beam: int, shortlist: Shortlist | None = None
 ) -> dict[str, Any]:
-    engine = RecordingEngine(model)
+    engine = RecordingEngine(model, shortlist)
     [translation] = Translator(engine, tokenizer, config).hypotheses([text], beam=beam, verbatim=True)
     outputs = [output for output in engine.outputs if math.isfinite(output.log_probability)]
     if not outputs:
@@ -45,6 +47,8 @@ def describe_sentence(
             "Give a shorter sentence.",
         )
     logits, attention = watch_attention(model, pack([source]), Packed.of([[BOS, *target[:-1]]]))
+    if shortlist:
+        logits = logits.masked_fill(excluded(shortlist, [source], [target]), -math.inf)
     source_language, target_language = config.langs or ("", "")
     return {
         "source": _audio_side(text, source)

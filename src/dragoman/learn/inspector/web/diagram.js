@@ -52,7 +52,9 @@ function transformerBlocks({ d_model, d_ff, heads, encoder_layers, decoder_layer
     ],
     decoder: stack(
       decoder_layers,
-      attention(`Masked self-attention${bias}`, "m", "m"),
+      variants.decoder === "ssru"
+        ? block("SSRU, a gated running average", `m × ${d_model}`)
+        : attention(`Masked self-attention${bias}`, "m", "m"),
       attention("Cross attention", "m", "n"),
       feedForward(),
     ),
