@@ -46,7 +46,7 @@ class BeamSearch : public Search {
     eos_scores_.push_back((is_free ? processors_.eos_score(row) : row.log_probability(row.eos_logit)) + base);
 
     const auto extend = [&](int token, float logit, bool is_penalized) {
-      const float log_probability = row.log_probability(logit);
+      const float log_probability = processors_.log_probability(row, token, logit);
       const float score = (is_penalized ? processors_.penalize(log_probability) : log_probability) + base;
       return offer({score, log_probability + float(hypothesis.log_probability), beam, token});
     };

@@ -57,6 +57,14 @@ class LogitsProcessors {
     return sentence.length() >= shortest && !sentence.is_choosing();
   }
 
+  // A token that is both forced and banned, as a language's is, is a condition and no output: so it is certain.
+  // Whisper's are left as they are, since its detection reports them.
+  float log_probability(const Prediction& row, int token, float logit) const {
+    const bool is_given = token == row.forced && !options_.no_speech &&
+                          std::find(begin(options_.banned), end(options_.banned), token) != end(options_.banned);
+    return is_given ? 0 : row.log_probability(logit);
+  }
+
   // As in transformers, the repetition penalty meets a beam's log-probabilities, and any other search's logits.
   float penalize(float value) const {
     return value < 0 ? value * options_.repetition_penalty : value / options_.repetition_penalty;

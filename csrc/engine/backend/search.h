@@ -46,7 +46,7 @@ class GreedySearch : public Search {
     const Choice choice = sentence.length() == sentence.job->max_tokens ? Choice{kEos, row->eos_logit}
                           : row->forced != kNoToken                     ? Choice{row->forced, row->forced_logit}
                                                                         : choose(sentence, *row);
-    hypothesis.log_probability += row->log_probability(choice.logit);
+    hypothesis.log_probability += processors_.log_probability(*row, choice.token, choice.logit);
     if (choice.token != kEos) return hypothesis.ids.push_back(choice.token);
     sentence.job->hypotheses.push_back({std::move(hypothesis.ids), hypothesis.log_probability, 0});
     sentence.beams.clear();

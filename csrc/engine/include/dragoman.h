@@ -159,7 +159,8 @@ typedef struct dragoman_source {
   dragoman_tokens tokens;  /* ending with EOS */
   int32_t max_tokens;      /* for this source, below max_positions; 0 for the most that the options and model allow */
   uint64_t seed;           /* for sampling */
-  dragoman_tokens prefix;  /* forced, after the options' opening; of the model's output_tokens */
+  dragoman_tokens prefix;  /* forced, after the options' opening; of the model's output_tokens. One that the options
+                              ban, such as a language's, is given, and adds nothing to the log-probability */
   dragoman_tokens choices; /* if there are any, the token after the prefix is one of them */
   const dragoman_hint* hints;
   size_t hint_count;

@@ -30,6 +30,7 @@ class Source(NamedTuple):
     cap: int  # the most tokens to write before EOS, at least 1
     seed: int = 0  # of this source's own random numbers, so that its neighbours cannot change a sample
     prefix: tuple[int, ...] = ()  # forced, after the generation config's opening; of tokens that may be written
+    # One of those that the config bans, such as a language token, is given: it adds nothing to the log-probability.
     choices: tuple[int, ...] = ()  # if there are any, the token after the prefix is one of them
     hints: tuple[Hint, ...] = ()
     languages: tuple[int, ...] = ()  # Whisper's: the likeliest is forced first, and the prefix follows it

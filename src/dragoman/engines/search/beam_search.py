@@ -15,6 +15,7 @@ from dragoman.engines.search.logits_processors import (
     forcing,
     shape_transcripts,
     suppress_tokens,
+    take_as_given,
 )
 from dragoman.nn.seq2seq import DecoderState
 from dragoman.text.tokenizer import BOS, EOS
@@ -42,7 +43,9 @@ def beam_search(
     hints = Hints(sources)
     for length in itertools.count():
         beams, forced = totals.shape[1], forced_tokens(sources, live, length, generation)
-        log_probs = hints.apply(state.step(history[:, -1].contiguous()), history, live).log_softmax(-1)
+        logits = hints.apply(state.step(history[:, -1].contiguous()), history, live)
+        log_probs = take_as_given(logits, forced, len(live), generation).log_softmax(-1)
+        del logits  # as large as they are
         if generation.rescores:
             scores, held = beam_scores(log_probs, history, generation), list(forced)
             scores.view(len(live), beams, -1)[held] = log_probs.view(len(live), beams, -1)[held]

@@ -93,6 +93,20 @@ def forced_tokens(
     return forced
 
 
+def take_as_given(logits: Tensor, forced: dict[int, list[int]], live: int, generation: GenerationConfig) -> Tensor:
+    """A token that is both forced and banned, as a language's is, is a condition and no output: so it is certain.
+
+    `logits` is [live * beams, vocab_size]. Whisper's are left as they are, since its Detection reports them.
+    """
+    given = [(place, ids[0]) for place, ids in forced.items() if ids and ids[0] in generation.banned]
+    if not given or generation.no_speech is not None:
+        return logits
+    certain = logits.clone().view(live, -1, logits.shape[1])
+    for place, token in given:
+        certain[place], certain[place, :, token] = -math.inf, 0
+    return certain.view_as(logits)
+
+
 @contextmanager
 def forcing(scores: Tensor, forced: dict[int, list[int]]) -> Iterator[None]:
     """Leaves only the forced tokens, with the scores that they had on entry: the other processors do not meet them.

@@ -18,6 +18,7 @@ from dragoman.engines.search.logits_processors import (
     penalize_repetition,
     shape_transcripts,
     suppress_tokens,
+    take_as_given,
 )
 from dragoman.nn.seq2seq import DecoderState
 from dragoman.text.tokenizer import BOS, EOS
@@ -80,8 +81,9 @@ def _decoding_loop(
     hints = Hints(sources)
     for length in itertools.count():
         logits = hints.apply(state.step(history[:, -1].contiguous()), history, live)
-        log_probs = logits.log_softmax(-1) if scored else None
-        with forcing(logits[:, None], forced_tokens(sources, live, length, generation)):
+        forced = forced_tokens(sources, live, length, generation)
+        log_probs = take_as_given(logits, forced, len(live), generation).log_softmax(-1) if scored else None
+        with forcing(logits[:, None], forced):
             penalize_repetition(logits, history, generation)
             suppress_tokens(logits, history, generation)
             shape_transcripts(logits, history, sources, live, generation)
