@@ -151,6 +151,7 @@ def test_two_ranks_equal_one_process(corpus, tmp_path, float32):
         soundfile.write(tmp_path / f"{number}.wav", tone(list(PITCHES)[number % 3], 0.2 + number / 300), 8000)
     (speech := tmp_path / "speech.tsv").write_text("".join(f"{n}.wav\t{list(PITCHES)[n % 3]}\n" for n in range(30)))
     train(corpus, base := tmp_path / "base")
+    (lettered := tmp_path / "letters.tsv").write_text(corpus.read_text("utf-8").replace("rot", "ŋ"), "utf-8")
     unrandom = {"accumulation": 1, "dropout": 0.0, "word_dropout": 0.0}
     cases = {
         "dropout and a sampled softmax": (
@@ -166,6 +167,7 @@ def test_two_ranks_equal_one_process(corpus, tmp_path, float32):
         "rnn": (corpus, None, {"architecture": "rnn", "scheduled_sampling": 0.5}),
         "speech": (speech, None, {"batch_tokens": 60, "join_recordings": 3}),
         "fine-tuning": (write_pairs(tmp_path / "more.tsv", 300, seed=1), str(base), {}),
+        "adapters and new rows": (lettered, str(base), {"lora_rank": 2, "freeze_embeddings": True, "frozen_layers": 1}),
     }
     jobs = [
         {"corpus": str(text), "out": str(tmp_path / name), "steps": 6, "settings": TINY | STEADY | more, "base": start}

@@ -120,7 +120,7 @@ def test_the_native_engine_validates_as_the_model_in_training_would(base, corpus
     assert native == pytest.approx(plain, rel=0.02)
 
 
-@pytest.mark.parametrize("forget", [True, False])
+@pytest.mark.parametrize("forget", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_a_run_resumes_exactly_from_its_base_wherever_that_is_and_from_no_other(base, corpus, tmp_path, forget):
     whole, parts, options = tmp_path / "whole", tmp_path / "parts", {"settings": RECIPE, "forget": forget}
     train(corpus, whole, from_model=base, **options)

@@ -17,7 +17,7 @@ from dragoman.nn.transformer import Generator, Transformer
 Build = Callable[[ModelSettings], nn.Module]
 """What `model=` takes: the user's function from settings to a model."""
 
-_FILLS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
+_FILLS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_, Tensor.div_}
 
 
 def build_model(settings: ModelSettings, build: Build | None = None) -> Seq2Seq:

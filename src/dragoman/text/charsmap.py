@@ -16,7 +16,8 @@ _NO_LETTERS = "\u2581\ufeff\ufffd"  # the mark of a space, and what bad decoding
 def compile_rules(changes: Mapping[str, str]) -> bytes:
     """SentencePiece compiles replacements from a file of code points, and does it quietly only while it trains."""
     messages, proto = import_extra("sentencepiece.sentencepiece_model_pb2", "interop"), io.BytesIO()
-    rows = ("\t".join(" ".join(f"{ord(c):X}" for c in text) for text in pair) for pair in changes.items())
+    codes = {ord(c): f"{ord(c):X} " for c in set("".join([*changes, *changes.values()]))}
+    rows = (f"{old.translate(codes)[:-1]}\t{new.translate(codes)[:-1]}" for old, new in changes.items())
     with tempfile.TemporaryDirectory() as folder:
         (rules := Path(folder) / "rules.tsv").write_text("\n".join(rows))
         SentencePieceTrainer.train(

@@ -191,7 +191,7 @@ def _begin(
         tokenizer, model = base.tokenizer, base.model(plan.model, seed, job.build)
         reseed(CPU, seed, step=0)
         freeze(model, plan.training, base.new_pieces)
-        fit_new_letters(model, base, corpus, plan.steps * plan.training.batch_tokens)
+        fit_new_letters(model, base, corpus, plan.steps * plan.training.batch_tokens, plan.training.precision)
     else:
         inherited, plan = None, make_plan(corpus, budget, operations, overrides, task, len(monolingual))
         _check_model(new_model, job, plan, corpus, world)

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from dragoman.config.settings import ModelSettings
+from dragoman.config.settings import ModelSettings, Precision
 from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
-from dragoman.kernels.accelerate import accelerate
+from dragoman.kernels.accelerate import Accelerated, accelerate
 from dragoman.nn.models import Build
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.nn.transformer import Generator
@@ -181,7 +181,9 @@ def _add_rows(
             mapped.release()
 
 
-def fit_new_letters(model: Seq2Seq, base: Base, corpus: Corpus, run_tokens: float = math.inf) -> None:
+def fit_new_letters(
+    model: Seq2Seq, base: Base, corpus: Corpus, run_tokens: float = math.inf, precision: Precision = "auto"
+) -> None:
     """Teach a pretrained model which of its new letters belongs where it used to write UNK.
 
     The rate of fine-tuning hardly moves a row of a pretrained table. So the new rows are fitted first, by a multinomial
@@ -197,7 +199,7 @@ def fit_new_letters(model: Seq2Seq, base: Base, corpus: Corpus, run_tokens: floa
     chosen = _shortest_with_each(examples, letters, clamp(_SHARE * run_tokens, *_TOKENS))
     if not len(chosen):
         return
-    vectors, labels = _observe(model, examples, chosen)
+    vectors, labels = _observe(accelerate(model, precision, quiet=True), examples, chosen)
     base.mapped.release()
     letter_counts = examples.targets.token_counts(len(base.tokenizer))
     logits, classes = _as_classes(model.generator, vectors, labels, letters, is_used=letter_counts > 0)
@@ -223,13 +225,12 @@ def _shortest_with_each(examples: Examples, letters: Sequence[int], tokens: int)
     return order[sizes[order].cumsum() <= tokens]
 
 
-def _observe(model: Seq2Seq, examples: Examples, chosen: Indices) -> tuple[Tensor, Tensor]:
+def _observe(model: Accelerated, examples: Examples, chosen: Indices) -> tuple[Tensor, Tensor]:
     """The decoder's vector at each target token, and that token."""
     count = min(len(chosen), math.ceil(examples.sizes[chosen].sum() / _BATCH_TOKENS))
     batches = [make_batch(examples, indices) for indices in split_evenly(examples, chosen, count)]
-    with evaluating(model), torch.enable_grad():  # as in training, whose products are the fast ones
-        fast = accelerate(model, quiet=True)
-        vectors = [fast.hidden_states(batch.source, batch.inputs).detach() for batch in batches]
+    with evaluating(model):
+        vectors = [model.hidden_states(batch.source, batch.inputs, rounded=True) for batch in batches]
     return torch.cat(vectors), torch.cat([batch.labels for batch in batches])
 
 
