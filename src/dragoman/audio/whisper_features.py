@@ -14,6 +14,7 @@ SAMPLES_A_POSITION = 2 * HOP
 POSITIONS_A_SECOND = RATE // SAMPLES_A_POSITION
 SILENT_END = 25  # positions of real silence after a recording, before any that an engine adds
 
+_INAUDIBLE, _QUIET, _USUAL = 1e-6, 0.1, 0.3  # peaks
 _N_FFT = 400
 _RANGE = 8  # powers of ten below the loudest band, where silence begins
 _LEAST_POWER = 1e-10
@@ -21,7 +22,12 @@ _LINEAR_MELS, _LINEAR_HERTZ, _LOG_STEP = 15, 1000, np.log(6.4) / 27  # Slaney's 
 
 
 def window_frames(samples: NDArray[np.float32], model: ModelSettings) -> Frames:
-    """What a search takes: the samples and a little silence. The engine fills up the rest of the window."""
+    """What a search takes: the samples and a little silence. The engine fills up the rest of the window.
+
+    Very quiet ones are amplified, since Whisper takes them for silence.
+    """
+    if _INAUDIBLE < (peak := np.abs(samples).max(initial=0)) < _QUIET:
+        samples = samples * (_USUAL / peak)
     positions = -(-len(samples) // SAMPLES_A_POSITION) + SILENT_END
     return whisper_frames(samples, model.mel_bands, min(positions, model.longest_source))
 

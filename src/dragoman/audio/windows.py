@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dragoman.audio.whisper_features import POSITIONS_A_SECOND, SAMPLES_A_POSITION, power_spectrum
+from dragoman.audio.whisper_features import POSITIONS_A_SECOND, RATE, SAMPLES_A_POSITION, power_spectrum
 
 Samples = NDArray[np.float32]
 
@@ -92,6 +92,13 @@ def cut_windows(blocks: Iterable[Samples], longest: int) -> Iterator[Window]:
             done = max(done, known - _MARGIN)
         dropped = max(done - _NEARBY, 0)
         held, start, done = held[dropped * SAMPLES_A_POSITION :], start + dropped, done - dropped
+
+
+def windows_without_speech() -> list[Window]:
+    """A second each of silence, a beep and a hiss."""
+    seconds = np.arange(RATE, dtype=np.float32) / RATE
+    hiss = np.random.default_rng(0).normal(0, 0.05, RATE).astype(np.float32)
+    return [_measured(samples, 0) for samples in (0 * seconds, 0.2 * np.sin(2 * np.pi * 700 * seconds), hiss)]
 
 
 def _end_of_window(whole: Window, start: int, longest: int) -> int:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from dragoman.audio.recordings import Recording
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND, RATE, SILENT_END, window_frames
-from dragoman.audio.windows import Window, cut_windows
+from dragoman.audio.windows import Window, cut_windows, windows_without_speech
 from dragoman.config.generation import GenerationConfig
 from dragoman.config.search import Greedy
 from dragoman.engines.engine import Detection, Output, Source
@@ -40,7 +40,8 @@ _SPARE_TOKENS, _TOKENS_A_SECOND = 24, 24  # the cap. English takes about 4 a sec
 _LOOP_TIMES, _LOOP_TOKENS = 3, 12  # a repetition with fewer of either is believed
 _SURE_LANGUAGE, _SURE_SECONDS = 0.9, 5  # a window with both keeps its own language, whatever the recording's
 _DOUBTFUL_LANGUAGE = 0.5
-_NO_SPEECH, _LEAST_SCORE = 0.6, -1.0
+_NO_SPEECH, _LEAST_SCORE = 0.6, -1.0  # a probability, and a log-probability per token: those of Radford et al.
+_FEWEST_TOKENS_A_SECOND = 1  # of sound, in speech
 
 
 @dataclass
@@ -77,6 +78,7 @@ class Transcriber:
         self._model, self._options, self._tokenizer = model, options, model.tokenizer
         self._direction = self._tokenizer.direction(model.config.langs)
         self._codes = {token: code for code, token in self._tokenizer.languages.items()}
+        self._hallucinated: dict[str, set[str]] = {}
 
     def run(self, sources: Iterable[str]) -> Iterator[Transcript]:
         """If a recording cannot be read, those before it still come out."""
@@ -136,11 +138,15 @@ class Transcriber:
         again = [task for group in groups for task in self._take_first(list(zip(group, outputs, strict=False)))]
         while again:
             found = zip(again, self._search(again), strict=True)
-            again = [task for tried, output in found if _has_speech(output) for task in self._take(tried, output)]
+            again = [
+                task for tried, output in found if self._has_speech(tried, output) for task in self._take(tried, output)
+            ]
 
     def _take_first(self, found: Sequence[tuple[_Task, Output]]) -> Iterator[_Task]:
         """Of one recording. A few words are often taken for another language, so its windows vote."""
-        heard = [(task, output, self._language(task, output)) for task, output in found if _has_speech(output)]
+        heard = [
+            (task, output, self._language(task, output)) for task, output in found if self._has_speech(task, output)
+        ]
         for (recording, window, _), output, language in heard:
             recording.seconds[language] += len(window)
             recording.votes[language] = recording.votes.get(language, 0) + len(window) * _detection(output).language
@@ -151,6 +157,25 @@ class Transcriber:
                 yield from self._take(task._replace(language=language), output)
             else:
                 yield task._replace(language=usual)
+
+    def _has_speech(self, task: _Task, output: Output) -> bool:
+        """A single word can have as high a no-speech probability as a beep, so it takes a second sign to drop one."""
+        words = list(filter(self._tokenizer.is_text, output.ids))
+        letters = _letters(self._tokenizer.decode([words])[0])
+        if _detection(output).no_speech < _NO_SPEECH:
+            return bool(letters)
+        is_sparse = len(words) < _FEWEST_TOKENS_A_SECOND * (task.window.active.sum() / POSITIONS_A_SECOND - 1)
+        if not letters or is_sparse or _is_unsure(output) or _loop_end(words):
+            return False
+        return letters not in self._hallucinations(self._language(task, output))
+
+    def _hallucinations(self, language: str) -> set[str]:
+        """What this model writes where nothing is said, such as "you" or a subtitler's credit."""
+        if language not in self._hallucinated:
+            tasks = [_Task(_Progress(""), window, language) for window in windows_without_speech()]
+            texts = self._tokenizer.decode(output.ids for output in self._search(tasks))
+            self._hallucinated[language] = set(map(_letters, texts))
+        return self._hallucinated[language]
 
     def _language(self, task: _Task, output: Output) -> str:
         return task.language or self._codes[output.ids[0]]
@@ -192,6 +217,7 @@ class Transcriber:
             yield from (task._replace(window=half) for half in window.halves() if half.active.any())
             return
         warnings = ["loop_stopped" if loop else "length_cap"] if is_capped else []
+        warnings += ["speech_unclear"] if _is_unsure(output) else []
         spans = [(0, len(window), words[: loop if is_capped else None])]
         if _is_timed(window):
             spans = list(self._spans(output.ids, window))
@@ -268,8 +294,12 @@ def _own_log_probability(output: Output) -> float:
     return output.log_probability - _detection(output).forced
 
 
-def _has_speech(output: Output) -> bool:
-    return _detection(output).no_speech < _NO_SPEECH or _own_log_probability(output) / len(output.ids) > _LEAST_SCORE
+def _is_unsure(output: Output) -> bool:
+    return _own_log_probability(output) / len(output.ids) < _LEAST_SCORE
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _loop_end(words: Sequence[int]) -> int | None:

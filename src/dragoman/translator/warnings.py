@@ -27,6 +27,7 @@ _NOTES = {
     "match_sentence": "This was cut from an approved paragraph by its place there, so check that it is the right one",
     "match_context": "The approved translation may be meant for another context",
     "no_speech": "No speech was found in the recording",
+    "speech_unclear": "The model is unsure of what is said",
     "language_unsure": "The model is unsure of the language, which --langs can tell it. It chose",
     "length_cap": "The translation reached the length cap, so it may be cut short or repeat itself",
 }
