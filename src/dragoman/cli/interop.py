@@ -70,11 +70,11 @@ def export(
         str,
         Option(
             metavar="NAME",
-            help="ctranslate2, huggingface or argos.",
-            autocompletion=options.completions("ctranslate2", "huggingface", "argos"),
+            help="dragoman (one int8 file), ctranslate2, huggingface or argos.",
+            autocompletion=options.completions("dragoman", "ctranslate2", "huggingface", "argos"),
         ),
     ],
-    out: Annotated[Path, Option(metavar="PATH", help="The new folder or, for Argos, the new .argosmodel file.")],
+    out: Annotated[Path, Option(metavar="PATH", help="The new folder, .dragoman file or .argosmodel file.")],
     langs: options.Langs = None,
     check: Annotated[
         Path | None,
@@ -87,9 +87,10 @@ def export(
     encoding: options.Encoding = None,
     threads: options.Threads = None,
 ) -> None:
-    """Convert a model for CTranslate2, Hugging Face or Argos.
+    """Make one small file of a model, or convert it for another engine.
 
     Examples:
+      dragoman export en-de --to dragoman --out en-de.dragoman
       dragoman export en-de --to ctranslate2 --out en-de-ct2 --check test.en
       dragoman export en-de --to argos --out en-de.argosmodel --langs en de
     """

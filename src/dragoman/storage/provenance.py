@@ -61,7 +61,7 @@ def public_record(record: Record) -> dict[str, Any]:
             if isinstance(names := each.get(key), list):
                 kept[key] = [name for name in names if _PUBLIC_NAME.fullmatch(str(name))]
         if origin := each.get("imported_from"):  # of a folder, `import` records the last name alone
-            is_public = _PUBLIC_NAME.fullmatch(str(origin)) and ("/" in str(origin) or "revision" in each)
+            is_public = "revision" in each or ("/" in str(origin) and _PUBLIC_NAME.fullmatch(str(origin)))
             kept["imported_from"] = origin if is_public else "a local copy"
         chain = {"started_from": {"name": None, **kept, **chain}}
     return {key: value for key, value in chain["started_from"].items() if key != "name"}

@@ -16,6 +16,7 @@ from dragoman.errors import DragomanError, import_extra
 from dragoman.text.charsmap import without_rules_for
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import BOS, EOS, SPACE_MARK, UNK, Tokenizer, check_characters
+from dragoman.text.unigram import open_pipeline
 
 PRETRAINED_PLACEHOLDERS = tuple(f"X{number}" for number in range(1, 10))
 """A pretrained model copies what looks like the name of a product."""
@@ -115,15 +116,9 @@ class PipelineTokenizer(ImportedTokenizer):
     """
 
     def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
-        tokenizers = import_extra("tokenizers", "interop")
-        try:
-            self._pipeline = tokenizers.Tokenizer.from_str(record["pipeline"])
-        except Exception as error:  # the library raises nothing narrower
-            raise ValueError(error) from None
-        self._pipeline.no_truncation()
-        self._pipeline.no_padding()
         super().__init__(record, prefix)
-        self._pipeline.encode_special_tokens = self.needs_direction  # so deu_Latn in a text is cut as any word is
+        # So deu_Latn in a text is cut as any word is.
+        self._pipeline = open_pipeline(record["pipeline"], cut_special_tokens=self.needs_direction)
         self.opening = [self._our_ids[theirs] for theirs in record["opening"]]
         self._is_byte_level = type(self._pipeline.decoder).__name__ == "ByteLevel"
         self._start = {record["specials"][1]: "<start>"} if record["start_is_new"] else {}
@@ -344,5 +339,5 @@ def read_imported(proto: bytes, prefix: str) -> ImportedTokenizer:
 
             return WhisperTokenizer(record, prefix)
         return {"pipeline": PipelineTokenizer, "marian": MarianTokenizer}[record["kind"]](record, prefix)
-    except (ValueError, KeyError, TypeError, RuntimeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RuntimeError, RecursionError):
         raise DragomanError("The tokenizer is damaged.", "Copy the model folder again, or import it anew.") from None
