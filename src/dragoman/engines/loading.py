@@ -1,10 +1,11 @@
-"""From a model folder to an engine that is ready to run."""
+"""From a model folder or file to an engine that is ready to run."""
 
 import math
 import random
 import struct
-from collections.abc import Callable, Container
-from typing import TYPE_CHECKING
+from bisect import bisect_left
+from collections.abc import Callable, Container, Sequence
+from typing import TYPE_CHECKING, Any
 
 from dragoman import edits
 from dragoman.audio.frames import Frames
@@ -23,6 +24,17 @@ if TYPE_CHECKING:
 
 _EDITED = "dragoman.nn has been edited, and the C++ cannot run the edit"
 _PROBES = ((140, 40), (40, 3), (9, 9), (5, 2), (3, 1), (1, 1))  # lengths of the pairs on which engines must agree
+
+
+class _SortedTokens:
+    """A set of them would take a hundred bytes a token."""
+
+    def __init__(self, tokens: Sequence[int]) -> None:
+        self._tokens = tokens
+
+    def __contains__(self, token: Any) -> bool:
+        place = bisect_left(self._tokens, token)
+        return place < len(self._tokens) and bool(self._tokens[place] == token)
 
 
 def load_engine(
@@ -50,7 +62,7 @@ def load_engine(
             reason = None if _native_agrees(folder, settings, loaded) else _EDITED
         if not reason:
             native = NativeEngine(folder, settings, precision == "float32", thread_count(threads))
-            return native, frozenset(native.output_tokens)
+            return native, _SortedTokens(native.output_tokens)
         if engine == "native" or precision == "int8":
             asked = "--engine native" if engine == "native" else "--precision int8"
             raise DragomanError(f"The native engine cannot serve: {reason}.", f"Leave out {asked}.")
@@ -59,7 +71,7 @@ def load_engine(
     if precision == "int8":
         raise DragomanError("The torch engine computes in float32.", "Leave out --precision int8, or --engine torch.")
     loaded = loaded or load_torch_engine(folder, settings, threads, device, build)
-    return loaded, frozenset(loaded.model.get_buffer(OUTPUT_MASK).nonzero()[:, 0].tolist())
+    return loaded, _SortedTokens(loaded.model.get_buffer(OUTPUT_MASK).nonzero()[:, 0].tolist())
 
 
 def load_torch_engine(

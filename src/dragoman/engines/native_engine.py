@@ -15,7 +15,7 @@ from dragoman.config.settings import ModelSettings
 from dragoman.engines.engine import Detection, Output, Source, Trace
 from dragoman.kernels import builds
 from dragoman.sources import Input
-from dragoman.storage.folder import WEIGHTS, PathLike, damaged
+from dragoman.storage.folder import PathLike, damaged, weights_path
 from dragoman.storage.migrations import FORMAT_VERSION
 from dragoman.storage.weights import verifying_checksum
 
@@ -46,13 +46,13 @@ class NativeEngine:
         # The settings have been migrated, whereas the folder's own config.json may be of any format.
         model = dataclasses.asdict(settings)
         config = json.dumps({"format_version": FORMAT_VERSION, "architecture": settings.architecture, "model": model})
-        library, weights = builds.engine(), os.fsencode(Path(folder, WEIGHTS))
+        library, weights = builds.engine(), os.fsencode(weights_path(folder))
         with verifying_checksum(folder):
             try:
                 self._model = library.Model(config, weights, exact, threads, builds.engine_isa())
             except library.DamagedModel as fault:
                 raise damaged(folder, str(fault)) from None
-        self.output_tokens: tuple[int, ...] = self._model.output_tokens()
+        self.output_tokens = array("i", self._model.output_tokens())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickling reads the folder again, since the weights are packed for one kind of processor."""

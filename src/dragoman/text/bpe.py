@@ -7,8 +7,6 @@ import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from itertools import chain
 
-from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
-
 from dragoman.errors import DragomanError
 from dragoman.text.tokenizer import EOS, SPACE_MARK, UNK, Tokenizer, check_characters
 
@@ -36,6 +34,8 @@ class BpeTokenizer(Tokenizer):
     longest_piece = LONGEST_PIECE
 
     def __init__(self, proto: bytes) -> None:
+        from sentencepiece import SentencePieceProcessor  # which T5 and the like do without
+
         self.proto = proto
         self._texts: dict[int, str] = {}  # of the pieces that have been decoded
         self._model = SentencePieceProcessor(num_threads=1)
@@ -153,6 +153,8 @@ def min_vocab_size(texts: Sequence[str]) -> int:
 
 
 def _train(texts: Sequence[str], size: int) -> bytes:
+    from sentencepiece import SentencePieceTrainer
+
     proto = io.BytesIO()
     SentencePieceTrainer.train(
         sentence_iterator=iter([" ", *texts]),  # the lone space keeps the input from being empty

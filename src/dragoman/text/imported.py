@@ -5,15 +5,14 @@ import copy
 import json
 import re
 from abc import abstractmethod
+from array import array
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any
 
-from sentencepiece import SentencePieceProcessor
-
 from dragoman.errors import DragomanError, import_extra
-from dragoman.text.charsmap import without_rules_for
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import BOS, EOS, SPACE_MARK, UNK, Tokenizer, check_characters
 from dragoman.text.unigram import open_pipeline
@@ -27,6 +26,23 @@ _SPACE_BEFORE = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)| (') ")
 _NEW_SCORE = -30.0  # of an added letter: as unlikely as a piece can be, since nothing else spells it
 
 
+class _OurIds:
+    """The inverse of `ImportedTokenizer.order`. A dict would take a hundred bytes a piece."""
+
+    def __init__(self, specials: Sequence[int], size: int) -> None:
+        self._specials, self._sorted, self._size = specials, sorted(specials), size
+
+    def get(self, theirs: int, default: int) -> int:
+        if theirs in self._specials:
+            return self._specials.index(theirs)
+        return theirs + len(self._sorted) - bisect_left(self._sorted, theirs) if 0 <= theirs < self._size else default
+
+    def __getitem__(self, theirs: int) -> int:
+        if (ours := self.get(theirs, -1)) < 0:
+            raise KeyError(theirs)
+        return ours
+
+
 class ImportedTokenizer(Tokenizer):
     """`record` is the stored form. Its ids are the original model's, and `order` gives that id for each of ours.
 
@@ -37,10 +53,10 @@ class ImportedTokenizer(Tokenizer):
     def __init__(self, record: dict[str, Any], prefix: str) -> None:
         self.record, self.prefix = record, prefix
         specials = record["specials"]
-        self.order: list[int] = [*specials, *(i for i in range(record["size"]) if i not in specials)]
+        self.order = array("i", chain(specials, filterfalse(specials.__contains__, range(record["size"]))))
         if len(specials) != EOS + 1 or len(self.order) != record["size"]:
             raise ValueError("the special tokens must be three rows of the table")
-        self._our_ids = {theirs: ours for ours, theirs in enumerate(self.order)}
+        self._our_ids = _OurIds(specials, record["size"])
         self._controls = frozenset(self._our_ids[theirs] for theirs in record.get("controls", ()))
         self.needs_direction = bool(self._controls)
 
@@ -164,6 +180,8 @@ class PipelineTokenizer(ImportedTokenizer):
         return [_SPACE_BEFORE.sub(r"\1\2", text) for text in texts] if self.record["tidy"] else texts
 
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Tokenizer, list[int]]:
+        from dragoman.text.charsmap import without_rules_for
+
         record, pipeline, added = dict(self.record), self.description, list[int]()
         record["tidy"] = False  # the new targets say where spaces go
         if self._is_byte_level:
@@ -224,6 +242,8 @@ class MarianTokenizer(ImportedTokenizer):
     """Marian's or M2M100's: the `source`'s SentencePiece model, any other for the `target`, and `pieces` by id."""
 
     def __init__(self, record: dict[str, Any], prefix: str = "") -> None:
+        from sentencepiece import SentencePieceProcessor  # which a pipeline does without
+
         self.protos = [base64.b64decode(record.get(side, record["source"])) for side in ("source", "target")]
         models = {proto: SentencePieceProcessor(model_proto=proto, num_threads=1) for proto in set(self.protos)}
         self._sides = [models[proto] for proto in self.protos]
@@ -272,6 +292,10 @@ class MarianTokenizer(ImportedTokenizer):
         return [text.replace(SPACE_MARK, " ").strip() for text in texts]
 
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Tokenizer, list[int]]:
+        from sentencepiece import SentencePieceProcessor
+
+        from dragoman.text.charsmap import without_rules_for
+
         messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
         if self.needs_direction:  # either language may be on either side
             sources = targets = [*sources, *targets]
