@@ -226,6 +226,19 @@ Safetensors read_memory(const void* file, Index file_size) {
   return {read, file_size};
 }
 
+// The loader's messages name a folder's weights.
+template <class Load>
+dragoman_model* load_model_file(Load load) {
+  try {
+    return load();
+  } catch (const Error& error) {
+    constexpr std::string_view kWeights = "model.safetensors";
+    std::string message = error.what();
+    if (const auto at = message.find(kWeights); at != message.npos) message.replace(at, kWeights.size(), "the file");
+    throw Error(error.status, message);
+  }
+}
+
 dragoman_results* run(dragoman_model& model, std::vector<Job> jobs, const SearchOptions& options,
                       const dragoman_cancellation* cancellation) {
   model.engine->run(jobs, options, [=] {
@@ -297,7 +310,7 @@ dragoman_status dragoman_load_memory(const char* config, const void* weights, si
 dragoman_status dragoman_map_file(const char* path, const dragoman_load_options* options, dragoman_model** model) {
   return guarded(model, [&] {
     check_present(path, "path");
-    return load_file({}, path, options);
+    return load_model_file([&] { return load_file({}, path, options); });
   });
 }
 
@@ -305,9 +318,11 @@ dragoman_status dragoman_map_memory(const void* file, size_t file_bytes, const d
                                     dragoman_model** model) {
   return guarded(model, [&] {
     check_present(file, "file");
-    Safetensors weights = read_memory(file, file_bytes);
-    weights.contents = {static_cast<const char*>(file), [](const char*) {}};  // which stays the caller's
-    return load({}, std::move(weights), options);
+    return load_model_file([&] {
+      Safetensors weights = read_memory(file, file_bytes);
+      weights.contents = {static_cast<const char*>(file), [](const char*) {}};  // which stays the caller's
+      return load({}, std::move(weights), options);
+    });
   });
 }
 

@@ -23,6 +23,7 @@ from dragoman.storage.folder import CONFIG, FINGERPRINT, WEIGHTS, read_config
 from dragoman.text.tokenizer import EOS
 from tests.support.engines import BUILDS, make, needs_native
 from tests.support.fakes import random_model
+from tests.support.model_files import resealed, rewritten
 
 pytestmark = needs_native
 
@@ -243,6 +244,64 @@ def test_no_damage_to_the_config_or_the_header_crashes_it_and_it_accepts_only_wh
             return
         assert json.loads(files[0])
         assert safetensors.deserialize(files[1])
+
+    check()
+
+
+def map_memory(library, data, shift=0):
+    """The bytes must outlive the model, so they go with it."""
+    buffer = ctypes.create_string_buffer(bytes(shift) + data)
+    model = call(library, "map_memory", byref(buffer, shift), c_size_t(len(data)), None)
+    model.buffer = buffer
+    return model
+
+
+def test_a_model_file_is_mapped_from_a_path_or_from_memory(library, monkeypatch):
+    monkeypatch.delenv(builds.SWITCH, raising=False)
+    path = DATA / "model-v3.dragoman"
+    wanted = translate_in_python(path)
+    assert translate(library, call(library, "map_file", bytes(path), None)) == wanted
+    assert translate(library, map_memory(library, path.read_bytes())) == wanted
+    ids, total = translate(library, map_memory(library, path.read_bytes(), shift=1))  # which has to be copied
+    assert (ids, total) == (wanted[0], pytest.approx(wanted[1], abs=0.1))
+
+
+def test_what_is_no_sound_model_file_is_refused(library, folder):
+    whole = (DATA / "model-v3.dragoman").read_bytes()
+    assert refusal(call, library, "map_file", bytes(folder / "none"), None)[0] == UNREADABLE
+    assert refusal(call, library, "map_file", bytes(folder / WEIGHTS), None)[0] == DAMAGED
+    assert (
+        refusal(map_memory, library, whole.replace(b'"format_version":"3"', b'"format_version":"4"'))[0] == UNSUPPORTED
+    )
+    assert refusal(map_memory, library, whole[:-1]) == (DAMAGED, "the file is cut short or is not a safetensors file")
+
+    @given(st.integers(0, len(whole) - 1) | st.integers(0, 100), st.integers(0, 7))
+    def check(place, bit):
+        refusal(map_memory, library, whole[:place] + bytes([whole[place] ^ 1 << bit]) + whole[place + 1 :])
+
+    check()
+
+
+@pytest.mark.parametrize("length", range(33))
+def test_the_checksum_is_xxh64_for_any_length_of_file(library, tmp_path, length):
+    path = rewritten(DATA / "model-v3.dragoman", tmp_path, {"notes": np.arange(length, dtype=np.uint8)})
+    library.dragoman_free_model(call(library, "map_file", bytes(path), None))
+    path.write_bytes(path.read_bytes()[:-1] + b"\xff")
+    assert "checksum" in refusal(call, library, "map_file", bytes(path), None)[1]
+
+
+def test_no_change_to_a_model_file_crashes_it_even_with_a_checksum_to_match(library):
+    whole = (DATA / "model-v3.dragoman").read_bytes()
+
+    @settings(max_examples=300)
+    @given(st.integers(0, len(whole) - 1), st.sampled_from(b"0123489I\x7f\x80\xff"))
+    def check(place, byte):
+        changed = resealed(whole[:place] + bytes([byte]) + whole[place + 1 :])
+        try:
+            translate(library, map_memory(library, changed), max_tokens=2)
+        except CallError:
+            return
+        assert safetensors.deserialize(changed)
 
     check()
 

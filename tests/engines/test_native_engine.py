@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
@@ -20,7 +21,10 @@ from dragoman.config.generation import GenerationConfig
 from dragoman.config.search import Beam, Greedy, Sampling
 from dragoman.config.settings import MAX_TOKENS
 from dragoman.engines.engine import HINT_ORDERS, Hint, Source
+from dragoman.errors import DragomanError
 from dragoman.kernels import builds
+from dragoman.storage.folder import WEIGHTS
+from dragoman.storage.shortlist import Shortlist
 from dragoman.text.tokenizer import BOS, EOS
 from tests.support.engines import BUILDS, assert_same_outputs, make, needs_native, sources
 from tests.support.fakes import random_model
@@ -144,6 +148,50 @@ def test_hints_and_prefixes_steer_every_search_as_in_the_reference(build, tmp_pa
     assert_same_outputs(native.search(request, method), reference.search(request, method))
 
 
+def add_shortlist(folder, reference, listed=12, change=lambda arrays: None):
+    size, draw = reference.model.settings.vocab_size, np.random.default_rng(0)
+    listing = np.arange(size).repeat(listed)
+    reference.shortlist = Shortlist.of_pairs(np.arange(size) < 5, listing, draw.integers(size, size=len(listing)))
+    change(arrays := safetensors.numpy.load_file(folder / WEIGHTS) | reference.shortlist.arrays())
+    safetensors.numpy.save_file(arrays, folder / WEIGHTS)
+
+
+@settings(with_fixtures, max_examples=12)
+@given(methods, st.sampled_from([(37, 1), (1300, 12), (1300, 200)]), st.integers(0, 99))
+def test_a_shortlist_bounds_every_search_and_score_as_in_the_reference(build, tmp_path, method, sizes, seed):
+    vocabulary, listed = sizes
+    assume(vocabulary == 37 or isinstance(method, Greedy) or getattr(method, "width", 99) <= 5)
+    reference, open_native = make(tmp_path, seed, vocab_size=vocabulary)
+    add_shortlist(tmp_path, reference, listed)
+    draw, native, request = random.Random(seed), open_native(True), sources(5, seed, cap=6)
+    request[2:] = (steered(source, draw, vocabulary, native.output_tokens) for source in request[2:])
+    assert_same_outputs(native.search(request, method), reference.search(request, method))
+    batch = [source.ids for source in request], [(*draw.sample(native.output_tokens, 3), EOS) for _ in request]
+    assert native.score(*batch) == pytest.approx(reference.score(*batch), abs=1e-3)
+
+
+def test_a_sentence_has_its_own_shortlist_in_any_batch_on_any_threads(build, tmp_path):
+    reference, open_native = make(tmp_path, **LARGE)
+    add_shortlist(tmp_path, reference, 90)
+    request, alone, shared = sources(4, cap=3), open_native(False), open_native(False, 2)
+    for method in (Greedy(), Beam(3), Sampling()):
+        wanted = [alone.search([source], method)[0] for source in request]
+        assert alone.search(request, method) == shared.search(request, method) == wanted
+        for source, outputs in zip(request, wanted, strict=True):
+            assert reference.shortlist.candidates(source.ids)[list(outputs[0].ids)].all()
+
+
+@needs_native
+@pytest.mark.parametrize(
+    ("name", "place", "value"), [("offsets", 0, -1), ("offsets", 5, 10**9), ("tokens", 3, 37), ("tokens", 3, -1)]
+)
+def test_a_shortlist_that_points_elsewhere_is_refused(tmp_path, name, place, value):
+    reference, open_native = make(tmp_path)
+    add_shortlist(tmp_path, reference, change=lambda arrays: arrays[f"shortlist.{name}"].put(place, value))
+    with pytest.raises(DragomanError, match=f"damaged: 'shortlist.{name}'"):
+        open_native(False)
+
+
 @pytest.mark.parametrize("method", [Greedy(), Beam(3), Sampling()])
 def test_a_strong_hint_is_followed_once_and_a_prefix_overrules_it(build, tmp_path, method):
     _, open_native = make(tmp_path, change=lambda model: model.generator.allowed[EOS:].fill_(True))
@@ -191,7 +239,13 @@ def test_in_bytes_a_repetition_penalty_meets_the_logits_of_the_model(build, tmp_
     reference, open_native = make(tmp_path, change=shifted, norm="pre", tie_embeddings=False)
     method, request = Greedy(generation=GenerationConfig(repetition_penalty=1.2, min_tokens=5)), sources(60)
     found, wanted = (engine.search(request, method) for engine in (open_native(False), reference))
-    assert sum(ours[0].ids == theirs[0].ids for ours, theirs in zip(found, wanted, strict=True)) >= 48
+    reference.model.generator.weight.data[:, 0] = 0
+    same, same_if_centred = (
+        sum(ours[0].ids == theirs[0].ids for ours, theirs in zip(outputs, wanted, strict=True))
+        for outputs in (found, reference.search(request, method))
+    )
+    assert same >= 44
+    assert same_if_centred <= 36
 
 
 def test_bytes_at_their_limits_never_saturate(build, tmp_path):
@@ -220,6 +274,16 @@ def test_a_few_huge_inputs_of_the_output_layer_cost_no_precision(build, tmp_path
     reference, open_native = make(tmp_path, change=lopsided, norm="pre", tie_embeddings=False)
     batch = pairs(reference, sources(20))
     assert open_native(False).score(*batch) == pytest.approx(reference.score(*batch), rel=0.03)
+
+
+def test_few_output_tokens_cost_the_other_embeddings_of_a_tied_table_no_precision(build, tmp_path):
+    def two_alike(model):
+        model.generator.allowed.fill_(False)[[EOS, 3]] = True
+        model.generator.weight.data[3, :10] = model.generator.weight.data[EOS, :10]
+
+    reference, open_native = make(tmp_path, change=two_alike)
+    batch = [source.ids for source in sources(20)], [(3, 3, EOS)] * 20
+    np.testing.assert_allclose(open_native(False).score(*batch), reference.score(*batch), atol=0.1)
 
 
 def test_long_sequences_and_numbers_that_overflow_are_survived(build, tmp_path):

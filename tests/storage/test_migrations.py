@@ -19,6 +19,14 @@ def test_a_folder_in_format_1_still_means_what_it_meant():
     assert exact.score("kite boat red", "蓝风筝")[0].log_probability == pytest.approx(-5.085, abs=0.05)
 
 
+@pytest.mark.parametrize("choice", [{}, {"precision": "float32"}, {"engine": "torch"}], ids=str)
+def test_a_model_file_in_format_3_still_means_what_it_meant(choice):
+    """It is model-v1, exported. If this fails, mend the reader and leave the file as it is."""
+    model = dragoman.load(DATA / "model-v3.dragoman", threads=1, **choice)
+    assert model.translate(["red kite", "blue boat"]) == ["红风筝", "蓝船"]
+    assert model.score("kite boat red", "蓝风筝")[0].log_probability == pytest.approx(-5.085, abs=0.15)
+
+
 @pytest.mark.parametrize("path", sorted(DATA.glob("run-*/checkpoint.safetensors")), ids=lambda path: path.parent.name)
 def test_no_setting_of_a_stored_run_is_left_to_todays_default(path):
     with safetensors.safe_open(path, "numpy") as file:
