@@ -193,3 +193,10 @@ def test_the_warm_up_rises_to_its_peak_and_halves_in_four_times_the_steps():
     assert nn.warmup_rate(1000, 512) == pytest.approx(peak / 4)
     assert nn.warmup_rate(16_000, 512, factor=2) == pytest.approx(peak)
     assert nn.warmup_rate(0, 512) == nn.warmup_rate(1, 512)
+
+
+def test_tensor2tensors_sinusoids_end_at_one_in_ten_thousand_and_may_start_later():
+    table = nn.sinusoids(3, 8, kind="tensor2tensor", offset=2)
+    angles = torch.tensor([[2.0], [3.0], [4.0]]) * torch.logspace(0, -4, 4)
+    assert_close(table[:, 0::2], angles.sin())
+    assert_close(table[:, 1::2], angles.cos())

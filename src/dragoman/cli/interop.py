@@ -34,7 +34,7 @@ def import_model(
         Option("--no-shortlist", help="Leave out a Marian model's lexical shortlist: slower, but any piece may come."),
     ] = False,
 ) -> None:
-    """Convert a Firefox, OPUS-MT, NLLB, M2M100, T5, BART or Whisper model.
+    """Convert a Firefox, OPUS-MT, NLLB, T5, BART or Whisper model.
 
     Examples:
       dragoman import firefox --langs en de --out en-de
