@@ -15,7 +15,7 @@ from benchmarks.process import KEEP_FREED_MEMORY, THREADS, in_subprocess, run
 from benchmarks.results import current_commit, read_published
 
 HELP = "libreoffice-help-en-de"
-MINUTES, LARGE_MINUTES = 5, 1.5
+MINUTES, LARGE_STEPS = 5, 8
 
 
 def dragoman_defaults(job: Job) -> Cases:
@@ -88,8 +88,9 @@ def large_model(job: Job) -> Cases:
     in_subprocess(_save_nllb_shape, theirs, job.data)
     harness.import_model(base, str(theirs), "--langs", *LANGS)
     shutil.rmtree(theirs)
+    budget = "--steps", job.count(LARGE_STEPS), "--set=validations=1"
     corpus = job.data / HELP / "train.tmx.gz"
-    training = harness.train(tuned, corpus, "--langs", *LANGS, "--from", base, "--minutes", job.minutes(LARGE_MINUTES))
+    training = harness.train(tuned, corpus, "--langs", *LANGS, "--from", base, *budget)
     figures = {"tokens_per_second": harness.tokens_per_second(tuned), "peak_mb": training.peak_mb}
     sizes = {f"{name}_mb": (tuned / f"{name}.safetensors").stat().st_size / 1e6 for name in ("model", "checkpoint")}
     yield "NLLB-600M's shape", figures | sizes

@@ -16,10 +16,13 @@ from dragoman.engines.torch_weights import restore_model
 from dragoman.nn import Transformer
 from dragoman.storage.folder import OUTPUT_MASK, read_config, read_tokenizer, save_model
 from dragoman.storage.weights import read_weights
-from dragoman.training import plan
+from dragoman.training import plan, snapshot
+from dragoman.training.budget import stopwatch
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from dragoman.training.fine_tuning import freezing
 from dragoman.training.snapshot import Snapshots
+from dragoman.training.trainer import Trainer
+from dragoman.training.validation import Validator
 from tests.support.fakes import VOCABULARY
 from tests.support.runs import (  # noqa: F401
     at_step,
@@ -157,6 +160,25 @@ def test_a_base_that_is_written_to_meanwhile_stops_the_run_but_one_that_is_remov
     assert read_checkpoint(tmp_path / "tuned").progress.step == 0
     at_step(monkeypatch, 2, lambda: shutil.rmtree(base))
     assert train(corpus, tmp_path / "tuned", RECIPE, resume=True, steps=6).steps == 6
+
+
+def test_a_large_base_gives_its_memory_back_and_learns_the_same(base, corpus, tmp_path, monkeypatch):
+    options = {"settings": RECIPE, "from_model": base, "forget": True, "steps": 3}
+    train(corpus, tmp_path / "small", **options)
+    monkeypatch.setattr(snapshot, "_LARGE", 0)
+    monkeypatch.setattr(Trainer, "_pack_frozen_weights", lambda self, run: None)
+    train(corpus, tmp_path / "large", **options)
+    np.testing.assert_equal(*(read_checkpoint(tmp_path / name).arrays for name in ("small", "large")))
+
+
+@pytest.mark.parametrize(("seconds", "count"), [(0, 4), (6, 1)])
+def test_slow_validations_give_way_to_steps(base, corpus, tmp_path, monkeypatch, seconds, count):
+    now, evaluate, step = [stopwatch.now()], Validator.evaluate, Trainer.step
+    monkeypatch.setattr(stopwatch, "now", lambda: now[0])
+    monkeypatch.setattr(Validator, "evaluate", lambda *a: (now.append(now.pop() + seconds), evaluate(*a))[1])
+    monkeypatch.setattr(Trainer, "step", lambda *a: (now.append(now.pop() + 5), step(*a))[1])
+    train(corpus, tmp_path / "tuned", RECIPE | {"validations": 4}, from_model=base, forget=True, minutes=1)
+    assert sum("dev_chrf" in record for record in records(tmp_path / "tuned")[1:]) == count
 
 
 def test_freezing_is_refused_where_it_cannot_work(base, corpus, tmp_path):

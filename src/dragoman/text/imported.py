@@ -164,13 +164,22 @@ class PipelineTokenizer(ImportedTokenizer):
     def _encode(self, texts: Sequence[str], target: bool) -> list[list[int]]:
         # One text at a time, since a batch would start the library's own threads.
         encodings = (self._pipeline.encode(text, add_special_tokens=False).ids for text in texts)
-        return [[*self.opening, *(ours for theirs in ids for ours in self._spell(theirs))] for ids in encodings]
+        return [self.opening + self._renumber(ids) for ids in encodings]
+
+    @cached_property
+    def _no_text(self) -> frozenset[int]:
+        """The tokens whose names are spelt out where a text has them."""
+        return frozenset({BOS, EOS, *self.opening, *self._controls})
+
+    def _renumber(self, ids: list[int]) -> list[int]:
+        ours = [self._our_ids.get(theirs, EOS) for theirs in ids]
+        if self._no_text.isdisjoint(ours):
+            return ours
+        spelt = (self._spell(old) if new in self._no_text else [new] for old, new in zip(ids, ours, strict=True))
+        return list(chain.from_iterable(spelt))
 
     def _spell(self, theirs: int) -> list[int]:
-        ours = self._our_ids.get(theirs, EOS)
-        if ours in (BOS, EOS) or ours in self.opening or ours in self._controls:
-            return [self._ids.get(character, UNK) for character in self._pipeline.id_to_token(theirs)]
-        return [ours]
+        return [self._ids.get(character, UNK) for character in self._pipeline.id_to_token(theirs)]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         kept = (

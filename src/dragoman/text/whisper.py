@@ -1,6 +1,7 @@
 """Whisper's tokenizer: byte-level BPE, and after it the tokens that name a language, a task or a time."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from dragoman.errors import DragomanError
@@ -91,12 +92,9 @@ class WhisperTokenizer(PipelineTokenizer):
         """Whisper writes a space before its first word too."""
         return self.encode_words([f" {text.strip()}" if text.strip() else "" for text in texts])
 
-    def _spell(self, theirs: int) -> list[int]:
-        """Text that looks like a special token is spelt out."""
-        ours = self._our_ids.get(theirs, UNK)
-        if EOS < ours < self._first_control:
-            return [ours]
-        return [self._ids[character] for character in self._pipeline.id_to_token(theirs)]
+    @cached_property
+    def _no_text(self) -> frozenset[int]:
+        return frozenset({*range(EOS + 1), *range(self._first_control, len(self))})
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         return [text.strip() for text in self.decode_words(sequences)]

@@ -11,6 +11,7 @@ from dragoman import edits
 from dragoman.engines.native_engine import NativeEngine, unsupported_reason
 from dragoman.engines.torch_weights import trained_weights
 from dragoman.kernels.accelerate import Accelerated
+from dragoman.kernels.devices import return_freed_memory
 from dragoman.storage.arrays import Array, stream_arrays
 from dragoman.storage.atomic import scratch_folder, unwritable
 from dragoman.storage.folder import OUTPUT_MASK, WEIGHTS, ModelConfig, save_model
@@ -19,6 +20,8 @@ from dragoman.training.checkpoint import Checkpoint
 from dragoman.training.fine_tuning.freezing import merged_weights
 
 Mask = NDArray[np.bool_]
+
+_LARGE = 1e9  # bytes of frozen weights, from which memory matters more than the page faults of giving it back
 
 
 class Snapshots:
@@ -35,6 +38,7 @@ class Snapshots:
         self._threads = threads
         is_stock = not (checkpoint.custom or edits.edited_names() or unsupported_reason(model.settings))
         self.is_native = bool(checkpoint.inherited) and is_stock and model.generator.allowed.is_cpu
+        self.is_large = bool(base and sum(array.nbytes for array in base.arrays.values()) > _LARGE)
         self._scratch: Path | None = None
         self._written: Mask | None = None  # the output mask of the file there
         self._engine: NativeEngine | None = None  # on that file
@@ -42,6 +46,8 @@ class Snapshots:
     @contextmanager
     def held(self) -> Iterator[None]:
         """The block in which `engine` and `save` may be called. Within it the weights must not change."""
+        if self.is_large:
+            return_freed_memory()  # a step's activations make room for the engine
         try:
             with scratch_folder(self._folder / WEIGHTS) as self._scratch:
                 yield

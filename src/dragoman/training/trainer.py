@@ -47,6 +47,7 @@ MOST_FAILURES = 10
 _RECORDS = 200  # lines of metrics.jsonl in a whole run
 _CHECKPOINT_SECONDS = 60
 _CHECKPOINT_SHARE = 0.02  # of the time at most, which makes a large model's rarer
+_VALIDATION_SHARE = 0.1
 _UNTRAINED = "untrained "  # before the names of those tensors in a checkpoint
 
 
@@ -144,13 +145,12 @@ class Trainer:
         progress, display = run.progress, run.log.display
         with self.world.deferred_stop() as stop, display.running():
             self._begin(run)
-            first_step = progress.step + 1
             while progress.spent < 1 and not stop and self._back_translate(run):
                 before = progress.spent
                 self._take_step(run)
-                if progress.step == first_step:
-                    run.snapshots.release()
-                validation_is_due = _crosses(before, progress.spent, self.settings.validations)
+                if run.snapshots.is_large:
+                    run.snapshots.release()  # the rows of the table that the step read
+                validation_is_due = self._validation_is_due(run, before)
                 record_is_due = progress.step == 1 or _crosses(before, progress.spent, _RECORDS)
                 display_is_due = run.log.display_is_due()
                 if not (validation_is_due or record_is_due or display_is_due or self._unread_losses[-1].is_cpu):
@@ -177,11 +177,21 @@ class Trainer:
         run.log.rewrite()
         if run.checkpoint.inherited and not progress.history:
             self._validate_base(run, run.checkpoint.inherited.output_mask)
+        if run.checkpoint.frozen and self.world.size == 1:
+            self._pack_frozen_weights(run)
         if not progress.step:
             progress.setup_seconds = run.clock.seconds()
         progress.spent = min(run.clock.spent(), 1 - 1e-7)  # so that a step and a validation are still to come
         if run.back_translator:  # under a larger budget, rounds are due again
             progress.rounds = min(progress.rounds, run.back_translator.rounds_due(progress.spent))
+
+    def _pack_frozen_weights(self, run: Run) -> None:
+        """One short example and a gradient of zero, so the originals are gone before a whole batch takes memory."""
+        examples = run.batches.examples
+        batch = make_batch(examples, examples.sizes.argmin(keepdims=True), self.world.device)
+        states = self.model.hidden_states(batch.source, batch.inputs)
+        states.backward(torch.zeros_like(states))
+        run.snapshots.release()
 
     def _back_translate(self, run: Run) -> bool:
         """If a round is due. Returns False if it was stopped."""
@@ -241,6 +251,16 @@ class Trainer:
         run.log.draw(last=True)
 
     # Validation
+
+    def _validation_is_due(self, run: Run, before: float) -> bool:
+        """Fine-tuning against the clock leaves out those before the last that would take too much of the time."""
+        progress, clock = run.progress, run.clock
+        if not _crosses(before, progress.spent, self.settings.validations):
+            return False
+        if progress.spent == 1 or not run.checkpoint.inherited or clock.budget.unit != "minutes":
+            return True
+        latest = max((record["seconds"] for record in progress.history if "dev_chrf" in record), default=0)
+        return bool(clock.reserve <= _VALIDATION_SHARE * (clock.seconds() - latest))
 
     def _validate(self, run: Run) -> None:
         """Score the averaged weights, within any bound on forgetting, and keep them if they are the best so far."""

@@ -69,7 +69,7 @@ class Validator:
 
     def evaluate(self, output_mask: Mask | None = None) -> tuple[Record, Sample | None]:
         """The scores, and a different pair's translation each time. Neither, if the model's numbers overflow."""
-        scores: Record = {"dev_loss": round(self._loss(), 4)} if len(self._possible) else {}
+        scores: Record = {"dev_loss": round(self._loss(output_mask), 4)} if len(self._possible) else {}
         if not len(self.dev) or not math.isfinite(scores.get("dev_loss", 0)):
             return {}, None
         sources, references = self.dev.sources, self.dev.targets
@@ -125,11 +125,14 @@ class Validator:
         with self._model.output_mask(None if output_mask is None else torch.from_numpy(output_mask)):
             return Translator(engine, self._tokenizer, self._config).translate(self.dev.sources, beam=1, verbatim=True)
 
-    def _loss(self) -> float:
+    def _loss(self, output_mask: Mask | None) -> float:
         if self._snapshots.is_native and not self._packing:
             sources = [self._sources[index] for index in self._possible]
             targets = [self._examples.targets[index].tolist() for index in self._possible.tolist()]
-            return -sum(self._snapshots.engine().score(sources, targets)) / sum(map(len, targets))
+            # Another mask means another file and engine, which only a target that this one forbids is worth.
+            if output_mask is not None and not all(output_mask[target].all() for target in targets):
+                output_mask = None
+            return -sum(self._snapshots.engine(output_mask).score(sources, targets)) / sum(map(len, targets))
         total = tokens = 0.0
         count = min(len(self._possible), batches_per_epoch(self._examples, _BATCH_TOKENS))
         with evaluating(self._model):

@@ -199,7 +199,9 @@ def fit_new_letters(
     chosen = _shortest_with_each(examples, letters, clamp(_SHARE * run_tokens, *_TOKENS))
     if not len(chosen):
         return
-    vectors, labels = _observe(accelerate(model, precision, quiet=True), examples, chosen)
+    fast = accelerate(model, precision, quiet=True)
+    base.mapped.release()  # its parity check has read the whole table
+    vectors, labels = _observe(fast, examples, chosen)
     base.mapped.release()
     letter_counts = examples.targets.token_counts(len(base.tokenizer))
     logits, classes = _as_classes(model.generator, vectors, labels, letters, is_used=letter_counts > 0)
