@@ -16,7 +16,7 @@ from dragoman.storage.weights import read_kinds
 from tests.support.marian import save_firefox
 
 KEYS = {"model": "model", "vocab": "vocab", "lex": "lexicalShortlist"}
-WEIGHTS = "/store/a run/model.ende.intgemm.alphas.bin.gz".replace(" ", "%20")
+WEIGHTS = "/store/a%20run/model.ende.intgemm.alphas.bin.gz"
 
 
 @pytest.fixture(autouse=True)
@@ -63,13 +63,16 @@ def site(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_it_imports_the_released_model_with_its_licence(site, tmp_path):
+def test_it_imports_the_released_model_with_its_licence(site, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
     result = dragoman.import_model("firefox", langs=["English", "DE"], out=tmp_path / "out")
     config = read_config(result.folder)
     assert (config.model.decoder, config.search.beam, config.langs) == ("ssru", 1, ("en", "de"))
     wanted = {"imported_from": "firefox:base-memory en-de", "revision": site.sha256, "license": "mpl-2.0"}
     assert config.training.items() >= wanted.items()
     assert "shortlist.tokens" in read_kinds(result.folder)
+    assert "Downloading model.bin.gz" in capsys.readouterr().err
     notes = " ".join(result.notes)
     assert "mpl-2.0" in notes
     assert "firefox:tiny (Release Android)" in notes

@@ -149,7 +149,7 @@ def read_lexicon(name: str, data: bytes, sizes: tuple[int, int]) -> Lexicon:
         raise damaged(name, "its lists are out of order")
     if offset_count != sizes[0] + 1 or targets.max(initial=0) >= sizes[1]:
         raise DragomanError(f"{name} is the shortlist of another vocabulary.", "Import with --no-shortlist.")
-    sources = np.repeat(np.arange(sizes[0]), np.diff(offsets.astype(np.int64)))
+    sources = np.repeat(np.arange(sizes[0]), (offsets[1:] - offsets[:-1]).astype(np.int64))
     return Lexicon(min(frequent, sizes[1]), sources, targets.astype(np.int64))
 
 

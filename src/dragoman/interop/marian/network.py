@@ -18,13 +18,24 @@ from dragoman.storage.folder import OUTPUT_MASK, Weights
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import BOS
 
-_DEFAULTS = {
-    **{"dim-emb": 512, "enc-depth": 1, "dec-depth": 1, "transformer-heads": 8, "transformer-dim-ffn": 2048},
-    **{"transformer-ffn-depth": 2, "transformer-ffn-activation": "swish", "transformer-attention-mask": "default"},
-    **{"transformer-preprocess": "", "transformer-postprocess": "dan"},
-    **{"transformer-postprocess-emb": "d", "transformer-postprocess-top": ""},
-    **{"transformer-decoder-autoreg": "self-attention", "dec-cell": "gru"},
-    **{"transformer-decoder-dim-ffn": 0, "transformer-decoder-ffn-depth": 0, "transformer-tied-layers": []},
+_DEFAULTS: dict[str, Any] = {
+    "dim-emb": 512,
+    "enc-depth": 1,
+    "dec-depth": 1,
+    "dec-cell": "gru",
+    "transformer-heads": 8,
+    "transformer-attention-mask": "default",
+    "transformer-dim-ffn": 2048,
+    "transformer-ffn-depth": 2,
+    "transformer-ffn-activation": "swish",
+    "transformer-preprocess": "",
+    "transformer-postprocess": "dan",
+    "transformer-postprocess-emb": "d",
+    "transformer-postprocess-top": "",
+    "transformer-decoder-autoreg": "self-attention",
+    "transformer-decoder-dim-ffn": 0,
+    "transformer-decoder-ffn-depth": 0,
+    "transformer-tied-layers": [],
 }
 """Marian's own, which hold where a model is older than the option."""
 
@@ -42,7 +53,7 @@ _MAX_POSITIONS = 512  # as on the hub. These models have seen sentences of 100 t
 def import_settings(name: str, stated: dict[str, Any], vocab_size: int) -> ModelSettings:
     options = _DEFAULTS | stated
     _check_supported(name, options)
-    is_recurrent, is_shared = options["transformer-decoder-autoreg"] == "rnn", bool(_shares_embeddings(options))
+    is_recurrent, is_shared = options["transformer-decoder-autoreg"] == "rnn", _shares_embeddings(options)
     try:
         return ModelSettings(
             vocab_size=vocab_size,
@@ -86,12 +97,7 @@ def _check_supported(name: str, options: dict[str, Any]) -> None:
     one_of("transformer-ffn-activation", "relu", "swish", "gelu")
     require("input-types", options.get("input-types") in (None, [], ["sequence"] * 2), "a sequence on each side")
 
-    version = (
-        re.match(r"v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})", text)
-        if isinstance(text := options.get("version"), str)
-        else None
-    )
-    release = tuple(map(int, version.groups())) if version else ()
+    release = _release(options.get("version"))
     is_exact = options["transformer-ffn-activation"] != "gelu" or release >= _EXACT_GELU
     require("transformer-ffn-activation", is_exact, "the GELU of Marian 1.12.3 and later, not its older approximation")
     before = _steps(options, "preprocess")
@@ -110,6 +116,12 @@ def _check_supported(name: str, options: dict[str, Any]) -> None:
     for option, value in options.items():
         if _MAY_CHANGE_ARITHMETIC.fullmatch(option) and option not in _DEFAULTS and not _HARMLESS.fullmatch(option):
             require(option, not value, "a model without it")
+
+
+def _release(version: object) -> tuple[int, ...]:
+    """Of the Marian that saved the model, from such as "v1.12.0 65bf82f 2023-02-21"."""
+    numbers = re.match(r"v?(\d{1,4})\.(\d{1,4})\.(\d{1,4})", version) if isinstance(version, str) else None
+    return tuple(map(int, numbers.groups())) if numbers else ()
 
 
 def _steps(options: dict[str, Any], place: str) -> str:
@@ -162,7 +174,7 @@ def import_weights(
     if not (settings.tie_embeddings and settings.tie_generator):
         if _ties_generator(options):
             generator = take(target_table, targets, d)
-        elif "decoder_ff_logit_out_W" in arrays:  # before version 1.8
+        elif "decoder_ff_logit_out_W" in arrays:  # as older releases stored it
             generator = take("decoder_ff_logit_out_W", d, targets).T
         else:
             generator = take("decoder_ff_logit_out_Wt", targets, d)

@@ -108,8 +108,10 @@ def import_tokenizer(source: Side, target: Side) -> tuple[MarianTokenizer, Token
         record["target"] = base64.b64encode(target.proto).decode()
     tokenizer = MarianTokenizer(record)
     ours = tokenizer.pieces(range(len(pieces)))
-    rows = (np.array([side.rows.get(piece, side.rows[_UNKNOWN]) for piece in ours]) for side in (source, target))
-    return tokenizer, TokenMap(*rows, np.array([piece in target.rows for piece in ours]))
+    sources, targets = (
+        np.array([side.rows.get(piece, side.rows[_UNKNOWN]) for piece in ours]) for side in (source, target)
+    )
+    return tokenizer, TokenMap(sources, targets, np.array([piece in target.rows for piece in ours]))
 
 
 def never_written(tokenizer: MarianTokenizer) -> tuple[int, ...]:
