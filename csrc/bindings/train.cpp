@@ -242,6 +242,7 @@ struct StackReader {
     Linear found;
     found.weight = parameter(weight, rows, columns, false);
     found.weight.packed = kept ? packed(*kept, found.weight.values) : to_pack(found.weight);
+    found.weight.is_kept = bool(kept);
     require(found.weight.packed->precision == precision, "a packed weight has the wrong precision");
     found.bias = parameter(bias, 1, found.outputs(), true);
     found.down = parameter(down, kAny, columns, true);

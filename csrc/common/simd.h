@@ -103,12 +103,17 @@ struct AllLanes {
 
 struct FirstLanes {
   Index count;
+#ifdef DRAGOMAN_MASKED_MEMORY
+  Floats load(const float* from, float filler = 0) const { return load_first(from, count, filler); }
+  void store(float* to, Floats v) const { store_first(to, count, v); }
+#else
   Floats load(const float* from, float filler = 0) const {
     float lanes[kLanes];
     for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : filler;
     return DRAGOMAN_ISA::load(lanes);
   }
   void store(float* to, Floats v) const { std::memcpy(to, &v, count * sizeof(float)); }
+#endif
 };
 
 // Calls visit(i, lanes) for each vector of a row of `length` floats.

@@ -20,7 +20,7 @@ Strided transposed(Matrix m) { return {m.data, 1, m.stride}; }
 
 // out = a b, for up to kRows rows and kVectors vectors of kWidth columns.
 template <int kWidth, int kVectors, int kRows>
-void small_tile(Strided a, Matrix b, Matrix out) {
+[[gnu::always_inline]] inline void small_tile(Strided a, Matrix b, Matrix out) {
   if constexpr (kRows > 1)
     if (out.rows < kRows) return small_tile<kWidth, kVectors, kRows - 1>(a, b, out);
   using V = Vector<float, kWidth>;
@@ -36,7 +36,7 @@ void small_tile(Strided a, Matrix b, Matrix out) {
 }
 
 // out = a b, for matrices too small to be worth packing. Narrower tiles take the columns that are left.
-template <int kWidth = kLanes, int kVectors = 2>
+template <int kWidth = kLanes, int kVectors = kLanes == 16 ? 4 : 2>
 void small_gemm(Strided a, Matrix b, Matrix out, Index column = 0) {
   constexpr int kRows = 6, kColumns = kWidth * kVectors;
   for (; column + kColumns <= out.columns; column += kColumns) {
@@ -47,7 +47,8 @@ void small_gemm(Strided a, Matrix b, Matrix out, Index column = 0) {
     });
   }
   if constexpr (kColumns > 1)
-    if (column < out.columns) small_gemm<kColumns / 2, 1>(a, b, out, column);
+    if (column < out.columns)
+      small_gemm<kVectors == 1 ? kWidth / 2 : kWidth, std::max(kVectors / 2, 1)>(a, b, out, column);
 }
 
 // keys queries^T. The last query repeats to fill up the last vector.
@@ -116,8 +117,6 @@ struct Head {
   Matrix of_queries(Matrix m) const { return m.rows_in(queries).columns_in(columns); }
   Matrix of_keys(Matrix m) const { return m.rows_in(keys).columns_in(columns); }
 };
-
-constexpr Index kFewestBlockedRows = 128;  // of queries and of keys, to repay packing them
 
 bool is_blocked(const AttentionInputs& a, const Head& head) {
   return a.log_totals && std::min(head.queries.size(), head.keys.size()) >= kFewestBlockedRows;

@@ -6,6 +6,8 @@
 
 namespace dragoman::DRAGOMAN_ISA {
 
+constexpr Index kFewestBlockedRows = 64;  // of queries and of keys, to repay packing them
+
 struct BlockedHead {
   Matrix q, k, v, y;
   float* log_totals;  // for each query

@@ -9,8 +9,8 @@ namespace {
 // A tile's sums fill three quarters of the vector registers.
 constexpr int kTileRows = 6, kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int kTileColumns = kTileVectors * kLanes;
-// This much of the right operand stays in the L2 cache while the left one passes by.
-constexpr Index kResidentBytes = 128 << 10;
+// This much of the right operand stays in the cache while the left one passes by.
+constexpr Index kResidentBytes = 32 << 10;
 
 // A group of entries makes one vector of words. If it has n words, entry k shares its word with k + n, k + 2 n, ...
 template <class F>
@@ -190,6 +190,7 @@ struct Strip {
   const Word *left, *right, *compensation;
   const float *left_scales, *right_scales;
   Index words, row_stride, word_stride, panel_stride;
+  Index ahead, ahead_lines;  // each tile prefetches so many cache lines, so many words past its panel
   Matrix out, addend;
   float floor;
 };
@@ -202,6 +203,8 @@ template <class F, int kVectors, int kRows = kTileRows>
   using Sums = typename F::Sums;
   const Word* panel = s.right;
   for (Index column = 0; column < s.out.columns; column += kTileColumns, panel += s.panel_stride) {
+    for (Index line = 0; line < s.ahead_lines; ++line)
+      __builtin_prefetch(panel + s.ahead + line * kFloatsPerLine, 0, 2);
     Sums sums[kRows][kVectors];
     float* out = s.out.data + column;
 #pragma GCC unroll 6
@@ -268,6 +271,8 @@ void edge_kernel(const Strip& strip) {
 
 }  // namespace
 
+bool is_int8(Precision precision) { return precision == Precision::kLow && Low::kPerWord == 4; }
+
 // Layout: [row][word].
 const LeftOperand& LeftOperand::pack_rows(Matrix matrix, Precision precision) {
   const ScopedTimer timer(kPacking);
@@ -320,6 +325,8 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
   const LeftOperand& first = products.begin()->left;
   const Index whole = out.columns / kTileColumns * kTileColumns;
   const Index resident = round_up(std::max<Index>(kResidentBytes / (4 * first.depth), 1), kTileColumns);
+  // A large model's weights come from main memory, so each strip prefetches its share of the next resident part.
+  const float lines_per_word = float(kTileColumns / kFloatsPerLine) / divide_up(out.rows, kTileRows);
   with_format(first.precision, [&](auto format) {
     using F = decltype(format);
     const auto each_strip = [&](Range columns, auto kernel) {
@@ -332,16 +339,21 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
           for (Index span = 0, word = 0; word < left.depth; ++span, word += left.span, so_far = part) {
             const Index rest = left.depth - word, line = span * right.padded_lines + column;
             const bool is_last = rest <= left.span && &product == products.end() - 1;
+            const Index words = std::min(rest, left.span),
+                        ahead_lines = columns.end < whole ? lines_per_word * words + 1 : 0;
             kernel({
                 .left = left.words + row * left.line_stride + word * left.word_stride,
                 .right = right.words + column / kTileColumns * right.line_stride + word * kTileColumns,
                 .compensation = right.compensation + line,
                 .left_scales = left.scales + span * left.padded_lines + row,
                 .right_scales = right.scales + line,
-                .words = std::min(rest, left.span),
+                .words = words,
                 .row_stride = left.line_stride,
                 .word_stride = left.word_stride,
                 .panel_stride = right.line_stride,
+                .ahead =
+                    resident / kTileColumns * right.line_stride + rows.begin / kTileRows * ahead_lines * kFloatsPerLine,
+                .ahead_lines = ahead_lines,
                 .out = part,
                 .addend = so_far,
                 .floor = is_last ? floor : -kInfinity,

@@ -16,6 +16,8 @@ constexpr Index kBlockRows = 192;
 // high.
 enum class Precision { kHigh, kLow };
 
+bool is_int8(Precision precision);
+
 struct PackedOperand {
   Precision precision = Precision::kHigh;
   Index lines = 0, padded_lines = 0;

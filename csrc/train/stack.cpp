@@ -1,12 +1,13 @@
 #include "train/stack.h"
 
+#include "train/blocked_attention.h"
 #include "train/parallel.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
-constexpr Index kBlockTokens = 160;                           // at most about so many
-constexpr Index kLongSequence = 2 * kBlockTokens;             // a longer one is cut into blocks
+constexpr Index kGroupTokens = 160, kWideGroupTokens = 270;   // at most about so many
+constexpr Index kLongSequence = 320;                          // a longer one is cut into blocks
 constexpr Index kGradientRows = 192, kGradientColumns = 512;  // of a weight, in one task
 
 enum { kQuery, kKey, kValue, kOutput, kLinears };
@@ -25,9 +26,9 @@ Index longest(Index sentences, const Index* offsets) {
 }
 
 // Equal groups of whole sentences, as many for each thread. Returns the first sentence of each, and the end.
-std::vector<Index> split_into_groups(Index sentences, const Index* queries, const Index* keys) {
+std::vector<Index> split_into_groups(Index sentences, const Index* queries, const Index* keys, Index tokens) {
   const auto cost_before = [=](Index i) { return 3 * queries[i] + keys[i]; };
-  const Index count = round_up(divide_up(cost_before(sentences), 4 * kBlockTokens), std::max(2, max_threads()));
+  const Index count = round_up(divide_up(cost_before(sentences), 4 * tokens), std::max(2, max_threads()));
   std::vector<Index> bounds{0};
   for (Index group = 1, i = 0; group < count; ++group) {
     while (i < sentences && (cost_before(i) + cost_before(i + 1)) * count < 2 * cost_before(sentences) * group) ++i;
@@ -47,7 +48,7 @@ struct FusedStack::Layer : Sublayer {
   std::vector<float> saved_gain;
 
   const Linear& linear(Index i) const { return i == kOutput ? output : projections[i]; }
-  Precision precision() const { return projections[0].weight.packed->precision; }
+  Precision precision() const { return projections[0].precision(); }
   Index inner_width() const { return projections[0].outputs(); }
   bool is_plain_relu() const { return activation == Activation::kRelu && projections.size() == 1; }
   bool norm_is_trained() const { return gain.trained || bias.trained; }
@@ -67,11 +68,33 @@ struct FusedStack::Layer : Sublayer {
            std::any_of(projections.begin(), projections.end(), [](const Linear& each) { return each.is_trained(); });
   }
 
+  // Such a layer's weights come from main memory, which more tokens at a time repay. And beside its quick products,
+  // attention in float32 would take a large share.
+  bool is_wide_int8() const { return precision() == Precision::kLow && gain.values.columns > 256; }
+
+  // Packing by unit takes too long for weights that change with each step.
+  bool may_be_sparse() const {
+    return kind == kFeedForward && is_plain_relu() && is_int8(precision()) && projections[0].weight.is_kept &&
+           output.weight.is_kept;
+  }
+
   void pack() {
     saved_gain.assign(gain.values.data, gain.values.data + gain.values.columns);
-    for (Index i = 0; i < Index(projections.size()); ++i)
-      projections[i].pack(learns, of_x().contains(i) ? propagates : propagates_memory);
-    if (output.weight) output.pack(learns, learns);
+    if (may_be_sparse()) return projections[0].pack_forward();
+    for (Index i = 0; i < Index(projections.size()); ++i) {
+      projections[i].pack_forward();
+      if (learns) projections[i].pack_backward(of_x().contains(i) ? propagates : propagates_memory);
+    }
+    if (output.weight) output.pack_forward();
+    if (output.weight && learns) output.pack_backward(true);
+  }
+
+  // The rest of a layer that may be sparse waits until a block shows which form it needs, since most need only one.
+  void pack_rest(bool is_sparse) const {
+    output.pack_forward(is_sparse ? Sparse::kInputs : Sparse::kNeither);
+    if (!learns) return;
+    output.pack_backward(true, is_sparse ? Sparse::kInputs : Sparse::kNeither);
+    projections[0].pack_backward(propagates, is_sparse ? Sparse::kOutputs : Sparse::kNeither);
   }
 };
 
@@ -151,6 +174,8 @@ class FusedStack::Group {
     Standardized standardized;
     ScratchBuffer standardized_buffer;
     ReluMask relu_mask;
+    bool is_sparse = false;
+    SparseMatrix hidden;  // if so, the ReLU's output, and later its gradient
     std::vector<float> inverse_stds, d_gain, d_bias;
   };
 
@@ -263,11 +288,11 @@ class FusedStack::Group {
       for (Index i = linears.begin; i < linears.end; ++i)
         tape.linears[i].forward(layer.linear(i), input, saved.projections[i].rows_in(block.rows));
     });
-    if (is_shared_) {
+    if (is_shared_ || (layer.is_wide_int8() && longest(sentences_.size(), offsets_.data()) >= kFewestBlockedRows)) {
       saved.attended = saved.attended_buffer.matrix(x.rows, width);
       saved.log_totals = saved.log_totals_buffer.matrix(layer.heads, x.rows);
     }
-    const Matrix inner = is_shared_ ? saved.attended : scratch(kInner, x.rows, width);
+    const Matrix inner = saved.attended ? saved.attended : scratch(kInner, x.rows, width);
     if (layer.kind == Sublayer::kRecurrence) {
       saved.reserve(2, x.rows, width);
       const auto& [input, forget, cells] = saved.projections;
@@ -311,7 +336,9 @@ class FusedStack::Group {
       activate(layer.activation, projections[0], projections[1], inner);
     }
     if (layer.hidden_dropout.rate > 0) dropout_add({}, inner, dropout_for(layer.hidden_dropout, block), inner);
-    if (layer.is_plain_relu() && layer.learns) tape.relu_mask.set(inner);
+    tape.is_sparse = layer.may_be_sparse() && tape.hidden.compress(inner);
+    if (layer.may_be_sparse()) layer.pack_rest(tape.is_sparse);
+    if (layer.is_plain_relu() && layer.learns && !tape.is_sparse) tape.relu_mask.set(inner);
     return inner;
   }
 
@@ -321,7 +348,9 @@ class FusedStack::Group {
     const Matrix y = all_y.rows_in(block.rows);
     const Matrix update = layer.output.weight ? scratch(kUpdate, y.rows, y.columns) : inner;
     if (layer.output.needs_inputs()) tape.inner.pack_columns(inner, layer.precision());
-    if (layer.output.weight)
+    if (layer.kind == Sublayer::kFeedForward && tape.is_sparse)
+      tape.linears[kOutput].forward(layer.output, tape.hidden, update);
+    else if (layer.output.weight)
       tape.linears[kOutput].forward(layer.output, left.pack_rows(inner, layer.precision()), update);
     dropout_add(x.rows_in(block.rows), update, dropout_for(layer.dropout, block), y);
     if (layer.post_norm) normalize(layer, tape, y, y);
@@ -391,6 +420,7 @@ class FusedStack::Group {
     if (!layer.output.weight) return dropout_add({}, d_total, dropout, d_inner);
     const Matrix d_update = dropout.rate > 0 ? scratch(kUpdate, d_total.rows, d_total.columns) : d_total;
     if (dropout.rate > 0) dropout_add({}, d_total, dropout, d_update);
+    if (tape.is_sparse) return tape.linears[kOutput].backward(layer.output, d_update, tape.hidden);
     tape.linears[kOutput].backward(layer.output, d_update, d_inner, {});
   }
 
@@ -398,7 +428,8 @@ class FusedStack::Group {
   Matrix feed_forward_backward(const Layer& layer, const Block& block, const Tape& tape, const Saved& saved,
                                Matrix d_inner) const {
     if (layer.is_plain_relu()) {
-      tape.relu_mask.apply(d_inner, 1 / (1 - layer.hidden_dropout.rate));
+      const float scale = 1 / (1 - layer.hidden_dropout.rate);
+      tape.is_sparse ? multiply(tape.hidden.values, scale, tape.hidden.size()) : tape.relu_mask.apply(d_inner, scale);
       return {};
     }
     if (layer.hidden_dropout.rate > 0) dropout_add({}, d_inner, dropout_for(layer.hidden_dropout, block), d_inner);
@@ -414,9 +445,13 @@ class FusedStack::Group {
     const Matrix d_input = !layer.propagates ? Matrix{}
                            : layer.post_norm ? d_x
                                              : scratch(kNormed, d_x.rows, d_x.columns);
-    for (Index i = 0; i < layer.of_x().end; ++i)
-      tape.linears[i].backward(layer.linear(i), d_projections[i], d_input,
-                               i > 0 || layer.post_norm ? d_input : Matrix{});
+    for (Index i = 0; i < layer.of_x().end; ++i) {
+      const Matrix addend = i > 0 || layer.post_norm ? d_input : Matrix{};
+      if (tape.is_sparse)
+        tape.linears[i].backward(layer.linear(i), tape.hidden, d_projections[i], d_input, addend);
+      else
+        tape.linears[i].backward(layer.linear(i), d_projections[i], d_input, addend);
+    }
     if (d_input && !layer.post_norm) normalize_backward(layer, tape, d_input, d_y.rows_in(block.rows), d_x);
   }
 
@@ -452,7 +487,9 @@ FusedStack::FusedStack(std::vector<Sublayer> sublayers, const StackInputs& input
   const Index sentences = inputs.sentences, *queries = inputs.x.offsets;
   const Index* keys = inputs.memory.vectors ? inputs.memory.offsets : queries;
   const bool is_long = std::max(longest(sentences, queries), longest(sentences, keys)) > kLongSequence;
-  const auto bounds = is_long ? std::vector<Index>{0, sentences} : split_into_groups(sentences, queries, keys);
+  const auto bounds = is_long ? std::vector<Index>{0, sentences}
+                              : split_into_groups(sentences, queries, keys,
+                                                  layers_[0].is_wide_int8() ? kWideGroupTokens : kGroupTokens);
   groups_.reserve(bounds.size());
   for (std::size_t i = 1; i < bounds.size(); ++i)
     groups_.emplace_back(layers_, inputs, Range{bounds[i - 1], bounds[i]}, position_bias, is_long);

@@ -12,9 +12,10 @@ from torch import nn
 from dragoman.config.settings import ModelSettings
 from dragoman.kernels import builds, fused, gradient_buffers, native, ops
 from dragoman.kernels.accelerate import accelerate
+from dragoman.kernels.stack import Kind, fused_stack
 from dragoman.nn.adapters import LoRA
-from dragoman.nn.packed import Packed
-from dragoman.nn.transformer import Transformer
+from dragoman.nn.packed import Layout, Packed
+from dragoman.nn.transformer import FeedForward, Residual, Transformer
 
 KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
 ERROR = {"portable": 1e-3, "avx2": 0.02, "avx512-vnni": 0.02}  # rounding flips a few ReLUs
@@ -135,7 +136,7 @@ def test_any_parameters_may_be_frozen_and_any_layers_adapted(path, random, famil
 
 def test_adapters_in_int8_stay_near_the_plain_model_and_show_a_change_far_below_a_weights_rounding(path):
     shape = {"d_model": 288, "d_ff": 520, "activation": "gelu", "encoder_layers": 1, "decoder_layers": 1}
-    model, *batch = make([(30, 25)] * 2, lambda model: add_adapters(model, 16), "int8", dropout=0.0, **shape)
+    model, *batch = make([(30, 25), (70, 66)], lambda model: add_adapters(model, 16), "int8", dropout=0.0, **shape)
     assert_near(learn(model, *batch), learn(model.plain, *batch), 0.15)
 
     def change(model):
@@ -146,6 +147,32 @@ def test_adapters_in_int8_stay_near_the_plain_model_and_show_a_change_far_below_
         return [(model.hidden_states(*batch) - before).detach()]
 
     assert_near(change(model), change(model.plain), 0.1)
+
+
+@pytest.mark.parametrize(("d_model", "rank", "norm"), [(330, 16, "pre"), (40, 70, "post")])
+@pytest.mark.parametrize(("bias", "is_sparse"), [(-9, True), (-1.3, True), (0, False)])
+def test_a_frozen_relu_layer_with_few_active_units_equals_a_dense_one(path, d_model, rank, norm, bias, is_sparse):
+    torch.manual_seed(0)
+    layer, residual = FeedForward(d_model, 203, dropout=0.2), Residual(d_model, norm=norm)
+    add_adapters(layer, rank)
+    layer.inner.bias.data += bias
+    layer.output.weight[1] *= 5  # an outlier feature
+    for linear in (layer.inner, layer.output):
+        linear.up.data.normal_(std=0.5 * rank**-0.5)
+    x = Packed(torch.randn(90, d_model, requires_grad=True), Layout([50, 1, 39]))
+    leaves = [x.values, *filter(gradient_buffers.is_trained, [*layer.parameters(), *residual.parameters()])]
+
+    def compute():
+        torch.manual_seed(1)
+        y = fused_stack([fused.Step(Kind.FEED_FORWARD, layer, residual).for_fused_stack()], x, None, None, "int8")
+        return [y.detach() - x.values.detach(), *torch.autograd.grad(y, leaves, torch.randn_like(y))]
+
+    found = compute()
+    layer.requires_grad_()  # which makes it dense, and leaves the same units active
+    wanted = compute()
+    assert_near(found, wanted, 0.06)
+    if bias > -9:  # or no unit is active
+        assert torch.equal(found[0], wanted[0]) != (is_sparse and path.startswith("avx"))
 
 
 def test_a_frozen_weight_is_packed_once_and_again_when_it_changes(path):

@@ -9,12 +9,23 @@
 #define DRAGOMAN_LANES 8
 #define DRAGOMAN_DOT_INT16
 #define DRAGOMAN_DOT_INT8_NARROW
+#define DRAGOMAN_MASKED_MEMORY
 #include "common/vector.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline unsigned mask_above(Floats x, float limit) { return _mm256_movemask_ps(Floats(x > limit)); }
+
+// The first `count` lanes, from none to all. The memory of the others is not touched.
+inline Floats load_first(const float* from, int count, float filler) {
+  const Ints wanted = Ints(lane_indices()) < count;
+  return wanted ? Floats(_mm256_maskload_ps(from, __m256i(wanted))) : broadcast(filler);
+}
+inline void store_first(float* to, int count, Floats v) {
+  if (count == kLanes) return store(to, v);  // AMD's masked stores are slow
+  std::memcpy(to, &v, count * sizeof(float));
+}
 
 constexpr int kEngineTileRows = 4, kEngineTileVectors = 2;
 

@@ -7,12 +7,18 @@
 #define DRAGOMAN_LANES 16
 #define DRAGOMAN_DOT_INT16
 #define DRAGOMAN_DOT_INT8
+#define DRAGOMAN_MASKED_MEMORY
 #include "common/vector.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline unsigned mask_above(Floats x, float limit) { return _mm512_cmp_ps_mask(x, broadcast(limit), _CMP_GT_OQ); }
+
+inline Floats load_first(const float* from, int count, float filler) {
+  return _mm512_mask_loadu_ps(broadcast(filler), (1u << count) - 1, from);
+}
+inline void store_first(float* to, int count, Floats v) { _mm512_mask_storeu_ps(to, (1u << count) - 1, v); }
 
 constexpr int kEngineTileRows = 6, kEngineTileVectors = 4;
 constexpr int kDotWords = 1;

@@ -8,6 +8,8 @@
 //   DRAGOMAN_DOT_BF16         dot_bf16                       as in avx512_bf16.h
 //   DRAGOMAN_DOT_INT8         dot_int8, interleave_int8      as in avx512_vnni.h
 //   DRAGOMAN_DOT_INT8_NARROW  dot_int8_narrow, widen_sums    as in avx2.h
+//
+// With DRAGOMAN_MASKED_MEMORY, the tail of a row is read and written by load_first and store_first, as in avx2.h.
 #pragma once
 
 #ifndef DRAGOMAN_LANES

@@ -169,6 +169,8 @@ class Fused:
             else:
                 for step in run:
                     x = self.step(step, x, context)
+        if natively and isinstance(stack.norm, nn.RMSNorm):  # PyTorch's own is a chain of several operations
+            return self.add_norm(stack.norm, x, None, 0, context)
         return stack.norm(x) if stack.norm in self.parts else context.call(stack.norm, x)
 
     def _steps(self, layer: Any, context: Context) -> list[Step]:

@@ -54,7 +54,8 @@ def add_norm(
 
 
 def project(x: Tensor, weight: Tensor, bias: Tensor | None, precision: Precision) -> Tensor:
-    y, packed = x.new_empty(len(x), len(weight)), packed_weights.packed(weight, uses_int8(precision, x.shape[1]))
+    y = x.new_empty(len(x), len(weight))
+    packed = packed_weights.packed(kernels(), weight, uses_int8(precision, x.shape[1]))
     kernels().packed_linear(*_contiguous(x, weight), packed, *_contiguous(bias), y)
     return y
 
@@ -65,7 +66,7 @@ def linear_cross_entropy(
     """A wide model's logits take 16 bits in any case. Of all products, a pretrained model's suffer most from 8."""
     learning, width = torch.is_grad_enabled(), x.shape[1]
     int8 = learning and uses_int8(precision, width)
-    packed = packed_weights.packed(weight, int8 and width <= INT8_WIDTHS[-1]), packed_weights.packed(weight, int8)
+    packed = [packed_weights.packed(kernels(), weight, each) for each in (int8 and width <= INT8_WIDTHS[-1], int8)]
     return _LinearCrossEntropy.apply(*_contiguous(x, weight, bias, labels, spread), smoothing, learning, packed)
 
 
@@ -195,7 +196,7 @@ class _LinearCrossEntropy(Function):
         spread: Tensor,
         smoothing: float,
         learning: bool,
-        packed: tuple[Any, Any],
+        packed: list[Any],
     ) -> Tensor:
         needs = [learning and needed for needed in ctx.needs_input_grad[:3]]
         needs[0] = any(needs)  # the kernel finds the others on its way

@@ -3,34 +3,37 @@
 Each direction is packed when it is first needed. From then on the kernels do not read the float32 values.
 """
 
+import weakref
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor
-from torch.utils.weak import WeakTensorKeyDictionary
 
-from dragoman.kernels import builds
-
-_KEPT: Any = WeakTensorKeyDictionary()  # for each frozen weight: its state, and its packed forms by build and precision
+# By the id of each frozen weight: its state, and its packed forms by build and precision.
+_KEPT: dict[int, tuple[object, dict[tuple[ModuleType, bool], Any]]] = {}
 
 
-def kept(weight: Tensor, int8: bool) -> Any:
-    """What the kernels keep of a frozen weight, or None for one that is trained.
+def kept(kernels: ModuleType, weight: Tensor, int8: bool) -> Any:
+    """What these kernels keep of a frozen weight for as long as it exists, or None for one that is trained.
 
     A change in place is seen as autograd sees it, by the tensor's version, which a write through `.data` evades.
     """
+    key = id(weight)
     if weight.requires_grad or weight.is_inference():  # the latter has no version
-        if _KEPT:
-            _KEPT.pop(weight, None)
+        if key in _KEPT:
+            _KEPT[key] = None, {}
         return None
-    state, (known, forms) = (weight._version, weight.data_ptr(), weight.shape), _KEPT.get(weight, (None, {}))
-    if state != known:
-        _KEPT[weight] = _, forms = state, {}
-    key = builds.path(), int8
-    if key not in forms:
-        forms[key] = builds.kernels().packed_weight(weight.contiguous(), int8)
-    return forms[key]
+    if key not in _KEPT:
+        _KEPT[key] = None, {}
+        weakref.finalize(weight, _KEPT.pop, key)
+    if _KEPT[key][0] != (state := (weight._version, weight.data_ptr(), weight.shape)):
+        _KEPT[key] = state, {}
+    forms = _KEPT[key][1]
+    if (kernels, int8) not in forms:
+        forms[kernels, int8] = kernels.packed_weight(weight.contiguous(), int8)
+    return forms[kernels, int8]
 
 
-def packed(weight: Tensor, int8: bool) -> Any:
+def packed(kernels: ModuleType, weight: Tensor, int8: bool) -> Any:
     """The same, but a trained weight gets one for this call alone."""
-    return kept(weight, int8) or builds.kernels().packed_weight(weight.contiguous(), int8)
+    return kept(kernels, weight, int8) or kernels.packed_weight(weight.contiguous(), int8)

@@ -82,7 +82,7 @@ class _Call:
 
     def __init__(self, int8: bool, offsets: Any, memory_offsets: Any) -> None:
         self.int8, self.offsets, self.memory_offsets = int8, offsets, memory_offsets
-        self.learning, self.is_direct = torch.is_grad_enabled(), False
+        self.kernels, self.learning, self.is_direct = kernels(), torch.is_grad_enabled(), False
         self.sublayers: list[tuple[Any, ...]] = []
         self.trained: list[Tensor] = []
 
@@ -104,7 +104,7 @@ class _Call:
 
     def _linear(self, layer: nn.Linear) -> tuple[Any, ...]:
         weight = layer.weight
-        own = self._parameter(weight), self._parameter(layer.bias), packed_weights.kept(weight, self.int8)
+        own = self._parameter(weight), self._parameter(layer.bias), packed_weights.kept(self.kernels, weight, self.int8)
         if isinstance(layer, LoRA) and layer.scale:
             return *own, self._parameter(layer.down), self._parameter(layer.up), layer.scale
         return *own, _ABSENT, _ABSENT, 0.0
@@ -115,7 +115,7 @@ class _Stack(Function):
     def forward(ctx: Any, call: _Call, x: Tensor, memory: Any, bias: Any, *tracked: Tensor) -> Tensor:
         y = x.new_empty(x.shape)
         inputs = call.tracked(x), call.offsets, call.tracked(memory), call.memory_offsets, call.tracked(bias)
-        ctx.tape = kernels().stack(call.sublayers, *inputs, call.int8, y)
+        ctx.tape = call.kernels.stack(call.sublayers, *inputs, call.int8, y)
         ctx.call, ctx.shapes = call, [None if each is None else each.shape for each in (memory, bias)]
         return y
 
@@ -129,6 +129,6 @@ class _Stack(Function):
         d_biases = d_y.new_zeros((len(call.offsets) - 1) * bias[0], bias[1]) if needs_bias else None
         totals = gradient_buffers.accumulators(call.trained, not call.is_direct)
         tape, ctx.tape = ctx.tape, None
-        kernels().stack_backward(tape, d_y.contiguous(), d_x, d_memory, d_biases, totals)
+        call.kernels.stack_backward(tape, d_y.contiguous(), d_x, d_memory, d_biases, totals)
         d_bias = None if d_biases is None else d_biases.view(-1, *bias).sum(0)
         return None, d_x, d_memory, d_bias, *([None] * len(totals[:1]) if call.is_direct else totals)
