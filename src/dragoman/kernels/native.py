@@ -63,10 +63,10 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None, precision: Precision
 def linear_cross_entropy(
     x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, precision: Precision
 ) -> Tensor:
-    """A wide model's logits take 16 bits in any case. Of all products, a pretrained model's suffer most from 8."""
+    """A wide model's takes 16 bits in any case. Of all products, a pretrained model's suffer most from 8."""
     learning, width = torch.is_grad_enabled(), x.shape[1]
-    int8 = learning and uses_int8(precision, width)
-    packed = [packed_weights.packed(kernels(), weight, each) for each in (int8 and width <= INT8_WIDTHS[-1], int8)]
+    int8 = learning and uses_int8(precision, width) and width <= INT8_WIDTHS[-1]
+    packed = [packed_weights.packed(kernels(), weight, int8)] * 2
     return _LinearCrossEntropy.apply(*_contiguous(x, weight, bias, labels, spread), smoothing, learning, packed)
 
 
