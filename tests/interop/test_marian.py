@@ -75,6 +75,18 @@ def test_an_import_computes_what_marian_does(options, tmp_path):
     assert (result.difference, read_config(result.folder).langs) == (None, ("en", "de"))
 
 
+def test_one_table_may_serve_two_vocabularies(tmp_path):
+    network, (source, _) = save_firefox(tmp_path / "files")
+    proto = source.serialized_model_proto().replace(b"<0x41>", b"<swap>").replace(b"<0x42>", b"<0x41>")
+    (tmp_path / "files" / "trgvocab.spm").write_bytes(proto := proto.replace(b"<swap>", b"<0x42>"))
+    (tmp_path / "files" / VOCAB).rename(tmp_path / "files" / "srcvocab.spm")
+    target = type(source)(model_proto=proto)
+    assert source.encode("A") != target.encode("A")
+    wanted = network.log_probs([*source.encode("A"), 0], [*target.encode("A"), 0])
+    for found in traced(dragoman.import_model(tmp_path / "files", out=tmp_path / "out").folder, "A", "A"):
+        assert found == pytest.approx(wanted, abs=1e-3)
+
+
 def test_with_a_shortlist_the_softmax_is_over_marians_candidates(tmp_path):
     network, sides = save_firefox(tmp_path / "files", shortlist=True)
     source, target, lists = [*sides[0].encode(SOURCE), 0], [*sides[1].encode(TARGET), 0], some_lists(network.sizes)

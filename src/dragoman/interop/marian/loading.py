@@ -50,9 +50,7 @@ def load_marian(path: Path, with_shortlist: bool = True) -> MarianModel:
         names = vocabulary.find_vocabularies(package, decoding.get("vocabs"), pair)
         sides = [vocabulary.read_side(package, names[side], side, sizes[side]) for side in (0, 1)]
         tokenizer, tokens = vocabulary.import_tokenizer(*sides)
-        settings = network.import_settings(name, options, len(tokenizer))
-        if settings.tie_embeddings and sides[0].rows != sides[1].rows:
-            raise DragomanError(f"{name} has one table of embeddings, but {listed(names)} differ.", "Use its own.")
+        settings = network.import_settings(name, options, len(tokenizer), is_joint=sides[0].rows == sides[1].rows)
         weights = network.import_weights(name, options, arrays, settings, tokens)
         if with_shortlist and (lex := _find_shortlist(package, pair)):
             lexicon = read_lexicon(package.label(lex), package.read(lex, MAX_PART), sizes)

@@ -50,10 +50,12 @@ _EXACT_GELU = (1, 12, 3)  # before, it was x sigmoid(1.702 x)
 _MAX_POSITIONS = 512  # as on the hub. These models have seen sentences of 100 to 300 pieces
 
 
-def import_settings(name: str, stated: dict[str, Any], vocab_size: int) -> ModelSettings:
+def import_settings(name: str, stated: dict[str, Any], vocab_size: int, is_joint: bool) -> ModelSettings:
+    """Unless the vocabulary `is_joint`, a row means another piece on each side, and our ids cannot share a table."""
     options = _DEFAULTS | stated
     _check_supported(name, options)
-    is_recurrent, is_shared = options["transformer-decoder-autoreg"] == "rnn", _shares_embeddings(options)
+    is_recurrent = options["transformer-decoder-autoreg"] == "rnn"
+    is_shared = is_joint and _shares_embeddings(options)
     try:
         return ModelSettings(
             vocab_size=vocab_size,

@@ -21,6 +21,7 @@ from dragoman.kernels.accelerate import Accelerated, accelerate
 from dragoman.nn.models import Build
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.nn.transformer import Generator
+from dragoman.storage import shortlist
 from dragoman.storage.folder import FINGERPRINT, OUTPUT_MASK, ModelConfig, Weights, read_config, read_tokenizer
 from dragoman.storage.mapped import MappedWeights
 from dragoman.text.lines import harmless
@@ -71,7 +72,7 @@ class Base:
         if build is None:
             return restore_model(self.folder, settings, self.weights)
         model = new_model(settings, seed, build)
-        own, inherited = model.tensors(), self.weights.keys() - {FINGERPRINT}
+        own, inherited = model.tensors(), self.weights.keys() - {FINGERPRINT, *shortlist.ARRAYS}
         for name in sorted(inherited):
             if name not in own or own[name].shape != self.weights[name].shape:
                 raise DragomanError(
@@ -94,6 +95,7 @@ class Base:
         return FrozenBase(path_to(self.folder, out), self.mapped.checksum, self.new_pieces, rows)
 
     def describe_new_pieces(self) -> str:
+        """What changes in what the model can write."""
         lines = [
             f"Added the language {each.tag}, which the model lacked, as {each.piece}." for each in self.new_languages
         ]
@@ -101,6 +103,8 @@ class Base:
         shown = " ".join(piece if piece.isprintable() else f"U+{ord(piece[-1]):04X}" for piece in pieces)
         if pieces:
             lines.append(f"Added {counted(len(pieces), 'piece')} for new letters: {harmless(shown, 100)}")
+        if shortlist.ARRAYS[0] in self.weights:
+            lines.append("The lexical shortlist is dropped, since it would bar the words that the corpus teaches.")
         return "\n".join(lines)
 
 
