@@ -6,6 +6,51 @@ criterion.py takes the loss over them.
 import torch
 from torch import Tensor
 
+from dragoman.config.settings import Precision
+from dragoman.kernels import ops
+from dragoman.nn import Generator
+from dragoman.nn.adapters import AdaptedGenerator
+
+_LOGITS = 1 << 22  # that are held at once
+_SEARCHED = 48  # positions of a batch, at which the whole vocabulary is searched
+
+
+class HardNegatives:
+    """Finds the `count` tokens that a model likes best in a batch, for less than all of its logits would cost.
+
+    Its errors at one position lie mostly among the `pieces` that the corpus uses, so those are scored everywhere.
+    The rest are scored at a few positions. That is enough to notice a drift towards them, which nothing else would stop.
+    """
+
+    def __init__(self, generator: Generator, count: int) -> None:
+        self.count, self.pieces, self._generator = count, generator.allowed.clone(), generator
+        self._used: tuple[Tensor, Tensor] | None = None  # the pieces and their rows, kept if those are frozen
+
+    @torch.no_grad()
+    def hardness(self, x: Tensor, precision: Precision) -> Tensor:
+        """How near each token's logit comes to the highest, at the position where it comes nearest: [vocab_size]."""
+        generator = self._generator
+        few = x[:: -(-len(x) // _SEARCHED)]
+        hardness = _nearest(few, generator.weight, generator.bias, precision)
+        if len(few) < len(x):
+            tokens, rows = self._used_rows()
+            hardness[tokens] = _nearest(x, rows, generator.bias[tokens], precision)
+        if isinstance(generator, AdaptedGenerator):  # whose trained rows the table does not show
+            hardness[generator.rows.tokens] = 0
+        return hardness
+
+    def _used_rows(self) -> tuple[Tensor, Tensor]:
+        table = self._generator.weight
+        if self._used is None or table.requires_grad:
+            tokens = self._used[0] if self._used else self.pieces.nonzero().squeeze(1)
+            self._used = tokens, table[tokens]
+        return self._used
+
+
+def _nearest(x: Tensor, weight: Tensor, bias: Tensor, precision: Precision) -> Tensor:
+    blocks = (ops.project(rows, weight, bias, precision) for rows in x.split(max(_SEARCHED, _LOGITS // len(weight))))
+    return torch.stack([logits.sub_(logits.amax(1, keepdim=True)).amax(0) for logits in blocks]).amax(0).float()
+
 
 def sample_candidates(
     allowed: Tensor, labels: Tensor, samples: int, hardness: Tensor | None = None, hard_negatives: int = 0
