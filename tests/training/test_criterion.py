@@ -5,9 +5,9 @@ import torch
 
 from dragoman import accelerate
 from dragoman.kernels import builds
-from dragoman.nn import LabelSmoothing, Packed
-from dragoman.training import criterion
-from dragoman.training.sampled_softmax import sample_candidates
+from dragoman.nn import Generator, LabelSmoothing, Packed
+from dragoman.training import criterion, sampled_softmax
+from dragoman.training.sampled_softmax import HardNegatives, sample_candidates
 from tests.support.fakes import VOCABULARY, perturbed_model
 
 
@@ -57,7 +57,7 @@ def test_the_sampled_softmax_is_exact_when_the_tokens_left_out_are_alike():
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
 def test_hard_negatives_make_the_sampled_softmax_exact_when_a_few_tokens_stand_out(mode, monkeypatch):
-    monkeypatch.setattr(criterion, "_ROWS", 4)
+    monkeypatch.setattr(sampled_softmax, "_SEARCHED", 4)
     model, batch = perturbed_model(), Packed.of([range(10)])
     with torch.no_grad():
         model.generator.weight[10:] = model.generator.weight[10].clone()
@@ -66,9 +66,22 @@ def test_hard_negatives_make_the_sampled_softmax_exact_when_a_few_tokens_stand_o
     with mode():
         exact, sampled, with_negatives = (
             criterion.loss(accelerate(model), batch, batch, batch.values.flip(0), 0.2, *sizes).item()
-            for sizes in ((0, 0), (3, 0), (1, 2))
+            for sizes in ((0, None), (3, None), (1, HardNegatives(model.generator, 2)))
         )
     assert with_negatives == pytest.approx(exact, rel=1e-3) != sampled
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_pieces_of_the_corpus_are_searched_at_every_position_and_the_others_at_a_few(frozen, monkeypatch):
+    monkeypatch.setattr(sampled_softmax, "_SEARCHED", 2)
+    generator = Generator(8, 8).requires_grad_(not frozen)
+    generator.weight.data.copy_(torch.eye(8))
+    negatives = HardNegatives(generator, 3)
+    negatives.pieces[4:] = False
+    x = 5 * torch.eye(8)[[6, 1, 7, 5, 2, 0]]  # each position likes one token; the first and the fourth are searched
+    for _ in range(2):
+        found = negatives.hardness(x, "16bit").round()
+        assert found.tolist() == [0, 0, 0, -5, -5, 0, 0, -5]
 
 
 def test_the_sampled_softmax_holds_the_labels_and_draws_evenly_from_the_other_allowed_tokens():

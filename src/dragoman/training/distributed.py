@@ -39,7 +39,7 @@ from dragoman.storage.folder import Weights
 from dragoman.text.wording import counted
 from dragoman.training.batches import CPU, Batch
 from dragoman.training.corpora import Reader, corpus_hash
-from dragoman.training.fine_tuning.freezing import freeze, trained_rows
+from dragoman.training.fine_tuning.freezing import freeze, scale_adapters, trained_rows
 from dragoman.training.speed import operations_per_second
 
 if TYPE_CHECKING:
@@ -274,9 +274,10 @@ class DistributedWorld(World):
                 if self.device.type == "cuda":
                     torch.cuda.set_device(self.device)
                 self._group = distributed.new_group(backend="nccl" if self.device.type == "cuda" else "gloo")
-            for tensor in (*trainer.state().values(), trainer.model.generator.allowed):
+            for tensor in (*trainer.state().values(), trainer.model.generator.allowed, trainer.hard_negatives.pieces):
                 sendable = tensor.view(torch.uint8) if tensor.dtype == torch.bool else tensor
                 distributed.broadcast(sendable, 0, None if tensor.is_cpu else self._group)
+            scale_adapters(trainer.model, trainer.settings)  # to the weights that have just arrived
             self._parallel = nn.parallel.DistributedDataParallel(
                 _LossModule(trainer.model), process_group=self._group, init_sync=False, forward_sync_buffers=False
             )

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from dragoman.config.settings import TrainingSettings
 from dragoman.kernels import gradient_buffers, ops
 from dragoman.kernels.reference import AdamStep, MuonStep, Number
+from dragoman.nn.adapters import TrainedRows
 from dragoman.nn.seq2seq import Seq2Seq
 
 EPSILON = 1e-9
@@ -21,6 +22,7 @@ AVERAGE_EVERY = 8  # updates
 def hidden_matrices(model: Seq2Seq) -> list[nn.Parameter]:
     """The weights that map hidden vectors to hidden vectors, as opposed to embeddings, biases and gains."""
     tables = {model.generator.weight, *(m.weight for m in model.modules() if isinstance(m, nn.Embedding))}
+    tables |= {m.change for m in model.modules() if isinstance(m, TrainedRows)}
     return [
         weight for weight in model.parameters() if weight.ndim == 2 and weight.requires_grad and weight not in tables
     ]

@@ -3,6 +3,8 @@
 criterion.py takes the loss over them.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -19,7 +21,7 @@ class HardNegatives:
     """Finds the `count` tokens that a model likes best in a batch, for less than all of its logits would cost.
 
     Its errors at one position lie mostly among the `pieces` that the corpus uses, so those are scored everywhere.
-    The rest are scored at a few positions. That is enough to notice a drift towards them, which nothing else would stop.
+    The rest are scored at a few positions. Left out altogether, they would drift upward with nothing to stop them.
     """
 
     def __init__(self, generator: Generator, count: int) -> None:
@@ -30,7 +32,7 @@ class HardNegatives:
     def hardness(self, x: Tensor, precision: Precision) -> Tensor:
         """How near each token's logit comes to the highest, at the position where it comes nearest: [vocab_size]."""
         generator = self._generator
-        few = x[:: -(-len(x) // _SEARCHED)]
+        few = x[:: math.ceil(len(x) / _SEARCHED)]
         hardness = _nearest(few, generator.weight, generator.bias, precision)
         if len(few) < len(x):
             tokens, rows = self._used_rows()

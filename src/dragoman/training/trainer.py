@@ -34,6 +34,7 @@ from dragoman.training.log import Log
 from dragoman.training.model import evaluating, reseed, untrained_tensors
 from dragoman.training.optimizer import Optimizer
 from dragoman.training.output import discard_token_cache
+from dragoman.training.sampled_softmax import HardNegatives
 from dragoman.training.snapshot import Mask, Snapshots
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class Trainer:
         self.settings, self.seed, self.world = settings, seed, world or World()
         self.model = accelerate(model.train(), settings.precision, quiet=True).to(self.world.device)
         self.optimizer = Optimizer(self.model, settings, direct=self.world.size == 1)
+        self.hard_negatives = HardNegatives(self.model.generator, settings.softmax_rivals)
         self._autocast = has_bf16(self.world.device) and not isinstance(model, RNN)  # whose state rounding would spoil
         self._unread_losses: list[Tensor] = []  # of the latest steps, on the device
         self._failures = 0  # steps in a row
@@ -125,7 +127,7 @@ class Trainer:
             inputs = word_dropout(inputs, settings.word_dropout)
             # Mixed precision. On a CPU the kernels round their own operands, as `accelerate` was told.
             with torch.autocast(device.type, torch.bfloat16) if self._autocast else nullcontext():
-                sampling = settings.softmax_samples, settings.softmax_rivals
+                sampling = settings.softmax_samples, self.hard_negatives if settings.softmax_rivals else None
                 return criterion.loss(self.model, source, inputs, batch.labels, settings.label_smoothing, *sampling)
 
     @property

@@ -32,7 +32,21 @@ def freeze(model: Seq2Seq, settings: TrainingSettings, new_pieces: Sequence[int]
         _freeze_embeddings(model, new_pieces, source_learns=not frozen)
     if settings.lora_rank:
         for layer in (*encoder[len(frozen) :], *model.decoder.layers):
-            _add_adapters(layer, settings)
+            _add_adapters(layer, settings.lora_rank)
+        scale_adapters(model, settings)
+
+
+def scale_adapters(model: Seq2Seq, settings: TrainingSettings) -> None:
+    """In proportion to each matrix's weights, so that one rate suits all. T5's values are twenty times its queries."""
+    if settings.lora_rank:
+        for module in model.modules():
+            if isinstance(module, LoRA):
+                module.scale = settings.lora_scale * typical_size(module.weight.detach()[:64].cpu().numpy())
+
+
+def typical_size(weights: NDArray[Any]) -> float:
+    """Their root mean square to two digits, on which every machine agrees. Zeros must be able to move too."""
+    return float(f"{np.sqrt(np.square(weights, dtype=np.float64).mean()):.2g}") or 0.01
 
 
 def _freeze_embeddings(model: Transformer, new_pieces: Sequence[int], source_learns: bool) -> None:
@@ -51,14 +65,14 @@ def _freeze_embeddings(model: Transformer, new_pieces: Sequence[int], source_lea
     model.generator = AdaptedGenerator(generator, rows[generator.weight])
 
 
-def _add_adapters(layer: nn.Module, settings: TrainingSettings) -> None:
+def _add_adapters(layer: nn.Module, rank: int) -> None:
     """To every matrix, which does better than a higher rank on a few (Dettmers et al. 2023). Norms and biases learn."""
     for module in list(layer.modules()):
         if isinstance(module, RelativePositions):
             module.requires_grad_(False)
         for name, child in module.named_children():
             if type(child) is nn.Linear:
-                setattr(module, name, LoRA(child, settings.lora_rank, settings.lora_scale))
+                setattr(module, name, LoRA(child, rank))
 
 
 def trained_rows(model: Seq2Seq) -> list[int]:
