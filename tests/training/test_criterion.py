@@ -76,12 +76,13 @@ def test_the_pieces_of_the_corpus_are_searched_at_every_position_and_the_others_
     monkeypatch.setattr(sampled_softmax, "_SEARCHED", 2)
     generator = Generator(8, 8).requires_grad_(not frozen)
     generator.weight.data.copy_(torch.eye(8))
+    generator.bias.data[0] = 2
     negatives = HardNegatives(generator, 3)
     negatives.pieces[4:] = False
     x = 5 * torch.eye(8)[[6, 1, 7, 5, 2, 0]]  # each position likes one token; the first and the fourth are searched
     for _ in range(2):
         found = negatives.hardness(x, "16bit").round()
-        assert found.tolist() == [0, 0, 0, -5, -5, 0, 0, -5]
+        assert found.tolist() == [0, 0, 0, -2, -5, 0, 0, -5]
 
 
 def test_the_sampled_softmax_holds_the_labels_and_draws_evenly_from_the_other_allowed_tokens():
