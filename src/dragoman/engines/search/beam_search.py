@@ -43,9 +43,8 @@ def beam_search(
     hints = Hints(sources)
     for length in itertools.count():
         beams, forced = totals.shape[1], forced_tokens(sources, live, length, generation)
-        logits = hints.apply(state.step(history[:, -1].contiguous()), history, live)
-        log_probs = take_as_given(logits, forced, len(live), generation).log_softmax(-1)
-        del logits  # as large as they are
+        log_probs = hints.apply(state.step(history[:, -1].contiguous()), history, live).log_softmax(-1)
+        take_as_given(log_probs.view(len(live), beams, -1), forced, generation)
         if generation.rescores:
             scores, held = beam_scores(log_probs, history, generation), list(forced)
             scores.view(len(live), beams, -1)[held] = log_probs.view(len(live), beams, -1)[held]

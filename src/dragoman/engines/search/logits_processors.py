@@ -93,18 +93,14 @@ def forced_tokens(
     return forced
 
 
-def take_as_given(logits: Tensor, forced: dict[int, list[int]], live: int, generation: GenerationConfig) -> Tensor:
+def take_as_given(log_probs: Tensor, forced: dict[int, list[int]], generation: GenerationConfig) -> None:
     """A token that is both forced and banned, as a language's is, is a condition and no output: so it is certain.
 
-    `logits` is [live * beams, vocab_size]. Whisper's are left as they are, since its Detection reports them.
+    `log_probs` is [live, beams, vocab_size]. Whisper's are left as they are, since its Detection reports them.
     """
-    given = [(place, ids[0]) for place, ids in forced.items() if ids and ids[0] in generation.banned]
-    if not given or generation.no_speech is not None:
-        return logits
-    certain = logits.clone().view(live, -1, logits.shape[1])
-    for place, token in given:
-        certain[place], certain[place, :, token] = -math.inf, 0
-    return certain.view_as(logits)
+    for place, tokens in forced.items():
+        if tokens and tokens[0] in generation.banned and generation.no_speech is None:
+            log_probs[place, :, tokens[0]] = 0
 
 
 @contextmanager

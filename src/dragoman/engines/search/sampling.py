@@ -82,7 +82,9 @@ def _decoding_loop(
     for length in itertools.count():
         logits = hints.apply(state.step(history[:, -1].contiguous()), history, live)
         forced = forced_tokens(sources, live, length, generation)
-        log_probs = take_as_given(logits, forced, len(live), generation).log_softmax(-1) if scored else None
+        log_probs = logits.log_softmax(-1) if scored else None
+        if log_probs is not None:
+            take_as_given(log_probs[:, None], forced, generation)
         with forcing(logits[:, None], forced):
             penalize_repetition(logits, history, generation)
             suppress_tokens(logits, history, generation)
