@@ -18,6 +18,7 @@ from dragoman.storage.atomic import scratch_folder, unwritable
 from dragoman.storage.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.text.lines import harmless, read_lines
 from dragoman.text.tokenizer import EOS, Tokenizer, check_characters
+from dragoman.translator.directions import in_direction
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ def export(
             f"The model in {model} is custom: its author's function builds it, and an export cannot run that code.",
             "Use it from Python, with dragoman.load(folder, model=build).",
         )
-    config = replace(config, langs=parse_langs(langs) or config.langs)
+    if config.multilingual:
+        config = in_direction(config, langs, list)
+    else:
+        config = replace(config, langs=parse_langs(langs) or config.langs)
     check_characters(config.langs or ())
     lines = None if check is None else list(read_lines(Path(check), encoding))
     if name == "dragoman":
@@ -68,7 +72,7 @@ def export(
 
     target = importlib.import_module(f"dragoman.interop.targets.{name}")
     target.check_supported(config, tokenizer)
-    own = replace(config.search, banned=tuple(sorted({*config.search.banned, *tokenizer.tag_ids})))
+    own = _with_bans(config, tokenizer)
     config = replace(config, search=target.supported_generation(own, config.model))
     engine = load_torch_engine(model, config.model, threads, "cpu")
     if is_edited(model, config.model, engine):
@@ -113,6 +117,15 @@ def _export_model_file(
         engine, count, same = shipping.write_checked(folder, config, tokenizer, path, inputs, threads)
     notes = ["Some outputs differ from the folder's, since the weights are rounded to 8 bits."] if same < count else []
     return ExportResult(out, engine, count, same, 0, (*notes, *_left_unchecked(check, lines, count)))
+
+
+def _with_bans(config: ModelConfig, tokenizer: Tokenizer) -> GenerationConfig:
+    """A tag is never written. But other engines cannot force a token that they ban, as a language's must be."""
+    search, banned = config.search, {*config.search.banned, *tokenizer.tag_ids}
+    if config.multilingual and not config.multilingual.only_target:
+        banned -= {language.token for language in config.multilingual.languages}
+        search = replace(search, min_tokens=max(search.min_tokens, 2))
+    return replace(search, banned=tuple(sorted(banned)))
 
 
 def _nothing_to_check(check: PathLike | None, config: ModelConfig) -> DragomanError:

@@ -29,7 +29,8 @@ def front_matter(config: ModelConfig) -> str:
     fields: dict[str, object] = {"library_name": "transformers", "tags": ["dragoman"]}
     if config.task == "translation":
         fields["pipeline_tag"] = "translation"
-    if languages := [language_of(label) for label in config.langs or () if language_tag(label)]:
+    labels = config.multilingual.tags if config.multilingual else config.langs or ()
+    if languages := [language_of(label) for label in labels if language_tag(label)]:
         fields["language"] = list(dict.fromkeys(languages))
     if _HUB_NAME.fullmatch(base := str(history(config.training)[-1].get("imported_from"))):
         fields["base_model"] = base
@@ -44,6 +45,9 @@ def model_card(model: PortableModel, code: str = "") -> str:
     parts = [f"# {title}", "An encoder-decoder Transformer, exported by Dragoman."]
     if config.prefix:
         parts.append(f"The model expects the prefix {_escape(repr(config.prefix))} before each input.")
+    if config.multilingual:
+        pieces = ", ".join(_escape(language.piece) for language in config.multilingual.languages)
+        parts.append(f"It is multilingual, and these are the tokens of its languages: {pieces}.")
     if code:
         unit = "sentence" if config.task == "translation" else "input"
         parts += ["## Use", f"Give it one {unit} in each text, of up to {settings.max_positions:,} tokens."]

@@ -21,7 +21,7 @@ from dragoman.errors import DragomanError
 from dragoman.interop.portable import PortableModel
 from dragoman.nn.packed import Packed
 from dragoman.sources import Ids, Input, Text
-from dragoman.storage.folder import Weights
+from dragoman.storage.folder import Weights, direction_of
 from dragoman.text.tokenizer import BOS, EOS, Tokenizer
 
 if TYPE_CHECKING:
@@ -121,7 +121,9 @@ def synthetic_lines(tokenizer: Tokenizer) -> list[str]:
 
 def encode_lines(model: PortableModel, lines: Sequence[str]) -> list[tuple[str, Ids]]:
     """The lines that are neither blank nor too long, with their ids."""
-    encoded = Text().encode(lines, model.tokenizer, model.settings.max_positions)
+    encoded = Text(direction=direction_of(model.config.multilingual, model.example.langs)).encode(
+        lines, model.tokenizer, model.settings.max_positions
+    )
     return [(line, ids) for line, ids in zip(lines, encoded, strict=True) if ids and line.strip()]
 
 
@@ -134,8 +136,10 @@ def check_outputs(
     """
     cap = min(model.generation.max_tokens, _SYNTHETIC_CAP if synthetic else _REAL_CAP)
     parity, deadline = OutputParity(), time.monotonic() + _SYNTHETIC_SECONDS
+    opening = model.example.source_kind.opening
     for batch in _batches(inputs):
-        outputs = engine.search([Source(ids, cap) for _, ids in batch], Greedy(False, generation=model.config.search))
+        sources = [Source(ids, cap, prefix=opening) for _, ids in batch]
+        outputs = engine.search(sources, Greedy(False, generation=model.config.search))
         others = runtime.greedy([line for line, _ in batch], cap)
         for (line, source), [output], other in zip(batch, outputs, others, strict=True):
             ours, theirs = runtime.postprocess(model.tokenizer.decode([output.ids])[0]).strip(), other.text.strip()

@@ -6,7 +6,7 @@ On import, `start` is the decoder's start token, and `sizes` are those of the so
 import base64
 import json
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -137,11 +137,26 @@ def export_marian(model: PortableModel, tokenizer: MarianTokenizer, folder: Path
     vocabulary = {piece: token for token, piece in enumerate(model.pieces)}
     (folder / "vocab.json").write_text(json.dumps(vocabulary, indent=2) + "\n")
     config: dict[str, Any] = {"tokenizer_class": "MarianTokenizer"}
-    if model.config.langs:
+    if model.config.langs and not model.config.multilingual:
         config["source_lang"], config["target_lang"] = model.config.langs
     if model.start not in (pad, model.eos):
         config["extra_special_tokens"] = [model.pieces[model.start]]
     return config
+
+
+def export_m2m100(model: PortableModel, tokenizer: MarianTokenizer, folder: Path, codes: Sequence[str]) -> bool:
+    """Writes the files of M2M100's own tokenizer, if that can hold this one: just these `codes`, and no new piece."""
+    languages = [f"__{code}__" for code in codes]
+    first = model.pieces.index(languages[0]) if languages[0] in model.pieces else 0
+    later = model.our_ids[first + len(languages) :]
+    multilingual = model.config.multilingual
+    if not multilingual or [each.piece for each in multilingual.languages] != languages:
+        return False
+    if not tokenizer.tag_ids.issuperset(later) or tokenizer.protos[0] != tokenizer.protos[1]:
+        return False
+    (folder / "sentencepiece.bpe.model").write_bytes(tokenizer.protos[0])
+    (folder / "vocab.json").write_text(json.dumps({piece: row for row, piece in enumerate(model.pieces[:first])}))
+    return True
 
 
 def bpe_to_pipeline(model: PortableModel) -> Any:
@@ -183,9 +198,10 @@ def export_sentencepiece(model: PortableModel) -> bytes:
         known, lowest = {piece.piece for piece in proto.pieces}, min(piece.score for piece in proto.pieces)
         for i, name in enumerate(model.pieces):
             if name not in known:  # an unused piece is never cut from a text, but can be joined into one
-                proto.pieces.add(
-                    piece=name, score=lowest, type=kinds.UNUSED if model.our_ids[i] > EOS else kinds.CONTROL
+                is_text = model.our_ids[i] > EOS and not (
+                    tokenizer.needs_direction and model.our_ids[i] in tokenizer.tag_ids
                 )
+                proto.pieces.add(piece=name, score=lowest, type=kinds.UNUSED if is_text else kinds.CONTROL)
     else:
         proto = messages.ModelProto.FromString(tokenizer.proto)
         proto.normalizer_spec.name, proto.normalizer_spec.precompiled_charsmap = "user_defined", _nfc()

@@ -30,6 +30,7 @@ _NAMES = {"zt": "Chinese (traditional)", "pb": "Portuguese (Brazil)"}
 def check_supported(config: ModelConfig, tokenizer: Tokenizer) -> None:
     require_text_transformer("Argos", config.model)
     obstacles = {
+        "many languages: a package is for one direction, and has no language tokens": bool(config.multilingual),
         f"task={config.task}: it splits every text into sentences": config.task != "translation",
         f"prefix={config.prefix!r:.60}: it puts nothing before a sentence": bool(
             ctranslate2.split_prefix(config, tokenizer)[1]

@@ -81,8 +81,10 @@ def write(model: PortableModel, folder: Path) -> list[str]:
         usage = _TAGGED_USAGE if tagged else _SENTENCEPIECE_USAGE
         (folder / SENTENCEPIECE).write_bytes(export_sentencepiece(model))
     (folder / _OPTIONS).write_text(json.dumps(decoding_options(model), indent=2) + "\n")
-    prefix, opening = split_prefix(model.config, tokenizer)[1], model.forced_prefix
-    usage = usage | {"encode": usage["encode"].format(f"{prefix!r} + " if prefix else "")}
+    prefix, opening = split_prefix(model.config, tokenizer)[1], _opening(model)
+    before, after = _around_source(model)
+    encode = usage["encode"].format(f"{prefix!r} + " if prefix else "")
+    usage = usage | {"encode": " + ".join(filter(None, [before and repr(before), encode, after and repr(after)]))}
     code = _USAGE.format(**usage, opening=f", [{opening!r}] * len(texts)" if opening else "")
     (folder / "README.md").write_bytes(model_card(model, code).encode())
     notes = ["Its README.md has the lines of Python that run it."]
@@ -122,12 +124,13 @@ def run_translator(
 ) -> Runtime:
     library = import_extra("ctranslate2", "interop")
     translator = library.Translator(str(folder), compute_type="float32", intra_threads=torch.get_num_threads())
-    ids, opening = {name: i for i, name in enumerate(model.pieces)}, model.forced_prefix
+    ids, opening = {name: i for i, name in enumerate(model.pieces)}, _opening(model)
+    before, after = _around_source(model)
 
     def greedy(texts: list[str], cap: int) -> list[Decoded]:
         lengths = {"max_decoding_length": cap, "min_decoding_length": min(cap, options["min_decoding_length"])}
         results = translator.translate_batch(
-            list(map(encode, texts)),
+            [[*before, *encode(text), *after] for text in texts],
             [opening] * len(texts) if opening else None,
             **options | lengths | {"beam_size": 1},
         )
@@ -135,6 +138,19 @@ def run_translator(
         return [Decoded([ids[name] for name in pieces], decode(pieces) if pieces else "") for pieces in outputs]
 
     return Runtime(f"CTranslate2 {library.__version__}", greedy)
+
+
+def _opening(model: PortableModel) -> list[str]:
+    pieces = model.language_pieces
+    return [pieces.target] if pieces and pieces.is_target_forced else model.forced_prefix
+
+
+def _around_source(model: PortableModel) -> tuple[list[str], list[str]]:
+    """What users put before and after a multilingual model's source. As in CTranslate2's own NLLB, that has the end."""
+    if not (pieces := model.language_pieces):
+        return [], []
+    end = model.pieces[model.eos]
+    return ([], [end, pieces.source]) if pieces.source_is_last else ([pieces.source], [end])
 
 
 def decoding_options(model: PortableModel) -> dict[str, Any]:
@@ -191,7 +207,8 @@ def write_weights(model: PortableModel, folder: Path) -> None:
     config, first = spec.config, split_prefix(model.config, model.tokenizer)[0]
     config.unk_token, config.eos_token = model.pieces[model.unk], model.pieces[model.eos]
     config.decoder_start_token, config.bos_token = model.pieces[model.start], first or model.pieces[model.start]
-    config.add_source_bos, config.add_source_eos, config.layer_norm_epsilon = bool(first), True, settings.norm_epsilon
+    config.add_source_bos, config.add_source_eos = bool(first), not model.config.multilingual
+    config.layer_norm_epsilon = settings.norm_epsilon
     spec.register_source_vocabulary(model.pieces)
     spec.register_target_vocabulary(model.pieces)
     spec.validate()
