@@ -60,7 +60,9 @@ def test_the_pieces_are_those_of_fairseq(both):
     if (path := both.original / "vocab.json").exists():
         vocabulary = json.loads(path.read_text())
     for text, ids in zip(TARGETS, tokenizer.encode(TARGETS), strict=True):
-        assert [tokenizer.order[token] for token in ids] == [vocabulary[each] for each in model.encode(text, str)]
+        assert [tokenizer.order[token] for token in ids] == [
+            vocabulary[each] for each in model.encode(text, out_type=str)
+        ]
 
 
 @given(st.text("ab <>_", max_size=4), st.sampled_from(["deu_Latn", "__de__", "de_DE", "<pad>", "<mask>", "</s>"]))

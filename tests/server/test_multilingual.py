@@ -34,8 +34,12 @@ def test_every_protocol_offers_every_direction_and_makes_only_those_asked_for(nl
         answers = [
             translate(client, "en", "zt")["translatedText"],
             translate(client, "eng_Latn", "zho_Hant")["translatedText"],
-            client.post("/v2/translate", data={"text": "a red boat", "source_lang": "EN", "target_lang": "ZH-HANT"}).json()["translations"][0]["text"],
-            client.get("/MtRestService/Translate", params={"input": "a red boat", "srcLangCode": "en", "trgLangCode": "zh-TW"}).text,
+            client.post(
+                "/v2/translate", data={"text": "a red boat", "source_lang": "EN", "target_lang": "ZH-HANT"}
+            ).json()["translations"][0]["text"],
+            client.get(
+                "/MtRestService/Translate", params={"input": "a red boat", "srcLangCode": "en", "trgLangCode": "zh-TW"}
+            ).text,
         ]
         assert answers == [wanted] * 4
         assert "The nearest are de (German)" in translate(client, "en", "Germn")["error"]
@@ -43,9 +47,15 @@ def test_every_protocol_offers_every_direction_and_makes_only_those_asked_for(nl
 
 
 def test_the_source_is_detected_among_its_languages_beside_one_that_the_library_lacks(model):
-    texts = {"fr": "Le train arrive demain matin à la gare.", "zh-Hant": "火車明天早上會到達這個車站。", "zh-Hans": "火车明天早上会到达这个车站。"}
+    texts = {
+        "fr": "Le train arrive demain matin à la gare.",
+        "zh-Hant": "火車明天早上會到達這個車站。",
+        "zh-Hans": "火车明天早上会到达这个车站。",
+    }
     with serving(model, swapping("hch", "es", "red", "blue")) as client:
-        assert [translate(client, "auto", "de", text)["detectedLanguage"]["language"] for text in texts.values()] == list(texts)
+        assert [
+            translate(client, "auto", "de", text)["detectedLanguage"]["language"] for text in texts.values()
+        ] == list(texts)
 
 
 def test_a_model_of_one_direction_comes_first_and_leads_to_the_rest(model):
@@ -66,7 +76,9 @@ def test_named_pairs_are_served_alone_and_share_the_copy(nllb):
 def test_one_store_takes_corrections_for_any_pair_and_a_file_serves_those_that_it_holds(model, tmp_path):
     (tmp_path / "memory.tsv").write_text("en\tfr\na red boat\tun bateau rouge\n")
     (tmp_path / "terms.tsv").write_text("en\tde\nstone\tStein\n")
-    with serving(model, memory=[tmp_path / "memory.tsv", tmp_path / "new.db"], glossary=[tmp_path / "terms.tsv"]) as client:
+    with serving(
+        model, memory=[tmp_path / "memory.tsv", tmp_path / "new.db"], glossary=[tmp_path / "terms.tsv"]
+    ) as client:
         assert len(client.service.resources.opened) == 3
         assert translate(client, "en", "fr")["translatedText"] == "un bateau rouge"
         client.post("/suggest", json={"q": "a red boat", "s": "un barco rojo", "source": "en", "target": "es"})

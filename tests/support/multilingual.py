@@ -34,6 +34,7 @@ def _imported(kind, folder):
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             parameter.normal_(1 if "norm.weight" in name else 0, 0.6)
+        model.get_decoder().layer_norm.weight.normal_()  # or a tied table would write the last token again and again
         # No target has a language's token after the first, so training makes those unlikely.
         model.lm_head.weight[silent] *= 0.4
     model.generation_config.max_length = 12

@@ -21,7 +21,7 @@ def test_the_language_gets_a_token_and_its_letters_and_every_other_id_stays(kind
     before, after = fakes.load(base), fakes.load(multilingual.with_wixarika(base)).quiet()
     *old, new = after.config.multilingual.languages
     assert (tuple(old), new.tag, after.config.langs) == (before.config.multilingual.languages, "hch", ("es", "hch"))
-    assert new.token in set(after.config.search.banned) & after.output_tokens & after.tokenizer.tag_ids
+    assert all(new.token in ids for ids in (after.config.search.banned, after.output_tokens, after.tokenizer.tag_ids))
     assert after.tokenizer.encode(fakes.SENTENCES) == before.tokenizer.encode(fakes.SENTENCES)
     for ids in (*after.tokenizer.encode(["rɨɨt"]), *after.tokenizer.encode_targets(["rɨɨt"])):
         assert (UNK not in ids, after.tokenizer.decode([ids])) == (True, ["rɨɨt"])
@@ -34,7 +34,9 @@ def test_the_language_gets_a_token_and_its_letters_and_every_other_id_stays(kind
 def test_a_new_language_starts_among_its_nearest_relatives(tmp_path_factory):
     base = multilingual.imported("nllb", tmp_path_factory).folder
     config, tokenizer = read_config(base), read_tokenizer(base)
-    latin_serbian, tuvan = (tokenizer.pieces(each) for each in for_corpus(config, tokenizer, ("sr-Latn", "tyv")).starts.values())
+    latin_serbian, tuvan = (
+        tokenizer.pieces(each) for each in for_corpus(config, tokenizer, ("sr-Latn", "tyv")).starts.values()
+    )
     assert latin_serbian == ["srp_Cyrl"]
     assert {piece[-4:] for piece in tuvan} == {"Cyrl"}
     with pytest.raises(DragomanError, match="give its code of two or three letters"):
@@ -56,5 +58,7 @@ def test_a_run_that_adds_a_language_can_be_resumed(tmp_path, tmp_path_factory):
     run, config = shutil.copytree(tuned, tmp_path / "run"), read_config(tuned)
     dragoman.train(base.with_name("pairs.tsv"), out=run, resume=True, steps=16, threads=1, quiet=True)
     assert (read_config(run).multilingual, read_config(run).langs) == (config.multilingual, config.langs)
-    rows = (read_weights(each)["source_embedding.weight"][config.multilingual.find("hch").token] for each in (tuned, run))
+    rows = (
+        read_weights(each)["source_embedding.weight"][config.multilingual.find("hch").token] for each in (tuned, run)
+    )
     assert not np.array_equal(*rows)

@@ -13,9 +13,9 @@ from dragoman.cli.info import info
 from dragoman.cli.translating import run
 from dragoman.config.search import Greedy
 from dragoman.engines.engine import Output, Source
-from dragoman.text.tokenizer import EOS
 from dragoman.engines.native_engine import NativeEngine
 from dragoman.storage.folder import CONFIG
+from dragoman.text.tokenizer import EOS
 from dragoman.translator import Translator
 from tests.support import fakes, multilingual
 from tests.support.fakes import SENTENCES
@@ -82,8 +82,8 @@ def test_the_sources_language_splits_the_sentences(nllb):
             return [[Output((*source.prefix, *source.ids[1:-1]), -1.0)] for source in sources]
 
     loaded, engine, counts = fakes.load(nllb), Echo(), []
-    for language in ("de", "en"):
-        Translator(engine, loaded.tokenizer, loaded.config).translate("Boot bzw. Stein ist rot.", langs=(language, "fr"))
+    for language in ("de", "el"):  # in which a semicolon ends a question
+        Translator(engine, loaded.tokenizer, loaded.config).translate("Boot; Stein ist rot.", langs=(language, "fr"))
         counts.append(engine.count)
     assert counts == [1, 2]
 
@@ -119,7 +119,9 @@ def test_a_memory_and_a_glossary_are_read_in_the_direction_of_the_call(nllb, tmp
         ({"a.po": PO.format("fr"), "b.txt": "a boat"}, True, ("eng_Latn", "deu_Latn")),
     ],
 )
-def test_a_document_that_states_its_languages_picks_them(nllb, with_default, asked, tmp_path, files, has_default, pieces):
+def test_a_document_that_states_its_languages_picks_them(
+    nllb, with_default, asked, tmp_path, files, has_default, pieces
+):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     run(with_default if has_default else nllb, [tmp_path / name for name in files], output=f"{tmp_path}/out/")
@@ -128,7 +130,7 @@ def test_a_document_that_states_its_languages_picks_them(nllb, with_default, ask
 
 def test_documents_that_leave_a_doubt_need_langs(nllb, asked, tmp_path):
     (tmp_path / "a.po").write_text(PO.format("fr"))
-    with pytest.raises(DragomanError, match="into fr, but not from what. Choose the direction, as in --langs en fr"):
+    with pytest.raises(DragomanError, match=r"into fr, but not from what\. Choose the direction, as in --langs en fr"):
         fakes.load(nllb).translate_file(tmp_path / "a.po", tmp_path / "b.po")
     run(**shortcut.parse(["translate", str(nllb), str(tmp_path / "a.po"), "--langs", "es", "fr"]))
     assert asked(nllb) == {("spa_Latn", "fra_Latn")}

@@ -32,6 +32,7 @@ from dragoman.training.fine_tuning import whisper
 from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, read_base, reopen_base
 from dragoman.training.fine_tuning.forgetting import ForgettingBound
 from dragoman.training.fine_tuning.freezing import freeze
+from dragoman.training.fine_tuning.languages import in_directions
 from dragoman.training.lexicon import lexicon_of_run
 from dragoman.training.log import Log
 from dragoman.training.modality import modality_of
@@ -100,7 +101,9 @@ def prepare(
     if corpora.monolingual:
         back_translator = BackTranslator(batches, config, checkpoint, job.out, world, job.build)
     if inherited and inherited.anchored:
-        probes = modality_of(dev).probes(tokenizer, plan.model)
+        probes = in_directions(
+            modality_of(dev).probes(tokenizer, plan.model), config.multilingual, config.langs, plan.model.max_positions
+        )
         bound = ForgettingBound(trainer.model, trainer.optimizer.weights, probes, checkpoint.arrays)
     checkpoint.arrays.clear()  # they have all been taken up
     last_step = plan.last_step(checkpoint.budget, batches.per_epoch)

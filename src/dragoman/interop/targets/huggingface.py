@@ -164,8 +164,8 @@ def _write_tokenizer(model: PortableModel, folder: Path, pad: int) -> str | None
         config |= _multilingual_class(model, tokenizer, languages)
     has_src_lang = languages and config["tokenizer_class"] != "MarianTokenizer"
     src_lang = languages.source.strip("_") if languages and has_src_lang else None
-    if languages and config["tokenizer_class"] != "M2M100Tokenizer":
-        silent = [name for name, ours in zip(pieces, model.our_ids, strict=True) if ours in tokenizer.tag_ids]
+    if model.config.multilingual:
+        silent = [language.piece for language in model.config.multilingual.languages]
         config["extra_special_tokens"] = [*config.get("extra_special_tokens", []), *silent]
     # mBART-50's class cannot start from a language that was added.
     if (

@@ -16,7 +16,7 @@ from dragoman.engines.engine import Source
 from dragoman.engines.torch_engine import TorchEngine, pack
 from dragoman.kernels.accelerate import Accelerated
 from dragoman.nn.packed import Packed
-from dragoman.sources import Input
+from dragoman.sources import Ids, Input
 from dragoman.storage.folder import Weights
 from dragoman.text.tokenizer import BOS
 from dragoman.training.model import evaluating, untrained_tensors
@@ -30,9 +30,12 @@ _MARGIN = 0.97  # each try aims a little under the bound
 
 
 class ForgettingBound:
-    """`weights` is the flat vector of the model's parameters. They are the start, unless a `saved` state has one."""
+    """`weights` is the flat vector of the model's parameters. They are the start, unless a `saved` state has one.
 
-    def __init__(self, model: Accelerated, weights: Tensor, probes: list[Input], saved: Weights) -> None:
+    A probe is a source, and what its target must begin with: a language's token, whose probability is left out.
+    """
+
+    def __init__(self, model: Accelerated, weights: Tensor, probes: list[tuple[Input, Ids]], saved: Weights) -> None:
         self._model, self._weights = model, weights
         with self._restoring() as present:
             self._start = {
@@ -40,9 +43,13 @@ class ForgettingBound:
                 for name, tensor in present.items()
             }
             self._load(self._start)
-            answers = TorchEngine(model).search([Source(probe, _ANSWER_TOKENS) for probe in probes], Greedy(False))
-            self._sources = pack(probes, weights.device)
+            answers = TorchEngine(model).search(
+                [Source(ids, _ANSWER_TOKENS, prefix=opening) for ids, opening in probes], Greedy(False)
+            )
+            self._sources = pack([ids for ids, _ in probes], weights.device)
             self._inputs = Packed.of([[BOS, *answer.ids] for [answer] in answers], weights.device)
+            lengths = zip(self._inputs.layout.lengths.tolist(), probes, strict=True)
+            self._is_free = torch.cat([torch.arange(length) >= len(opening) for length, (_, opening) in lengths])
             self._expected = self._log_probabilities()
 
     def state(self) -> Weights:
@@ -70,7 +77,9 @@ class ForgettingBound:
 
     def _log_probabilities(self) -> Tensor:
         with evaluating(self._model):
-            return self._model(self._sources, self._inputs)[:, self._model.generator.allowed].log_softmax(-1)
+            return self._model(self._sources, self._inputs)[self._is_free][
+                :, self._model.generator.allowed
+            ].log_softmax(-1)
 
     def _changing(self) -> dict[str, Tensor]:
         """The weights, and running statistics such as BatchNorm's, under the names of their starts in a checkpoint."""

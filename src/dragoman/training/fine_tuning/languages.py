@@ -1,16 +1,19 @@
 """Fine-tuning a multilingual model: the run's direction, and a token for each language that the model lacks."""
 
+import random
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from dragoman.errors import DragomanError
-from dragoman.storage.folder import ModelConfig
+from dragoman.sources import Ids, Input
+from dragoman.storage.folder import ModelConfig, direction_of
 from dragoman.text.imported import ImportedTokenizer
 from dragoman.text.languages import TAG, likely_script, same_language
 from dragoman.text.lines import harmless
 from dragoman.text.multilingual import Language, Multilingual
-from dragoman.text.tokenizer import BOS, Tokenizer
+from dragoman.text.tokenizer import BOS, EOS, Tokenizer
 from dragoman.translator.directions import Langs, check_direction, directed
 
 
@@ -44,6 +47,24 @@ def for_corpus(config: ModelConfig, tokenizer: Tokenizer, langs: Langs | None) -
     search = replace(config.search, banned=(*config.search.banned, *(language.token for language in added)))
     config = replace(config, multilingual=grown, search=search)
     return Directed(*directed(config, tokenizer, langs), added, starts)
+
+
+def in_directions(
+    probes: Sequence[Input], multilingual: Multilingual | None, langs: Langs | None, limit: int
+) -> list[tuple[Input, Ids]]:
+    """Each probe of forgetting, with its target's opening. Every second one is in another direction than the run's."""
+    draw, found = random.Random(0), list[tuple[Input, Ids]]()
+    for number, probe in enumerate(probes):
+        pair = (
+            (draw.choice(multilingual.tags), draw.choice(multilingual.targets))
+            if multilingual and number % 2
+            else langs
+        )
+        if (direction := direction_of(multilingual, pair)) and isinstance(probe, tuple):
+            found.append(((*direction.before, *probe[:-1][: limit - 2], EOS, *direction.after), direction.opening))
+        else:
+            found.append((probe, ()))
+    return found
 
 
 def _new_tag(label: str, multilingual: Multilingual) -> str:

@@ -129,7 +129,7 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
     """`corpus` has all the user's pairs, and `sample` some of those that will be trained on."""
     config = base.config
     targets = base.tokenizer.encode_targets([text[:4000] for text in sample.targets])
-    same_job = _is_same_job(config, corpus, job.task)
+    same_job = _is_same_job(config, corpus, job.task) and not base.new_languages
     return Inheritance(
         inherited_record(base.folder.resolve().name, config.training),
         config.prefix,
@@ -144,7 +144,7 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
 
 def _is_same_job(base: ModelConfig, corpus: Corpus, task: Task | None) -> bool:
     """Whether the task and the languages stay, as far as they are known."""
-    if base.langs and corpus.langs and not same_languages(base.langs, corpus.langs):
+    if base.langs and corpus.langs and not base.multilingual and not same_languages(base.langs, corpus.langs):
         return False
     return task in (None, base.task)
 
