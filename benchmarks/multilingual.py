@@ -104,7 +104,7 @@ def _read_pairs(job: Job) -> tuple[Pairs, Pairs]:
 
 
 def _train(theirs: Any, tokenizer: Any, original: Path, pairs: Pairs, seconds: float) -> None:
-    """Train our Transformer in the family's settings, on transformers' own token ids, and move the weights into theirs."""
+    """Train our Transformer in the family's settings, on transformers' own token ids, and move the weights there."""
     import numpy as np
     import torch
 

@@ -29,14 +29,14 @@ def imported(kind, tmp_path_factory):
 def _imported(kind, folder):
     """Once for all tests. mBART's older layout writes German, and the others have no direction of their own."""
     model, tokenizer = save_random(kind, folder / "theirs", [*SENTENCES, *TARGETS, "A B."] * 3, 70, _SHAPE)
-    silent = [token for token in range(model.config.vocab_size) if not tokenizer.decode([token], True).strip(" ")]
+    silent = [token for token in range(model.config.vocab_size) if tokenizer.decode([token], True) in ("", "<unk>")]
     silent += getattr(tokenizer, "lang_token_to_id", {}).values()
     with torch.no_grad():
         for name, parameter in model.named_parameters():
-            parameter.normal_(1 if "norm.weight" in name else 0, 0.6)
+            parameter.normal_(1 if "norm.weight" in name else 0, 2 if "encoder_attn.out_proj.weight" in name else 0.6)
         model.get_decoder().layer_norm.weight.normal_()  # or a tied table would write the last token again and again
         # No target has a language's token after the first, so training makes those unlikely.
-        model.lm_head.weight[silent] *= 0.4
+        model.lm_head.weight[silent] *= 0.2
     model.generation_config.max_length = 12
     model.save_pretrained(folder / "theirs")
     langs = ("en", "de") if kind == "mbart-cc25" else None

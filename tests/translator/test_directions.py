@@ -82,8 +82,8 @@ def test_the_sources_language_splits_the_sentences(nllb):
             return [[Output((*source.prefix, *source.ids[1:-1]), -1.0)] for source in sources]
 
     loaded, engine, counts = fakes.load(nllb), Echo(), []
-    for language in ("de", "el"):  # in which a semicolon ends a question
-        Translator(engine, loaded.tokenizer, loaded.config).translate("Boot; Stein ist rot.", langs=(language, "fr"))
+    for language in ("de", "en"):
+        Translator(engine, loaded.tokenizer, loaded.config).translate("Boot usw. Stein ist rot.", langs=(language, "fr"))
         counts.append(engine.count)
     assert counts == [1, 2]
 
