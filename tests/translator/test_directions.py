@@ -83,7 +83,9 @@ def test_the_sources_language_splits_the_sentences(nllb):
 
     loaded, engine, counts = fakes.load(nllb), Echo(), []
     for language in ("de", "en"):
-        Translator(engine, loaded.tokenizer, loaded.config).translate("Boot usw. Stein ist rot.", langs=(language, "fr"))
+        Translator(engine, loaded.tokenizer, loaded.config).translate(
+            "Boot usw. Stein ist rot.", langs=(language, "fr")
+        )
         counts.append(engine.count)
     assert counts == [1, 2]
 
