@@ -164,6 +164,15 @@ FINE_TUNING = [
     PEAK_MB,
 ]
 LARGE_MODEL = [PEAK_MB, TOKENS, Measure("model_mb", "Model, MB"), Measure("checkpoint_mb", "Checkpoint, MB")]
+MODEL_FILE = [
+    Measure("megabytes", "Size, MB", ".1f", bold=True),
+    Measure("one_line_seconds", "Seconds for one line", ".2f"),
+    Measure("one_line_mb", "Peak MB for one line", bold=True),
+    Measure("test_bleu", "BLEU", ".2f"),
+    Measure("same", "% of outputs as from the folder in int8", ".1f"),
+    Measure("export_seconds", "Seconds to export", ".1f"),
+    Measure("export_mb", "Peak MB to export"),
+]
 EXPORTS = [
     Measure("lines", "Inputs"),
     Measure("ctranslate2", "CTranslate2"),
@@ -262,6 +271,7 @@ BLOCKS = {
     "tuning-memory": Block(("tuning-memory",), [Table("Fine-tuning a large model", LARGE_MODEL)]),
     "marian": Block(("marian",), [Table("Imported, in float32", MARIAN)]),
     "export": Block(("export",), [Table("Greedy outputs that stay the same, in float32", EXPORTS)]),
+    "file": Block(("file",), [Table("t5-small", MODEL_FILE, cases_across=True)]),
     "xquad": Block(("xquad",), [Table("Reading comprehension", XQUAD)]),
     "tasks": Block(
         ("g2p", "babi", "scitldr", "speech"),
