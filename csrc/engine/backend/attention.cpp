@@ -93,32 +93,58 @@ void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries
   }
 }
 
-// With the step known, the compiler turns these loops into shuffles.
-template <class Copy>
-void with_step(Index step, Copy copy) {
-  if (step == 1) return copy(std::integral_constant<Index, 1>{});
-  if (step == 2) return copy(std::integral_constant<Index, 2>{});
-  if (step == 4) return copy(std::integral_constant<Index, 4>{});
-  copy(step);
+// Of kCount vectors whose lanes take turns among kCount heads, makes one vector for each head; or the reverse.
+template <bool kSplits, int kCount>
+[[gnu::always_inline]] inline void regroup(Floats (&vectors)[kCount]) {
+  const Words evens = lane_indices() * 2, turns = lane_indices() / 2 + lane_indices() % 2 * kLanes;
+#pragma GCC unroll 3
+  for (int stage = 1; stage < kCount; stage *= 2) {
+    Floats before[kCount];
+    std::copy_n(vectors, kCount, before);
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount / 2; ++i) {
+      if (kSplits) {
+        vectors[i] = __builtin_shuffle(before[2 * i], before[2 * i + 1], evens);
+        vectors[kCount / 2 + i] = __builtin_shuffle(before[2 * i], before[2 * i + 1], evens + 1);
+      } else {
+        vectors[2 * i] = __builtin_shuffle(before[i], before[kCount / 2 + i], turns);
+        vectors[2 * i + 1] = __builtin_shuffle(before[i], before[kCount / 2 + i], turns + kLanes / 2);
+      }
+    }
+  }
+}
+
+// Both layouts are padded with zeros, but not equally far.
+template <bool kSplits, int kPerGroup = std::min(kLanes, 8)>
+void rearrange(const HeadLayout heads, Matrix all, Matrix first, Index stride) {
+  if constexpr (kPerGroup > 1)
+    if (heads.per_group < kPerGroup) return rearrange<kSplits, kPerGroup / 2>(heads, all, first, stride);
+  for (Index group = 0; group < heads.groups; ++group) {
+    for (Index row = 0; row < all.rows; ++row) {
+      float *together = all[row] + group * heads.vectors * kLanes, *apart = first[row] + group * kPerGroup * stride;
+      for (Index n = 0; n < first.columns / kLanes; ++n) {
+        Floats vectors[kPerGroup] = {};
+#pragma GCC unroll 8
+        for (int i = 0; i < kPerGroup; ++i) {
+          if (!kSplits) vectors[i] = load(apart + i * stride + n * kLanes);
+          if (kSplits && n * kPerGroup + i < heads.vectors) vectors[i] = load(together + (n * kPerGroup + i) * kLanes);
+        }
+        regroup<kSplits>(vectors);
+#pragma GCC unroll 8
+        for (int i = 0; i < kPerGroup; ++i) {
+          if (kSplits) store(apart + i * stride + n * kLanes, vectors[i]);
+          if (!kSplits && n * kPerGroup + i < heads.vectors) store(together + (n * kPerGroup + i) * kLanes, vectors[i]);
+        }
+      }
+    }
+  }
 }
 
 }  // namespace
 
-void HeadLayout::split(Matrix all, Index head, Matrix one) const {
-  with_step(per_group, [&, first = place(head * size), size = size](auto step) {
-    for (Index row = 0; row < all.rows; ++row) {
-      for (Index i = 0; i < size; ++i) one[row][i] = all[row][first + i * step];
-      std::fill(one[row] + size, one[row] + one.columns, 0.0f);
-    }
-  });
-}
+void HeadLayout::split(Matrix all, Matrix first, Index stride) const { rearrange<true>(*this, all, first, stride); }
 
-void HeadLayout::concat(Matrix one, Index head, Matrix all) const {
-  with_step(per_group, [&, first = place(head * size), size = size](auto step) {
-    for (Index row = 0; row < all.rows; ++row)
-      for (Index i = 0; i < size; ++i) all[row][first + i * step] = one[row][i];
-  });
-}
+void HeadLayout::concat(Matrix first, Index stride, Matrix all) const { rearrange<false>(*this, all, first, stride); }
 
 void HeadLayout::write_entry(const float* key_and_value, Word* entry) const {
   const Index words = entry_words();

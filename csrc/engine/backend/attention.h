@@ -34,9 +34,9 @@ struct HeadLayout {
     return head / per_group * vectors * kLanes + feature % size * per_group + head % per_group;
   }
 
-  // From rows of all heads to rows of one, and back. Neither touches the padding of the wider rows.
-  void split(Matrix all, Index head, Matrix one) const;
-  void concat(Matrix one, Index head, Matrix all) const;
+  // From rows of all heads to a matrix for each, and back. `first` is head 0's, and the next is `stride` further on.
+  void split(Matrix all, Matrix first, Index stride) const;
+  void concat(Matrix first, Index stride, Matrix all) const;
 
   // Writes an entry of the KV cache from a token's key, followed by its value.
   void write_entry(const float* key_and_value, Word* entry) const;

@@ -24,7 +24,8 @@ class FrontEnd {
     });
     const Matrix hidden = rows_.project(model_.first_convolution);
     const auto activation = is_whisper ? ModelSettings::kGelu : ModelSettings::kRelu;
-    for (Index row = 0; row < hidden.rows; ++row) activate(activation, false, hidden[row], padded(s_.d_model));
+    for (Index row = 0; row < hidden.rows; ++row)
+      activate(activation, false, model_.fp32, hidden[row], padded(s_.d_model));
 
     gather(positions.size(), s_.second_convolution_taps(), s_.d_model, [&](Index row, Index tap, float* out) {
       const Index step = 2 * (positions.begin + row) + tap - reach;
@@ -33,7 +34,7 @@ class FrontEnd {
     const Matrix result = rows_.project(model_.second_convolution);
     for (Index row = 0; row < result.rows; ++row) {
       if (is_whisper)
-        activate(activation, false, result[row], padded(s_.d_model));
+        activate(activation, false, model_.fp32, result[row], padded(s_.d_model));
       else
         rows_.layer_norm(model_.front_end_norm, result[row], result[row]);
       std::copy_n(result[row], rows_.x.columns, rows_.x[row]);

@@ -47,7 +47,8 @@ struct Tile {
 };
 
 // The inner loop of translation: a tile of sums stays in registers along the whole length of its rows.
-template <bool kFp32, int kRows>
+// With `kStreams` it is the only tile to read its weights, and so prefetches all that the next one will read.
+template <bool kFp32, bool kStreams, int kRows>
 void microkernel(const Tile& tile) {
   std::conditional_t<kFp32, Floats, Ints> sums[kRows][kEngineTileVectors] = {};
   const Word *a = tile.rows, *b = tile.panel;
@@ -55,8 +56,10 @@ void microkernel(const Tile& tile) {
   const Index stride = tile.row_stride, panel_words = tile.words * kPanelRows;
   constexpr int kWords = kFp32 ? 1 : kDotWords;  // at a turn
   for (const Word* end = a + tile.words; a < end; a += kWords, b += kWords * kPanelRows) {
-    __builtin_prefetch(prefetch, 0, 2);
-    prefetch += kWords * sizeof(Words);
+    constexpr Index kBytes = kWords * sizeof(Words) * (kStreams ? kEngineTileVectors : 1);
+#pragma GCC unroll 4
+    for (Index i = 0; i < kBytes; i += kCacheLine) __builtin_prefetch(prefetch + i, 0, 2);
+    prefetch += kBytes;
     Words columns[kEngineTileVectors][kWords], inputs[kWords];
 #pragma GCC unroll 4
     for (int v = 0; v < kEngineTileVectors; ++v) {
@@ -96,14 +99,15 @@ void microkernel(const Tile& tile) {
   }
 }
 
-template <bool kFp32, int... kIndices>
+template <bool kFp32, bool kStreams, int... kIndices>
 constexpr auto microkernels_by_height(std::integer_sequence<int, kIndices...>) {
-  return std::array{microkernel<kFp32, kIndices + 1>...};
+  return std::array{microkernel<kFp32, kStreams, kIndices + 1>...};
 }
 
 constexpr std::make_integer_sequence<int, kEngineTileRows> kHeights;
-constexpr auto kInt8Microkernels = microkernels_by_height<false>(kHeights);
-constexpr auto kFp32Microkernels = microkernels_by_height<true>(kHeights);
+constexpr auto kInt8Microkernels = microkernels_by_height<false, false>(kHeights);
+constexpr auto kFp32Microkernels = microkernels_by_height<true, false>(kHeights);
+constexpr auto kStreamingMicrokernels = microkernels_by_height<false, true>(kHeights);
 
 }  // namespace
 
@@ -244,12 +248,16 @@ void Linear::get_weights(Index output, float* weights) const {
 
 void Linear::gemm_strip(const Activations& x, Range rows, Range columns, float* out, Index stride,
                         bool accumulate) const {
-  const auto kernel = (fp32_ ? kFp32Microkernels : kInt8Microkernels)[rows.size() - 1];
+  const bool streams = !fp32_ && x.rows() <= kEngineTileRows;
+  const auto kernel = (fp32_     ? kFp32Microkernels
+                       : streams ? kStreamingMicrokernels
+                                 : kInt8Microkernels)[rows.size() - 1];
   // The first few strips of rows each prefetch their part of the next block.
   const Index part = std::min<Index>(rows.begin / kEngineTileRows, kEngineTileVectors - 1) * words_ * kLanes;
   for (Index column = columns.begin; column < columns.end; column += kTileColumns) {
     const Word* panel = first_word(column);
-    const std::uintptr_t prefetch = std::uintptr_t(panel) + (columns.size() * words_ + part) * sizeof(Word);
+    const std::uintptr_t prefetch =
+        std::uintptr_t(panel) + ((streams ? kTileColumns : columns.size()) * words_ + part) * sizeof(Word);
     kernel({
         .rows = x.words_ + rows.begin * x.stride_,
         .panel = panel,
@@ -269,6 +277,13 @@ void Linear::gemm_strip(const Activations& x, Range rows, Range columns, float* 
 }
 
 void Linear::gemm(ThreadPool& pool, const Activations& x, Matrix out, bool accumulate) const {
+  if (x.rows() > 0 && x.rows() <= kEngineTileRows) {  // no weight is read twice, so each thread streams an even share
+    const Index share = padded(divide_up(outputs_, pool.size()));
+    return pool.parallel_for(divide_up(outputs_, share), [&](Index number, int) {
+      const Range columns{number * share, std::min(outputs_, (number + 1) * share)};
+      gemm_strip(x, {0, x.rows()}, columns, out[0] + columns.begin, out.stride, accumulate);
+    });
+  }
   pool.parallel_for(blocks(), [&](Index number, int) {
     const Range columns = block(number);
     each_block({0, x.rows()}, kEngineTileRows, [&](Range rows) {

@@ -4,7 +4,7 @@ namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
 // Enough to hide the fetching of the weights, and few enough that the feed-forward layer's stay in the L2 cache.
-constexpr Index kBlockRows = 48;
+constexpr Index kBlockRows = 72;
 constexpr Index kQueriesPerTask = 192;
 constexpr float kSilentBand = -0.7f;  // SILENCE in audio/frames.py
 
@@ -70,13 +70,16 @@ void LongEncoder::encode(const Job& job, Word* memory, Word* own_memory) {
 
 Matrix LongEncoder::head_rows(Part part, Index head) const {
   const Index width = heads_.head_width();
-  return {by_head_ + (part * heads_.count + head) * x_.rows * width, x_.rows, width, width};
+  return {by_head_ + (part * heads_.count + head) * head_stride(), x_.rows, width, width};
 }
 
 template <class Work>
 void LongEncoder::each_row_block(Work work) {
-  pool_.parallel_for(divide_up(x_.rows, kBlockRows), [&](Index number, int thread) {
-    const Range block{number * kBlockRows, std::min(x_.rows, (number + 1) * kBlockRows)};
+  // As many blocks for each thread, since a short recording has only a few.
+  const Index blocks = round_up(divide_up(x_.rows, kBlockRows), pool_.size());
+  const Index size = round_up(divide_up(x_.rows, blocks), kEngineTileRows);
+  pool_.parallel_for(divide_up(x_.rows, size), [&](Index number, int thread) {
+    const Range block{number * size, std::min(x_.rows, (number + 1) * size)};
     workspaces_[thread].rows.x = x_.rows_in(block);
     work(workspaces_[thread], block);
   });
@@ -87,8 +90,7 @@ void LongEncoder::project_to_heads(Workspace& own, Range block, const Linear& la
   const Matrix projected = own.rows.project(layer);
   for (int part = first; part <= kValues; ++part) {
     const Matrix from = projected.columns_in({(part - first) * heads_.width(), (part - first + 1) * heads_.width()});
-    for (Index head = 0; head < heads_.count; ++head)
-      heads_.split(from, head, head_rows(Part(part), head).rows_in(block));
+    heads_.split(from, head_rows(Part(part), 0).rows_in(block), head_stride());
   }
 }
 
@@ -125,9 +127,8 @@ void LongEncoder::self_attention(Index layer, bool is_padded, Word* packed) {
 }
 
 void LongEncoder::finish_layer(Workspace& own, Range block, const Layer& layer) {
-  const Matrix attended = own.attended.matrix(block.size(), heads_.width());  // whose padding stays 0
-  for (Index head = 0; head < heads_.count; ++head)
-    heads_.concat(head_rows(kQueries, head).rows_in(block), head, attended);
+  const Matrix attended = own.attended.matrix(block.size(), heads_.width());
+  heads_.concat(head_rows(kQueries, 0).rows_in(block), head_stride(), attended);
   own.rows.set_inputs(attended);
   own.rows.add_output(layer.self_attention);
   own.rows.feed_forward(layer.feed_forward);

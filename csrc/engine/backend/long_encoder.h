@@ -63,6 +63,7 @@ class LongEncoder {
   };
   enum Part { kQueries, kKeys, kValues };
 
+  Index head_stride() const { return x_.rows * heads_.head_width(); }
   Matrix head_rows(Part part, Index head) const;
   template <class Work>
   void each_row_block(Work work);

@@ -110,10 +110,14 @@ void OutputLayer::predict(const Activations& inputs) {
   tasks_.clear();
   for (Index first = 0, end = 0; first < rows; first = end) {
     while (end < rows && rows_[end].shortlist == rows_[first].shortlist) ++end;
-    for (Index block = 0; block < layer_of(first).blocks(); ++block) tasks_.push_back({{first, end}, block});
+    // A run of blocks is prefetched as one stream, and fills whole cache lines of the log-sum-exp's parts.
+    const Index blocks = layer_of(first).blocks(),
+                run = std::clamp<Index>(blocks / (8 * pool_.size()), 1, kFloatsPerLine);
+    each_block({0, blocks}, run, [&](Range some) { tasks_.push_back({{first, end}, some}); });
   }
   pool_.parallel_for(tasks_.size(), [&](Index task, int thread) {
-    predict_block(inputs, tasks_[task].first, tasks_[task].second, thread);
+    const auto [some_rows, blocks] = tasks_[task];
+    for (Index block = blocks.begin; block < blocks.end; ++block) predict_block(inputs, some_rows, block, thread);
   });
   for (Index row = 0; row < rows; ++row) merge_blocks(row);
 }

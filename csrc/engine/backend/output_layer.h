@@ -108,7 +108,7 @@ class OutputLayer {
   std::vector<char> suppressed_;         // by column
   std::vector<Prediction> rows_;
   std::vector<std::vector<std::vector<Candidate>>> top_k_;  // [thread][row]
-  std::vector<std::pair<Range, Index>> tasks_;              // rows that share a layer, and one of its blocks
+  std::vector<std::pair<Range, Range>> tasks_;              // rows that share a layer, and some of its blocks
   LogSumExp all_, rest_;
   Matrix logits_;
   ScratchBuffer logit_buffer_;

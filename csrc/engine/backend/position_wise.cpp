@@ -12,9 +12,21 @@ inline Floats normal_cdf(Floats x) {
   return x > 0 ? 1 - tail : tail;
 }
 
+// x Φ(x) within 10⁻³, for a result that is rounded to bytes. Φ is a least-squares polynomial, from 0 at -4 to 1 at 4.
+inline Floats fast_gelu(Floats x) {
+  constexpr float kCoefficients[] = {2.16571935e-08f, -1.53685783e-06f, 4.66303735e-05f, -0.000800037349f,
+                                     0.00869794474f,  -0.0643912793f,   0.397736255f};
+  x = max(broadcast(-4.0f), x);
+  const Floats z = min(broadcast(4.0f), x), square = z * z;
+  Floats series = broadcast(kCoefficients[0]);
+#pragma GCC unroll 6
+  for (int i = 1; i < 7; ++i) series = fma(series, square, broadcast(kCoefficients[i]));
+  return x * fma(series, z, broadcast(0.5f));
+}
+
 }  // namespace
 
-void activate(ModelSettings::Activation activation, bool gated, float* hidden, Index width) {
+void activate(ModelSettings::Activation activation, bool gated, bool fp32, float* hidden, Index width) {
   const auto apply = [=](auto function) {
     for (float* at = hidden; at < hidden + width; at += kLanes)
       store(at, gated ? function(load(at)) * load(at + width) : function(load(at)));
@@ -23,6 +35,7 @@ void activate(ModelSettings::Activation activation, bool gated, float* hidden, I
     case ModelSettings::kRelu:
       return apply([](Floats x) { return max(Floats{}, x); });
     case ModelSettings::kGelu:
+      if (!fp32) return apply([](Floats x) { return fast_gelu(x); });
       return apply([](Floats x) { return x * normal_cdf(x); });
     case ModelSettings::kGeluTanh:
       return apply([](Floats x) { return x * sigmoid(x * (1.595769122f + 0.0713548163f * x * x)); });
@@ -32,7 +45,7 @@ void activate(ModelSettings::Activation activation, bool gated, float* hidden, I
 }
 
 PositionWise::PositionWise(const Model& model, ThreadPool& pool)
-    : inputs(model.fp32), s_(model.settings), pool_(pool), normed_(pool.size()) {}
+    : inputs(model.fp32), s_(model.settings), fp32_(model.fp32), pool_(pool), normed_(pool.size()) {}
 
 void PositionWise::embed(const Stack& stack, Index row, int token, Index position) {
   stack.embedding.look_up(token, s_.scale_embeddings ? std::sqrt(float(s_.d_model)) : 1, x[row]);
@@ -85,7 +98,7 @@ void PositionWise::feed_forward(const Sublayer& sublayer) {
   const Matrix hidden = project(sublayer.input);
   inputs.resize(x.rows, s_.d_ff);
   each_row([&](Index row, int) {
-    activate(s_.activation, s_.gated, hidden[row], padded(s_.d_ff));
+    activate(s_.activation, s_.gated, fp32_, hidden[row], padded(s_.d_ff));
     inputs.set(row, hidden[row]);
   });
   add_output(sublayer);

@@ -6,7 +6,7 @@
 namespace dragoman::DRAGOMAN_ISA {
 
 // In place. With a gate, that follows the hidden values.
-void activate(ModelSettings::Activation activation, bool gated, float* hidden, Index width);
+void activate(ModelSettings::Activation activation, bool gated, bool fp32, float* hidden, Index width);
 
 inline Floats sigmoid(Floats x) {
   const Floats e = exp(-abs(x));
@@ -44,6 +44,7 @@ class PositionWise {
 
  private:
   const ModelSettings& s_;
+  const bool fp32_;
   ThreadPool& pool_;
   Buffer projected_buffer_;
   std::vector<Buffer> normed_;  // for each thread

@@ -12,6 +12,8 @@ class TranscriptRules {
   TranscriptRules(const Model& model, const SearchOptions& options)
       : model_(model), options_(options), first_time_(column_from(options.first_timestamp)) {
     for (const int token : options.banned_first) banned_first_.push_back(model.columns[token]);
+    for (const int token : options.banned)
+      if (is_time(token)) banned_times_.push_back(model.columns[token]);
   }
 
   // Before the output layer. The timestamps are no candidates yet: their logits are kept for `pair_timestamps`.
@@ -62,8 +64,11 @@ class TranscriptRules {
 
     // A time is never sure to the frame, so all of them together compete with the best other token.
     float* logits = buffer_.get<float>(times.size());
-    for (Index i = 0; i < times.size(); ++i)
-      logits[i] = row.allows(times.begin + i) ? row.logits[times.begin + i] : -kInfinity;
+    std::copy_n(row.logits + times.begin, times.size(), logits);
+    for (const std::span<const int> columns :
+         {std::span<const int>(banned_times_), std::span<const int>(row.blocked), row.transcript.banned})
+      for (const int column : columns)
+        if (times.contains(column)) logits[column - times.begin] = -kInfinity;
     float best_other = std::max(eos_logit, row.top_k.empty() ? -kInfinity : row.top_k[0].logit);
     for (const Candidate& candidate : row.penalized) {
       if (!row.allows(candidate.column)) continue;
@@ -72,12 +77,14 @@ class TranscriptRules {
       else
         best_other = std::max(best_other, penalize(candidate.logit));
     }
-    if (log_sum_exp(logits, times.size()) > best_other) {
+    const auto [highest, log_total] = log_sum_exp(logits, times.size());
+    if (log_total > best_other) {
       row.transcript.text_end = 0;
       row.transcript.may_end = false;
       row.top_k.clear();
     }
 
+    if (Index(row.top_k.size()) == options_.beam && highest <= row.top_k.back().logit) return;
     for (const Candidate& candidate : row.penalized)
       if (times.contains(candidate.column)) logits[candidate.column - times.begin] = -kInfinity;
     for (Index i = 0; i < times.size(); ++i) {
@@ -110,19 +117,20 @@ class TranscriptRules {
     return {std::max(first_time_, column_from(closed ? latest : latest + 1)), Index(model_.tokens.size())};
   }
 
-  static float log_sum_exp(const float* logits, Index count) {
+  // After the highest logit.
+  static std::pair<float, float> log_sum_exp(const float* logits, Index count) {
     Floats maxima = broadcast(-kInfinity), totals = {};
     each_vector(count, [&](Index i, auto lanes) { maxima = max(maxima, lanes.load(logits + i, -kInfinity)); });
     const float highest = reduce_max(maxima);
-    if (highest == -kInfinity) return highest;
+    if (highest == -kInfinity) return {highest, highest};
     each_vector(count, [&](Index i, auto lanes) { totals += exp(lanes.load(logits + i, -kInfinity) - highest); });
-    return highest + std::log(reduce_sum(totals));
+    return {highest, highest + std::log(reduce_sum(totals))};
   }
 
   const Model& model_;
   const SearchOptions& options_;
-  const Index first_time_;         // as a column
-  std::vector<int> banned_first_;  // columns
+  const Index first_time_;                        // as a column
+  std::vector<int> banned_first_, banned_times_;  // columns
   Buffer buffer_;
 };
 

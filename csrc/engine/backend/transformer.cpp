@@ -190,12 +190,13 @@ void Transformer::blocked_attention(Matrix queries, Index layer) {
   const auto head_rows = [&](Index head, Range rows) {
     return by_head.rows_in({head * queries.rows + rows.begin, head * queries.rows + rows.end});
   };
+  const Index stride = queries.rows * by_head.stride;
+  heads.split(queries, head_rows(0, {0, queries.rows}), stride);
   pool_.parallel_for(blocked_tasks_.size(), [&](Index number, int thread) {
     const BlockedTask& task = blocked_tasks_[number];
     float* weights = task.weights ? task.weights + layer * task.weights_stride : nullptr;
     for (Index head = task.heads.begin; head < task.heads.end; ++head) {
       const Matrix own = head_rows(head, task.rows);
-      heads.split(queries.rows_in(task.rows), head, own);
       const auto padding = task.is_padded ? std::optional(silence_->decoder_head(layer, head)) : std::nullopt;
       PackedHead(heads, task.keys, task.memory, layer * heads.count + head)
           .attend(own, own, {.weights = weights, .padding = padding}, scratch_[thread].blocked);
@@ -204,7 +205,7 @@ void Transformer::blocked_attention(Matrix queries, Index layer) {
   for (const BlockedTask& task : blocked_tasks_) {
     if (task.heads.begin > 0) continue;
     const Matrix out = queries.rows_in(task.rows);
-    for (Index head = 0; head < heads.count; ++head) heads.concat(head_rows(head, task.rows), head, out);
+    heads.concat(head_rows(0, task.rows), stride, out);
     for (Index i = 0; i < out.rows; ++i) rows_.inputs.set(task.rows.begin + i, out[i]);
   }
 }
