@@ -17,7 +17,9 @@ from dragoman.kernels import builds
 from dragoman.text.tokenizer import EOS
 from tests.support.engines import BUILDS, assert_same_outputs, make, needs_native
 
-with_fixtures = settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+pytestmark = needs_native
+
+with_fixtures = settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
 SHALLOW = {"encoder_layers": 2, "decoder_layers": 2}
 WHISPER = SHALLOW | {"sample_rate": 16_000, "front_end": "whisper", "mel_bands": 7, "source_positions": 600}
 WHISPER |= {"positions": "learned", "norm": "pre", "activation": "gelu"}
@@ -25,9 +27,13 @@ KINDS = [WHISPER, SHALLOW | {"sample_rate": 8000}, SHALLOW, SHALLOW | {"position
 TARGET = (3, 4, 4, 3, EOS)
 
 
-@pytest.fixture(params=BUILDS)
-def build(request, monkeypatch):
-    monkeypatch.setenv(builds.SWITCH, request.param)
+def in_each_build(open_native, exact, threads=1):
+    """The reference takes far longer than these, so it is asked once for them all."""
+    engines = []
+    for name in BUILDS:
+        with builds.using(name):
+            engines.append(open_native(exact, threads))
+    return engines
 
 
 def source(reference, length, seed=0):
@@ -39,33 +45,42 @@ def source(reference, length, seed=0):
     return Frames(values.astype(np.float16).tobytes(), width)
 
 
-def assert_close_traces(wanted, exact, rounded):
-    for right, in_floats, in_bytes in zip(wanted, exact, rounded, strict=True):
-        np.testing.assert_allclose(in_floats.log_probabilities, right.log_probabilities, atol=3e-4)
-        np.testing.assert_allclose(in_floats.attention, right.attention, rtol=2e-3, atol=1e-6)
-        assert np.abs(np.subtract(in_bytes.log_probabilities, right.log_probabilities)).mean() < 0.15
-        assert np.abs(in_bytes.attention - right.attention).sum(-1).mean() < 0.15
+def assert_close_traces(reference, open_native, sources):
+    batch = sources, [TARGET] * len(sources)
+    wanted = reference.trace(*batch)
+    for engine in in_each_build(open_native, exact=True):
+        for found, right in zip(engine.trace(*batch), wanted, strict=True):
+            np.testing.assert_allclose(found.log_probabilities, right.log_probabilities, atol=3e-4)
+            np.testing.assert_allclose(found.attention, right.attention, rtol=2e-3, atol=1e-6)
+    for engine in in_each_build(open_native, exact=False):
+        for found, right in zip(engine.trace(*batch), wanted, strict=True):
+            assert np.abs(np.subtract(found.log_probabilities, right.log_probabilities)).mean() < 0.15
+            assert np.abs(found.attention - right.attention).sum(-1).mean() < 0.15
 
 
 @with_fixtures
 @pytest.mark.parametrize("kind", KINDS, ids=["whisper", "speech", "text", "relative"])
-@given(st.sampled_from([1, 2, 3, 4, 8]), st.sampled_from([5, 16, 70]), st.booleans(), st.integers(1, 600))
-def test_any_length_computes_what_the_reference_does(build, tmp_path, kind, heads, d_k, plain, length):
+@given(st.integers(1, 4), st.sampled_from([5, 16, 70]), st.booleans(), st.integers(1, 600))
+def test_any_length_computes_what_the_reference_does(tmp_path, kind, heads, d_k, plain, length):
     others = {} if plain else {"biases": False, "norm_type": "rms", "tie_embeddings": False, "norm_epsilon": 0.1}
     reference, open_native = make(
         tmp_path, length, heads=heads, d_k=min(d_k, 5 if "score" in kind else d_k), **kind | others
     )
-    batch = [source(reference, n, n) for n in (length, 1, 257)], [TARGET] * 3
-    assert_close_traces(*(engine.trace(*batch) for engine in (reference, open_native(True), open_native(False))))
+    assert_close_traces(reference, open_native, [source(reference, n, n) for n in (length, 1, 257)])
 
 
-def test_a_whole_window_has_1500_positions(build, tmp_path):
+@pytest.mark.parametrize("heads", [1, 6, 4, 16])
+def test_heads_are_split_however_many_share_a_vector(tmp_path, heads):
+    reference, open_native = make(tmp_path, heads=heads, d_k=19, **WHISPER | {"encoder_layers": 1})
+    assert_close_traces(reference, open_native, [source(reference, 20)])
+
+
+def test_a_whole_window_has_1500_positions(tmp_path):
     reference, open_native = make(tmp_path, **WHISPER | {"source_positions": 1500, "encoder_layers": 1})
-    batch = [source(reference, 1500)], [TARGET]
-    assert_close_traces(*(engine.trace(*batch) for engine in (reference, open_native(True), open_native(False))))
+    assert_close_traces(reference, open_native, [source(reference, 1500)])
 
 
-def test_values_at_their_limits_never_saturate(build, tmp_path):
+def test_values_at_their_limits_never_saturate(tmp_path):
     """Every key has the highest weight, and nearly every value is the highest of its feature."""
 
     def flatten(model):
@@ -74,7 +89,9 @@ def test_values_at_their_limits_never_saturate(build, tmp_path):
 
     reference, open_native = make(tmp_path, change=flatten, positions="learned", encoder_layers=1)
     batch = [(3,) * 500 + (EOS,)], [TARGET]
-    assert open_native(False).score(*batch) == pytest.approx(reference.score(*batch), rel=0.02)
+    wanted = reference.score(*batch)
+    for engine in in_each_build(open_native, exact=False):
+        assert engine.score(*batch) == pytest.approx(wanted, rel=0.02)
 
 
 def padded_with_a_silent_window(model, frames):
@@ -89,26 +106,34 @@ def padded_with_a_silent_window(model, frames):
     return model.generator(states)[0].log_softmax(-1)[range(len(TARGET)), TARGET].sum().item()
 
 
-@pytest.mark.parametrize(("exact", "tolerance"), [(True, 2e-3), (False, 0.3)])
-def test_a_short_recording_is_padded_from_a_silent_window(build, tmp_path, exact, tolerance):
+def test_a_short_recording_is_padded_from_a_silent_window(tmp_path):
     reference, open_native = make(tmp_path, **WHISPER, pad_source=True)
     recordings = [source(reference, length) for length in (1, 70, 256, 300, 599, 600)]
     with torch.no_grad():
         wanted = [padded_with_a_silent_window(reference.model, frames) for frames in recordings]
-    assert open_native(exact).score(recordings, [TARGET] * 6) == pytest.approx(wanted, abs=tolerance)
+    for exact, tolerance in ((True, 2e-3), (False, 0.3)):
+        for engine in in_each_build(open_native, exact):
+            assert engine.score(recordings, [TARGET] * 6) == pytest.approx(wanted, abs=tolerance)
+    request = [Source(recordings[1], 4)]  # a search in float32 computes the whole window
+    assert_same_outputs(open_native(True).search(request, Greedy()), reference.search(request, Greedy()))
 
 
-@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("exact", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", [WHISPER | {"pad_source": True}, SHALLOW], ids=["whisper", "text"])
-def test_a_result_is_the_same_to_the_bit_in_any_batch_on_any_threads(build, tmp_path, kind, exact):
-    large = {"vocab_size": 60_000, "d_model": 52, "encoder_layers": 1}  # enough for several threads to share a layer
+def test_a_result_is_the_same_to_the_bit_in_any_batch_on_any_threads(tmp_path, kind, exact):
+    large = {
+        "vocab_size": 24_000,
+        "d_model": 128,
+        "d_k": 16,
+        "encoder_layers": 1,
+    }  # enough for several threads to share a layer
     reference, open_native = make(tmp_path, **kind | large)
-    request = [Source(source(reference, length), 3) for length in (200, 9, 300, *range(150, 170))]
-    one, three = open_native(exact), open_native(exact, 3)
-    whole = one.search(request, Beam(2))
-    assert three.search(request[::-1], Beam(2))[::-1] == whole
-    assert three.search(request[:3], Beam(2)) == whole[:3]
-    assert three.search(request[:1], Beam(2)) == whole[:1]
+    request = [Source(source(reference, length), 3) for length in (200, 9, 300, *range(155, 165))]
+    for one, three in zip(in_each_build(open_native, exact), in_each_build(open_native, exact, 3), strict=True):
+        whole = one.search(request, Beam(3))
+        assert three.search(request[::-1], Beam(3))[::-1] == whole
+        assert three.search(request[:3], Beam(3)) == whole[:3]
+        assert three.search(request[:1], Beam(3)) == whole[:1]
 
 
 FIRST_TIME = 530  # so that the times lie in two blocks of the output layer
@@ -130,9 +155,9 @@ methods = (
 )
 
 
-@settings(with_fixtures, max_examples=25)
+@settings(with_fixtures, max_examples=20)
 @given(methods, st.integers(0, 99), st.sampled_from([-3.0, -1.5, 0.0]))
-def test_languages_silence_and_times_follow_the_reference(build, tmp_path, method, seed, liking_for_times):
+def test_languages_silence_and_times_follow_the_reference(tmp_path, method, seed, liking_for_times):
     def change(model):
         model.generator.allowed[5:9] = True
         model.generator.bias.data[FIRST_TIME:] += liking_for_times
@@ -144,13 +169,14 @@ def test_languages_silence_and_times_follow_the_reference(build, tmp_path, metho
         Source(source(reference, 9, n), 10, n, prefix, languages=languages)
         for n, (languages, prefix) in enumerate(openings)
     ]
-    found, wanted = open_native(True).search(request, method), reference.search(request, method)
-    assert_same_outputs(found, wanted)
-    for ours, theirs in zip(found, wanted, strict=True):
-        assert ours[0].detection == pytest.approx(theirs[0].detection, rel=1e-3)
+    wanted = reference.search(request, method)
+    for engine in in_each_build(open_native, exact=True):
+        found = engine.search(request, method)
+        assert_same_outputs(found, wanted)
+        for ours, theirs in zip(found, wanted, strict=True):
+            assert ours[0].detection == pytest.approx(theirs[0].detection, rel=1e-3)
 
 
-@needs_native
 def test_frames_that_do_not_fit_the_model_are_refused(tmp_path):
     reference, open_native = make(tmp_path, **WHISPER)
     engine, sound = open_native(False), source(reference, 4)

@@ -9,8 +9,10 @@ import sysconfig
 from pathlib import Path
 
 import nanobind
+import numpy as np
 import pytest
 
+from dragoman.audio.frames import Frames
 from dragoman.config.search import SearchOptions
 from dragoman.engines.engine import Source
 from dragoman.engines.native_engine import NativeEngine
@@ -58,7 +60,7 @@ def test_the_kernels_and_the_engine_pass_their_tests_under_the_sanitizers(tmp_pa
     where = run(*python, "-c", "from dragoman.kernels import builds; print(builds.kernels().__file__)", env=variables)
     assert Path(where).is_relative_to(package)
     tests = [f"tests/kernels/test_{name}.py" for name in ("ops", "stack")]
-    tests += [f"tests/engines/test_{name}.py" for name in ("engines", "native_engine", "c_api")]
+    tests += [f"tests/engines/test_{name}.py" for name in ("engines", "native_engine", "long_sources", "c_api")]
     run(*python, "-m", "pytest", "-q", "-s", "-k", "not pytorch and not torch-", *tests, env=variables, cwd=ROOT)
 
 
@@ -100,6 +102,17 @@ def test_the_library_exports_its_c_api_alone(standalone):
 def test_the_c_example_agrees_with_python(standalone):
     with builds.using(KERNELS[0]):
         assert_example_agrees_with_python(standalone / "build/dragoman-example")
+
+
+@needs_gcc
+def test_the_c_example_hears_speech(standalone, tmp_path):
+    folder = ROOT / "tests/data/model-v2-speech"
+    config, values = read_config(folder), np.random.default_rng(0).random((20, 160)).astype(np.float16)
+    values.astype(np.float32).tofile(tmp_path / "frames")
+    lines = run(standalone / "build/dragoman-example", folder, tmp_path / "frames").splitlines()
+    engine, method = NativeEngine(folder, config.model, False, 1), SearchOptions().method(True, config.search)
+    [[best]] = engine.search([Source(Frames(values.tobytes()), 50)], method)
+    assert [int(line.split()[0]) for line in lines] == [*best.ids, EOS]
 
 
 @needs_gcc
