@@ -28,6 +28,7 @@ from benchmarks import (
     tasks,
     terminology,
     training,
+    whisper,
 )
 from benchmarks.harness import Cases, Job
 from benchmarks.process import THREADS, in_subprocess
@@ -90,6 +91,8 @@ PARTS = {
     "xquad": Part(tasks.xquad, "xquad"),
     "scitldr": Part(tasks.scitldr, "scitldr"),
     "speech": Part(tasks.speech, "spoken-digits"),
+    "whisper": Part(whisper.beside_faster_whisper, "debian-speech", ("faster-whisper", "CTranslate2")),
+    "whisper-tuning": Part(whisper.fine_tuning, "debian-speech"),
 }
 
 

@@ -190,6 +190,21 @@ SPEECH = [
     Measure("recordings_right", "% of recordings right", ".1f"),
     Measure("strings_wer", "Word error rate on strings of 3 to 7, %", ".1f"),
 ]
+WHISPER = [
+    Measure("seconds", "Seconds", ".1f"),
+    Measure("peer_seconds", "faster-whisper's", ".1f"),
+    Measure("speedup", "Times as fast", ".1f", bold=True),
+    Measure("wer", "Word error, %", ".1f"),
+    Measure("peer_wer", "faster-whisper's", ".1f"),
+    Measure("settings", "Its fastest way"),
+]
+WHISPER_TUNING = [
+    Measure("prompts_wer", "Word error on the prompts, %", ".1f", bold=True),
+    Measure("long_wer", "As one recording", ".1f"),
+    Measure("librivox_wer", "LibriVox", ".1f"),
+    Measure("invented", "Sounds that give text"),
+    PEAK_MB,
+]
 
 MEMORY_QUALITY = [
     Measure("approved", "% of approved translations returned", ".0f"),
@@ -273,6 +288,8 @@ BLOCKS = {
     "export": Block(("export",), [Table("Greedy outputs that stay the same, in float32", EXPORTS)]),
     "file": Block(("file",), [Table("t5-small", MODEL_FILE, cases_across=True)]),
     "xquad": Block(("xquad",), [Table("Reading comprehension", XQUAD)]),
+    "whisper": Block(("whisper",), [Table("In int8", WHISPER)]),
+    "whisper-tuning": Block(("whisper-tuning",), [Table("whisper-tiny, beam 5", WHISPER_TUNING)]),
     "tasks": Block(
         ("g2p", "babi", "scitldr", "speech"),
         [

@@ -51,7 +51,10 @@ class Window:
     def quietest(self, start: int, end: int) -> int:
         """Where to cut, in this range: in the deepest pause, or else between two words."""
         level = np.log(self.power + _LEAST_POWER)
-        return start + int((_smoothed(level, _PAUSE) + _smoothed(level, 5) / 4)[start:end].argmin())
+        wide = _smoothed(level, _PAUSE)
+        middle = start + int(wide[start:end].argmin())  # which may be a short word between two gaps
+        start, end = max(middle - _PAUSE // 2, start), min(middle + _PAUSE // 2, end)
+        return start + int((_smoothed(level, 3) + wide / 10)[start:end].argmin())
 
     def halves(self) -> list["Window"]:
         cut = self.quietest(len(self) // 4, len(self) - len(self) // 4)

@@ -97,10 +97,13 @@ def prepare(
         "dev_pairs": len(dev),
     }
     config = _model_config(checkpoint, corpus, examples, trainer, data)
-    back_translator = bound = None
+    back_translator = None
+    bound: ForgettingBound | whisper.Halfway | None = None
     if corpora.monolingual:
         back_translator = BackTranslator(batches, config, checkpoint, job.out, world, job.build)
-    if inherited and inherited.anchored:
+    if inherited and inherited.anchored and plan.model.front_end == "whisper":
+        bound = whisper.Halfway(trainer.optimizer.weights, checkpoint.arrays)
+    elif inherited and inherited.anchored:
         probes = in_directions(
             modality_of(dev).probes(tokenizer, plan.model), config.multilingual, config.langs, plan.model.max_positions
         )
@@ -179,7 +182,7 @@ def _begin(
     if base:
         inherited = fine_tuning.inheritance(base, job, corpora.pairs, random_part(corpus, 2000, seed))
         if is_whisper:
-            inherited = whisper.inheritance(inherited, base.config)
+            inherited = whisper.inheritance(inherited, base)
         if inherited.anchored:
             display.say("With so few pairs, the model may change only as far as it keeps what it knew.")
         else:

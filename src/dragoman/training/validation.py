@@ -106,8 +106,8 @@ class Validator:
             return True
         if inherited and inherited.same_job and not _is_no_worse(record, history[0]):
             return False
-        if inherited and inherited.anchored and not record.get("clear_gain"):  # any change may cost what it knew
-            return False
+        if inherited and inherited.anchored and not (record.get("clear_gain") or self._packing):
+            return False  # any change may cost what it knew. Whisper, which goes only halfway, loses little
         if inherited or modality_of(self.dev).selects_by_loss:
             return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
         score = "dev_f1" if self.dev.questions else "dev_chrf"
@@ -126,9 +126,10 @@ class Validator:
             return Translator(engine, self._tokenizer, self._config).translate(self.dev.sources, beam=1, verbatim=True)
 
     def _loss(self, output_mask: Mask | None) -> float:
-        if self._snapshots.is_native and not self._packing:
+        if self._snapshots.is_native:
             sources = [self._sources[index] for index in self._possible]
             targets = [self._examples.targets[index].tolist() for index in self._possible.tolist()]
+            targets = list(map(self._packing.alone, targets)) if self._packing else targets
             # Another mask means another file and engine, which only a target that this one forbids is worth.
             if output_mask is not None and not all(output_mask[target].all() for target in targets):
                 output_mask = None

@@ -1,4 +1,4 @@
-"""Fine-tuning Whisper: the corpus's language, the recipe, and the packing of recordings into full windows.
+"""Fine-tuning Whisper: the corpus's language, the recipe, and the packing of recordings into windows.
 
 Whisper always hears 30 seconds, and most recordings with a transcript last a few. Padded one by one, they would spend
 nine tenths of a run on silence. Packed, they also keep the model in practice at long speech and its timestamps.
@@ -7,12 +7,14 @@ nine tenths of a run on silence. Packed, they also keep the model in practice at
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND, SILENT_END
 from dragoman.config.generation import LATEST_START
@@ -20,7 +22,7 @@ from dragoman.config.settings import ModelSettings, TrainingSettings, override
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.evaluation.transcripts import most_spoken
-from dragoman.storage.folder import ModelConfig
+from dragoman.storage.folder import Weights, read_tokenizer
 from dragoman.text.languages import TAG
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import EOS
@@ -38,9 +40,12 @@ if TYPE_CHECKING:
 _DETECTED = 24  # recordings, which show the corpus's language
 
 _RATE, _RATE_WIDTH = 5e-5, 384  # Adam's for the narrowest model. It falls as the width grows
-_FILL = 0.8  # of a window, by a step's recordings. Their lengths vary, and what runs over costs a whole window
+_FULL_RATE_EPOCHS = 3  # over more the rate falls, so that the model moves no further from its start
+# The share of a window that recordings fill. An emptier one is more like a recording by itself, and teaches that
+# better, so a window is fuller only where the time is short. What runs over costs a whole window.
+_FILL, _FEWEST_EPOCHS = (0.38, 0.8), 2
 _MOST_STEPS = 2000  # beyond which a step takes more windows
-_MOST_EPOCHS, _FEWEST_STEPS = 20, 100
+_MOST_EPOCHS, _FEWEST_STEPS = 12, 100
 _DEV_SECONDS = 600
 
 _TIMED_SHARE = 0.3  # of the windows
@@ -90,17 +95,22 @@ def make_plan(
 ) -> plan.Plan:
     model, sample = base.config.model, corpus.recordings[:: corpus.stride]
     mean = float(np.mean([recording.measures[0] for recording in sample])) * POSITIONS_A_SECOND + SILENT_END
-    room = _FILL * model.longest_source
-    an_epoch = mean * len(corpus) / room
+    full, fill = mean * len(corpus) / model.longest_source, _FILL[0]  # how many windows the corpus would fill
     if operations:
-        windows = min(operations / _operations_a_window(model), max(_MOST_EPOCHS * an_epoch, _FEWEST_STEPS))
+        windows = max(operations / _operations_a_window(model), 1)
+        fill = float(np.clip(_FEWEST_EPOCHS * full / windows, *_FILL))
+    room, an_epoch = fill * model.longest_source, min(full / fill, len(corpus))
+    if operations:
+        windows = min(windows, max(_MOST_EPOCHS * an_epoch, _FEWEST_STEPS))
     else:
         windows = budget.amount * (an_epoch if budget.unit == "epochs" else 1)
     a_step = 1 if budget.unit == "steps" else math.ceil(windows / _MOST_STEPS)
     steps = math.ceil(windows / a_step)
     recipe = {
         "optimizer": "adam",
-        "learning_rate": _RATE * _RATE_WIDTH / model.d_model,
+        "learning_rate": _RATE
+        * min(_RATE_WIDTH / model.d_model, 1)
+        * min(math.sqrt(_FULL_RATE_EPOCHS * an_epoch / windows), 1),
         "batch_tokens": math.ceil(a_step * room / 2),  # the mean of the two sides
         "accumulation": a_step,
         "warmup_steps": plan.clamp(steps / 20, 5, 200),
@@ -123,11 +133,35 @@ def _operations_a_window(model: ModelSettings) -> float:
     return 6 * length * width * (model.encoder_layers * layer + model.decoder_layers * 2 * width)
 
 
-def inheritance(usual: Inheritance, base: ModelConfig) -> Inheritance:
-    """The search stays Whisper's, but for bans on what the transcripts have."""
-    return dataclasses.replace(
-        usual, search=dataclasses.replace(base.search, banned=usual.search.banned), anchored=False
-    )
+def inheritance(usual: Inheritance, base: "Base") -> Inheritance:
+    """The search stays Whisper's, but for bans on what the transcripts have. A new language needs all its change."""
+    assert isinstance(base.tokenizer, WhisperTokenizer)
+    search = dataclasses.replace(base.config.search, banned=usual.search.banned)
+    is_known = base.tokenizer.proto == read_tokenizer(base.folder).proto
+    return dataclasses.replace(usual, search=search, anchored=usual.anchored and is_known)
+
+
+class Halfway:
+    """In place of the bound on forgetting: weights halfway between the start's and the tuned (Wortsman et al. 2022).
+
+    They are about as good on the new recordings, and keep far more of what the model knew.
+    """
+
+    def __init__(self, weights: Tensor, saved: Weights) -> None:
+        self._weights = weights
+        self._start = torch.from_numpy(saved["start"]).to(weights.device) if "start" in saved else weights.clone()
+
+    def state(self) -> Weights:
+        return {"start": self._start.cpu().numpy()}
+
+    @contextmanager
+    def applied(self) -> Iterator[float]:
+        tuned = self._weights.clone()
+        try:
+            self._weights.lerp_(self._start, 0.5)
+            yield 0.5
+        finally:
+            self._weights.copy_(tuned)
 
 
 def packing(checkpoint: Checkpoint, varies: bool) -> "WindowPacking | None":
@@ -140,7 +174,7 @@ def packing(checkpoint: Checkpoint, varies: bool) -> "WindowPacking | None":
 
 
 class WindowPacking:
-    """Makes a step's examples: full windows of its recordings with pauses between, and Whisper's targets for them.
+    """Makes a step's examples: windows of its recordings, with pauses between, and Whisper's targets for them.
 
     With `masked`, tempo and volume vary, and SpecAugment hides bands of up to that share.
     """
@@ -164,6 +198,11 @@ class WindowPacking:
             Sequences.of(np.concatenate(frames), list(map(len, frames))),
             Sequences.of(np.concatenate(labels), list(map(len, labels))),
         )
+
+    def alone(self, target: Sequence[int]) -> list[int]:
+        """A recording's target, were it the only one in its window."""
+        text = target[:-1][: self._most_tokens]
+        return [*self._language, *self._tokenizer.task(self._translates, timed=False), *text, EOS]
 
     def _varied(self, frames: NDArray[Any], random: np.random.Generator) -> NDArray[Any]:
         """Without the silence that ends a source, unless the window had no room for all of that."""
