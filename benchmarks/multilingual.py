@@ -24,7 +24,7 @@ def beside_transformers(job: Job) -> Cases:
 
 
 def published_shapes(job: Job) -> Cases:
-    for kind in ("nllb", "m2m100", "mbart50"):
+    for kind in ("nllb", "mbart50"):  # M2M100 is NLLB with fewer pieces
         original, model = job.out / f"{kind}-transformers", job.out / kind
         in_subprocess(_save_published_shape, job, kind, original)
         imported = run([*harness.DRAGOMAN, "import", original, "--out", model], model.with_suffix(".log"))

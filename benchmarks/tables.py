@@ -140,6 +140,25 @@ CHECKS = [
     Measure("flagged_chrf", "chrF of those", ".1f"),
     Measure("unflagged_chrf", "chrF of the others", ".1f"),
 ]
+MULTILINGUAL = [
+    Measure("lines", "Inputs"),
+    Measure("same_greedy", "Greedy outputs that equal transformers'"),
+    Measure("same_beam", "With a beam of 4"),
+    *(
+        Measure(f"bleu_{pair}", f"BLEU, {pair.replace('_', '-')}", ".1f")
+        for pair in ("en_de", "de_en", "en_fr", "fr_en")
+    ),
+]
+NEW_LANGUAGE = [
+    Measure("new_chrf", "chrF in the new language", ".1f"),
+    Measure("old_bleu_before", "English-German BLEU before", ".1f"),
+    Measure("old_bleu_after", "After", ".1f"),
+]
+PUBLISHED_SHAPES = [
+    Measure("logit_error", "Largest relative error of the logits", ".0e"),
+    Measure("weights_mb", "Weights, MB"),
+    PEAK_MB,
+]
 MARIAN = [
     Measure("lines", "Inputs"),
     Measure("same", "Greedy outputs that equal the peer's"),
@@ -285,6 +304,10 @@ BLOCKS = {
     ),
     "tuning-memory": Block(("tuning-memory",), [Table("Fine-tuning a large model", LARGE_MODEL)]),
     "marian": Block(("marian",), [Table("Imported, in float32", MARIAN)]),
+    "multilingual": Block(
+        ("multilingual",), [Table("Imported, in float32", MULTILINGUAL), Table("Adding a language", NEW_LANGUAGE)]
+    ),
+    "multilingual-shapes": Block(("multilingual-shapes",), [Table("Importing a published shape", PUBLISHED_SHAPES)]),
     "export": Block(("export",), [Table("Greedy outputs that stay the same, in float32", EXPORTS)]),
     "file": Block(("file",), [Table("t5-small", MODEL_FILE, cases_across=True)]),
     "xquad": Block(("xquad",), [Table("Reading comprehension", XQUAD)]),
