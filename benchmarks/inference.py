@@ -96,13 +96,13 @@ def beside_ctranslate2(job: Job) -> Cases:
 
     t5, count = job.out / "t5-small", job.count(256)
     harness.import_model(t5, T5, "--prefix", TO_GERMAN)
-    in_subprocess(_export_t5, t5)
+    in_subprocess(export_t5, t5)
     news, german = map(read_lines, split_files(job.data / "newstest2014", "newstest2014"))
     sources, references = news[: 2 * count], german[: 2 * count]
     yield from _measure(Workload(t5, TO_GERMAN, 4, sources, references, "13a", news[:count], news[-count:], rounds=3))
 
 
-def _export_t5(model: Path) -> None:
+def export_t5(model: Path) -> None:
     """With T5's own SentencePiece model, which loads sooner than the tokenizer that is exported."""
     from huggingface_hub import hf_hub_download
 

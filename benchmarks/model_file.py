@@ -6,21 +6,20 @@ from pathlib import Path
 from statistics import median
 
 import dragoman
-from benchmarks import harness
+from benchmarks import harness, inference
 from benchmarks.harness import DRAGOMAN, FLOAT32, T5, TO_GERMAN, Cases, Job, read_lines, split_files, write_lines
 from benchmarks.peers import ctranslate2
-from benchmarks.process import THREADS, in_subprocess, run, run_small
+from benchmarks.process import THREADS, in_subprocess, run_small
 
 
 def t5_small(job: Job) -> Cases:
-    folder, file, peer = (job.out / name for name in ("t5", "t5.dragoman", "t5-ct2"))
+    folder, file, peer = (job.out / name for name in ("t5", "t5.dragoman", "t5.ct2"))
     log, count = job.out / "command.log", job.count(300)
-    sources, references = (read_lines(path)[:count] for path in split_files(job.corpus, "newstest2014"))
+    sources, references = (read_lines(path)[:count] for path in split_files(job.data, "newstest2014"))
     harness.import_model(folder, T5, "--prefix", TO_GERMAN, "--langs", "en", "de")
     exporting = run_small([*DRAGOMAN, "export", folder, "--to", "dragoman", "--out", file], log)
     one, sample = write_lines(job.out / "one.txt", sources[:1]), write_lines(job.out / "sample.txt", sources)
-    run([*DRAGOMAN, "export", folder, "--to", "ctranslate2", "--out", peer, "--check", one], log)
-    in_subprocess(_store_in_int8, peer)
+    in_subprocess(inference.export_t5, folder)
     compileall.compile_dir(dragoman.__path__[0], quiet=2)  # as pip has done for the peer, but not when editable
 
     def ours(model: Path, *options: object) -> list[object]:
@@ -49,12 +48,3 @@ def t5_small(job: Job) -> Cases:
             },
         )
     yield "The file", {"export_seconds": exporting.seconds, "export_mb": exporting.peak_mb}
-
-
-def _store_in_int8(exported: Path) -> None:
-    """By CTranslate2's own converter, since `export` writes float32."""
-    from ctranslate2.converters import TransformersConverter
-
-    converted = Path(TransformersConverter(T5).convert(str(exported.with_name("converted")), quantization="int8"))
-    for path in converted.iterdir():
-        path.replace(exported / path.name)
