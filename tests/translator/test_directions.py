@@ -140,7 +140,9 @@ def test_documents_that_leave_a_doubt_need_langs(nllb, asked, tmp_path):
 
 def test_a_memory_or_a_corpus_that_states_its_languages_picks_them(nllb, with_default, asked, tmp_path):
     (pairs := tmp_path / "pairs.tsv").write_text("fr\tes\nun bateau\tun barco\n")
-    assert fakes.load(nllb).quiet().translate(["un bateau", "a stone"], memory=pairs)[0] == "un barco"
+    assert fakes.load(nllb).quiet().translate(["un bateau", "a stone"], memory=iter([pairs]))[0] == "un barco"
+    (tmp_path / "input.txt").write_text("the stone")
+    run(nllb, [tmp_path / "input.txt"], memory=[pairs])
     assert dragoman.evaluate(with_default, pairs).pairs == 1
     assert asked(nllb) == {("fra_Latn", "spa_Latn")}
 

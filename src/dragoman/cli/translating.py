@@ -283,7 +283,10 @@ def _stated_languages(
 
     langs, whose = of_documents(inputs, format, encoding, config), "input"
     if not (langs or config.langs) and memories:
-        langs, whose = of_memory(memories), "memory"
+        from dragoman.memory import open_memory
+
+        with open_memory(memories) as memory:
+            langs, whose = of_memory(memory), "memory"
     if langs and langs != config.langs:
         write_notes([harmless(f"Translating from {langs[0]} to {langs[1]}, as the {whose} says.")])
     return langs

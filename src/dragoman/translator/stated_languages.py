@@ -1,11 +1,11 @@
 """The direction that the user's files state, for a multilingual model that was given no --langs."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
@@ -15,6 +15,9 @@ from dragoman.text.languages import normalize_tag, same_language
 from dragoman.text.wording import some
 from dragoman.translator.directions import Langs, check_direction, in_direction
 from dragoman.translator.documents import format_by_name, read_file
+
+if TYPE_CHECKING:
+    from dragoman.memory import Memory
 
 _STATING = ("xliff", "po")  # the formats that name the language which they are to be filled with
 
@@ -73,13 +76,6 @@ def read_for(
     return read(langs=directed[0].langs) if corpus is None else corpus, langs
 
 
-def of_memory(given: object) -> Langs | None:
-    """Of what `memory=` takes, if it is in two languages and names them."""
-    from dragoman.memory import Memory, open_memory
-
-    if isinstance(given, Memory):
-        return given.langs if all(given.langs) else None
-    if not isinstance(given, os.PathLike | Iterable):
-        return None
-    with open_memory(given) as memory:
-        return of_memory(memory)
+def of_memory(memory: "Memory | None") -> Langs | None:
+    """Of one that was opened without languages, if it names its own."""
+    return memory.langs if memory and all(memory.langs) else None

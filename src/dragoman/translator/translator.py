@@ -213,8 +213,10 @@ class Translator:
         search: dict[str, Any] = dict(keywords)
         langs = search.pop("langs", None)
         if langs is None and self.config.multilingual and not self.config.langs and search.get("memory") is not None:
+            from dragoman.translator.memories import memory_for
             from dragoman.translator.stated_languages import of_memory
 
+            search["memory"] = memory_for(search["memory"], self._model, self._warn)
             langs = of_memory(search["memory"])
         model = self.in_direction(langs)._model
         check_direction(model.config)

@@ -84,7 +84,9 @@ def write(model: PortableModel, folder: Path) -> list[str]:
     prefix, opening = split_prefix(model.config, tokenizer)[1], _opening(model)
     before, after = _around_source(model)
     encode = usage["encode"].format(f"{prefix!r} + " if prefix else "")
-    usage = usage | {"encode": " + ".join(filter(None, [before and repr(before), encode, after and repr(after)]))}
+    usage = usage | {
+        "encode": " + ".join(filter(None, [repr(before) if before else "", encode, repr(after) if after else ""]))
+    }
     code = _USAGE.format(**usage, opening=f", [{opening!r}] * len(texts)" if opening else "")
     (folder / "README.md").write_bytes(model_card(model, code).encode())
     notes = ["Its README.md has the lines of Python that run it."]
