@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import torch
+
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
 from dragoman.config.settings import FREEZING, MAX_TOKENS, TrainingSettings
@@ -84,8 +86,10 @@ def prepare(
         examples, plan.model, plan.training, seed, tokenizer, monolingual, whisper.packing(checkpoint, varies=True)
     )
 
-    initialise_output(model, batches.label_counts(), inherited.output_mask if inherited else None)
+    label_counts = batches.label_counts()
+    initialise_output(model, label_counts, inherited.output_mask if inherited else None)
     trainer = Trainer(model, plan.training, seed, world)
+    trainer.hard_negatives.pieces.copy_(torch.from_numpy(label_counts > 0))
     if earlier and not trainer.restore(earlier.arrays):
         raise _another_model(job.out) if earlier.custom else damaged_checkpoint(job.out)
     world.replicate(trainer)

@@ -195,6 +195,9 @@ class Trainer:
         states = self.model.hidden_states(batch.source, batch.inputs)
         states.backward(torch.zeros_like(states))
         run.snapshots.release()
+        if self.settings.softmax_rivals:  # whose search reads the whole table
+            self.hard_negatives.hardness(states, self.model.precision)
+            run.snapshots.release()
 
     def _back_translate(self, run: Run) -> bool:
         """If a round is due. Returns False if it was stopped."""
