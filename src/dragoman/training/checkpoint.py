@@ -65,6 +65,7 @@ class Inheritance:
     fewest_dev_pairs: int
     same_job: bool  # the languages and the task stay, so the start's outputs are a fair measure
     anchored: bool  # the bound on forgetting applies, and so the arrays hold the starting weights
+    tethered: bool = False  # the same with the looser bound, for a corpus that is a domain of its own
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,11 @@ def _layer_weights(model: ModelSettings, rank: int = 0) -> tuple[float, float]:
     return attention + feed_forward, recurrence + attention + feed_forward
 
 
+def adapter_weights(model: ModelSettings, rank: int) -> float:
+    encoder, decoder = _layer_weights(model, rank)
+    return model.encoder_layers * encoder + model.decoder_layers * decoder
+
+
 def _weights_by_use(model: ModelSettings, recipe: Mapping[str, Any]) -> tuple[float, float, float]:
     """The weights that a token meets: trained ones, frozen ones that the gradient passes, and the other frozen."""
     rank, keeps_tables = recipe.get("lora_rank", 0), recipe.get("freeze_embeddings", False)
@@ -276,13 +281,17 @@ def _recipe(
     return override(TrainingSettings(), {**recipe, **overrides})
 
 
+def activations_per_token(model: ModelSettings) -> int:
+    """The numbers that the backward pass needs."""
+    return (model.encoder_layers + model.decoder_layers) * (8 * model.d_model + model.d_ff)
+
+
 def memory_needed(plan: Plan, corpus: Corpus, processes: int) -> float:
     """The bytes that one of our own models takes in training. The estimate errs on the low side."""
     m = plan.model
     trained, *frozen = _weights_by_use(m, vars(plan.training))
-    activations = (m.encoder_layers + m.decoder_layers) * (8 * m.d_model + m.d_ff)  # of one token
     micro_batch = plan.training.batch_tokens / max(plan.training.accumulation, processes)
-    return sum(frozen) + 4 * (10 * trained + activations * min(micro_batch, modality_of(corpus).tokens()))
+    return sum(frozen) + 4 * (10 * trained + activations_per_token(m) * min(micro_batch, modality_of(corpus).tokens()))
 
 
 def check_memory(needed: float) -> None:

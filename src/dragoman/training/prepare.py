@@ -32,7 +32,7 @@ from dragoman.training.distributed import World
 from dragoman.training.fine_tuning import plan as fine_tuning
 from dragoman.training.fine_tuning import whisper
 from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, read_base, reopen_base
-from dragoman.training.fine_tuning.forgetting import ForgettingBound
+from dragoman.training.fine_tuning.forgetting import MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN, ForgettingBound
 from dragoman.training.fine_tuning.freezing import freeze
 from dragoman.training.fine_tuning.languages import in_directions
 from dragoman.training.lexicon import lexicon_of_run
@@ -107,11 +107,12 @@ def prepare(
         back_translator = BackTranslator(batches, config, checkpoint, job.out, world, job.build)
     if inherited and inherited.anchored and plan.model.front_end == "whisper":
         bound = whisper.Halfway(trainer.optimizer.weights, checkpoint.arrays)
-    elif inherited and inherited.anchored:
+    elif inherited and (inherited.anchored or inherited.tethered):
         probes = in_directions(
             modality_of(dev).probes(tokenizer, plan.model), config.multilingual, config.langs, plan.model.max_positions
         )
-        bound = ForgettingBound(trainer.model, trainer.optimizer.weights, probes, checkpoint.arrays)
+        most = MOST_DRIFT if inherited.anchored else MOST_DRIFT_FOR_A_DOMAIN
+        bound = ForgettingBound(trainer.model, trainer.optimizer.weights, probes, checkpoint.arrays, most)
     checkpoint.arrays.clear()  # they have all been taken up
     last_step = plan.last_step(checkpoint.budget, batches.per_epoch)
     clock = BudgetClock(checkpoint.budget, last_step, checkpoint.progress, job.started)
@@ -189,6 +190,8 @@ def _begin(
             inherited = whisper.inheritance(inherited, base)
         if inherited.anchored:
             display.say("With so few pairs, the model may change only as far as it keeps what it knew.")
+        elif inherited.tethered:
+            display.say("The model will specialise in these pairs, as far as it still translates other text.")
         else:
             display.say("The model will specialise in these pairs, and may forget what they never show.")
         if why_not_freezable(base.config.model, job.build is not None):
@@ -196,7 +199,7 @@ def _begin(
         if is_whisper:
             plan = whisper.make_plan(base, corpus, budget, operations, overrides)
         else:
-            plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited.anchored)
+            plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited)
         _check_model(base.model, job, plan, corpus, world)
         tokenizer, model = base.tokenizer, base.model(plan.model, seed, job.build)
         reseed(CPU, seed, step=0)
@@ -233,7 +236,7 @@ def _begin(
 
 
 def _default_budget(corpus: Corpus, monolingual: int, base: Base | None, display: Display) -> Budget:
-    budget = fine_tuning.default_budget(corpus, base.config.model) if base else default_budget(corpus, monolingual)
+    budget = fine_tuning.default_budget(corpus, base) if base else default_budget(corpus, monolingual)
     display.say(f"No budget was given, so training takes up to {budget}. Change that with --minutes.")
     return budget
 

@@ -271,7 +271,7 @@ def _check_same_start(earlier: Checkpoint, job: Job) -> None:
     # A run with frozen parts knows its base by the weights, under any name.
     if job.base and inherited and not earlier.frozen and job.base.resolve().name != (name := inherited.record["name"]):
         raise DragomanError(f"{run} began from {name}.", "Leave out --from, or choose another --out.")
-    if job.forget and inherited and inherited.anchored:
+    if job.forget and inherited and (inherited.anchored or inherited.tethered):
         raise DragomanError(f"{run} began without --forget.", _OR_START_ANEW)
     if job.build is not None and not earlier.custom:
         raise DragomanError(f"{run} began without model=.", _OR_START_ANEW)

@@ -21,10 +21,12 @@ from dragoman.storage.folder import Weights
 from dragoman.text.tokenizer import BOS
 from dragoman.training.model import evaluating, untrained_tensors
 
-MOST_DRIFT = 0.02
+MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN = 0.02, 0.5
 """The mean KL divergence from the starting model's next-token probabilities, in nats."""
 
 _ANSWER_TOKENS = 16
+_LIKELIEST, _LEAST_PROBABILITY = 256, 1e-6
+_POSITIONS = 128
 _TRIES = 6
 _MARGIN = 0.97  # each try aims a little under the bound
 
@@ -35,8 +37,15 @@ class ForgettingBound:
     A probe is a source, and what its target must begin with: a language's token, whose probability is left out.
     """
 
-    def __init__(self, model: Accelerated, weights: Tensor, probes: list[tuple[Input, Ids]], saved: Weights) -> None:
-        self._model, self._weights = model, weights
+    def __init__(
+        self,
+        model: Accelerated,
+        weights: Tensor,
+        probes: list[tuple[Input, Ids]],
+        saved: Weights,
+        most: float = MOST_DRIFT,
+    ) -> None:
+        self._model, self._weights, self._most = model, weights, most
         with self._restoring() as present:
             self._start = {
                 name: torch.from_numpy(saved[name]).to(weights.device) if name in saved else tensor
@@ -50,7 +59,9 @@ class ForgettingBound:
             self._inputs = Packed.of([[BOS, *answer.ids] for [answer] in answers], weights.device)
             lengths = zip(self._inputs.layout.lengths.tolist(), probes, strict=True)
             self._is_free = torch.cat([torch.arange(length) >= len(opening) for length, (_, opening) in lengths])
-            self._expected = self._log_probabilities()
+            count = min(_LIKELIEST, int(model.generator.allowed.sum()))
+            self._likeliest = [logits.topk(count).indices for logits in self._logits()]
+            self._expected = self._probabilities()
 
     def state(self) -> Weights:
         return {name: tensor.cpu().numpy() for name, tensor in self._start.items()}
@@ -61,9 +72,9 @@ class ForgettingBound:
         with self._restoring() as tuned:
             share = 1.0
             for _ in range(_TRIES):
-                if (drift := self.drift()) <= MOST_DRIFT or not math.isfinite(drift):
+                if (drift := self.drift()) <= self._most or not math.isfinite(drift):
                     break
-                share *= _MARGIN * math.sqrt(MOST_DRIFT / drift)  # the divergence grows as the square of a change
+                share *= _MARGIN * math.sqrt(self._most / drift)  # the divergence grows as the square of a change
                 for name, tensor in self._changing().items():
                     torch.lerp(self._start[name], tuned[name], share, out=tensor)
             else:
@@ -72,14 +83,24 @@ class ForgettingBound:
             yield share
 
     def drift(self) -> float:
-        total = torch.nn.functional.kl_div(self._log_probabilities(), self._expected, reduction="sum", log_target=True)
-        return total.item() / len(self._expected)
+        return (self._expected * (self._expected / self._probabilities()).log()).sum(1).mean().item()
 
-    def _log_probabilities(self) -> Tensor:
-        with evaluating(self._model):
-            return self._model(self._sources, self._inputs)[self._is_free][
-                :, self._model.generator.allowed
-            ].log_softmax(-1)
+    def _probabilities(self) -> Tensor:
+        """At each position, of the start's likeliest tokens, and then of all the others together."""
+        blocks = zip(self._logits(), self._likeliest, strict=True)
+        likeliest = torch.cat([logits.softmax(1).gather(1, tokens) for logits, tokens in blocks]).double()
+        return torch.cat([likeliest, 1 - likeliest.sum(1, keepdim=True)], 1).clamp(min=_LEAST_PROBABILITY)
+
+    def _logits(self) -> Iterator[Tensor]:
+        """A few positions at a time: with a large vocabulary, all of them would take gigabytes."""
+        model = self._model
+        with evaluating(model):
+            if not model.fuses_loss or model.is_bypassed():  # its forward pass may be more than these two parts
+                return iter(model(self._sources, self._inputs)[self._is_free].split(_POSITIONS))
+            # Rounded, frozen matrices need not be read in again.
+            is_frozen = not model.generator.weight.requires_grad
+            vectors = model.hidden_states(self._sources, self._inputs, rounded=is_frozen)[self._is_free]
+        return map(torch.no_grad()(model.generator), vectors.split(_POSITIONS))
 
     def _changing(self) -> dict[str, Tensor]:
         """The weights, and running statistics such as BatchNorm's, under the names of their starts in a checkpoint."""

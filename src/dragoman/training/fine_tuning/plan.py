@@ -4,12 +4,11 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from dragoman.config.generation import GenerationConfig
-from dragoman.config.settings import ModelSettings, Task, TrainingSettings, override
+from dragoman.config.settings import Task, TrainingSettings, override
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import OUTPUT_MASK, ModelConfig, Weights
@@ -20,6 +19,7 @@ from dragoman.training import plan
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
 from dragoman.training.corpora import count_sources, hold_out, in_memory, same_languages
+from dragoman.training.fine_tuning.freezing import typical_size
 from dragoman.training.modality import modality_of
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ _DOMAIN_SHARE, _DOMAIN_PAIRS = 0.1, (1000, 5000)
 _MAY_CHANGE = ("dropout", "embedding_dropout", "attention_dropout", "feed_forward_dropout")
 
 _RELATIVE_RATE = 1e-3  # Adam moves a weight by about its rate each step: so much of a typical weight
+_OTHER_JOB = 10  # times that rate, but never for the matrices of a wide model
+_ADAPTER_RATE = 0.02  # Muon's, in a run of 1,000 steps. A shorter one must take longer strides
+_NARROWEST_FOR_ADAPTERS, _LEAST_RANK = 256, 16
+_MOST_ACTIVATIONS = 4e8  # of a micro-batch
 _OWN_RATE = 0.3  # of the rates that our own models start with
 _BOUNDED_RATE = 0.05  # the same, where the model may move only a little
 _MOST_EPOCHS, _FEWEST_STEPS = 20, 150
@@ -79,21 +83,30 @@ def split(corpus: Corpus, dev: Corpus | None, seed: int, fewest: int) -> tuple[C
     return corpus, Corpus([source for source, _ in given], [target for _, target in given], langs=corpus.langs)
 
 
-def default_budget(corpus: Corpus, model: ModelSettings) -> Budget:
+def default_budget(corpus: Corpus, base: "Base") -> Budget:
     """About three passes on two cores."""
-    minutes = 3 * modality_of(corpus).tokens() * plan.time_per_token(model) / _TWO_CORES / 60
+    tokens = 3 * modality_of(corpus).tokens()
+    minutes = tokens * plan.time_per_token(base.config.model, _trained_parts(base, tokens, True)) / _TWO_CORES / 60
     return Budget(plan.clamp(math.ceil(minutes), 1, 30), "minutes")
 
 
 def make_plan(
-    base: "Base", corpus: Corpus, budget: Budget, operations: float | None, overrides: Mapping[str, Any], bounded: bool
+    base: "Base",
+    corpus: Corpus,
+    budget: Budget,
+    operations: float | None,
+    overrides: Mapping[str, Any],
+    inherited: Inheritance,
 ) -> plan.Plan:
     modality, model = modality_of(corpus), base.config.model
     size = modality.tokens()
-    seen = plan.tokens_seen(model, size, budget, operations, overrides)
-    if operations:
-        seen = min(seen, max(_MOST_EPOCHS * size, 30_000))
-    own = TrainingSettings()
+
+    def seen_with(parts: Mapping[str, Any]) -> float:
+        seen = plan.tokens_seen(model, size, budget, operations, {**parts, **overrides})
+        return min(seen, max(_MOST_EPOCHS * size, 30_000)) if operations else seen
+
+    parts = _trained_parts(base, seen_with(_trained_parts(base, size, inherited.same_job)), inherited.same_job)
+    seen, own = seen_with(parts), TrainingSettings()
     # An update of a large model takes as long as some hundred tokens do, so its batches are not as small.
     batch = overrides.get("batch_tokens", max(plan.batch_for(seen, size), plan.clamp(size / 8, 200, 1000)))
     steps = math.ceil(seen / min(batch, size))
@@ -104,13 +117,25 @@ def make_plan(
         **modality.recipe,
     }
     if isinstance(base.tokenizer, ImportedTokenizer):
-        recipe |= {"optimizer": "adam", "learning_rate": _RELATIVE_RATE * _typical_weight(base.weights)}
+        recipe |= parts | {"learning_rate": _RELATIVE_RATE * _typical_weight(base.weights), "optimizer": "adam"}
         recipe |= {"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0}
-        recipe |= {"softmax_rivals": batch, "softmax_samples": 400}
+        recipe |= {"softmax_rivals": max(batch // 2, 200), "softmax_samples": 300}
+        recipe |= {"accumulation": math.ceil(batch * plan.activations_per_token(model) / _MOST_ACTIVATIONS)}
+        has_adapters = bool((recipe | dict(overrides)).get("lora_rank"))
+        if not inherited.same_job and (has_adapters or not parts):  # there is far more to learn, and less to spoil
+            recipe["learning_rate"] *= _OTHER_JOB
+        if has_adapters:
+            rate = _ADAPTER_RATE * (1000 / plan.clamp(steps, 100, 100_000)) ** 0.25
+            recipe |= {
+                "optimizer": "muon",
+                "muon_rate": round(rate, 4),
+                "lora_scale": 1.0 if inherited.same_job else 2.0,
+            }
+            model = dataclasses.replace(model, dropout=min(plan.dropout_for(seen / size), 0.1))
     else:
-        rate = _BOUNDED_RATE if bounded else _OWN_RATE
+        rate = _BOUNDED_RATE if inherited.anchored else _OWN_RATE
         recipe |= {"learning_rate": rate * own.learning_rate, "muon_rate": rate * own.muon_rate}
-        recipe |= {"weight_decay": 0.0 if bounded else own.weight_decay}
+        recipe |= {"weight_decay": 0.0 if inherited.anchored else own.weight_decay}
         recipe |= {"stand_ins": plan.PLACEHOLDER_SHARE}
         model = dataclasses.replace(model, dropout=max(model.dropout, plan.dropout_for(seen / size)))
     training = override(own, recipe | dict(overrides))
@@ -119,10 +144,26 @@ def make_plan(
     return plan.Plan(override(model, overrides), training, pairs, dev_tokens, steps, _MOST_EPOCHS, _FEWEST_STEPS)
 
 
+def _trained_parts(base: "Base", seen: float, same_job: bool) -> dict[str, Any]:
+    """What is trained of an imported model, in a run of so many tokens, and how precisely.
+
+    Adapters learn more in a minute than the matrices themselves, since Muon is affordable for them, and they forget
+    less. They get about a weight for each token, as more learn no faster. A narrow model's would save nothing.
+    """
+    model = base.config.model
+    if not isinstance(base.tokenizer, ImportedTokenizer) or model.d_model < _NARROWEST_FOR_ADAPTERS:
+        return {}
+    wanted = seen * (1 if same_job else 2) / plan.adapter_weights(model, rank=1)
+    rank = plan.clamp(2 ** math.ceil(math.log2(max(wanted, 1))), _LEAST_RANK, model.d_model // 4)
+    # Other languages give the pieces other uses. But a multilingual model's table is huge, and serves all of them.
+    keeps_tables = same_job or base.config.multilingual is not None
+    return {"lora_rank": rank, "freeze_embeddings": keeps_tables, "precision": "int8"}
+
+
 def _typical_weight(weights: Weights) -> float:
     """The median size of the layers' weights. T5's are ten times BART's, and so is the rate that suits it."""
-    sizes = [array[:64].std() for name, array in weights.items() if array.ndim == 2 and ".layers." in name]
-    return float(f"{np.median(sizes):.2g}")
+    sizes = [typical_size(array[:64]) for name, array in weights.items() if array.ndim == 2 and ".layers." in name]
+    return median_low(sizes)
 
 
 def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inheritance:
@@ -130,6 +171,8 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
     config = base.config
     targets = base.tokenizer.encode_targets([text[:4000] for text in sample.targets])
     same_job = _is_same_job(config, corpus, job.task) and not base.new_languages
+    is_kept, is_a_domain = same_job and not job.forget, _is_a_domain(corpus, config)
+    is_general = config.task == "translation" and isinstance(base.tokenizer, ImportedTokenizer)
     return Inheritance(
         inherited_record(base.folder.resolve().name, config.training),
         config.prefix,
@@ -138,7 +181,8 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
         base.weights[OUTPUT_MASK].copy(),
         fewest_dev_pairs(job),
         same_job,
-        anchored=same_job and not job.forget and not _is_a_domain(corpus, config),
+        anchored=is_kept and not is_a_domain,
+        tethered=is_kept and is_a_domain and is_general,
     )
 
 
