@@ -16,7 +16,8 @@ from dragoman.config.settings import ModelSettings
 from dragoman.storage.arrays import Kind
 from dragoman.storage.folder import OUTPUT_MASK, Weights
 
-Floats, Places = NDArray[np.float32], NDArray[np.int32]
+Floats = NDArray[np.float32]
+Places = NDArray[np.int32]
 
 _PANEL, _WORD = 16, 4  # rows, and weights of a row, that lie together
 _ROW_STEP, _COLUMN_STEP = 64, 8  # to multiples of which a matrix is padded
