@@ -1,6 +1,9 @@
 """Fine-tuning gives a multilingual model a language that it lacks, and leaves it the others."""
 
 import shutil
+import signal
+from itertools import chain
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,9 +11,13 @@ import pytest
 import dragoman
 from benchmarks.multilingual_models import KINDS
 from dragoman import DragomanError
+from dragoman.engines.engine import Output
 from dragoman.storage.folder import read_config, read_tokenizer
 from dragoman.storage.weights import read_weights
 from dragoman.text.tokenizer import UNK
+from dragoman.training.batches import BatchBuilder
+from dragoman.training.checkpoint import read_checkpoint
+from dragoman.training.fine_tuning import replay
 from dragoman.training.fine_tuning.languages import for_corpus, in_directions
 from tests.support import fakes, multilingual
 
@@ -62,3 +69,41 @@ def test_a_run_that_adds_a_language_can_be_resumed(tmp_path, tmp_path_factory):
         read_weights(each)["source_embedding.weight"][config.multilingual.find("hch").token] for each in (tuned, run)
     )
     assert not np.array_equal(*rows)
+
+
+@pytest.mark.slow
+def test_other_directions_are_replayed_alike_after_a_stop_and_a_finished_run_keeps_none(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    base = multilingual.imported("nllb", tmp_path_factory).folder
+    corpus, tokenizer = base.with_name("pairs.tsv"), read_tokenizer(multilingual.with_wixarika(base))
+    make, seen, stop_at = BatchBuilder.batch, [], []
+
+    def watched(self, step, spent):
+        batch = make(self, step, spent)
+        seen.append(batch.labels.tolist())
+        if step in stop_at:
+            signal.raise_signal(signal.SIGINT)
+        return batch
+
+    def run(name, **options):
+        dragoman.train(corpus, out=tmp_path / name, langs=("es", "hch"), steps=6, threads=1, quiet=True, **options)
+
+    def targets():
+        return set(tokenizer.pieces(tokenizer.tag_ids.intersection(chain.from_iterable(seen))))
+
+    # A random model never ends a translation.
+    brief = SimpleNamespace(search=lambda sources, _: [[Output((*each.prefix, *each.ids[1:3]), 0)] for each in sources])
+    monkeypatch.setattr(replay, "load_engine", lambda *arguments, build: (brief, None))
+    monkeypatch.setattr(BatchBuilder, "batch", watched)
+    run("forgetting", from_model=base, forget=True)
+    assert targets() == {"hch_Latn"}
+    seen.clear()
+    run("whole", from_model=base)
+    assert targets() > {"hch_Latn", "eng_Latn"}
+    assert read_checkpoint(tmp_path / "whole").arrays["replayed targets"].size == 0
+    whole, seen[:], stop_at[:] = list(seen), [], [3]
+    with pytest.raises(KeyboardInterrupt):
+        run("stopped", from_model=base)
+    run("stopped", resume=True)
+    assert seen == whole

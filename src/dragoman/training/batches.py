@@ -26,6 +26,7 @@ Augmentation = Callable[[Sequences, Sequences, np.random.Generator], tuple[Seque
 CPU = torch.device("cpu")
 
 _REAL_END = 0.1  # of the budget, in which no pair is synthetic
+_REPLAYED = 0.15  # pairs of other directions, for each of the corpus's
 _NO_SENTENCES = Sequences.from_inputs([])
 
 
@@ -100,7 +101,8 @@ class SyntheticPairs(NamedTuple):
 class BatchBuilder:
     """Makes each step's batch, on the host: its examples, with the recipe's augmentation and the synthetic pairs.
 
-    A batch depends on the seed, the step, the share of the budget that is spent and `synthetic`, so resuming is exact.
+    A batch depends on the seed, the step, the share of the budget that is spent, `synthetic` and `replayed`, so
+    resuming is exact.
     """
 
     def __init__(
@@ -115,6 +117,7 @@ class BatchBuilder:
     ) -> None:
         self.examples, self.monolingual, self.settings = examples, monolingual, settings
         self.synthetic: SyntheticPairs | None = None
+        self.replayed: Examples | None = None  # in a multilingual model's other directions
         self.per_epoch = batches_per_epoch(examples, settings.batch_tokens)
         self._seed, self._vocab_size, self._longest = seed, model.vocab_size, model.max_positions
         self._epoch = -1
@@ -138,6 +141,9 @@ class BatchBuilder:
             drawn = random.integers(len(self.synthetic.sentences), size=synthetic)
             source = Sequences.concatenate([source, self.synthetic.sources.gather(drawn)])
             target = Sequences.concatenate([target, self.monolingual.gather(self.synthetic.sentences[drawn])])
+        if self.replayed:
+            sides = self.replayed.gather(random.integers(len(self.replayed), size=math.ceil(_REPLAYED * len(indices))))
+            source, target = Sequences.concatenate([source, sides[0]]), Sequences.concatenate([target, sides[1]])
         if self.settings.join_pairs:
             source, target = join_pairs(source, target, self.settings.join_pairs, self._longest, random)
         if spent < self.settings.both_ways and step % 2 == 0:
@@ -154,7 +160,8 @@ class BatchBuilder:
 
     def label_counts(self) -> NDArray[np.int64]:
         """About how often each token is to be written."""
-        return self._token_counts(self.examples.targets) + self.monolingual.token_counts(self._vocab_size)
+        counts = self._token_counts(self.examples.targets) + self.monolingual.token_counts(self._vocab_size)
+        return counts + self.replayed.targets.token_counts(self._vocab_size) if self.replayed else counts
 
     @functools.cached_property
     def reversed_mask(self) -> Tensor:

@@ -14,7 +14,7 @@ from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.storage.folder import ModelConfig
+from dragoman.storage.folder import CONFIG, ModelConfig
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer
@@ -35,6 +35,7 @@ from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path
 from dragoman.training.fine_tuning.forgetting import MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN, ForgettingBound
 from dragoman.training.fine_tuning.freezing import freeze
 from dragoman.training.fine_tuning.languages import in_directions
+from dragoman.training.fine_tuning.replay import Replay, replays
 from dragoman.training.lexicon import lexicon_of_run
 from dragoman.training.log import Log
 from dragoman.training.modality import modality_of
@@ -85,6 +86,9 @@ def prepare(
     batches = BatchBuilder(
         examples, plan.model, plan.training, seed, tokenizer, monolingual, whisper.packing(checkpoint, varies=True)
     )
+    replay = None
+    if replays(checkpoint, is_resumed=earlier is not None, forget=job.forget):
+        replay = _replay(job, batches, checkpoint, world, display)
 
     label_counts = batches.label_counts()
     initialise_output(model, label_counts, inherited.output_mask if inherited else None)
@@ -120,7 +124,20 @@ def prepare(
     snapshots = Snapshots(job.out, trainer.model, checkpoint, frozen, world.threads)
     validator = Validator(dev, trainer.model, config, checkpoint, snapshots)
     _announce(checkpoint, trainer, display, is_resumed=earlier is not None)
-    return trainer, Run(job.out, checkpoint, config, batches, clock, log, snapshots, validator, back_translator, bound)
+    return trainer, Run(
+        job.out, checkpoint, config, batches, clock, log, snapshots, validator, back_translator, bound, replay
+    )
+
+
+def _replay(job: "Job", batches: BatchBuilder, checkpoint: Checkpoint, world: World, display: Display) -> Replay:
+    """A finished run that goes on has kept no pairs. Without its base, its own model makes them."""
+    replay, folder = Replay(batches, checkpoint), job.base or job.out
+    if not batches.replayed and (job.base or (folder / CONFIG).exists()):
+        replay.translate(folder, world, job.build)
+        if batches.replayed:
+            count = counted(len(batches.replayed), "translation")
+            display.say(f"To keep its other directions, the model also practises {count} of its own in those.")
+    return replay
 
 
 def _split(corpora: Corpora, seed: int, fewest: int, display: Display) -> tuple[Corpus, Corpus]:

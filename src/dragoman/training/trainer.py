@@ -40,6 +40,7 @@ from dragoman.training.snapshot import Mask, Snapshots
 if TYPE_CHECKING:
     from dragoman.training.back_translation import BackTranslator
     from dragoman.training.fine_tuning.forgetting import ForgettingBound
+    from dragoman.training.fine_tuning.replay import Replay
     from dragoman.training.fine_tuning.whisper import Halfway
     from dragoman.training.validation import Validator
 
@@ -67,6 +68,7 @@ class Run:
     validator: "Validator"
     back_translator: "BackTranslator | None"
     bound: "ForgettingBound | Halfway | None"
+    replay: "Replay | None" = None
 
     @property
     def progress(self) -> Progress:
@@ -339,7 +341,7 @@ class Trainer:
         if run.checkpoint.custom:
             tensors[FINGERPRINT] = fingerprint(self.model.plain)
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        for part in (run.back_translator, run.bound):
+        for part in (run.back_translator, run.bound, run.replay):
             if part:
                 arrays |= part.state()
         save_checkpoint(run.folder, dataclasses.replace(run.checkpoint, arrays=arrays))
@@ -360,6 +362,7 @@ def _discard_text(run: Run) -> None:
     """The folder of a run that is over may be handed on, so nothing in it may spell the user's sentences."""
     discard_token_cache(run.folder)
     run.batches.synthetic, run.progress.rounds = None, 0  # a longer run translates back anew
+    run.batches.replayed = None
 
 
 def _diverged(run: Run) -> DragomanError:
