@@ -18,7 +18,7 @@ from dragoman.engines.native_engine import NativeEngine
 from dragoman.errors import DragomanError
 from dragoman.sources import Input
 from dragoman.storage.arrays import Kind
-from dragoman.storage.folder import ModelConfig, model_files
+from dragoman.storage.folder import ModelConfig, Weights, model_files
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.model_file import SUFFIX, is_model_file, write_model_file
 from dragoman.storage.provenance import public_record
@@ -93,7 +93,7 @@ def _write(folder: Path, config: ModelConfig, tokenizer: Tokenizer, path: Path) 
     """Only a few rows of the weights are ever in memory."""
     weights = MappedWeights(folder)
     files = model_files(replace(config, training=public_record(config.training)), tokenizer)
-    arrays = weights.arrays | {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+    arrays: Weights = weights.arrays | {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
     layouts = plan_layouts(weights.arrays, config.model, weights.release)
     kinds: dict[str, Kind] = {}
     for name, array in arrays.items():

@@ -100,8 +100,8 @@ def dequantize(name: str, arrays: Mapping[str, NDArray[Any]]) -> Floats:
     layout = Layout(rows, columns, _round_up(height, _ROW_STEP), _round_up(width, _COLUMN_STEP), *standardized)
     if (
         layout.kinds(name) != {part: Kind(str(array.dtype), array.shape) for part, array in arrays.items()}
-        or any((each.dtype, each.ndim) != (np.int32, 1) or (each < 0).any() for each in (rows, columns))
-        or any((each.dtype, each.shape) != (np.float32, columns.shape) for each in standardized)
+        or any(each.dtype != np.int32 or each.ndim != 1 or (each < 0).any() for each in (rows, columns))
+        or any(each.dtype != np.float32 or each.shape != columns.shape for each in standardized)
         or len(rows) > height
         or len(columns) > width
     ):
