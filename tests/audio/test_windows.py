@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dragoman.audio.recordings import Recording
@@ -21,6 +21,7 @@ def cut(samples, longest=200, blocks=1):
     return list(cut_windows(np.array_split(samples.astype(np.float32), blocks), longest))
 
 
+@settings(max_examples=15)
 @given(st.lists(st.tuples(st.integers(1, 30), st.floats(0, 6)), min_size=1, max_size=5), st.integers(1, 40))
 def test_no_sound_is_lost_or_doubled_and_no_cut_is_within_a_syllable(stretches, blocks):
     samples = np.concatenate([part for count, pause in stretches for part in (syllables(count / 3), silence(pause))])

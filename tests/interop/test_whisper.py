@@ -146,9 +146,9 @@ def test_fine_tuning_teaches_words_in_a_language_that_the_model_lacks(model, cor
         "spec_augment": 0,
         "join_recordings": 1,
     }
-    recipe |= {"batch_tokens": 100}
+    recipe |= {"batch_tokens": 150, "softmax_samples": 0, "softmax_rivals": 0}
     dragoman.train(
-        corpus, out=tmp_path, from_model=model, langs=("hch", "hch"), steps=300, settings=recipe, quiet=True, threads=1
+        corpus, out=tmp_path, from_model=model, langs=("hch", "hch"), steps=500, settings=recipe, quiet=True, threads=1
     )
     tuned, before = dragoman.load(tmp_path), read_config(model).search
     assert [(each.text, each.language) for each in tuned.stream([corpus.with_name(f"{n}.wav") for n in (0, 1)])] == [
