@@ -41,6 +41,10 @@ def test_steady_noise_gives_no_window_and_speech_in_it_does(noise):
     assert (window.start / 50, window.seconds) == pytest.approx((7.6, 2.8), abs=0.2)
 
 
+def test_noise_that_starts_and_stays_gives_no_window():
+    assert cut(np.concatenate([silence(5), 0.01 * HISS, silence(5)])) == []
+
+
 def test_a_whisper_after_a_shout_is_kept():
     windows = cut(np.concatenate([syllables(1, volume=1), silence(5), syllables(1, volume=0.001)]))
     assert [round(window.start / 50) for window in windows] == [0, 6]

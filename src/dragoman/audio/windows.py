@@ -16,7 +16,7 @@ Samples = NDArray[np.float32]
 
 # Lengths are in the encoder's positions, of 20 ms each.
 _SMOOTHING = 9
-_NEARBY = 64  # on either side
+_NEARBY = 64  # on either side. A power of two
 _LONG_PAUSE = 100  # ends a window
 _MARGIN = 20  # of a pause, that stays with the speech beside it
 _BRIEF = 50  # too short a recording to show a level to rise from
@@ -24,7 +24,7 @@ _PAUSE = 21  # over which a cut's loudness is judged
 _SNAP = 25  # how far a time may move to reach a pause
 
 _BAND_EDGES = np.array([100, 450, 800, 1200, 1700, 2300, 3000, 3800]) // POSITIONS_A_SECOND  # from hertz
-_RISE = 10 ** (8 / 10)  # 8 dB. Steady noise wavers by about 5
+_RISE, _WAVER = 10 ** (8 / 10), 10 ** (5 / 10)  # 8 dB, and the 5 by which steady noise wavers
 _LEAST_POWER = 1e-7  # in a band: a little over what rounding to 16 bits leaves there
 
 
@@ -53,7 +53,7 @@ class Window:
         level = np.log(self.power + _LEAST_POWER)
         wide = _smoothed(level, _PAUSE)
         middle = start + int(wide[start:end].argmin())  # which may be a short word between two gaps
-        start, end = max(middle - _PAUSE // 2, start), min(middle + _PAUSE // 2, end)
+        start, end = max(middle - _PAUSE, start), min(middle + _PAUSE, end)
         return start + int((_smoothed(level, 3) + wide / 10)[start:end].argmin())
 
     def halves(self) -> list["Window"]:
@@ -116,7 +116,7 @@ def _measured(samples: Samples, start: int) -> Window:
     frames = np.pad(samples, (0, -len(samples) % SAMPLES_A_POSITION), "edge").reshape(-1, SAMPLES_A_POSITION)
     bands = np.add.reduceat(power_spectrum(frames)[:, : _BAND_EDGES[-1]], _BAND_EDGES[:-1], axis=1).T
     levels = _smoothed(bands, _SMOOTHING)
-    floor = np.zeros_like(levels) if len(frames) < _BRIEF else _lowest(levels, 2 * _NEARBY)
+    floor = np.zeros_like(levels) if len(frames) < _BRIEF else _noise_floor(levels)
     return Window(start, samples, bands.sum(0), (levels / np.maximum(floor, _LEAST_POWER)).max(0) > _RISE)
 
 
@@ -126,12 +126,13 @@ def _smoothed(values: Samples, width: int) -> Samples:
     return ((sums[..., width:] - sums[..., :-width]) / width).astype(np.float32)
 
 
-def _lowest(values: Samples, width: int) -> Samples:
-    """The moving minimum. Each round doubles its width, which must be a power of two."""
-    lowest = _mirrored(values, width)[..., 1:]
-    for power in range(width.bit_length() - 1):
+def _noise_floor(levels: Samples) -> Samples:
+    """The lowest level nearby. It is higher where one side stays loud, as after a noise has started."""
+    lowest = _mirrored(levels, 2 * _NEARBY)
+    for power in range(_NEARBY.bit_length() - 1):  # a moving minimum, whose width doubles in each round
         lowest = np.minimum(lowest[..., 2**power :], lowest[..., : -(2**power)])
-    return lowest
+    before, after = lowest[..., : levels.shape[-1]], lowest[..., -levels.shape[-1] :]
+    return np.maximum(np.minimum(before, after), np.maximum(before, after) * (_WAVER / _RISE))
 
 
 def _mirrored(values: Samples, added: int) -> Samples:
