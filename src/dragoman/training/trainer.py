@@ -193,7 +193,7 @@ class Trainer:
     def _pack_frozen_weights(self, run: Run) -> None:
         """One short example and a gradient of zero, so the originals are gone before a whole batch takes memory."""
         examples = run.batches.examples
-        batch = make_batch(examples, examples.sizes.argmin(keepdims=True), self.world.device)
+        batch = make_batch(examples, examples.sizes.argmin(0, keepdims=True), self.world.device)
         states = self.model.hidden_states(batch.source, batch.inputs)
         states.backward(torch.zeros_like(states))
         run.snapshots.release()
