@@ -176,16 +176,15 @@ void py_add_norm_backward(Tensor total, double rate, std::uint32_t seed, Tensor 
                     row_or_absent(d_bias, d_x.columns));
 }
 
-double py_linear_cross_entropy(Tensor x_, Tensor weight_, nb::capsule for_logits, nb::capsule for_gradients,
-                               Tensor bias_, Indices labels, Tensor prior, double smoothing, Tensor d_x_,
-                               Tensor d_weight, Tensor d_bias) {
+double py_linear_cross_entropy(Tensor x_, Tensor weight_, nb::capsule capsule, Tensor bias_, Indices labels,
+                               Tensor prior, double smoothing, Tensor d_x_, Tensor d_weight, Tensor d_bias) {
   const Matrix x = matrix(x_, labels.size()), weight = matrix(weight_, kAny, x.columns);
   const Matrix bias = matrix(bias_, 1, weight.rows), d_x = like_or_absent(d_x_, x);
   const Index* checked_labels = checked_rows(weight, labels, "a label is out of range");
   require(d_x || !(d_weight || d_bias), "the other gradients need that of x");
-  return linear_cross_entropy(x, weight, *packed(for_logits, weight), *packed(for_gradients, weight), bias,
-                              checked_labels, {float(smoothing), like(prior, bias)}, d_x,
-                              like_or_absent(d_weight, weight), like_or_absent(d_bias, bias));
+  return linear_cross_entropy(x, weight, *packed(capsule, weight), bias, checked_labels,
+                              {float(smoothing), like(prior, bias)}, d_x, like_or_absent(d_weight, weight),
+                              like_or_absent(d_bias, bias));
 }
 
 void py_adamw(Tensor weights_, Tensor gradient, Tensor mean, Tensor variance, double clip, double beta1, double beta2,

@@ -9,8 +9,11 @@ namespace {
 // A tile's sums fill three quarters of the vector registers.
 constexpr int kTileRows = 6, kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int kTileColumns = kTileVectors * kLanes;
-// This much of the right operand stays in the cache while the left one passes by.
-constexpr Index kResidentBytes = 32 << 10;
+// This much of the right operand stays in the L2 cache while the left one passes by.
+constexpr Index kResidentBytes = 128 << 10;
+// An operand so large is a wide model's weight, and comes from main memory. It goes in smaller parts, and each strip
+// prefetches its share of the next one.
+constexpr Index kStreamedBytes = 256 << 10, kStreamedPartBytes = 32 << 10;
 
 // A group of entries makes one vector of words. If it has n words, entry k shares its word with k + n, k + 2 n, ...
 template <class F>
@@ -324,8 +327,9 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
   if (addend.rows == 1) addend.stride = 0;
   const LeftOperand& first = products.begin()->left;
   const Index whole = out.columns / kTileColumns * kTileColumns;
-  const Index resident = round_up(std::max<Index>(kResidentBytes / (4 * first.depth), 1), kTileColumns);
-  // A large model's weights come from main memory, so each strip prefetches its share of the next resident part.
+  const bool is_streamed = 4 * first.depth * out.columns >= kStreamedBytes;
+  const Index part_bytes = is_streamed ? kStreamedPartBytes : kResidentBytes;
+  const Index resident = round_up(std::max<Index>(part_bytes / (4 * first.depth), 1), kTileColumns);
   const float lines_per_word = float(kTileColumns / kFloatsPerLine) / divide_up(out.rows, kTileRows);
   with_format(first.precision, [&](auto format) {
     using F = decltype(format);
@@ -339,8 +343,8 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
           for (Index span = 0, word = 0; word < left.depth; ++span, word += left.span, so_far = part) {
             const Index rest = left.depth - word, line = span * right.padded_lines + column;
             const bool is_last = rest <= left.span && &product == products.end() - 1;
-            const Index words = std::min(rest, left.span),
-                        ahead_lines = columns.end < whole ? lines_per_word * words + 1 : 0;
+            const Index words = std::min(rest, left.span);
+            const Index ahead_lines = is_streamed && columns.end < whole ? lines_per_word * words + 1 : 0;
             kernel({
                 .left = left.words + row * left.line_stride + word * left.word_stride,
                 .right = right.words + column / kTileColumns * right.line_stride + word * kTileColumns,

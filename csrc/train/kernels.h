@@ -77,13 +77,12 @@ void layer_norm_backward(Standardized standardized, const float* gain, bool cent
 
 // The mean label-smoothed cross-entropy of softmax(x weight^T + bias) and, if d_x is present, the gradients that are.
 // A share `epsilon` of each target goes not to its label but to all classes, in the proportions `prior`.
-// The logits may have another precision than the gradients.
 struct LabelSmoothing {
   float epsilon;
   Matrix prior;
 };
-double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& for_logits, PackedWeight& for_gradients, Matrix bias,
-                            const Index* labels, LabelSmoothing smoothing, Matrix d_x, Matrix d_weight, Matrix d_bias);
+double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& packed, Matrix bias, const Index* labels,
+                            LabelSmoothing smoothing, Matrix d_x, Matrix d_weight, Matrix d_bias);
 
 // Updates the running mean and variance of `clip` times the gradient, then the weights, and zeroes the gradient.
 // All four are vectors. `decay` is what weight decay multiplies the weights by.

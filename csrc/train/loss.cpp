@@ -32,11 +32,10 @@ float cross_entropy(float* logits, Index label, LabelSmoothing smoothing, float 
 
 }  // namespace
 
-double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& for_logits, PackedWeight& for_gradients, Matrix bias,
-                            const Index* labels, LabelSmoothing smoothing, Matrix d_x, Matrix d_weight, Matrix d_bias) {
-  const Precision precision = for_gradients.precision;
-  parallel_tasks(d_x ? 2 : 1,
-                 [&](Index i) { i == 0 ? for_logits.pack_forward(weight) : for_gradients.pack_backward(weight); });
+double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& packed, Matrix bias, const Index* labels,
+                            LabelSmoothing smoothing, Matrix d_x, Matrix d_weight, Matrix d_bias) {
+  const Precision precision = packed.precision;
+  parallel_tasks(d_x ? 2 : 1, [&](Index i) { i == 0 ? packed.pack_forward(weight) : packed.pack_backward(weight); });
   Reduction reduction({d_weight, d_bias});
   std::vector<float> losses(x.rows);
   parallel_for(x.rows, 32, [&](int thread, Range share) {
@@ -48,7 +47,7 @@ double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& for_logits, P
 
     each_block(share, kBlockRows, [&](Range block) {
       const Matrix logits = buffer.matrix(block.size(), weight.rows);
-      gemm(left.pack_rows(x.rows_in(block), for_logits.precision), for_logits.forward(), logits, bias);
+      gemm(left.pack_rows(x.rows_in(block), precision), packed.forward(), logits, bias);
       for (Index row = block.begin; row < block.end; ++row) {
         float* entries = logits[row - block.begin];
         const Index label = labels[row];
@@ -62,7 +61,7 @@ double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& for_logits, P
         entries[label] = 0;
       }
       if (!d_x) return;
-      gemm(left.pack_rows(logits, precision), for_gradients.backward(), d_x.rows_in(block), d_x.rows_in(block));
+      gemm(left.pack_rows(logits, precision), packed.backward(), d_x.rows_in(block), d_x.rows_in(block));
       if (!d_weight) return;
       inputs.pack_columns(x.rows_in(block), precision);
       each_block({0, weight.rows}, 2 * kBlockRows, [&](Range classes) {

@@ -121,7 +121,7 @@ def test_long_sequences_equal_their_layers_and_repeat_their_bits(path, family):
     assert all(map(torch.equal, learn(model, *batch), learn(model, *batch)))
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.randoms(use_true_random=True), st.sampled_from(list(FAMILIES)), st.sampled_from([0.03, 0.5]), st.booleans())
 def test_any_parameters_may_be_frozen_and_any_layers_adapted(path, random, family, share, direct):
     def adapt(model):

@@ -66,7 +66,7 @@ def linear_cross_entropy(
     """A wide model's takes 16 bits in any case. Of all products, a pretrained model's suffer most from 8."""
     learning, width = torch.is_grad_enabled(), x.shape[1]
     int8 = learning and uses_int8(precision, width) and width <= INT8_WIDTHS[-1]
-    packed = [packed_weights.packed(kernels(), weight, int8)] * 2
+    packed = packed_weights.packed(kernels(), weight, int8)
     return _LinearCrossEntropy.apply(*_contiguous(x, weight, bias, labels, spread), smoothing, learning, packed)
 
 
@@ -196,7 +196,7 @@ class _LinearCrossEntropy(Function):
         spread: Tensor,
         smoothing: float,
         learning: bool,
-        packed: list[Any],
+        packed: Any,
     ) -> Tensor:
         needs = [learning and needed for needed in ctx.needs_input_grad[:3]]
         needs[0] = any(needs)  # the kernel finds the others on its way
@@ -204,7 +204,7 @@ class _LinearCrossEntropy(Function):
             empty_like(each) if needed else None for each, needed in zip((x, weight, bias), needs, strict=True)
         ]
         ctx.save_for_backward(*gradients)
-        loss = kernels().linear_cross_entropy(x, weight, *packed, bias, labels.numpy(), spread, smoothing, *gradients)
+        loss = kernels().linear_cross_entropy(x, weight, packed, bias, labels.numpy(), spread, smoothing, *gradients)
         return x.new_tensor(loss)
 
     @staticmethod
