@@ -118,7 +118,7 @@ def test_an_unfit_recording_is_named_with_its_row(fault, tmp_path):
     kept, message = read_corpus(tmp_path / "list.tsv"), rf"bad.wav \(.*list.tsv, line 3\) {fault}"
     assert (kept.targets, list(kept.dropped.values())) == (["low", "low"], [[3]])
     with pytest.raises(DragomanError, match=message) as caught:
-        read_corpus(tmp_path / "list.tsv", keep_empty=True)
+        [Recording.of(each).frames(8000) for each in read_corpus(tmp_path / "list.tsv", keep_empty=True).sources]
     assert caught.value.cause in kept.summary()
 
 

@@ -99,9 +99,8 @@ def cut_windows(blocks: Iterable[Samples], longest: int) -> Iterator[Window]:
 
 def windows_without_speech() -> list[Window]:
     """A second each of silence, a beep and a hiss."""
-    seconds = np.arange(RATE, dtype=np.float32) / RATE
-    hiss = np.random.default_rng(0).normal(0, 0.05, RATE).astype(np.float32)
-    return [_measured(samples, 0) for samples in (0 * seconds, 0.2 * np.sin(2 * np.pi * 700 * seconds), hiss)]
+    beep, hiss = 0.2 * np.sin(2 * np.pi * 700 * np.arange(RATE) / RATE), np.random.default_rng(0).normal(0, 0.05, RATE)
+    return [_measured(samples.astype(np.float32), 0) for samples in (np.zeros(RATE), beep, hiss)]
 
 
 def _end_of_window(whole: Window, start: int, longest: int) -> int:
