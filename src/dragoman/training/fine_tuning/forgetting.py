@@ -21,13 +21,13 @@ from dragoman.storage.folder import Weights
 from dragoman.text.tokenizer import BOS
 from dragoman.training.model import evaluating, untrained_tensors
 
-MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN = 0.02, 0.5
+MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN = 0.02, 0.35
 """The mean KL divergence from the starting model's next-token probabilities, in nats."""
 
 _ANSWER_TOKENS = 16
 _LIKELIEST, _LEAST_PROBABILITY = 256, 1e-6
 _POSITIONS = 128
-_TRIES = 6
+_TRIES = 12
 _MARGIN = 0.97  # each try aims a little under the bound
 
 
