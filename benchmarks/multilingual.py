@@ -12,7 +12,7 @@ from benchmarks.process import THREADS, in_subprocess, run
 
 NAMES = {"nllb": "NLLB", "m2m100": "M2M100", "mbart50": "mBART-50", "mbart-cc25": "mBART-cc25"}
 SHAPE = {"d_model": 128, "d_ff": 256, "heads": 4, "encoder_layers": 3, "decoder_layers": 2}
-PIECES, SECONDS, LINES = 6000, 45, 40
+PIECES, SECONDS, LINES = 6000, 20, 40
 
 Pairs = dict[tuple[str, str], list[tuple[str, str]]]
 

@@ -35,14 +35,14 @@ def xquad(job: Job) -> Cases:
     data, tuned = _convert("xquad", job), job.out / "tuned"
     articles = json.loads((data / "test.json").read_bytes())["data"]
     test = harness.write_lines(data / "used.json", [json.dumps({"data": articles[: job.count(len(articles))]})])
-    for name in ("flan-t5-small", "flan-t5-base"):
+    for name, precisions in (("flan-t5-small", ("float32", "int8")), ("flan-t5-base", ("int8",))):
         harness.import_model(job.out / name, f"google/{name}", *OTHER)
-        for precision in ("float32", "int8"):
+        for precision in precisions:
             yield f"XQuAD, {name}, {precision}", _answer(job.out / name, test, precision)
     harness.train(
-        tuned, data / "dev.json", "--from", job.out / "flan-t5-small", "--forget", "--minutes", job.minutes(2)
+        tuned, data / "dev.json", "--from", job.out / "flan-t5-small", "--forget", "--minutes", job.minutes(1)
     )
-    yield "XQuAD, flan-t5-small fine-tuned for 2 minutes, int8", _answer(tuned, test, "int8")
+    yield "XQuAD, flan-t5-small fine-tuned for a minute, int8", _answer(tuned, test, "int8")
 
 
 def scitldr(job: Job) -> Cases:

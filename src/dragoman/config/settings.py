@@ -193,7 +193,7 @@ class TrainingSettings:
     accumulation: Annotated[int, between(1, 10_000), "Gradient accumulation: micro-batches in a step"] = 1
     precision: Annotated[Precision, "Mixed precision of the CPU kernels; auto is int8 for d_model 96 to 256"] = "auto"
     lora_rank: Annotated[int, between(0, 1024), "The rank of fine-tuning's adapters (LoRA); 0 trains the matrices"] = 0
-    lora_scale: Annotated[float, between(0, 1000), "Multiplies what an adapter adds: LoRA's alpha / rank"] = 1.0
+    lora_scale: Annotated[float, between(0, 1000), "Multiplies what an adapter adds, relative to its matrix"] = 1.0
     freeze_embeddings: Annotated[bool, "Fine-tuning leaves the embeddings and the output layer as they are"] = False
     frozen_layers: Annotated[int, between(0, 100), "Fine-tuning leaves so many of the encoder's lowest layers"] = 0
 

@@ -34,6 +34,7 @@ _SHAPES = (
 )
 _SAMPLED_LOGITS = 1500  # about so many tokens have their logits computed in a step
 _RNN_COST = 5  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
+_ADAPTED_COST = 0.5  # the same with adapters: frozen matrices are packed once, and are wider than the trial's
 _LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _ALL_TRAINED: Mapping[str, Any] = MappingProxyType({})
@@ -130,7 +131,8 @@ def operations_per_token(model: ModelSettings, recipe: Mapping[str, Any] = _ALL_
 
 def time_per_token(model: ModelSettings, recipe: Mapping[str, Any] = _ALL_TRAINED) -> float:
     """In operations of the speed trial."""
-    return max(operations_per_token(model, recipe) * (_RNN_COST if model.architecture == "rnn" else 1), _LEAST_COST)
+    cost = _RNN_COST if model.architecture == "rnn" else _ADAPTED_COST if recipe.get("lora_rank") else 1
+    return max(operations_per_token(model, recipe) * cost, _LEAST_COST)
 
 
 def default_budget(corpus: Corpus, monolingual: int = 0) -> Budget:

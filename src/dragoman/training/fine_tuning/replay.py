@@ -47,7 +47,7 @@ class Replay:
         self._batches, self._checkpoint = batches, checkpoint
         if _ARRAYS[0] in checkpoint.arrays:
             arrays = [checkpoint.arrays[name] for name in _ARRAYS]
-            self._keep(Sequences(*arrays[:2]), Sequences(*arrays[2:]))
+            self._keep(Sequences(arrays[0], arrays[1]), Sequences(arrays[2], arrays[3]))
 
     def state(self) -> Weights:
         pairs = self._batches.replayed
