@@ -71,11 +71,17 @@ def test_it_imports_the_released_model_with_its_licence(site, tmp_path, monkeypa
     assert (config.model.decoder, config.search.beam, config.langs) == ("ssru", 1, ("en", "de"))
     wanted = {"imported_from": "firefox:base-memory en-de", "revision": site.sha256, "license": "mpl-2.0"}
     assert config.training.items() >= wanted.items()
-    assert "shortlist.tokens" in read_kinds(result.folder)
     assert "Downloading model.bin.gz" in capsys.readouterr().err
     notes = " ".join(result.notes)
     assert "mpl-2.0" in notes
     assert "firefox:tiny (Release Android)" in notes
+
+
+def test_the_shortlist_is_fetched_and_used_only_on_request(site, tmp_path):
+    for wanted in (False, True, False):
+        out = tmp_path / str(len(site.requests))
+        dragoman.import_model("firefox", langs=["en", "de"], out=out, **({"shortlist": True} if wanted else {}))
+        assert ("shortlist.tokens" in read_kinds(out), "/lex." in site.requests[-1]) == (wanted, wanted)
 
 
 @pytest.mark.parametrize(

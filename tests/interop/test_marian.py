@@ -11,13 +11,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import dragoman
 from benchmarks.marian_files import with_options, write_bin
 from dragoman import DragomanError
 from dragoman.interop.marian import formats, package
 from dragoman.interop.marian.loading import load_marian
-from dragoman.storage.folder import read_config
+from dragoman.storage.folder import read_config, read_tokenizer
 from dragoman.storage.shortlist import read_shortlist
 from dragoman.storage.weights import read_weights
 from dragoman.text.tokenizer import EOS, UNK
@@ -100,12 +101,30 @@ def test_with_a_shortlist_the_softmax_is_over_marians_candidates(tmp_path):
 @pytest.mark.parametrize("options", [FIREFOX, FIREFOX | APART], ids=["one vocabulary", "two"])
 def test_a_placeholder_is_a_candidate_wherever_the_translation_puts_it(options, tmp_path):
     save_firefox(tmp_path, options, shortlist=True)
-    model = load_marian(tmp_path)
+    model = load_marian(tmp_path, with_shortlist=True)
     shortlist = read_shortlist(tmp_path, model.weights, len(model.tokenizer))
     [written] = model.tokenizer.encode_targets(["X1 (X9)"])
     with_one, without = map(shortlist.candidates, model.tokenizer.encode(["a X1", "a kite"]))
     assert with_one[written[:-1]].all()
     assert not without[written[:-1]].all()
+
+
+def test_an_old_shortlist_may_end_before_the_vocabulary_does():
+    found = formats.read_lexicon(LEX, lexicon([[4], [], *[[5, 6]] * 17]), (20, 20))
+    assert (found.sources[[0, 1, -1]].tolist(), found.targets[[0, 1, -1]].tolist()) == ([0, 2, 18], [4, 5, 6])
+
+
+def test_a_model_file_keeps_no_path_or_sentence_of_the_vocabularys_makers(files, tmp_path):
+    proto = ModelProto.FromString((files / VOCAB).read_bytes())
+    proto.trainer_spec.input.append("/secret/corpus.txt")
+    proto.trainer_spec.model_prefix = proto.normalizer_spec.normalization_rule_tsv = "/secret/vocab"
+    self_test = b"\x22\x0a\x0a\x08\x0a\x06secret"
+    (files / VOCAB).write_bytes(proto.SerializeToString() + self_test)
+    folder = dragoman.import_model(files, out=tmp_path / "out").folder
+    path = dragoman.export(folder, to="dragoman", out=tmp_path / "out.dragoman", threads=1).path
+    before, after = map(read_tokenizer, (folder, path))
+    assert [b"secret" in each.protos[0] for each in (before, after)] == [True, False]
+    assert after.encode([SOURCE, " ﬁ  x"]) == before.encode([SOURCE, " ﬁ  x"])
 
 
 def test_int8_is_within_half_a_step_of_float32(files, tmp_path):
@@ -118,8 +137,9 @@ def test_int8_is_within_half_a_step_of_float32(files, tmp_path):
 
 
 def test_gzipped_zipped_or_beside_another_pair_it_is_the_same_model(files, tmp_path):
-    wanted = load_marian(files).weights
+    wanted = load_marian(files, with_shortlist=True).weights
     (packed := tmp_path / "outer" / "packed").mkdir(parents=True)
+    (files / "qualityModel.ende.bin").write_bytes(b"no weights")
     for file in files.iterdir():
         (packed / f"{file.name.upper()}.gz").write_bytes(gzip.compress(file.read_bytes()))
     archive = Path(shutil.make_archive(tmp_path / "all", "zip", packed.parent))
@@ -127,7 +147,7 @@ def test_gzipped_zipped_or_beside_another_pair_it_is_the_same_model(files, tmp_p
         (files / name.replace("ende", "deen")).write_bytes(b"of another model")
     for path in (packed, archive, files / MODEL):
         assert package.is_marian(path)
-        assert same_weights(load_marian(path).weights, wanted)
+        assert same_weights(load_marian(path, with_shortlist=True).weights, wanted)
     with pytest.raises(DragomanError, match=r"several models: model\.deen.*, model\.ende"):
         load_marian(files)
 
@@ -154,6 +174,8 @@ def test_a_language_picks_its_tag_which_is_never_written(tmp_path):
     assert model.tokenizer.pieces(model.config.search.banned) == ["<unk>", ">>deu<<", ">>nld<<"]
     tagged = dragoman.import_model(tmp_path / "files", out=tmp_path / "de", prefix=">>deu<< ")
     assert read_config(tagged.folder).langs == ("en", "de")
+    shipped = dragoman.export(tagged.folder, to="dragoman", out=tmp_path / "nl.dragoman", langs=["en", "nl"], threads=1)
+    assert read_config(shipped.path).prefix == ">>nld<< "
     with pytest.raises(DragomanError, match="no language tag >>fra<<"):
         dragoman.import_model(tmp_path / "files", out=tmp_path / "fr", prefix=">>fra<<")
 
@@ -221,6 +243,7 @@ def test_a_missing_or_foreign_part_is_named(files, tmp_path, monkeypatch):
     size = len(vocabulary())
     for data, message in [
         (lexicon([[5]] * (size + 1)), "another vocabulary"),
+        (lexicon([[5]] * (size // 2)), "another vocabulary"),
         (lexicon([[size]] * size), "another vocabulary"),
         (lexicon([[5]] * size, offsets=[0, 2, 1, *range(3, size + 1)]), "out of order"),
         (lexicon([[5]] * size).replace(struct.pack("<2I", 5, 5), struct.pack("<2I", 5, 6)), "checksum"),
@@ -228,7 +251,11 @@ def test_a_missing_or_foreign_part_is_named(files, tmp_path, monkeypatch):
     ]:
         (files / LEX).write_bytes(data)
         with pytest.raises(DragomanError, match=message):
-            dragoman.import_model(files, out=tmp_path / "out")
+            dragoman.import_model(files, out=tmp_path / "out", shortlist=True)
+    (files / LEX).unlink()
+    for name in (files, tmp_path / "of-transformers"):
+        with pytest.raises(DragomanError, match="Leave out --shortlist"):
+            dragoman.import_model(name, out=tmp_path / "out", shortlist=True)
     (files / VOCAB).unlink()
     with pytest.raises(DragomanError, match="Cannot tell the vocabularies"):
         load_marian(files)
@@ -275,7 +302,7 @@ def test_bytes_spell_a_new_letter_so_fine_tuning_adds_no_piece(files):
 @pytest.mark.slow
 def test_the_command_needs_no_transformers_and_fine_tuning_drops_the_shortlist(files, tmp_path):
     code = "import sys; sys.modules['transformers'] = None; from dragoman.cli import main; main()"
-    command = [sys.executable, "-c", code, "import", files, "--out", tmp_path / "base"]
+    command = [sys.executable, "-c", code, "import", files, "--shortlist", "--out", tmp_path / "base"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Saved the model" in done.stdout
     assert "shortlist" in done.stderr
@@ -287,7 +314,7 @@ def test_the_command_needs_no_transformers_and_fine_tuning_drops_the_shortlist(f
 def test_the_inspector_shows_the_translation_that_the_shortlist_gives(files, tmp_path):
     from dragoman.learn.inspector.sentence import describe_sentence
 
-    model = dragoman.load(dragoman.import_model(files, out=tmp_path / "out").folder, engine="torch")
+    model = dragoman.load(dragoman.import_model(files, out=tmp_path / "out", shortlist=True).folder, engine="torch")
     parts = SOURCE, model.engine.model, model.tokenizer, model.config, 1
     shown, [wanted] = describe_sentence(*parts, model.engine.shortlist), model.hypotheses([SOURCE], verbatim=True)
     assert shown["target"]["text"] == wanted.text != describe_sentence(*parts)["target"]["text"]

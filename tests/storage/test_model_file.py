@@ -121,7 +121,7 @@ def test_every_kind_of_stored_model_can_be_shipped(tmp_path, name):
         config, training={}, lexicon=None
     )
     assert (shipped.lexicon and shipped.lexicon.data) == (config.lexicon and config.lexicon.data)
-    assert read_tokenizer(result.path).proto == read_tokenizer(DATA / name).proto
+    assert read_tokenizer(result.path).encode(SENTENCES) == read_tokenizer(DATA / name).encode(SENTENCES)
     assert describe_model(result.path)["parameters"] == describe_model(DATA / name)["parameters"]
     assert [path.name for path in tmp_path.iterdir()] == ["shipped.dragoman"]
 

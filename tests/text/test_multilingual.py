@@ -8,7 +8,7 @@ from dragoman import DragomanError
 from dragoman.text.multilingual import Multilingual
 
 NLLB = "ace_Arab ace_Latn aka_Latn arb_Arab deu_Latn eng_Latn kor_Hang nob_Latn nno_Latn pes_Arab por_Latn prs_Arab "
-NLLB += "srp_Cyrl tgl_Latn twi_Latn zho_Hans zho_Hant"
+NLLB += "sat_Beng srp_Cyrl tgl_Latn twi_Latn zho_Hans zho_Hant"
 M2M100 = "__de__ __en__ __no__ __ns__ __pt__ __tl__ __zh__"
 MBART = "ar_AR de_DE en_XX pt_XX zh_CN"
 
@@ -31,6 +31,7 @@ def of(pieces):
         (NLLB, "fa", "pes_Arab", "fa"),
         (NLLB, "fa-AF", "prs_Arab", "fa-AF"),
         (NLLB, "tl", "tgl_Latn", "tl"),
+        *((NLLB, typed, "sat_Beng", "sat") for typed in ("sat", "sat_Olck", "sat_Beng")),
         (NLLB, "tw", "twi_Latn", "tw"),
         (NLLB, "en_XX", "eng_Latn", "en"),
         (M2M100, "nb", "__no__", "nb"),

@@ -29,9 +29,9 @@ def import_model(
     ] = None,
     langs: options.Langs = None,
     task: options.Task = None,
-    no_shortlist: Annotated[
+    shortlist: Annotated[
         bool,
-        Option("--no-shortlist", help="Leave out a Marian model's lexical shortlist: slower, but any piece may come."),
+        Option("--shortlist", help="Keep a Marian model's lexical shortlist: faster, but it bars some right words."),
     ] = False,
 ) -> None:
     """Convert a Firefox, OPUS-MT, NLLB, T5, BART or Whisper model.
@@ -46,7 +46,7 @@ def import_model(
     from dragoman.storage.folder import read_config
     from dragoman.translator.directions import example_direction
 
-    result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task, shortlist=not no_shortlist)
+    result = dragoman.import_model(name, out=out, prefix=prefix, langs=langs, task=task, shortlist=shortlist)
     write_notes(result.notes)
     trial = result.trial
     needed = example_direction(read_config(out))

@@ -18,7 +18,7 @@ from dragoman.storage.atomic import scratch_folder, unwritable
 from dragoman.storage.folder import ModelConfig, PathLike, read_config, read_tokenizer
 from dragoman.text.lines import harmless, read_lines
 from dragoman.text.tokenizer import EOS, Tokenizer, check_characters
-from dragoman.translator.directions import in_direction
+from dragoman.translator.directions import directed, if_a_choice
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ def export(
             f"The model in {model} is custom: its author's function builds it, and an export cannot run that code.",
             "Use it from Python, with dragoman.load(folder, model=build).",
         )
-    if config.multilingual:
-        config = in_direction(config, langs, list)
+    if if_a_choice(config, tokenizer, pair := parse_langs(langs)):
+        config, tokenizer = directed(config, tokenizer, pair)
     else:
-        config = replace(config, langs=parse_langs(langs) or config.langs)
+        config = replace(config, langs=pair or config.langs)
     check_characters(config.langs or ())
     lines = None if check is None else list(read_lines(Path(check), encoding))
     if name == "dragoman":
@@ -93,7 +93,7 @@ def export(
     if left := _unsupported(own, config):
         notes.append(f"These settings of search cannot come along, so outputs may differ: {', '.join(left)}.")
     if had_shortlist:
-        notes.append("The lexical shortlist is left behind, so outputs may differ slightly.")
+        notes.append("The lexical shortlist is left behind, so outputs may differ.")
     notes += _left_unchecked(check, lines, len(inputs))
     return ExportResult(out, runtime.name, parity.lines, parity.same, parity.near_ties, tuple(notes))
 

@@ -91,7 +91,7 @@ def import_model(
     prefix: str | None = None,
     langs: Sequence[str] | None = None,
     task: str | None = None,
-    shortlist: bool = True,
+    shortlist: bool = False,
 ) -> ImportResult:
     """Convert a Marian, T5, Flan-T5, BART, mBART, M2M100, NLLB or Whisper model, from the hub or a folder, into `out`.
 
@@ -103,6 +103,8 @@ def import_model(
     name, difference = os.fspath(name), None
     if is_marian(Path(name)) or _FIREFOX.fullmatch(name):
         notes, offered = _import_marian(name, Path(out), prefix, languages, chosen_task, shortlist)
+    elif shortlist:
+        raise DragomanError("Only Marian's own files and Firefox's models have a shortlist.", "Leave out --shortlist.")
     else:
         difference, notes, offered = _import_pretrained(name, Path(out), prefix, languages, chosen_task)
     gc.collect()  # the original's weights go before the trial reads ours
@@ -119,7 +121,7 @@ def _import_marian(
     path, found = Path(name), list[str]()
     origin = {"imported_from": path.resolve().name}
     if not is_marian(path):
-        path, release, found = fetch_firefox(name, languages)
+        path, release, found = fetch_firefox(name, languages, shortlist)
         languages, origin = release.langs, release.provenance
     model = load_marian(path, shortlist)
     tokenizer = model.tokenizer
@@ -139,7 +141,7 @@ def _import_marian(
 
     parameters = sum(array.size for array in model.weights.values() if array.dtype.kind == "f")
     notes = _summary(config, "marian with an SSRU" if model.settings.decoder == "ssru" else "marian", parameters)
-    if model.has_shortlist:
+    if shortlist:
         notes.append("It has a lexical shortlist, by which each sentence is written from its likely pieces alone.")
     if licence := config.training.get("license"):
         notes.append(f"Licence: {licence}.")

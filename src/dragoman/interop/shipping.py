@@ -24,6 +24,7 @@ from dragoman.storage.model_file import SUFFIX, is_model_file, write_model_file
 from dragoman.storage.provenance import public_record
 from dragoman.storage.quantization import plan_layouts, quantize
 from dragoman.storage.weights import has_fingerprint
+from dragoman.text.imported import MarianTokenizer
 from dragoman.text.tokenizer import EOS, Tokenizer
 
 _MADE_UP_INPUTS, _MADE_UP_CAP, _REAL_CAP = 24, 12, 256  # the caps are of tokens written
@@ -92,6 +93,8 @@ def write_checked(
 def _write(folder: Path, config: ModelConfig, tokenizer: Tokenizer, path: Path) -> None:
     """Only a few rows of the weights are ever in memory."""
     weights = MappedWeights(folder)
+    if isinstance(tokenizer, MarianTokenizer):
+        tokenizer = tokenizer.without_origins()
     files = model_files(replace(config, training=public_record(config.training)), tokenizer)
     arrays: Weights = weights.arrays | {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
     layouts = plan_layouts(weights.arrays, config.model, weights.release)

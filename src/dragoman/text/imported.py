@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import chain, filterfalse
 from typing import Any
 
-from dragoman.errors import DragomanError, import_extra
+from dragoman.errors import DragomanError
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import BOS, EOS, SPACE_MARK, UNK, Tokenizer, check_characters
 from dragoman.text.unigram import open_pipeline
@@ -23,6 +23,7 @@ PRETRAINED_PLACEHOLDERS = tuple(f"X{number}" for number in range(1, 10))
 LANGUAGE_TAG = re.compile(r"\s*(>>[^\s<>]+<<)[^\S\r\n]*")
 _LANGUAGE_CODE = re.compile(">>[a-z]{2,3}(_[A-Za-z]+)*<<")
 _SPACE_BEFORE = re.compile(r" ([.?!,]|n't|'m|'s|'ve|'re)| (') ")
+_PATHS = frozenset({"input", "model_prefix", "seed_sentencepieces_file", "normalization_rule_tsv"})
 _NEW_SCORE = -30.0  # of an added letter: as unlikely as a piece can be, since nothing else spells it
 
 
@@ -302,15 +303,15 @@ class MarianTokenizer(ImportedTokenizer):
 
     def adapted(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[Tokenizer, list[int]]:
         from sentencepiece import SentencePieceProcessor
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
         from dragoman.text.charsmap import without_rules_for
 
-        messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
         if self.needs_direction:  # either language may be on either side
             sources = targets = [*sources, *targets]
         record, sides = dict(self.record), (list(map(self._prefixed, sources)), targets)
         for name, texts, proto in zip(("source", "target"), sides, self.protos, strict=True):
-            model, characters = messages.ModelProto.FromString(proto), _characters(texts)
+            model, characters = ModelProto.FromString(proto), _characters(texts)
             if name == "target":
                 spec = model.normalizer_spec
                 spec.precompiled_charsmap = without_rules_for(spec.precompiled_charsmap, characters)
@@ -331,6 +332,20 @@ class MarianTokenizer(ImportedTokenizer):
         record, row = self.record, len(self)
         changes = {"size": row + 1, "pieces": [*record["pieces"], piece], "controls": [*record["controls"], row]}
         return MarianTokenizer(record | changes, self.prefix), row
+
+    def without_origins(self) -> "MarianTokenizer":
+        """A SentencePiece model records the paths of the files that it was made from, and may keep some sentences."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        record = dict(self.record)
+        for side in record.keys() & {"source", "target"}:
+            model = ModelProto.FromString(base64.b64decode(record[side]))
+            model.DiscardUnknownFields()  # such as the sentences of its self-test, which the library no longer runs
+            for spec in (model.trainer_spec, model.normalizer_spec, model.denormalizer_spec):
+                for name in _PATHS.intersection(field.name for field, _ in spec.ListFields()):
+                    spec.ClearField(name)
+            record[side] = base64.b64encode(model.SerializeToString()).decode()
+        return MarianTokenizer(record, self.prefix)
 
 
 def tagged_language(prefix: str) -> str | None:

@@ -29,6 +29,7 @@ LANGUAGE_PIECE = re.compile(r"[a-z]{2,3}_[A-Z][a-z]{3}|[a-z]{2,3}_[A-Z]{2}|__[a-
 # Where the locale data would take a model's code for another language, or not know it for the one that users ask for.
 _TAGS = {"fuv": "ff", "ns": "nso", "pbt": "ps", "prs": "fa-AF", "quy": "qu", "tw": "tw", "twi": "tw"}
 _SCRIPTS = {"Hang": "Kore"}
+_MISNAMED = {"sat_Beng": "sat"}  # NLLB's Santali is in Ol Chiki
 _SUGGESTIONS = 4
 
 
@@ -179,7 +180,7 @@ def _tags_of(pieces: Collection[str]) -> dict[str, str]:
 
 def _own_tag(label: str) -> str:
     """The tag for a label that may be written as a model's code is: de for deu_Latn, and en for en_XX."""
-    label = label.strip()
+    label = _MISNAMED.get(label.strip(), label.strip())
     if not (parts := TAG.fullmatch(label.strip("_"))):
         return normalize_tag(label)
     code, script, region = parts[1].lower(), (parts[2] or "").title(), (parts[3] or "").upper()

@@ -2,6 +2,7 @@
 
 The library keeps its pieces in a trie of hash tables, which takes a kilobyte a piece: more than half as much as
 t5-small's weights in int8. It still normalises, splits and decodes here, and the tests hold the result against its own.
+Ties fall as in transformers. The library's own JSON reader moves the last bit of some scores, and with it a few ties.
 """
 
 import json

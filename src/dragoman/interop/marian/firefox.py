@@ -64,7 +64,7 @@ class Release:
         return f"firefox:{self.size} ({self.status or 'not released'})"
 
 
-def fetch_firefox(name: str, langs: tuple[str, str] | None) -> tuple[Path, Release, list[str]]:
+def fetch_firefox(name: str, langs: tuple[str, str] | None, shortlist: bool = False) -> tuple[Path, Release, list[str]]:
     """The folder in the cache that holds the model which `name`, such as firefox:tiny, asks for; and any notes."""
     if not langs:
         raise DragomanError("Firefox has a model for each pair of languages.", "Name yours, as in --langs en de.")
@@ -77,7 +77,7 @@ def fetch_firefox(name: str, langs: tuple[str, str] | None) -> tuple[Path, Relea
     folder = _made(cache / release.sha256[:16])
     for file, url in release.urls.items():
         sha256 = release.sha256 if file == _FILES["model"] else None
-        if not _is_whole(folder / file, sha256):
+        if (shortlist or file != _FILES["lexicalShortlist"]) and not _is_whole(folder / file, sha256):
             _download(url, folder / file, sha256)
     return folder, release, notes
 

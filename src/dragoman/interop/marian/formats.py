@@ -19,6 +19,7 @@ from dragoman.storage.folder import Weights
 from dragoman.text.lines import harmless
 
 OPTIONS = "special:model.yml"
+FILLED = 0.9  # the share of a table's rows that its vocabulary and its shortlist must cover
 
 _MAX_ITEMS, _MAX_RANK = 100_000, 4
 _TYPES = {0x101: "i1", 0x402: "<f2", 0x404: "<f4"}
@@ -141,15 +142,16 @@ def read_lexicon(name: str, data: bytes, sizes: tuple[int, int]) -> Lexicon:
     cursor = _Cursor(name, data)
     magic, checksum, frequent, _, offset_count, id_count = cursor.numbers(6)
     if magic != _SHORTLIST_MAGIC:
-        raise DragomanError(f"{name} is not a binary shortlist of Marian's.", "Import with --no-shortlist.")
+        raise DragomanError(f"{name} is not a binary shortlist of Marian's.", "Leave out --shortlist.")
     offsets, targets = cursor.take("<u8", offset_count), cursor.take("<u4", id_count)
     if cursor.place != len(data) or _hash(np.frombuffer(data, "<u8", len(data) // 8)[2:]) != checksum:
         raise damaged(name, "it does not match its checksum")
     if offset_count < 2 or offsets[0] or offsets[-1] != id_count or (offsets[:-1] > offsets[1:]).any():
         raise damaged(name, "its lists are out of order")
-    if offset_count != sizes[0] + 1 or targets.max(initial=0) >= sizes[1]:
-        raise DragomanError(f"{name} is the shortlist of another vocabulary.", "Import with --no-shortlist.")
-    sources = np.repeat(np.arange(sizes[0]), (offsets[1:] - offsets[:-1]).astype(np.int64))
+    # One from before May 2021 stops at the last source piece that has a list.
+    if not FILLED * sizes[0] <= offset_count - 1 <= sizes[0] or targets.max(initial=0) >= sizes[1]:
+        raise DragomanError(f"{name} is the shortlist of another vocabulary.", "Leave out --shortlist.")
+    sources = np.repeat(np.arange(offset_count - 1), (offsets[1:] - offsets[:-1]).astype(np.int64))
     return Lexicon(min(frequent, sizes[1]), sources, targets.astype(np.int64))
 
 

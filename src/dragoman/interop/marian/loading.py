@@ -11,7 +11,6 @@ from dragoman.errors import DragomanError
 from dragoman.interop.marian import network, vocabulary
 from dragoman.interop.marian.formats import read_lexicon, read_model, read_options
 from dragoman.interop.marian.package import MAX_MODEL, MAX_NOTE, MAX_PART, Package, listed, open_package
-from dragoman.storage import shortlist
 from dragoman.storage.folder import Weights
 from dragoman.text.imported import MarianTokenizer
 from dragoman.text.languages import language_tag
@@ -35,12 +34,8 @@ class MarianModel:
     langs: tuple[str | None, str | None]  # where its files state just one
     provenance: dict[str, Any]
 
-    @property
-    def has_shortlist(self) -> bool:
-        return shortlist.ARRAYS[0] in self.weights
 
-
-def load_marian(path: Path, with_shortlist: bool = True) -> MarianModel:
+def load_marian(path: Path, with_shortlist: bool = False) -> MarianModel:
     with open_package(path) as package:
         file = package.weights()
         name, pair = package.label(file), "".join(_PAIR.findall(file))
@@ -52,7 +47,8 @@ def load_marian(path: Path, with_shortlist: bool = True) -> MarianModel:
         tokenizer, tokens = vocabulary.import_tokenizer(*sides)
         settings = network.import_settings(name, options, len(tokenizer), is_joint=sides[0].rows == sides[1].rows)
         weights = network.import_weights(name, options, arrays, settings, tokens)
-        if with_shortlist and (lex := _find_shortlist(package, pair)):
+        if with_shortlist:
+            lex = _find_shortlist(package, pair)
             lexicon = read_lexicon(package.label(lex), package.read(lex, MAX_PART), sizes)
             weights |= vocabulary.import_shortlist(lexicon, tokenizer, sides, sizes).arrays()
         search = _import_search(package, decoding, settings, tokenizer)
@@ -67,13 +63,15 @@ def _decoding_options(package: Package, weights: str) -> dict[str, Any]:
     return read_options(package.label(name), package.text(name)) if name else {}
 
 
-def _find_shortlist(package: Package, pair: str) -> str | None:
+def _find_shortlist(package: Package, pair: str) -> str:
     """One that names a pair of languages, such as lex.50.50.ende.s2t.bin, must name this model's."""
     found = package.find(r"lex.*\.bin")
     others = package.find(rf"lex.*\.(?!{pair}\.)[a-z_]+\.s2t\.bin") if pair else []
     if len(found := [name for name in found if name not in others]) > 1:
         raise DragomanError(f"{package.name} has several shortlists: {listed(found)}.", "Leave it just one.")
-    return found[0] if found else None
+    if not found:
+        raise DragomanError(f"{package.name} has no shortlist, such as lex.s2t.bin.", "Leave out --shortlist.")
+    return found[0]
 
 
 def _import_search(

@@ -23,8 +23,8 @@ UNREADABLE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMA
 
 AGAIN = "Download it again."
 
-# Not a shortlist, transformers' pickle, or what a run of Marian keeps for resuming.
-_WEIGHTS = r"(?!lex|pytorch_model|training_args).*(?<!\.optimizer)(?<!\.orig)\.(npz|bin)"
+# Not a shortlist, Bergamot's estimator of quality, transformers' pickle, or what a run of Marian keeps for resuming.
+_WEIGHTS = r"(?!lex|qualitymodel|pytorch_model|training_args).*(?<!\.optimizer)(?<!\.orig)\.(npz|bin)"
 _GZIP = b"\x1f\x8b"
 _BLOCK = 1 << 24
 

@@ -9,7 +9,7 @@ import numpy as np
 from sentencepiece import SentencePieceProcessor
 
 from dragoman.errors import DragomanError
-from dragoman.interop.marian.formats import Lexicon, damaged, read_vocabulary
+from dragoman.interop.marian.formats import FILLED, Lexicon, damaged, read_vocabulary
 from dragoman.interop.marian.package import MAX_PART, Package, listed
 from dragoman.interop.tokenizers import TokenMap
 from dragoman.storage.shortlist import Shortlist
@@ -20,7 +20,6 @@ _OPUS_MODELS = ("source.spm", "target.spm")
 _OWN = r"(?!source\.spm|target\.spm).*\.spm"  # which numbers its pieces itself
 _LISTS = r".*vocab(\..*)?\.(ya?ml|json)|.*\.vocab"
 _SIDES = r"(.*[._-])?(src|source)(vocab|[._-]).*", r"(.*[._-])?(trg|tgt|target)(vocab|[._-]).*"
-_FILLED = 0.9  # the share of a table that its list of pieces must name. A few rows may be padding
 _UNKNOWN, _END = "<unk>", "</s>"
 _START = "<start of the target>"  # no piece has a space
 
@@ -66,7 +65,7 @@ def read_side(package: Package, name: str, side: int, size: int) -> Side:
         proto, _ = _read_sentencepiece(package, _OPUS_MODELS[side])
         listing = read_vocabulary(label, package.text(name, MAX_PART))
         rows = {piece: row for piece, row in listing.items() if 0 <= row < size}  # Marian too cuts off the rest
-        if len(rows) < _FILLED * size:
+        if len(rows) < FILLED * size:  # a few rows may be padding
             raise _foreign(label, len(rows), size)
     elif "source.bpe" in package:
         raise DragomanError(
