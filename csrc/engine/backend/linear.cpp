@@ -47,7 +47,8 @@ struct Tile {
 };
 
 // The inner loop of translation: a tile of sums stays in registers along the whole length of its rows.
-// With `kStreams` it is the only tile to read its weights, and so prefetches all that the next one will read.
+// With `kStreams` it is the only tile to read its weights, and so prefetches all that the next one will read. That
+// goes to the L1 cache, since a narrow layer's panels are too short for the processor to see a stream in them.
 template <bool kFp32, bool kStreams, int kRows>
 void microkernel(const Tile& tile) {
   std::conditional_t<kFp32, Floats, Ints> sums[kRows][kEngineTileVectors] = {};
@@ -58,7 +59,7 @@ void microkernel(const Tile& tile) {
   for (const Word* end = a + tile.words; a < end; a += kWords, b += kWords * kPanelRows) {
     constexpr Index kBytes = kWords * sizeof(Words) * (kStreams ? kEngineTileVectors : 1);
 #pragma GCC unroll 4
-    for (Index i = 0; i < kBytes; i += kCacheLine) __builtin_prefetch(prefetch + i, 0, 2);
+    for (Index i = 0; i < kBytes; i += kCacheLine) __builtin_prefetch(prefetch + i, 0, kStreams ? 3 : 2);
     prefetch += kBytes;
     Words columns[kEngineTileVectors][kWords], inputs[kWords];
 #pragma GCC unroll 4
