@@ -142,20 +142,19 @@ class WhisperAudio(Audio):
         assert settings.sample_rate
         super().__init__(settings.sample_rate, settings.frames_a_position * settings.mel_bands)
         self._settings = settings
+        self._seconds = settings.longest_source * settings.frames_a_position / FRAMES_A_SECOND
 
     def encode(self, sources: Sequence[str], tokenizer: Tokenizer, limit: int) -> list[Frames | None]:
         from dragoman.audio.whisper_features import window_frames
 
-        return [
-            window_frames(Recording.of(source).samples(self.sample_rate), self._settings)
-            if self.fits(source, tokenizer, limit)
-            else None
-            for source in sources
-        ]
+        def heard(source: str) -> Frames | None:
+            samples = Recording.of(source).samples(self.sample_rate)  # of which an MP3 can have more than it says
+            return window_frames(samples, self._settings) if len(samples) <= self._seconds * self.sample_rate else None
+
+        return [heard(source) if self.fits(source, tokenizer, limit) else None for source in sources]
 
     def fits(self, source: str, tokenizer: Tokenizer, limit: int) -> bool:
-        seconds = self._settings.longest_source * self._settings.frames_a_position / FRAMES_A_SECOND
-        return not source.strip() or Recording.of(source).measures[0] <= seconds
+        return not source.strip() or Recording.of(source).measures[0] <= self._seconds
 
 
 def source_kind(settings: ModelSettings, task: Task = "translation", direction: Direction | None = None) -> SourceKind:

@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dragoman.audio.recordings import Recording
-from dragoman.audio.whisper_features import SAMPLES_A_POSITION
+from dragoman.audio.whisper_features import SAMPLES_A_POSITION, window_frames
 from dragoman.audio.windows import cut_windows
+from dragoman.config.settings import ModelSettings
+from dragoman.errors import DragomanError
 from tests.support.whisper import RATE, silence, syllables
 
 SECONDS = np.arange(20 * RATE) / RATE
@@ -69,3 +71,51 @@ def test_blocks_are_the_whole_recording_resampled(tmp_path, rate, channels):
     blocks = list(Recording(str(tmp_path / "a.wav")).blocks(RATE))
     assert max(map(len, blocks)) <= 30 * RATE
     np.testing.assert_allclose(np.concatenate(blocks), soxr.resample(samples.mean(1), rate, RATE), atol=1e-5)
+
+
+def read(path):
+    return np.concatenate(list(Recording(str(path)).blocks(RATE)))
+
+
+def mp3(path, samples):
+    soundfile.write(path, samples, RATE, bitrate_mode="VARIABLE", compression_level=0.5)
+    return path.read_bytes()
+
+
+def test_an_mp3_is_not_garbled_between_blocks(tmp_path):
+    mp3(path := tmp_path / "a.mp3", syllables(31) + 0.01 * np.resize(HISS, 31 * RATE))
+    np.testing.assert_allclose(read(path), soundfile.read(path)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("tags", [b"", b"TAG" + bytes(125) + b"ID3\3\0\0\0\0\1\0" + bytes(128)], ids=["bare", "tagged"])
+def test_joined_mp3s_are_read_to_their_end(tmp_path, tags):
+    one = mp3(path := tmp_path / "a.mp3", syllables(3))
+    path.write_bytes(one + tags + one + b"APETAGEX" + bytes(5000))
+    assert len(read(path)) == 6 * RATE
+    path.write_bytes((one + tags) * 14)
+    with pytest.raises(DragomanError, match=r"too long: 42\.0 seconds"):
+        Recording(str(path)).samples(RATE)
+
+
+def test_an_mp3_without_a_header_is_read_past_the_length_that_its_first_frame_suggests(tmp_path):
+    whole = mp3(path := tmp_path / "a.mp3", np.concatenate([0.2 * HISS[:RATE], 0.2 * np.sin(2000 * SECONDS)]))
+    path.write_bytes(whole[whole.index(whole[:2], 100) :])
+    assert soundfile.info(path).duration < 15
+    assert len(read(path)) / RATE == pytest.approx(21, abs=0.3)
+
+
+def test_channels_that_cancel_are_still_heard(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.stack([speech := syllables(1), -speech], 1), RATE, "FLOAT")
+    np.testing.assert_allclose(read(tmp_path / "a.wav"), speech, atol=1e-6)
+
+
+@pytest.mark.parametrize(("gain", "offset", "click"), [(0.01, 0, 0), (0.01, 0.3, 0), (0.005, 0, 0.9), (32768, 0, 0)])
+def test_speech_reaches_whisper_at_a_usual_volume(gain, offset, click):
+    def loudest(samples):
+        return window_frames(samples.astype(np.float32), settings).values[50:].max()
+
+    settings = ModelSettings(sample_rate=RATE, front_end="whisper", positions="learned", source_positions=1500)
+    speech = syllables(3, volume=0.3)
+    changed = gain * speech + offset
+    changed[1000] += click
+    assert loudest(changed) == pytest.approx(loudest(speech), abs=0.5 if click else 0.02)  # 1 is 40 dB

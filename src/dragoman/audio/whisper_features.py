@@ -14,7 +14,8 @@ SAMPLES_A_POSITION = 2 * HOP
 POSITIONS_A_SECOND = RATE // SAMPLES_A_POSITION
 SILENT_END = 25  # positions of real silence after a recording, before any that an engine adds
 
-_INAUDIBLE, _QUIET, _USUAL = 1e-6, 0.1, 0.3  # peaks
+_INAUDIBLE, _QUIET, _USUAL, _LOUD = 1e-6, 0.1, 0.3, 2.0  # peaks
+_CLICK = 8  # times the level that a thousandth of the samples pass. Speech stays below it
 _N_FFT = 400
 _RANGE = 8  # powers of ten below the loudest band, where silence begins
 _LEAST_POWER = 1e-10
@@ -22,14 +23,22 @@ _LINEAR_MELS, _LINEAR_HERTZ, _LOG_STEP = 15, 1000, np.log(6.4) / 27  # Slaney's 
 
 
 def window_frames(samples: NDArray[np.float32], model: ModelSettings) -> Frames:
-    """What a search takes: the samples and a little silence. The engine fills up the rest of the window.
-
-    Very quiet ones are amplified, since Whisper takes them for silence.
-    """
-    if _INAUDIBLE < (peak := np.abs(samples).max(initial=0)) < _QUIET:
-        samples = samples * (_USUAL / peak)
+    """What a search takes: the samples and a little silence. The engine fills up the rest of the window."""
+    samples = _leveled(samples)
     positions = -(-len(samples) // SAMPLES_A_POSITION) + SILENT_END
     return whisper_frames(samples, model.mel_bands, min(positions, model.longest_source))
+
+
+def _leveled(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Whisper takes very quiet or loud speech for none. Neither a click nor a constant offset counts as volume."""
+    if not len(samples):
+        return samples
+    centered = samples - samples.mean()
+    sizes = np.abs(centered)
+    peak = min(float(sizes.max()), _CLICK * float(np.quantile(sizes[::7], 0.999)))
+    if peak <= _INAUDIBLE or _QUIET <= peak <= _LOUD:
+        return samples
+    return np.clip(centered * np.float32(_USUAL / peak), -1, 1)
 
 
 def whisper_frames(samples: NDArray[np.float32], bands: int, positions: int) -> Frames:
