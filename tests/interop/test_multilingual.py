@@ -92,6 +92,18 @@ def test_the_direction_that_a_model_was_saved_for_is_its_default(tmp_path, tmp_p
     assert ours.translate(SENTENCES, langs=("en", "de")) == plain.translate(SENTENCES, langs=("en", "de"))
 
 
+def test_mbart_as_transformers_4_saved_it_has_its_languages(tmp_path, tmp_path_factory):
+    both = multilingual.imported("mbart50", tmp_path_factory)
+    theirs = shutil.copytree(both.original, tmp_path / "theirs")
+    (theirs / "tokenizer_config.json").write_text('{"additional_special_tokens": null}')
+    ours, plain = (
+        load(each).quiet() for each in (dragoman.import_model(theirs, out=tmp_path / "ours").folder, both.folder)
+    )
+    assert ours.config.multilingual == plain.config.multilingual
+    texts = [*SENTENCES, "a de_DE boat"]
+    assert ours.translate(texts, langs=("en", "de")) == plain.translate(texts, langs=("en", "de"))
+
+
 def test_the_older_mbart_writes_the_one_language_that_it_was_imported_for(tmp_path, tmp_path_factory):
     both = multilingual.imported("mbart-cc25", tmp_path_factory)
     with pytest.raises(DragomanError, match="import it again with --langs en fr"):

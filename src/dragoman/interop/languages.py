@@ -32,11 +32,13 @@ class Layout(NamedTuple):
 
 def find_layout(name: str, model_type: str, tokenizer: Any, generation: dict[str, Any], config: Any) -> Layout | None:
     """None for a model without language tokens, as some of these architectures are."""
-    listed = tokenizer.get_added_vocab() | getattr(tokenizer, "lang_token_to_id", {})  # M2M100's counts its own
+    # mBART's are special, but with some files not added. M2M100's tokenizer counts its own.
+    special = {piece: tokenizer.convert_tokens_to_ids(piece) for piece in tokenizer.all_special_tokens}
+    listed = special | tokenizer.get_added_vocab() | getattr(tokenizer, "lang_token_to_id", {})
     tokens = {
         piece: token
         for piece, token in sorted(listed.items(), key=lambda item: item[1])
-        if LANGUAGE_PIECE.fullmatch(piece) and token < config.vocab_size
+        if LANGUAGE_PIECE.fullmatch(piece) and token != tokenizer.unk_token_id and token < config.vocab_size
     }
     if not tokens and hasattr(tokenizer, "src_lang"):
         raise DragomanError(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from dragoman.errors import DragomanError, import_extra
 from dragoman.interop.portable import PortableModel
@@ -44,6 +45,8 @@ def import_pipeline(
     *opening, eos = [original.eos_token_id] if languages else original("").input_ids or [None]
     if eos != original.eos_token_id:
         raise DragomanError(f"The tokenizer of {name} does not end a text with its end token.")
+    # With some files transformers leaves mBART's as plain pieces, which an export would then write out.
+    original.backend_tokenizer.add_special_tokens(original.convert_ids_to_tokens(list(languages)))
     pipeline = json.loads(original.backend_tokenizer.to_str())
     # BART's decoder starts from its end token. Ours has a token for that alone, so it gets a copy of the row.
     start_is_new = start in (original.unk_token_id, eos, *opening, *languages)
@@ -189,12 +192,11 @@ def export_pipeline(tokenizer: PipelineTokenizer, tidy: bool) -> Any:
 
 def export_sentencepiece(model: PortableModel) -> bytes:
     """One model that cuts the source and joins the target. An imported pipeline must be a Unigram one."""
-    messages = import_extra("sentencepiece.sentencepiece_model_pb2", "interop")
-    tokenizer, kinds = model.tokenizer, messages.ModelProto.SentencePiece
+    tokenizer, kinds = model.tokenizer, ModelProto.SentencePiece
     if isinstance(tokenizer, PipelineTokenizer):
-        proto = _unigram(messages, model, tokenizer.record)
+        proto = _unigram(model, tokenizer.record)
     elif isinstance(tokenizer, MarianTokenizer):
-        proto = messages.ModelProto.FromString(tokenizer.protos[0])
+        proto = ModelProto.FromString(tokenizer.protos[0])
         known, lowest = {piece.piece for piece in proto.pieces}, min(piece.score for piece in proto.pieces)
         for i, name in enumerate(model.pieces):
             if name not in known:  # an unused piece is never cut from a text, but can be joined into one
@@ -203,14 +205,14 @@ def export_sentencepiece(model: PortableModel) -> bytes:
                 )
                 proto.pieces.add(piece=name, score=lowest, type=kinds.UNUSED if is_text else kinds.CONTROL)
     else:
-        proto = messages.ModelProto.FromString(tokenizer.proto)
+        proto = ModelProto.FromString(tokenizer.proto)
         proto.normalizer_spec.name, proto.normalizer_spec.precompiled_charsmap = "user_defined", _nfc()
     proto.trainer_spec.unk_surface = ""
     return proto.SerializeToString()
 
 
-def _unigram(messages: Any, model: PortableModel, record: dict[str, Any]) -> Any:
-    proto, pipeline, kinds = messages.ModelProto(), json.loads(record["pipeline"]), messages.ModelProto.SentencePiece
+def _unigram(model: PortableModel, record: dict[str, Any]) -> Any:
+    proto, pipeline, kinds = ModelProto(), json.loads(record["pipeline"]), ModelProto.SentencePiece
     scores = dict(pipeline["model"]["vocab"])
     added = {
         token["id"]: kinds.CONTROL if token["special"] else kinds.USER_DEFINED for token in pipeline["added_tokens"]

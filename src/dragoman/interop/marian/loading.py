@@ -94,7 +94,7 @@ def _languages(package: Package, pair: str) -> tuple[str | None, str | None]:
     splits = ((language_tag(pair[:cut]), language_tag(pair[cut:])) for cut in range(2, len(pair) - 1))
     if len(known := [split for split in splits if all(split)]) == 1:
         return known[0]
-    readme = _note(package, "readme.md").replace("\r", "")
+    readme = _note(package, "readme.md")
     if found := next(filter(None, (pattern.search(readme) for pattern in _README_LANGUAGES)), None):
         return language_tag(found[1].strip()), language_tag(found[2].strip())
     return None, None
@@ -108,6 +108,6 @@ def _licence(package: Package) -> dict[str, Any]:
 def _note(package: Package, name: str) -> str:
     """One that is absent or unreadable says nothing, and stops no import."""
     try:
-        return package.text(name, MAX_NOTE) if name in package else ""
+        return "\n".join(package.text(name, MAX_NOTE).splitlines()) if name in package else ""
     except DragomanError:
         return ""
