@@ -56,6 +56,7 @@ def test_the_questions_of_a_paragraph_are_resampled_together():
 
     assert measure(1).score == measure(10).score == 50
     assert measure(10).margin > 2.5 * measure(1).margin
+    assert measure(100).margin == measure(1).margin > 5  # one paragraph is no certainty
 
 
 def reader(**config):
@@ -81,7 +82,8 @@ def test_evaluate_gives_squads_scores_in_all_and_by_kind(questions):
     assert result.f1.score == pytest.approx(100 * (1 + 2 / 3 + 1) / 4)
     assert list(vars(result.answerable).values()) == pytest.approx([3, 100 / 3, 100 * (1 + 2 / 3) / 3])
     assert list(vars(result.unanswerable).values()) == [1, 100, 100]
-    assert (result.against.f1.score, result.against.differing, result.against.f1_p) == (0, 4, 1)  # one paragraph
+    assert (result.against.f1.score, result.against.differing) == (0, 4)
+    assert result.against.f1_p == pytest.approx(2 / 2**3, abs=0.02)  # three questions differ, all one way
 
 
 def test_the_command_shows_those_scores_alone(questions):

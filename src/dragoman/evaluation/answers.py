@@ -17,6 +17,7 @@ from dragoman.text.questions import Question, is_abstention
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:an?|the)\b")
 _UNIT = 10**9  # statistics are whole numbers
+_FEWEST_PARAGRAPHS = 10
 
 
 class AnswerScore(NamedTuple):
@@ -36,8 +37,8 @@ class QuestionScores:
 
 
 class _Signature(Signature):
-    def __init__(self) -> None:
-        self.info = {"resampled": "paragraphs", "version": "squad-2.0"}
+    def __init__(self, resampled: str) -> None:
+        self.info = {"resampled": resampled, "version": "squad-2.0"}
 
 
 def answer_words(text: str) -> list[str]:
@@ -64,13 +65,18 @@ def mean_scores(scores: Sequence[AnswerScore]) -> QuestionScores:
 
 
 def f1_statistics(scores: Sequence[AnswerScore], questions: Sequence[Question]) -> Statistics:
-    """A row for each paragraph: its questions are no independent trials, so they are resampled together."""
-    rows: dict[str, list[int]] = {}
-    for score, question in zip(scores, questions, strict=True):
-        row = rows.setdefault(question.paragraph, [0, 0])
+    """A row for each paragraph: its questions are no independent trials, so they are resampled together.
+
+    A few paragraphs would show too little spread, and one none. Then each question has a row.
+    """
+    by_paragraph = len({question.paragraph for question in questions}) >= _FEWEST_PARAGRAPHS
+    rows: dict[str | int, list[int]] = {}
+    for number, (score, question) in enumerate(zip(scores, questions, strict=True)):
+        row = rows.setdefault(question.paragraph if by_paragraph else number, [0, 0])
         row[0] += round(score.f1 * _UNIT)
         row[1] += _UNIT
-    return Statistics(np.array(list(rows.values())), lambda totals: totals[0] / totals[1], _Signature())
+    signature = _Signature("paragraphs" if by_paragraph else "questions")
+    return Statistics(np.array(list(rows.values())), lambda totals: totals[0] / totals[1], signature)
 
 
 def _f1(words: list[str], gold: list[str]) -> float:

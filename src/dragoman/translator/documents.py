@@ -55,9 +55,12 @@ def input_format(source: Path | None, asked: str | None, config: ModelConfig, ve
     kind = format_by_name(source.name if source else "", config.langs) if asked is None else format_of("", asked)
     if kind != "text" and (verbatim or config.task != "translation"):
         why = "--verbatim" if config.task == "translation" else "A model for --task other"
+        questions = (
+            " A file of questions is for dragoman evaluate." if kind == "json" and config.task == "other" else ""
+        )
         raise DragomanError(
             f"{why} protects no markup, so it cannot keep the format {kind}.",
-            "Add --format text to give the model each line as it is.",
+            f"Add --format text to give the model each line as it is.{questions}",
         )
     return kind or "text"
 
