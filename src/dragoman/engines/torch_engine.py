@@ -41,10 +41,7 @@ class TorchEngine:
         self.model, self.shortlist = self.fast.plain, shortlist
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
-        if (settings := self.model.settings).pad_source:
-            sources = [
-                source._replace(ids=cast(Frames, source.ids).padded(settings.longest_source)) for source in sources
-            ]
+        sources = [source._replace(ids=self._padded(source.ids)) for source in sources]
         width = method.width if isinstance(method, Beam) else 1
         sizes = [width * max(len(source.ids) + source.cap, _CACHED_TOKENS // _ROWS) for source in sources]
         results: dict[int, list[Output]] = {}
@@ -54,6 +51,7 @@ class TorchEngine:
         return [results[index] for index in range(len(sources))]
 
     def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
+        sources = list(map(self._padded, sources))
         sizes = [max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]
         results: dict[int, float] = {}
         with self._evaluating() as device:
@@ -79,6 +77,10 @@ class TorchEngine:
                 attention = np.array(layers, np.float32).reshape(-1, *shape)
                 traces.append(Trace(log_probs.tolist(), attention))
         return traces
+
+    def _padded(self, source: Input) -> Input:
+        settings = self.model.settings
+        return cast(Frames, source).padded(settings.longest_source) if settings.pad_source else source
 
     def _log_probs(self, logits: Tensor, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> Tensor:
         """Of each token of the targets, which lie end to end as their logits do."""
