@@ -16,6 +16,7 @@ from dragoman.cli.app import app
 from dragoman.config.generation import GenerationConfig
 from dragoman.corpus import Corpus, read_corpus
 from dragoman.engines.torch_weights import trained_weights
+from dragoman.kernels import builds
 from dragoman.storage.folder import OUTPUT_MASK, read_config, read_tokenizer, save_model
 from dragoman.storage.weights import read_weights
 from dragoman.text.tokenizer import UNK
@@ -132,6 +133,19 @@ def test_a_small_corpus_teaches_what_the_model_had_wrong(base, tmp_path, monkeyp
     assert dragoman.load(tmp_path / "tuned").translate("big red cat") == "groß blau Katze"
 
 
+def test_a_small_corpus_may_show_its_gain_by_the_losses_alone(base, tmp_path, capsys):
+    """Within the bound the right words become likelier, but not yet the likeliest."""
+    corpus = write(tmp_path / "pairs.tsv", translated(200, words=WORDS | {"red": "blau"}))
+    result = tune(corpus, tmp_path / "tuned", base, 20, forget=False, settings={"learning_rate": 0.008})
+    assert (result.clear_gain, result.kept_start, result.dev_chrf) == (False, False, result.dev_chrf_before)
+    assert "show no gain in the outputs" in capsys.readouterr().err
+
+
+def test_other_languages_are_named_as_the_reason_why_the_model_may_forget(base, tmp_path, capsys):
+    tune(write(tmp_path / "pairs.tsv", translated(100)), tmp_path / "tuned", base, 1, False, langs=["en", "germann"])
+    assert "These pairs are en to germann, and the model is en to de." in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("count", "options"),
     [(1000, {}), (200, {"forget": True}), (200, {"langs": ["en", "nl"]}), (200, {"task": "other"})],
@@ -207,6 +221,21 @@ def test_an_imported_model_learns_to_read_and_write_new_letters(kind, tmp_path):
     assert not read_weights(tmp_path / "tuned")[OUTPUT_MASK][UNK]
     old, new = read_tokenizer(base), read_tokenizer(tmp_path / "tuned")
     assert (old.encode(SENTENCES), old.encode_targets(TARGETS)) == (new.encode(SENTENCES), new.encode_targets(TARGETS))
+
+
+@pytest.mark.parametrize("natively", [True, False])
+def test_a_wide_imported_model_learns_by_adapters_on_either_backend(natively, tmp_path):
+    save_pretrained("bart", tmp_path / "theirs", d_model=256)
+    base = dragoman.import_model(tmp_path / "theirs", out=tmp_path / "base").folder
+    corpus = write(tmp_path / "pairs.tsv", [*zip(SENTENCES, TARGETS, strict=True), ("a kite", "Öl")] * 3)
+    with builds.using(builds.path() if natively else builds.PYTORCH):
+        tune(corpus, tmp_path / "tuned", base, 8, dev=corpus, settings={"validations": 1})
+    recipe = read_config(tmp_path / "tuned").training["settings"]
+    assert (recipe["lora_rank"], recipe["optimizer"], recipe["freeze_embeddings"]) == (16, "muon", True)
+    first, *_, last = records(tmp_path / "tuned")
+    assert last["dev_loss"] < 0.95 * first["dev_loss"]
+    old, new, name = read_weights(base), read_weights(tmp_path / "tuned"), "decoder.layers.0.feed_forward.inner.weight"
+    assert 0 < np.linalg.matrix_rank(new[name] - old[name], tol=1e-4) <= 16
 
 
 @pytest.mark.parametrize("kind", ["t5", "marian"])

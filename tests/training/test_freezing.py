@@ -13,7 +13,7 @@ import dragoman
 from dragoman import DragomanError
 from dragoman.config.settings import ModelSettings, TrainingSettings
 from dragoman.engines.torch_weights import restore_model
-from dragoman.nn import Transformer
+from dragoman.nn import LoRA, Transformer
 from dragoman.storage.folder import OUTPUT_MASK, read_config, read_tokenizer, save_model
 from dragoman.storage.weights import read_weights
 from dragoman.training import plan, snapshot
@@ -89,6 +89,17 @@ def test_adapters_begin_as_nothing_all_learn_and_merge_into_the_same_function(re
         merged = {name: np.concatenate(list(each.rows())) for name, each in freezing.merged_weights(model).items()}
     plain = restore_model("folder", model.settings, merged).eval()
     torch.testing.assert_close(plain(batch.source, batch.inputs), adapted, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rank", [2, 8])
+def test_a_step_of_adam_moves_a_matrix_as_far_with_an_adapter_as_without(rank):
+    model, rate = tiny_model(), 1e-3
+    freezing.freeze(model, TrainingSettings(lora_rank=rank, optimizer="adam"))
+    adapters = [module for module in model.modules() if isinstance(module, LoRA)]
+    for adapter in adapters:
+        adapter.up.data += rate * torch.randn_like(adapter.up).sign()
+    changes = torch.cat([(adapter.merged() - adapter.weight).flatten() for adapter in adapters])
+    assert changes.square().mean().sqrt().item() == pytest.approx(rate, rel=0.15)
 
 
 def test_no_gradient_enters_frozen_layers_even_for_new_rows():

@@ -49,6 +49,7 @@ class Progress:
     ended_early: bool = False  # there was nothing more to learn before the minutes were up
     launch: str | None = None  # the call of torchrun that last worked on it, whose restarts go on unasked
     start_scores: list[float] = field(default_factory=list)  # of each dev pair, before fine-tuning
+    start_likelihoods: list[float] = field(default_factory=list)  # the same, of its target: the mean log-probability
     best: Record | None = None
     history: list[Record] = field(default_factory=list)
 

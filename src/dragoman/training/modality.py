@@ -39,7 +39,7 @@ class TextModality:
     recipe: Mapping[str, Any] = MappingProxyType({})  # the training settings that it needs
     selects_by_loss = False  # the best model, in place of chrF
     output_follows_source = False  # in length, whatever the task
-    in_place_of_fine_tuning = "For fixed terms, use translate --glossary FILE, which needs no training. "
+    in_place_of_fine_tuning = "Give them to translate as --glossary or --memory, which need no training. "
 
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus

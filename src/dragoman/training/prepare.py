@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
-from dragoman.config.settings import FREEZING, MAX_TOKENS, TrainingSettings
+from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, TrainingSettings
 from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
@@ -18,12 +18,13 @@ from dragoman.storage.folder import CONFIG, ModelConfig
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer
+from dragoman.text.multilingual import Multilingual
 from dragoman.text.whisper import WhisperTokenizer
 from dragoman.text.wording import counted
 from dragoman.training.back_translation import BackTranslator
 from dragoman.training.batches import CPU, BatchBuilder
 from dragoman.training.budget import Budget, BudgetClock, stopwatch
-from dragoman.training.checkpoint import Checkpoint, damaged_checkpoint
+from dragoman.training.checkpoint import Checkpoint, Inheritance, damaged_checkpoint
 from dragoman.training.corpora import Corpora, corpus_hash, hold_out, in_memory, random_part
 from dragoman.training.custom_model import dry_run
 from dragoman.training.dataset import Examples, encode_sentences, length_ratio, training_examples
@@ -32,7 +33,7 @@ from dragoman.training.distributed import World
 from dragoman.training.fine_tuning import plan as fine_tuning
 from dragoman.training.fine_tuning import whisper
 from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, read_base, reopen_base
-from dragoman.training.fine_tuning.forgetting import MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN, ForgettingBound
+from dragoman.training.fine_tuning.forgetting import ForgettingBound
 from dragoman.training.fine_tuning.freezing import freeze
 from dragoman.training.fine_tuning.languages import in_directions
 from dragoman.training.fine_tuning.replay import Replay, replays
@@ -106,17 +107,9 @@ def prepare(
     }
     config = _model_config(checkpoint, corpus, examples, trainer, data)
     back_translator = None
-    bound: ForgettingBound | whisper.Halfway | None = None
     if corpora.monolingual:
         back_translator = BackTranslator(batches, config, checkpoint, job.out, world, job.build)
-    if inherited and inherited.anchored and plan.model.front_end == "whisper":
-        bound = whisper.Halfway(trainer.optimizer.weights, checkpoint.arrays)
-    elif inherited and (inherited.anchored or inherited.tethered):
-        probes = in_directions(
-            modality_of(dev).probes(tokenizer, plan.model), config.multilingual, config.langs, plan.model.max_positions
-        )
-        most = MOST_DRIFT if inherited.anchored else MOST_DRIFT_FOR_A_DOMAIN
-        bound = ForgettingBound(trainer.model, trainer.optimizer.weights, probes, checkpoint.arrays, most)
+    bound = _bound(checkpoint, trainer, dev)
     checkpoint.arrays.clear()  # they have all been taken up
     last_step = plan.last_step(checkpoint.budget, batches.per_epoch)
     clock = BudgetClock(checkpoint.budget, last_step, checkpoint.progress, job.started)
@@ -127,6 +120,18 @@ def prepare(
     return trainer, Run(
         job.out, checkpoint, config, batches, clock, log, snapshots, validator, back_translator, bound, replay
     )
+
+
+def _bound(checkpoint: Checkpoint, trainer: Trainer, dev: Corpus) -> ForgettingBound | whisper.Halfway | None:
+    """What holds a fine-tuned model back from forgetting."""
+    inherited, model, weights = checkpoint.inherited, checkpoint.plan.model, trainer.optimizer.weights
+    if not inherited or not (inherited.anchored or inherited.tethered):
+        return None
+    if model.front_end == "whisper":
+        return whisper.Halfway(weights, checkpoint.arrays)
+    sources = modality_of(dev).probes(checkpoint.tokenizer, model)
+    probes = in_directions(sources, checkpoint.multilingual, checkpoint.langs, model.max_positions)
+    return ForgettingBound(trainer.model, weights, probes, checkpoint.arrays, is_loose=inherited.tethered)
 
 
 def _replay(job: "Job", batches: BatchBuilder, checkpoint: Checkpoint, world: World, display: Display) -> Replay:
@@ -163,7 +168,7 @@ def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) ->
         )
     if not earlier.custom and has_fingerprint(job.out):  # edited code began it, and must go on with it
         restore_model(job.out, earlier.plan.model, read_weights(job.out))
-    if not earlier.multilingual and earlier.plan.model.front_end != "whisper":
+    if not _has_directions(earlier.plan.model, earlier.multilingual):
         earlier = dataclasses.replace(earlier, langs=corpus.langs or earlier.langs)
     plan = earlier.plan
     if not earlier.frozen:  # not an empty model, since `accelerate` runs it
@@ -186,12 +191,7 @@ def _begin(
     job: "Job", corpora: Corpora, corpus: Corpus, text_hash: str, seed: int, world: World, display: Display
 ) -> _Start:
     """A new run, and its model. `corpus` is the pairs less those that were held out."""
-    base = read_base(job.base, corpus, seed, job.out) if job.base else None
-    if base and (added := base.describe_new_pieces()):
-        display.say(added)
-    if base and isinstance(base.tokenizer, WhisperTokenizer):
-        base = whisper.for_corpus(base, corpus, display.say)
-    is_whisper = base is not None and base.config.model.front_end == "whisper"
+    base = _read_base(job.base, corpus, seed, job.out, display) if job.base else None
     monolingual = corpora.monolingual
     budget = job.budget or _default_budget(corpus, len(monolingual), base, display)
     operations = None
@@ -202,21 +202,8 @@ def _begin(
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
 
     if base:
-        inherited = fine_tuning.inheritance(base, job, corpora.pairs, random_part(corpus, 2000, seed))
-        if is_whisper:
-            inherited = whisper.inheritance(inherited, base)
-        if inherited.anchored:
-            display.say("With so few pairs, the model may change only as far as it keeps what it knew.")
-        elif inherited.tethered:
-            display.say("The model will specialise in these pairs, as far as it still translates other text.")
-        else:
-            display.say("The model will specialise in these pairs, and may forget what they never show.")
-        if why_not_freezable(base.config.model, job.build is not None):
-            overrides |= {name: getattr(TrainingSettings, name) for name in FREEZING}
-        if is_whisper:
-            plan = whisper.make_plan(base, corpus, budget, operations, overrides)
-        else:
-            plan = fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited)
+        inherited, plan = _plan_fine_tuning(base, job, corpora.pairs, corpus, seed, budget, operations, overrides)
+        display.say(fine_tuning.describe_freedom(inherited, base, corpus))
         _check_model(base.model, job, plan, corpus, world)
         tokenizer, model = base.tokenizer, base.model(plan.model, seed, job.build)
         reseed(CPU, seed, step=0)
@@ -233,7 +220,7 @@ def _begin(
     if task == "translation":
         lexicon = lexicon_of_run(corpus, monolingual, plan.pairs, seed, base.config if base else None)
     known, multilingual = (base.config.langs, base.config.multilingual) if base else (None, None)
-    langs = known if multilingual or is_whisper else corpus.langs or known
+    langs = known if _has_directions(plan.model, multilingual) else corpus.langs or known
     checkpoint = Checkpoint(
         plan,
         budget,
@@ -250,6 +237,36 @@ def _begin(
     if base and plan.training.freezes:
         return dataclasses.replace(checkpoint, frozen=base.frozen(job.out)), model, base.mapped
     return checkpoint, model, None
+
+
+def _has_directions(model: ModelSettings, multilingual: Multilingual | None) -> bool:
+    """Such a model has its own names for the languages, which those of a corpus must not replace."""
+    return multilingual is not None or model.front_end == "whisper"
+
+
+def _read_base(folder: Path, corpus: Corpus, seed: int, out: Path, display: Display) -> Base:
+    base = read_base(folder, corpus, seed, out)
+    if added := base.describe_new_pieces():
+        display.say(added)
+    return whisper.for_corpus(base, corpus, display.say) if isinstance(base.tokenizer, WhisperTokenizer) else base
+
+
+def _plan_fine_tuning(
+    base: Base,
+    job: "Job",
+    whole: Corpus,
+    corpus: Corpus,
+    seed: int,
+    budget: Budget,
+    operations: float | None,
+    overrides: dict[str, Any],
+) -> tuple[Inheritance, Plan]:
+    inherited = fine_tuning.inheritance(base, job, whole, random_part(corpus, 2000, seed))
+    if why_not_freezable(base.config.model, job.build is not None):
+        overrides = overrides | {name: getattr(TrainingSettings, name) for name in FREEZING}
+    if isinstance(base.tokenizer, WhisperTokenizer):
+        return whisper.inheritance(inherited, base), whisper.make_plan(base, corpus, budget, operations, overrides)
+    return inherited, fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited)
 
 
 def _default_budget(corpus: Corpus, monolingual: int, base: Base | None, display: Display) -> Budget:

@@ -193,7 +193,7 @@ class Trainer:
     def _pack_frozen_weights(self, run: Run) -> None:
         """One short example and a gradient of zero, so the originals are gone before a whole batch takes memory."""
         examples = run.batches.examples
-        batch = make_batch(examples, examples.sizes.argmin(0, keepdims=True), self.world.device)
+        batch = make_batch(examples, np.array([examples.sizes.argmin()]), self.world.device)
         states = self.model.hidden_states(batch.source, batch.inputs)
         states.backward(torch.zeros_like(states))
         run.snapshots.release()
@@ -300,6 +300,7 @@ class Trainer:
             if "dev_chrf" in record and validator.can_choose:
                 run.log.display.say(f"Before fine-tuning: {describe_scores(record)}, on {len(validator.dev):,} pairs.")
                 run.progress.start_scores, run.progress.best = validator.pair_scores(), record
+                run.progress.start_likelihoods = validator.pair_likelihoods
                 self._save_model(run, record, output_mask)
         run.clock.reserve = stopwatch.now() - start + self._saving_seconds + 0.2
 

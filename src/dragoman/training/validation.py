@@ -1,7 +1,8 @@
 """Validation: scoring the model on the dev set while it trains, and choosing the best."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from statistics import fmean
 
 import numpy as np
@@ -16,7 +17,7 @@ from dragoman.evaluation.transcripts import normalize
 from dragoman.kernels.accelerate import Accelerated
 from dragoman.storage.folder import ModelConfig
 from dragoman.training import criterion
-from dragoman.training.batches import batches_per_epoch, split_evenly, teacher_forced
+from dragoman.training.batches import batches_per_epoch, make_batch, split_evenly
 from dragoman.training.checkpoint import Checkpoint, Record
 from dragoman.training.corpora import DEV_PAIRS, random_part
 from dragoman.training.dataset import encode_corpus
@@ -59,6 +60,7 @@ class Validator:
         self._language = config.langs[1] if config.langs else None
         self._snapshots, self._config, self._tokenizer = snapshots, config, checkpoint.tokenizer
         self._translations: list[str] = []  # the latest
+        self.pair_likelihoods: list[float] = []  # the latest: each target's mean log-probability
         self._packing = whisper.packing(checkpoint, varies=False)
         self._examples = encode_corpus(dev, checkpoint.tokenizer, checkpoint.plan.longest, checkpoint.source_kind)
         encoded = checkpoint.source_kind.encode(dev.sources, checkpoint.tokenizer, config.model.longest_source)
@@ -69,7 +71,9 @@ class Validator:
 
     def evaluate(self, output_mask: Mask | None = None) -> tuple[Record, Sample | None]:
         """The scores, and a different pair's translation each time. Neither, if the model's numbers overflow."""
-        scores: Record = {"dev_loss": round(self._loss(output_mask), 4)} if len(self._possible) else {}
+        scores: Record = {}
+        if len(self._possible):
+            scores["dev_loss"] = round(self._loss_by_pair(output_mask) if self._inherited else self._loss(), 4)
         if not len(self.dev) or not math.isfinite(scores.get("dev_loss", 0)):
             return {}, None
         sources, references = self.dev.sources, self.dev.targets
@@ -106,13 +110,17 @@ class Validator:
             return True
         if inherited and inherited.same_job and not _is_no_worse(record, history[0]):
             return False
-        if inherited and inherited.anchored and not (record.get("clear_gain") or self._packing):
-            return False  # any change may cost what it knew. Whisper, which goes only halfway, loses little
+        if inherited and inherited.anchored and not self._has_learnt(record):
+            return False  # any change may cost a little of what it knew
         if inherited or modality_of(self.dev).selects_by_loss:
             return record.get("dev_loss", math.inf) <= best.get("dev_loss", math.inf)
         score = "dev_f1" if self.dev.questions else "dev_chrf"
         peak = max(earlier.get(score, -1) for earlier in history)
         return record.get(score, -1) >= peak - _CHRF_TOLERANCE[self._task]
+
+    def _has_learnt(self, record: Record) -> bool:
+        """Beyond luck. On so few pairs the losses show a gain far sooner than the outputs, most of which stay."""
+        return record.get("clear_gain") or is_clear_gain(self._progress.start_likelihoods, self.pair_likelihoods)
 
     def _compared(self) -> tuple[Sequence[str], Sequence[str]]:
         """The latest translations and the references. Whisper's are normalised, as in `evaluate`."""
@@ -120,28 +128,34 @@ class Validator:
             return normalize(self._translations, self._language), normalize(self.dev.targets, self._language)
         return self._translations, self.dev.targets
 
-    def _translate(self, output_mask: Mask | None) -> list[str]:
-        engine: Engine = self._snapshots.engine(output_mask) if self._snapshots.is_native else TorchEngine(self._model)
+    @contextmanager
+    def _engine(self, output_mask: Mask | None) -> Iterator[Engine]:
         with self._model.output_mask(None if output_mask is None else torch.from_numpy(output_mask)):
+            yield self._snapshots.engine(output_mask) if self._snapshots.is_native else TorchEngine(self._model)
+
+    def _translate(self, output_mask: Mask | None) -> list[str]:
+        with self._engine(output_mask) as engine:
             return Translator(engine, self._tokenizer, self._config).translate(self.dev.sources, beam=1, verbatim=True)
 
-    def _loss(self, output_mask: Mask | None) -> float:
-        if self._snapshots.is_native:
-            sources = [self._sources[index] for index in self._possible]
-            targets = [self._examples.targets[index].tolist() for index in self._possible.tolist()]
-            targets = list(map(self._packing.alone, targets)) if self._packing else targets
-            # Another mask means another file and engine, which only a target that this one forbids is worth.
-            if output_mask is not None and not all(output_mask[target].all() for target in targets):
-                output_mask = None
-            return -sum(self._snapshots.engine(output_mask).score(sources, targets)) / sum(map(len, targets))
+    def _loss_by_pair(self, output_mask: Mask | None) -> float:
+        """Fine-tuning's. It notes the `pair_likelihoods`."""
+        sources = [self._sources[index] for index in self._possible]
+        targets = [self._examples.targets[index].tolist() for index in self._possible.tolist()]
+        targets = list(map(self._packing.alone, targets)) if self._packing else targets
+        # Another mask means another file and engine, which only a target that this one forbids is worth.
+        if output_mask is not None and not all(output_mask[target].all() for target in targets):
+            output_mask = None
+        with self._engine(output_mask) as engine:
+            totals = engine.score(sources, targets)
+        self.pair_likelihoods = [total / len(target) for total, target in zip(totals, targets, strict=True)]
+        return -sum(totals) / sum(map(len, targets))
+
+    def _loss(self) -> float:
         total = tokens = 0.0
         count = min(len(self._possible), batches_per_epoch(self._examples, _BATCH_TOKENS))
         with evaluating(self._model):
             for indices in split_evenly(self._examples, self._possible, count):
-                sides = self._examples.gather(indices)
-                if self._packing:
-                    sides = self._packing(*sides, np.random.default_rng(indices))
-                batch = teacher_forced(*sides).to(self._model.generator.bias.device)
+                batch = make_batch(self._examples, indices, self._model.generator.bias.device)
                 loss = criterion.loss(self._model, batch.source, batch.inputs, batch.labels)
                 total += loss.item() * len(batch.labels)
                 tokens += len(batch.labels)

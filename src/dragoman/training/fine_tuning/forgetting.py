@@ -43,9 +43,10 @@ class ForgettingBound:
         weights: Tensor,
         probes: list[tuple[Input, Ids]],
         saved: Weights,
-        most: float = MOST_DRIFT,
+        is_loose: bool = False,
     ) -> None:
-        self._model, self._weights, self._most = model, weights, most
+        self._model, self._weights = model, weights
+        self._most = MOST_DRIFT_FOR_A_DOMAIN if is_loose else MOST_DRIFT
         with self._restoring() as present:
             self._start = {
                 name: torch.from_numpy(saved[name]).to(weights.device) if name in saved else tensor

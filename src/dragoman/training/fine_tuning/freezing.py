@@ -1,5 +1,6 @@
 """Parameter-efficient fine-tuning: freezing parts of a model, giving it adapters, and merging those to save it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -37,11 +38,15 @@ def freeze(model: Seq2Seq, settings: TrainingSettings, new_pieces: Sequence[int]
 
 
 def scale_adapters(model: Seq2Seq, settings: TrainingSettings) -> None:
-    """In proportion to each matrix's weights, so that one rate suits all. T5's values are twenty times its queries."""
-    if settings.lora_rank:
-        for module in model.modules():
-            if isinstance(module, LoRA):
-                module.scale = settings.lora_scale * typical_size(module.weight.detach()[:64].cpu().numpy())
+    """For Muon in proportion to each matrix, so that one rate suits all. T5's values are twenty times its queries.
+
+    Adam has one rate for the adapters and the norms. So a step of theirs moves a weight as far as its own would.
+    """
+    for module in model.modules() if settings.lora_rank else ():
+        if isinstance(module, LoRA) and settings.optimizer == "adam":
+            module.scale = settings.lora_scale * math.sqrt(module.in_features / settings.lora_rank)
+        elif isinstance(module, LoRA):
+            module.scale = settings.lora_scale * typical_size(module.weight.detach()[:64].cpu().numpy())
 
 
 def typical_size(weights: NDArray[Any]) -> float:

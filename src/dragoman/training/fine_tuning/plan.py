@@ -8,12 +8,13 @@ from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
 from dragoman.config.generation import GenerationConfig
-from dragoman.config.settings import Task, TrainingSettings, override
+from dragoman.config.settings import TrainingSettings, override
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import OUTPUT_MASK, ModelConfig, Weights
 from dragoman.storage.provenance import inherited_record
 from dragoman.text.imported import ImportedTokenizer
+from dragoman.text.lines import harmless
 from dragoman.text.wording import counted
 from dragoman.training import plan
 from dragoman.training.budget import Budget
@@ -65,7 +66,7 @@ def check_size(corpus: Corpus) -> None:
             f"{corpus.name} has {counted(count, 'different source')}, and fine-tuning needs {FEWEST_PAIRS}: "
             "from fewer, a model forgets more than it learns.",
             f"{modality_of(corpus).in_place_of_fine_tuning}To teach these pairs, add them to the original corpus or "
-            "to another large one, and train on that.",
+            "to another large one, and train on that. If the model need keep nothing that it knew, add --forget.",
         )
 
 
@@ -121,10 +122,11 @@ def make_plan(
         recipe |= {"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0}
         recipe |= {"softmax_rivals": max(batch // 2, 200), "softmax_samples": 300}
         recipe |= {"accumulation": math.ceil(batch * plan.activations_per_token(model) / _MOST_ACTIVATIONS)}
-        has_adapters = bool((recipe | dict(overrides)).get("lora_rank"))
-        if not inherited.same_job and (has_adapters or not parts):  # there is far more to learn, and less to spoil
+        # With Adam, adapters are scaled so as to take the matrices' own recipe.
+        uses_muon = bool((recipe | dict(overrides)).get("lora_rank")) and overrides.get("optimizer") != "adam"
+        if not inherited.same_job and (uses_muon or not parts):  # there is far more to learn, and less to spoil
             recipe["learning_rate"] *= _OTHER_JOB
-        if has_adapters:
+        if uses_muon:
             rate = _ADAPTER_RATE * (1000 / plan.clamp(steps, 100, 100_000)) ** 0.25
             recipe |= {
                 "optimizer": "muon",
@@ -170,7 +172,7 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
     """`corpus` has all the user's pairs, and `sample` some of those that will be trained on."""
     config = base.config
     targets = base.tokenizer.encode_targets([text[:4000] for text in sample.targets])
-    same_job = _is_same_job(config, corpus, job.task) and not base.new_languages
+    same_job = job.task in (None, config.task) and not (_has_other_languages(config, corpus) or base.new_languages)
     is_kept, is_a_domain = same_job and not job.forget, _is_a_domain(corpus, config)
     is_general = config.task == "translation" and isinstance(base.tokenizer, ImportedTokenizer)
     return Inheritance(
@@ -186,11 +188,21 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
     )
 
 
-def _is_same_job(base: ModelConfig, corpus: Corpus, task: Task | None) -> bool:
-    """Whether the task and the languages stay, as far as they are known."""
-    if base.langs and corpus.langs and not base.multilingual and not same_languages(base.langs, corpus.langs):
-        return False
-    return task in (None, base.task)
+def describe_freedom(inherited: Inheritance, base: "Base", corpus: Corpus) -> str:
+    """How far the model may change. A slip in --langs would lift the bound on forgetting, so that cause is named."""
+    if inherited.anchored:
+        return "With so few pairs, the model may change only as far as it keeps what it knew."
+    if inherited.tethered:
+        return "The model will specialise in these pairs, as far as it still translates other text."
+    if _has_other_languages(base.config, corpus):
+        ours, its = (harmless(" to ".join(langs or ()), 80) for langs in (corpus.langs, base.config.langs))
+        return f"These pairs are {ours}, and the model is {its}. It will learn them, and may forget its own languages."
+    return "The model will specialise in these pairs, and may forget what they never show."
+
+
+def _has_other_languages(base: ModelConfig, corpus: Corpus) -> bool:
+    """As far as they are known."""
+    return bool(base.langs and corpus.langs and not base.multilingual and not same_languages(base.langs, corpus.langs))
 
 
 def _is_a_domain(corpus: Corpus, base: ModelConfig) -> bool:
