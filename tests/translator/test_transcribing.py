@@ -83,6 +83,13 @@ def test_what_follows_the_models_last_time_is_searched_again(record):
     assert model(script.get).translate(record(12)) == "Early and late."
 
 
+@pytest.mark.parametrize(("volume", "text"), [(0.005, "Loud, faint, loud."), (0.3, "Loud, loud.")])
+def test_a_faint_voice_that_the_model_passed_over_is_searched_by_itself(tmp_path, volume, text):
+    soundfile.write(tmp_path / "a.wav", np.concatenate([syllables(4), syllables(3, volume), syllables(4)]), RATE)
+    script = {11: said(0, " Loud,", 4, 7, " loud.", 11), 3: said(" faint,")}
+    assert model(script.get).translate(tmp_path / "a.wav") == text
+
+
 def test_a_loop_is_searched_again_in_halves_and_flagged_only_if_it_stays(record):
     looping = said(" go on" * 200)
     assert model(lambda seconds: looping if seconds > 5 else said(" Half.")).translate(record(6)) == "Half. Half."
@@ -169,6 +176,10 @@ def test_the_command_writes_subtitles_for_a_file_or_a_folder_and_times_in_json(r
     assert (written["language"], round(written["segments"][0]["end"])) == ("en", 2)
     with pytest.raises(DragomanError, match="for one recording"):
         translating.run(Path("whisper"), [talk, other], output="both.srt")
+    with pytest.raises(DragomanError, match="cannot be written as docx"):
+        translating.run(Path("whisper"), [talk], output="talk.docx")
+    with pytest.raises(DragomanError, match="is a document, but the model in whisper hears speech"):
+        translating.run(Path("whisper"), [Path("talk.SRT")])
 
 
 def test_word_error_is_of_normalised_text_and_a_recording_may_be_long(record):

@@ -43,7 +43,8 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     direction = " to ".join(map(_language, facts["langs"] or ()))
     if facts["languages"]:
         yield from _many_languages(facts)
-        yield "Direction", f"{direction}, unless --langs gives another" if direction else "none; --langs gives one"
+        otherwise = "detected, unless --langs gives one" if facts["sample_rate"] else "none; --langs gives one"
+        yield "Direction", f"{direction}, unless --langs gives another" if direction else otherwise
     else:
         yield "Languages", direction or _UNKNOWN
     if facts["prefix"]:
@@ -73,7 +74,8 @@ def _many_languages(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     from dragoman.text.languages import english_name
 
     only = facts["only_target"]
-    yield "Languages", f"{len(facts['languages'])}, {f'each into {_language(only)}' if only else 'in any direction'}:"
+    reach = "each as it is spoken or into English" if facts["sample_rate"] else "in any direction"
+    yield "Languages", f"{len(facts['languages'])}, {f'each into {_language(only)}' if only else reach}:"
     names = (dict.fromkeys([tag, english_name(tag)]) for tag in sorted(facts["languages"]))
     # No line may end within a name.
     lines = textwrap.wrap(", ".join(" ".join(name).replace(" ", "\0") for name in names), 100, break_on_hyphens=False)

@@ -302,8 +302,9 @@ def _subtitle_format(config: ModelConfig, format: str | None, output: str | None
         raise DragomanError("This model gives no times, so it cannot write subtitles.", "Write text, or use Whisper.")
     if kind in ("srt", "vtt") and as_json:
         raise DragomanError(f"--json writes JSON Lines, not {kind}.", "Choose one. The JSON has the times too.")
-    if format is not None and kind not in ("text", "srt", "vtt"):
-        raise DragomanError(f"A transcript cannot be written as {kind}.", "--format takes text, srt or vtt.")
+    is_asked = format is not None or (kind and not as_json and config.model.front_end == "whisper")
+    if is_asked and kind not in ("text", "srt", "vtt"):
+        raise DragomanError(f"A transcript cannot be written as {kind}.", "Write text, srt or vtt, or give --json.")
     return kind if kind in ("srt", "vtt") else None
 
 
@@ -337,6 +338,8 @@ def _sort_inputs(inputs: list[Path], modality: SourceKind, model: Path) -> tuple
     if len(inputs) > max(1, len(recordings)):
         raise DragomanError(f"A speech model takes one list, not {len(inputs)}.", "Name recordings alone, or one list.")
     source = inputs[0] if inputs and str(inputs[0]) != "-" else None
+    if source and not modality.is_text and EXTENSIONS.get(extension_of(source.name), "text") != "text":
+        raise DragomanError(f"{source} is a document, but the model in {model} hears speech.", "Name a text model.")
     if source is None and sys.stdin is None:
         raise DragomanError("Standard input is closed.", "Name a file to translate.")
     return source, recordings

@@ -327,12 +327,13 @@ def _summary(config: ModelConfig, model_type: str, parameters: int) -> list[str]
     search = (
         f"{name} {reprlib.repr(list(value)) if isinstance(value, tuple) else value}"
         for name, value in vars(config.search).items()
-        if name == "beam" or value != getattr(GenerationConfig, name)
+        if name == "beam" or (value != getattr(GenerationConfig, name) and not model.sample_rate)
     )
+    task = "speech to text" if model.sample_rate else config.task
     return [
         f"Model: {model_type}, {model.encoder_layers} + {model.decoder_layers} layers, d_model {model.d_model}, "
         f"{model.vocab_size:,} pieces, {parameters:,} parameters.",
-        f"Task: {config.task}{languages}{f', with the prefix {config.prefix!r}' if config.prefix else ''}.",
+        f"Task: {task}{languages}{f', with the prefix {config.prefix!r}' if config.prefix else ''}.",
         f"Search: {', '.join(search)}.",
     ]
 

@@ -125,7 +125,8 @@ class FileReview:
         if match := _useful(result.match):
             self.counts["exact" if match.exact else "partial"] += 1
         if notes and self._whole.warns:
-            self._whole.tell(f"{self._name}, {place}, {place_of(result.source, None)}: {' '.join(notes)}")
+            where = "" if result.source == self._name else f", {place}, {place_of(result.source, None)}"  # a recording
+            self._whole.tell(f"{self._name}{where}: {' '.join(notes)}")
         if self._whole.is_detailed:
             rows = list(_rows(self._name, self._output, place, result, text))
             self.counts["segments"] += len(rows)

@@ -4,7 +4,15 @@ from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dragoman.storage.folder import FINGERPRINT, PathLike, read_config, read_format_version, weights_path
+from dragoman.storage.folder import (
+    FINGERPRINT,
+    ModelConfig,
+    PathLike,
+    read_config,
+    read_format_version,
+    read_tokenizer,
+    weights_path,
+)
 from dragoman.storage.model_file import is_model_file
 from dragoman.storage.provenance import Record, history, section
 from dragoman.storage.weights import read_kinds
@@ -24,7 +32,7 @@ def describe_model(folder: PathLike) -> dict[str, Any]:
         "format_version": read_format_version(folder),
         "task": config.task,
         "langs": config.langs,
-        "languages": config.multilingual and {each.tag: each.piece for each in config.multilingual.languages},
+        "languages": _languages(folder, config),
         "only_target": config.multilingual and config.multilingual.only_target,
         "prefix": config.prefix,
         "parameters": sum(prod(kind.shape) for kind in weights),
@@ -34,6 +42,17 @@ def describe_model(folder: PathLike) -> dict[str, Any]:
         **{setting: getattr(config.model, setting) for setting in _SHAPE},
         "history": list(map(_describe_record, history(config.training | {"name": name}))),
     }
+
+
+def _languages(folder: PathLike, config: ModelConfig) -> dict[str, str] | None:
+    """The piece of each, if the model has several."""
+    if config.model.front_end != "whisper":
+        return {each.tag: each.piece for each in config.multilingual.languages} if config.multilingual else None
+    from dragoman.text.whisper import WhisperTokenizer
+
+    tokenizer = read_tokenizer(folder)
+    assert isinstance(tokenizer, WhisperTokenizer)
+    return {code: tokenizer.pieces([token])[0] for code, token in tokenizer.languages.items()} or None
 
 
 def _describe_record(record: Record) -> dict[str, Any]:

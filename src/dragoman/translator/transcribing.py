@@ -35,13 +35,16 @@ _GROUP = 32  # windows of a recording that vote on its language together
 _BATCH_SECONDS, _BATCH_WINDOWS = 600, 256
 _TIMED_SECONDS = 8  # a shorter window is one segment, whose times are those of its sound
 _SHORTEST_HALVED = 4  # seconds
-_LEAST_REST = POSITIONS_A_SECOND  # of activity after the last time that the model wrote, to be searched again
+_LEAST_REST = POSITIONS_A_SECOND  # of activity that no segment covers, to be searched again
+_FAINT = 10 ** (-25 / 10)  # 25 dB below the loudest of a window, where the model may pass over a voice
 _SPARE_TOKENS, _TOKENS_A_SECOND = 24, 24  # the cap. English takes about 4 a second, and scripts spelt in bytes far more
 _LOOP_TIMES, _LOOP_TOKENS = 3, 12  # a repetition with fewer of either is believed
 _SURE_LANGUAGE, _SURE_SECONDS = 0.9, 5  # a window with both keeps its own language, whatever the recording's
 _DOUBTFUL_LANGUAGE = 0.5
 _NO_SPEECH, _LEAST_SCORE = 0.6, -1.0  # a probability, and a log-probability per token: those of Radford et al.
 _FEWEST_TOKENS_A_SECOND = 1  # of sound, in speech
+
+_Span = tuple[int, int, list[int]]  # a segment's start and end in its window, and its tokens
 
 
 @dataclass
@@ -61,11 +64,11 @@ class _Task(NamedTuple):
 
 
 class _Passage(NamedTuple):
-    """What a window says."""
+    """What a segment says. The first of a window has the log-probability of them all."""
 
     start: int
     text: str  # with the space that joins it to the one before
-    segments: list[TimedSegment]
+    segment: TimedSegment
     log_probability: float
     tokens: int
 
@@ -221,14 +224,11 @@ class Transcriber:
         spans = [(0, len(window), words[: loop if is_capped else None])]
         if _is_timed(window):
             spans = list(self._spans(output.ids, window))
-            # Whisper may stop before the window does, and expects the next one to begin there.
-            end = window.nearest_pause(spans[-1][1]) if spans else len(window)
-            if end > 0 and window.active[end:].sum() >= _LEAST_REST:
-                yield task._replace(window=window.part(end, len(window)))
+            yield from (task._replace(window=part) for part in _passed_over(window, spans))
         self._keep(task, spans, output, warnings)
 
-    def _spans(self, ids: Sequence[int], window: Window) -> Iterator[tuple[int, int, list[int]]]:
-        """The start, the end and the tokens of each segment. The last one may have no time to close it."""
+    def _spans(self, ids: Sequence[int], window: Window) -> Iterator[_Span]:
+        """The last one may have no time to close it."""
         first, start, words = self._tokenizer.first_timestamp, 0, list[int]()
         for token in [*ids, first + len(window)]:
             if self._tokenizer.is_text(token):
@@ -239,29 +239,26 @@ class Transcriber:
                     yield start, time, words
                 start, words = time, []
 
-    def _keep(
-        self, task: _Task, spans: Sequence[tuple[int, int, list[int]]], output: Output, warnings: Sequence[str]
-    ) -> None:
-        window, texts, segments = task.window, self._tokenizer.decode_words(words for *_, words in spans), []
+    def _keep(self, task: _Task, spans: Sequence[_Span], output: Output, warnings: Sequence[str]) -> None:
+        window, texts = task.window, self._tokenizer.decode_words(words for *_, words in spans)
         log_probability, tokens = _own_log_probability(output), sum(len(words) for *_, words in spans) + 1
+        confidence = math.exp(log_probability / len(output.ids))
         for (start, end, _), text in zip(spans, texts, strict=True):
             pauses = [window.nearest_pause(time) if 0 < time < len(window) else time for time in (start, end)]
             times = window.trimmed(*pauses) or (start, end)
             start_seconds, end_seconds = ((window.start + time) / POSITIONS_A_SECOND for time in times)
             place = str(timedelta(seconds=int(start_seconds)))
             notes = tuple(QAWarning(kind, [f"at {place}"]).note for kind in warnings)
-            confidence = math.exp(log_probability / len(output.ids))
-            segments.append(
-                TimedSegment(
-                    place, one_line(text).strip(), confidence, (), (), (), (), tuple(warnings), notes,
-                    start=start_seconds, end=end_seconds, language=task.language or "",
-                )
+            segment = TimedSegment(
+                place, one_line(text).strip(), confidence, (), (), (), (), tuple(warnings), notes,
+                start=start_seconds, end=end_seconds, language=task.language or "",
             )  # fmt: skip
-        task.recording.passages.append(_Passage(window.start, "".join(texts), segments, log_probability, tokens))
+            task.recording.passages.append(_Passage(window.start + start, text, segment, log_probability, tokens))
+            log_probability, tokens = 0.0, 0
 
     def _transcript(self, recording: _Progress) -> Transcript:
         passages, votes = sorted(recording.passages, key=lambda passage: passage.start), recording.votes
-        segments = tuple(segment for passage in passages for segment in passage.segments if segment.text)
+        segments = tuple(passage.segment for passage in passages if passage.segment.text)
         language = max(votes, key=votes.__getitem__) if votes else self._direction.spoken
         own = []
         if not segments and recording.source.strip():
@@ -282,6 +279,15 @@ class Transcriber:
 
 def _is_timed(window: Window) -> bool:
     return window.seconds > _TIMED_SECONDS
+
+
+def _passed_over(window: Window, spans: Sequence[_Span]) -> Iterator[Window]:
+    """Whisper may skip a faint voice between loud ones. It may also stop early, and expect a window to begin there."""
+    for (start, end, _), following in zip(spans, [*spans[1:], None], strict=False):
+        first = pause if (pause := window.nearest_pause(end)) > start else end
+        part = window.part(first, window.nearest_pause(following[0]) if following else len(window))
+        if part.active.sum() >= _LEAST_REST and (not following or part.power.max() < _FAINT * window.power.max()):
+            yield part
 
 
 def _detection(output: Output) -> Detection:
