@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import dragoman
 from dragoman import DragomanError
-from dragoman.audio.whisper_features import whisper_frames
+from dragoman.audio.whisper_features import whisper_frames, window_frames
 from dragoman.config.generation import LATEST_START, GenerationConfig
 from dragoman.config.search import Greedy
 from dragoman.engines.engine import Source
@@ -86,6 +86,14 @@ def test_timestamps_follow_the_rules_of_transformers(seed, liking):
         shape_transcripts(scores, history, [Source((), 20)], [0], GenerationConfig(first_timestamp=first))
         assert scores.equal(wanted)
         history = torch.cat([history, scores.argmax(1, keepdim=True)], 1)
+
+
+def test_the_torch_engine_scores_a_short_recording_in_a_whole_window(model):
+    translator, target = dragoman.load(model, engine="torch"), [5, 6, EOS]
+    frames = window_frames(syllables(0.3), settings := translator.config.model)
+    whole = frames.padded(settings.longest_source)
+    assert len(frames) < len(whole)
+    assert translator.engine.score([frames], [target]) == translator.engine.score([whole], [target])
 
 
 def test_a_model_that_was_tuned_for_one_language_keeps_it(tmp_path):
