@@ -141,6 +141,14 @@ def test_a_small_corpus_may_show_its_gain_by_the_losses_alone(base, tmp_path, ca
     assert "show no gain in the outputs" in capsys.readouterr().err
 
 
+def test_questions_are_another_task_for_a_translator(base, tmp_path):
+    rows = [{"context": source, "question": "red", "answers": [{"text": "rot"}]} for source, _ in translated(100)]
+    (corpus := tmp_path / "questions.json").write_text(json.dumps(rows))
+    tune(corpus, tmp_path / "tuned", base, 1, forget=False)
+    run = read_checkpoint(tmp_path / "tuned")
+    assert (run.task, run.inherited.same_job, run.inherited.anchored) == ("other", False, False)
+
+
 def test_other_languages_are_named_as_the_reason_why_the_model_may_forget(base, tmp_path, capsys):
     tune(write(tmp_path / "pairs.tsv", translated(100)), tmp_path / "tuned", base, 1, False, langs=["en", "germann"])
     assert "These pairs are en to germann, and the model is en to de." in capsys.readouterr().err

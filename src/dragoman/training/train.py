@@ -148,7 +148,8 @@ class Job:
         check("--seed", self.seed, Annotated[int, between(0, 2**32 - 1)] | None)
         if self.monolingual and self.base:
             raise DragomanError(
-                "A model that is fine-tuned knows only one direction.", "Leave out --monolingual or --from."
+                "Fine-tuning learns only one direction, and so cannot translate --monolingual text back.",
+                "Leave out --monolingual or --from.",
             )
         if self.monolingual and self.overrides.get("both_ways") == 0:
             raise DragomanError(

@@ -172,7 +172,8 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
     """`corpus` has all the user's pairs, and `sample` some of those that will be trained on."""
     config = base.config
     targets = base.tokenizer.encode_targets([text[:4000] for text in sample.targets])
-    same_job = job.task in (None, config.task) and not (_has_other_languages(config, corpus) or base.new_languages)
+    task = modality_of(corpus).task or job.task or config.task
+    same_job = task == config.task and not (_has_other_languages(config, corpus) or base.new_languages)
     is_kept, is_a_domain = same_job and not job.forget, _is_a_domain(corpus, config)
     is_general = config.task == "translation" and isinstance(base.tokenizer, ImportedTokenizer)
     return Inheritance(
