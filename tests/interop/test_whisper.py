@@ -20,6 +20,7 @@ from dragoman.config.generation import LATEST_START, GenerationConfig
 from dragoman.config.search import Greedy
 from dragoman.engines.engine import Source
 from dragoman.engines.search.logits_processors import shape_transcripts
+from dragoman.storage.description import describe_model
 from dragoman.storage.folder import read_config
 from dragoman.text.tokenizer import BOS, EOS
 from dragoman.training.dataset import Sequences
@@ -94,6 +95,10 @@ def test_the_torch_engine_scores_a_short_recording_in_a_whole_window(model):
     whole = frames.padded(settings.longest_source)
     assert len(frames) < len(whole)
     assert translator.engine.score([frames], [target]) == translator.engine.score([whole], [target])
+
+
+def test_its_description_lists_its_languages(model):
+    assert describe_model(model)["languages"] == {"en": "<|en|>", "de": "<|de|>", "jv": "<|jw|>"}
 
 
 def test_a_model_that_was_tuned_for_one_language_keeps_it(tmp_path):
