@@ -24,8 +24,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import dragoman
+import dragoman.nn
 from dragoman import DragomanError
-from dragoman.interop.families import marian
 from dragoman.interop.portable import SOURCE_EMBEDDING, permute_tokens
 from dragoman.interop.targets import ctranslate2 as to_ctranslate2
 from dragoman.storage.folder import CONFIG, OUTPUT_MASK, WEIGHTS, read_config, read_tokenizer, save_model
@@ -332,8 +332,7 @@ def test_a_wrong_export_is_caught_on_made_up_lines_and_leaves_nothing(tmp_path, 
     model = own(tmp_path / "ours", norm="pre")
     result = dragoman.export(model, to=to, out=tmp_path / "right")
     assert result.same >= 0.99 * result.lines > 0
-    for module in (to_ctranslate2, marian):
-        monkeypatch.setattr(module, "sinusoids", lambda length, d_model: torch.randn(length, d_model) * 30)
+    monkeypatch.setattr(dragoman.nn, "sinusoids", lambda length, d_model, **kind: torch.randn(length, d_model) * 30)
     with pytest.raises(DragomanError, match="greedy outputs differ"):
         dragoman.export(model, to=to, out=tmp_path / "new" / "wrong")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["ours", "right"]

@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 
 import pytest
-import safetensors.numpy
 import safetensors.torch
 import torch
 from hypothesis import given
@@ -17,6 +16,7 @@ import dragoman
 from dragoman import DragomanError
 from dragoman.cli.interop import import_model as import_command
 from dragoman.nn.packed import Packed
+from dragoman.storage import arrays
 from dragoman.storage.folder import CONFIG, IMPORTED_TOKENIZER, read_config, read_tokenizer
 from dragoman.text.tokenizer import BOS, EOS
 from tests.support.fakes import SENTENCES, load
@@ -270,7 +270,7 @@ def test_an_import_that_cannot_be_saved_can_be_tried_again(tmp_path, monkeypatch
 
     save_pretrained("t5", tmp_path / "theirs")
     with monkeypatch.context() as patch:
-        patch.setattr(safetensors.numpy, "save_file", full_disk)
+        patch.setattr(arrays, "stream_arrays", full_disk)
         with pytest.raises(DragomanError, match="No space left"):
             dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours")
     assert dragoman.import_model(tmp_path / "theirs", out=tmp_path / "ours").difference < 1e-4

@@ -1,6 +1,5 @@
 """The trainer: what its steps learn, and what a run survives."""
 
-import inspect
 import math
 
 import pytest
@@ -11,7 +10,7 @@ from dragoman import DragomanError
 from dragoman.config.presets import PRESETS, preset_settings
 from dragoman.config.settings import TrainingSettings
 from dragoman.corpus import Corpus
-from dragoman.kernels import builds, native
+from dragoman.kernels import builds
 from dragoman.storage.folder import read_config
 from dragoman.text.tokenizer import BOS
 from dragoman.training import trainer
@@ -51,17 +50,16 @@ def test_the_default_8_bit_training_converges(corpus, out, monkeypatch):
     if not builds.path().startswith("avx"):
         pytest.skip("these kernels have no 8-bit products")
     products = set()
-    for function in (native._Stack, native._LinearCrossEntropy):
+    for name in ("stack", "packed_weight"):  # the layers, and the loss
 
-        def noted(*arguments, function=function, apply=function.apply):
-            given = inspect.signature(function.forward).bind(None, *arguments).arguments
-            if torch.is_grad_enabled() and builds.path().startswith("avx"):
-                products.add((function, given["int8"]))
-            return apply(*arguments)
+        def noted(*arguments, name=name, kernel=getattr(builds.kernels(), name)):  # noqa: B008
+            [int8] = [each for each in arguments if isinstance(each, bool)]
+            products.add((name, int8))
+            return kernel(*arguments)
 
-        monkeypatch.setattr(function, "apply", noted)
+        monkeypatch.setattr(builds.kernels(), name, noted)
     assert train(corpus, out, {"d_model": 96, "dropout": 0.0}, steps=150).dev_chrf > 90
-    assert products == {(native._Stack, True), (native._LinearCrossEntropy, True)}
+    assert products - {("packed_weight", False)} == {("stack", True), ("packed_weight", True)}  # but for the dev loss
     assert read_config(out).training["precision"] == "int8"
     assert dragoman.load(out).translate(["old owl", "big red cat"]) == ["alt Eule", "groß rot Katze"]
 

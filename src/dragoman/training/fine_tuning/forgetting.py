@@ -24,6 +24,7 @@ from dragoman.training.model import evaluating, untrained_tensors
 MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN = 0.02, 0.35
 """The mean KL divergence from the starting model's next-token probabilities, in nats."""
 
+_LEAST_SHARE = 0.5  # of the change for a domain, which even a model that drifts easily must be able to learn
 _ANSWER_TOKENS = 16
 _LIKELIEST, _LEAST_PROBABILITY = 256, 1e-6
 _POSITIONS = 128
@@ -46,7 +47,8 @@ class ForgettingBound:
         is_loose: bool = False,
     ) -> None:
         self._model, self._weights = model, weights
-        self._most = MOST_DRIFT_FOR_A_DOMAIN if is_loose else MOST_DRIFT
+        self._is_loose = is_loose
+        self._most, self._least_share = (MOST_DRIFT_FOR_A_DOMAIN, _LEAST_SHARE) if is_loose else (MOST_DRIFT, 0.0)
         with self._restoring() as present:
             self._start = {
                 name: torch.from_numpy(saved[name]).to(weights.device) if name in saved else tensor
@@ -73,9 +75,10 @@ class ForgettingBound:
         with self._restoring() as tuned:
             share = 1.0
             for _ in range(_TRIES):
-                if (drift := self.drift()) <= self._most or not math.isfinite(drift):
+                if share == self._least_share or (drift := self.drift()) <= self._most or not math.isfinite(drift):
                     break
-                share *= _MARGIN * math.sqrt(self._most / drift)  # the divergence grows as the square of a change
+                # The divergence grows as the square of a change.
+                share = max(share * _MARGIN * math.sqrt(self._most / drift), self._least_share)
                 for name, tensor in self._changing().items():
                     torch.lerp(self._start[name], tuned[name], share, out=tensor)
             else:
@@ -98,9 +101,8 @@ class ForgettingBound:
         with evaluating(model):
             if not model.fuses_loss or model.is_bypassed():  # its forward pass may be more than these two parts
                 return iter(model(self._sources, self._inputs)[self._is_free].split(_POSITIONS))
-            # Rounded, frozen matrices need not be read in again.
-            is_frozen = not model.generator.weight.requires_grad
-            vectors = model.hidden_states(self._sources, self._inputs, rounded=is_frozen)[self._is_free]
+            # Rounding is quicker, but its noise could pass for the drift that the tight bound allows.
+            vectors = model.hidden_states(self._sources, self._inputs, rounded=self._is_loose)[self._is_free]
         return map(torch.no_grad()(model.generator), vectors.split(_POSITIONS))
 
     def _changing(self) -> dict[str, Tensor]:

@@ -41,7 +41,7 @@ _NARROWEST_FOR_ADAPTERS, _LEAST_RANK = 256, 16
 _MOST_ACTIVATIONS = 4e8  # of a micro-batch
 _OWN_RATE = 0.3  # of the rates that our own models start with
 _BOUNDED_RATE = 0.05  # the same, where the model may move only a little
-_MOST_EPOCHS, _FEWEST_STEPS = 20, 150
+_FEW_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 3, 20, 150
 _WIDEST_RATIO = 3.0  # of a length cap that is kept
 _TWO_CORES = 2e11  # operations a second
 
@@ -107,6 +107,9 @@ def make_plan(
         return min(seen, max(_MOST_EPOCHS * size, 30_000)) if operations else seen
 
     parts = _trained_parts(base, seen_with(_trained_parts(base, size, inherited.same_job)), inherited.same_job)
+    if parts and inherited.same_job and overrides.get("lora_rank") != 0 and seen_with(parts) < _FEW_EPOCHS * size:
+        # While most pairs are still new, seeing more of them is worth more than what the lowest layers could learn.
+        parts["frozen_layers"] = model.encoder_layers // 2
     seen, own = seen_with(parts), TrainingSettings()
     # An update of a large model takes as long as some hundred tokens do, so its batches are not as small.
     batch = overrides.get("batch_tokens", max(plan.batch_for(seen, size), plan.clamp(size / 8, 200, 1000)))
@@ -175,7 +178,8 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
     task = modality_of(corpus).task or job.task or config.task
     same_job = task == config.task and not (_has_other_languages(config, corpus) or base.new_languages)
     is_kept, is_a_domain = same_job and not job.forget, _is_a_domain(corpus, config)
-    is_general = config.task == "translation" and isinstance(base.tokenizer, ImportedTokenizer)
+    # A multilingual model has replay instead, and may have much to learn in a direction that it hardly knows.
+    is_general = task == "translation" and isinstance(base.tokenizer, ImportedTokenizer) and not config.multilingual
     return Inheritance(
         inherited_record(base.folder.resolve().name, config.training),
         config.prefix,
@@ -202,8 +206,9 @@ def describe_freedom(inherited: Inheritance, base: "Base", corpus: Corpus) -> st
 
 
 def _has_other_languages(base: ModelConfig, corpus: Corpus) -> bool:
-    """As far as they are known."""
-    return bool(base.langs and corpus.langs and not base.multilingual and not same_languages(base.langs, corpus.langs))
+    """As far as they are known. A model of many languages is in the corpus's already."""
+    has_many = base.multilingual or base.model.front_end == "whisper"
+    return bool(base.langs and corpus.langs and not has_many and not same_languages(base.langs, corpus.langs))
 
 
 def _is_a_domain(corpus: Corpus, base: ModelConfig) -> bool:
