@@ -231,6 +231,16 @@ def test_an_imported_model_learns_to_read_and_write_new_letters(kind, tmp_path):
     assert (old.encode(SENTENCES), old.encode_targets(TARGETS)) == (new.encode(SENTENCES), new.encode_targets(TARGETS))
 
 
+@pytest.mark.parametrize(("bound", "kept"), [(1e-12, 0.5), (1e6, 1)])
+def test_an_imported_translator_keeps_at_least_half_of_what_a_domain_teaches(bound, kept, tmp_path, monkeypatch):
+    monkeypatch.setattr(forgetting, "MOST_DRIFT_FOR_A_DOMAIN", bound)
+    base, corpus = imported("t5", tmp_path), write(tmp_path / "pairs.tsv", translated(1000))
+    for name, forget in (("tuned", False), ("free", True)):
+        tune(corpus, tmp_path / name, base, 5, forget=forget, settings={"validations": 1})
+    assert records(tmp_path / "tuned")[-1]["change_kept"] == kept
+    assert "change_kept" not in records(tmp_path / "free")[-1]
+
+
 @pytest.mark.parametrize("natively", [True, False])
 def test_a_wide_imported_model_learns_by_adapters_on_either_backend(natively, tmp_path):
     save_pretrained("bart", tmp_path / "theirs", d_model=256)

@@ -21,7 +21,7 @@ from dragoman.storage.folder import Weights
 from dragoman.text.tokenizer import BOS
 from dragoman.training.model import evaluating, untrained_tensors
 
-MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN = 0.02, 0.35
+MOST_DRIFT, MOST_DRIFT_FOR_A_DOMAIN = 0.02, 0.2
 """The mean KL divergence from the starting model's next-token probabilities, in nats."""
 
 _LEAST_SHARE = 0.5  # of the change for a domain, which even a model that drifts easily must be able to learn
