@@ -26,6 +26,7 @@ from dragoman.corpus.progress import reporting
 from dragoman.corpus.spool import clear_old_tokens
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import ModelConfig, PathLike, read_config
+from dragoman.text.bpe import BpeTokenizer
 from dragoman.training.budget import Budget, stopwatch
 from dragoman.training.checkpoint import Checkpoint, Progress, Record, read_checkpoint
 from dragoman.training.corpora import Corpora, Reader, as_paths, corpus_name, read_corpora
@@ -192,7 +193,7 @@ def run_job(job: Job, read: Reader, world: "World | None" = None) -> TrainingRes
         with world.training():
             trainer, run = prepare(job, corpora, earlier, world, display)
             trainer.fit(run)
-    if verdict := _fine_tuning_verdict(run.progress):
+    if verdict := _fine_tuning_verdict(run.progress, isinstance(run.checkpoint.tokenizer, BpeTokenizer)):
         display.say(verdict)
     return _result(job.out, run.progress)
 
@@ -325,8 +326,8 @@ def _result(folder: Path, progress: Progress) -> TrainingResult:
     return TrainingResult(folder, progress.step, progress.seconds, **scores)
 
 
-def _fine_tuning_verdict(progress: Progress) -> str:
-    """What fine-tuning came to, where the scores alone would mislead."""
+def _fine_tuning_verdict(progress: Progress, is_own: bool) -> str:
+    """What fine-tuning came to, where the scores alone would mislead. Only one's own model has a corpus to add to."""
     if not progress.history or progress.history[0]["step"]:  # only fine-tuning has a record for step 0
         return ""
     if not progress.start_scores:
@@ -338,9 +339,10 @@ def _fine_tuning_verdict(progress: Progress) -> str:
         )
     elif not best.get("clear_gain"):
         lines.append(f"The {pairs} dev pairs show no gain in the outputs beyond what luck may give.")
-    if progress.history[-1].get("change_kept", 1) < 1:
+    if (kept := progress.history[-1].get("change_kept", 1)) < 1:
+        both = " For one that serves both, add these pairs to the original corpus." if is_own else ""
         lines.append(
-            "The model was held back, so as to keep what it knew. For one that serves only text like this, add "
-            "--forget. For one that serves both, add these pairs to the original corpus."
+            f"The model was held back to {kept:.0%} of its change, so as to keep what it knew. For one that serves "
+            f"only text like this, add --forget.{both}"
         )
     return "\n".join(lines)
