@@ -19,7 +19,7 @@ def import_parity(job: Job) -> Cases:
         ("facebook/bart-large-cnn", "", articles[: job.count(4)], 4),
     ):
         model = job.out / name.partition("/")[2]
-        harness.import_model(model, name, "--prefix", prefix, "--task", "other")  # no cap by the source's length
+        harness.import_model(model, name, "--prefix", prefix)
         yield f"`{name}`, beam {beam}", in_subprocess(compare_with_original, name, model, texts, beam)
 
 
