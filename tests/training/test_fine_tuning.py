@@ -241,6 +241,17 @@ def test_an_imported_translator_keeps_at_least_half_of_what_a_domain_teaches(bou
     assert "change_kept" not in records(tmp_path / "free")[-1]
 
 
+def test_half_of_an_adapters_change_is_half_of_the_merged_change(tmp_path, monkeypatch):
+    base, corpus = imported("t5", tmp_path), write(tmp_path / "pairs.tsv", translated(1000))
+    monkeypatch.setattr(Validator, "is_best", lambda self, record: True)
+    name, changes = "decoder.layers.0.feed_forward.inner.weight", []
+    for bound in (1e-12, 1e6):
+        monkeypatch.setattr(forgetting, "MOST_DRIFT_FOR_A_DOMAIN", bound)
+        tune(corpus, tmp_path / str(bound), base, 8, forget=False, settings={"validations": 1, "lora_rank": 4})
+        changes.append(read_weights(tmp_path / str(bound))[name] - read_weights(base)[name])
+    assert np.linalg.norm(2 * changes[0] - changes[1]) < 1e-3 * np.linalg.norm(changes[1])
+
+
 @pytest.mark.parametrize("natively", [True, False])
 def test_a_wide_imported_model_learns_by_adapters_on_either_backend(natively, tmp_path):
     save_pretrained("bart", tmp_path / "theirs", d_model=256)

@@ -15,6 +15,7 @@ from dragoman.config.search import Greedy
 from dragoman.engines.engine import Source
 from dragoman.engines.torch_engine import TorchEngine, pack
 from dragoman.kernels.accelerate import Accelerated
+from dragoman.nn.adapters import LoRA
 from dragoman.nn.packed import Packed
 from dragoman.sources import Ids, Input
 from dragoman.storage.folder import Weights
@@ -73,6 +74,8 @@ class ForgettingBound:
     def applied(self) -> Iterator[float]:
         """Within this block the model has only the share of its change that the bound allows, which is yielded."""
         with self._restoring() as tuned:
+            # An adapter's change is the product of two matrices, so only the one that started at zero is scaled back.
+            downs = {m.down: m.down.detach().clone() for m in self._model.modules() if isinstance(m, LoRA)}
             share = 1.0
             for _ in range(_TRIES):
                 if share == self._least_share or (drift := self.drift()) <= self._most or not math.isfinite(drift):
@@ -81,6 +84,8 @@ class ForgettingBound:
                 share = max(share * _MARGIN * math.sqrt(self._most / drift), self._least_share)
                 for name, tensor in self._changing().items():
                     torch.lerp(self._start[name], tuned[name], share, out=tensor)
+                for down, values in downs.items():
+                    down.detach().copy_(values)
             else:
                 share = 0.0
                 self._load(self._start)
