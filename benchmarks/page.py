@@ -143,9 +143,9 @@ def _render_table(table: Table, cases: dict[str, Figures]) -> str:
     return "\n".join([lines[0], "|---|" + "--:|" * (len(header) - 1), *lines[1:]])
 
 
-def _render_cell(measure: Measure, value: float | None) -> str:
-    if value is None:
-        return ""
+def _render_cell(measure: Measure, value: float | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
     if isinstance(value, int) or (not measure.format and value >= 100):
         text = f"{value:,.0f}"
     else:
