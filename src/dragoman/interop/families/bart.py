@@ -47,16 +47,21 @@ class Bart(Family):
         (r"generator\.bias", "final_logits_bias"),
     )
 
-    def import_settings(self, config: Any) -> ModelSettings:
+    def import_shape(self, config: Any) -> dict[str, Any]:
         for name in ("attention_heads", "ffn_dim"):
             if getattr(config, f"encoder_{name}") != getattr(config, f"decoder_{name}"):
                 raise DragomanError(f"Its encoder_{name} and decoder_{name} differ.")
+        return {
+            "d_model": config.d_model,
+            "d_ff": config.encoder_ffn_dim,
+            "heads": config.encoder_attention_heads,
+            "encoder_layers": config.encoder_layers,
+            "decoder_layers": config.decoder_layers,
+        }
+
+    def import_settings(self, config: Any) -> ModelSettings:
         return ModelSettings(
-            d_model=config.d_model,
-            d_ff=config.encoder_ffn_dim,
-            heads=config.encoder_attention_heads,
-            encoder_layers=config.encoder_layers,
-            decoder_layers=config.decoder_layers,
+            **self.import_shape(config),
             activation=import_activation(config.activation_function),
             positions="learned",
             embedding_norm=True,

@@ -44,15 +44,8 @@ class Whisper(Bart):
     )
 
     def import_settings(self, config: Any) -> ModelSettings:
-        for name in ("attention_heads", "ffn_dim"):
-            if getattr(config, f"encoder_{name}") != getattr(config, f"decoder_{name}"):
-                raise DragomanError(f"Its encoder_{name} and decoder_{name} differ.")
         return ModelSettings(
-            d_model=config.d_model,
-            d_ff=config.encoder_ffn_dim,
-            heads=config.encoder_attention_heads,
-            encoder_layers=config.encoder_layers,
-            decoder_layers=config.decoder_layers,
+            **self.import_shape(config),
             norm="pre",
             activation=import_activation(config.activation_function),
             positions="learned",
