@@ -1,7 +1,10 @@
 """A parallel corpus: sentence pairs, with an account of how they were read."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 from typing import cast
 
 from dragoman.audio.recordings import Recording, are_recordings
@@ -9,7 +12,7 @@ from dragoman.corpus.spool import DiskTexts, Texts, select
 from dragoman.errors import DragomanError
 from dragoman.text.lines import harmless
 from dragoman.text.questions import Question
-from dragoman.text.wording import counted, listed
+from dragoman.text.wording import counted, listed, some
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Corpus:
     noun: str = field(default="row", repr=False, compare=False)  # for one of the dropped
     places: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # of those, in several files
     turned: Mapping[str, bool] = field(default_factory=dict, repr=False, compare=False)  # for each of those files
+    starts: Sequence[int] = field(default=(), repr=False, compare=False)  # the first row of each of them
 
     def __post_init__(self) -> None:
         if len(self.sources) != len(self.targets):
@@ -66,6 +70,13 @@ class Corpus:
         """These pairs, without the account of the whole."""
         sources, targets = select((self.sources, self.targets), indices)
         return Corpus(sources, targets, name or self.name, langs=self.langs)
+
+    def where(self, rows: Sequence[int]) -> str:
+        """These pairs' lines, as in "lines 3, 8 and 40 more", and their files if there are several. The rows rise."""
+        if not self.starts:
+            return listed([self.lines[row] if self.lines else row + 1 for row in rows])
+        labels, files = list(self.turned), groupby(rows, partial(bisect_right, self.starts))
+        return some([f"{labels[n - 1]} ({listed([self.lines[row] for row in own], 3)})" for n, own in files], 3)
 
     def summary(self) -> str:
         """What was read, and what was dropped and why, as lines of plain text."""

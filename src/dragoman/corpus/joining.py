@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import accumulate, chain
 
 from dragoman.corpus.corpus import Corpus
 from dragoman.corpus.languages import common_tag, in_other_languages, variety_notes
@@ -86,6 +86,7 @@ class CorpusJoiner:
             "row" if all(part.noun == "row" for part in parts) else "unit",
             {reason: some(where, 3) for reason, where in places.items()},
             {label: label in self._reversed for label in self._kept},
+            list(accumulate((len(self._rows[label]) for label in self._kept), initial=0))[:-1],
         )
 
     def _turned(self, label: str, part: Corpus) -> Corpus:

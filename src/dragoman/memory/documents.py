@@ -6,10 +6,9 @@ A wrong pair would come back as approved, so passages pair off only by their key
 import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dragoman.corpus.corpus import Corpus
 from dragoman.corpus.files import MAX_FILES
@@ -21,6 +20,7 @@ from dragoman.memory.keys import key_of, normalised
 from dragoman.memory.languages import UNNAMED, Langs
 from dragoman.memory.memory import Memory
 from dragoman.memory.sentences import paired_parts, source_parts
+from dragoman.text.identification import language_identifier
 from dragoman.text.languages import language_of, normalize_tag
 from dragoman.text.lines import harmless, opened
 from dragoman.text.passage import plain
@@ -46,13 +46,6 @@ _SAMPLE = 5000  # characters
 class Reviewed(NamedTuple):
     corpus: Corpus  # for the account
     entries: list[Entry]
-
-
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 def document_format(path: Path) -> str | None:
@@ -178,9 +171,9 @@ def _check_languages(sides: Sequence[Sequence[str]], source: Path, target: Path,
     """A language that py3langid lacks may pass for the other one, and is known only by being unlike it."""
     if not _differ(langs):
         return
-    wanted, known = list(map(language_of, langs)), set(_identifier().labels)
+    wanted, known = list(map(language_of, langs)), set(language_identifier().labels)
     samples = (" ".join(texts[:: sum(map(len, texts)) // _SAMPLE + 1])[: 2 * _SAMPLE] for texts in sides)
-    guesses = [_identifier().classify(sample) for sample in samples]
+    guesses = [language_identifier().classify(sample) for sample in samples]
     found = [language if chance > _LIKELY else None for language, chance in guesses]
     if found[0] != found[1] and (found[0] == wanted[1] or found[1] == wanted[0]):
         raise DragomanError(

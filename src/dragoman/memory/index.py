@@ -199,10 +199,10 @@ class _Builder:
         table = np.array(self.uses, "<u8,<u4,<i8,?")
         order = np.argsort(table["f0"])
         uses, spellings = Uses(*(table[f"f{field}"][order] for field in range(4))), self._spellings
-        return Block(int(uses.units.max()), self.is_full, uses, lambda: _postings(spellings))
+        return Block(int(uses.units.max()), self.is_full, uses, lambda: build_postings(spellings))
 
 
-def _postings(spellings: dict[int, str]) -> Postings:
+def build_postings(spellings: dict[int, str]) -> Postings:
     texts = list(spellings.values())
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     order = np.argsort(lengths, kind="stable")
