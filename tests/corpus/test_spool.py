@@ -2,14 +2,16 @@
 
 import csv
 import json
+import sys
 
 import pytest
+import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dragoman import DragomanError
-from dragoman.corpus import read_corpus, spool
-from dragoman.corpus.spool import DiskTexts, select
+from dragoman.corpus import Corpus, read_corpus, spool
+from dragoman.corpus.spool import DiskTexts, blocks, equal_rows, hashes, select, sizes
 from tests.support.runs import corpus, on_disk, small_memory, write_pairs  # noqa: F401
 
 # ruff: noqa: F811
@@ -38,6 +40,32 @@ def test_texts_on_disk_read_like_a_list(lines, data):
         assert list(kept) == lines
 
 
+@given(LINES, st.data())
+def test_blocks_hashes_and_sizes_are_those_of_each_text(lines, data):
+    chosen = data.draw(st.lists(st.integers(0, len(lines) - 1), min_size=1, max_size=4)) * 15
+    whole = on_disk(zip(lines, reversed(lines), strict=True))
+    for each in (whole, whole.part(chosen), Corpus(lines, lines[::-1])):
+        texts, utf8 = each.sources, [f"{text}\n".encode() for text in each.sources]
+        assert [text for block in blocks(texts) for text in block.lines()] == utf8
+        assert sum(block.characters for block in blocks(texts)) == sum(map(len, texts))
+        assert sizes(texts).tolist() == [len(text.encode()) for text in texts]
+        assert hashes(texts).tolist() == list(map(xxhash.xxh3_64_intdigest, utf8))
+        copies = [(row, source) for row, (source, target) in enumerate(pairs(each)) if source == target]
+        assert list(equal_rows(texts, each.targets)) == copies
+
+
+def test_a_line_of_any_kind_of_space_is_an_empty_side(tmp_path, monkeypatch):
+    monkeypatch.setattr("dragoman.text.lines._BLOCK", 30)
+    spaces = [space for space in filter(str.isspace, map(chr, range(sys.maxunicode))) if space != "\n"]
+    lines = [line for space in ["", *spaces] for line in (f"{space}a", space * 2, "\u3001", "«")]
+    for path, side in ((tmp_path / "a.src", lines), (tmp_path / "a.tgt", ["b"] * len(lines))):
+        path.write_bytes("".join(f"{line}\n" for line in side).encode())
+    corpus = read_corpus(tmp_path / "a.src", tmp_path / "a.tgt")
+    assert corpus.on_disk
+    assert list(corpus.dropped["with an empty side"]) == list(range(2, len(lines), 4))
+    assert list(corpus.lines) == [number for number in range(1, len(lines) + 1) if number % 4 != 2]
+
+
 def write_csv(path, rows, **dialect):
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, **dialect).writerows(rows)
@@ -55,6 +83,7 @@ def test_every_format_gives_the_same_corpus_on_disk_as_in_memory(tmp_path, monke
     unit = '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>{}</seg></tuv></tu>\n'
     (many / "memory.tmx").write_text(f"<tmx><body>{''.join(unit.format(*row) for row in rows)}</body></tmx>")
     monkeypatch.setattr("dragoman.formats.csv._BLOCK", 100)
+    monkeypatch.setattr("dragoman.text.lines._BLOCK", 100)
     for paths in [(tmp_path / "a.en", tmp_path / "a.de"), *zip(many.iterdir()), (many,)]:
         large = read_corpus(*paths, langs=("en", "de"))
         with pytest.MonkeyPatch.context() as patch:

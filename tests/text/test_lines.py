@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dragoman.errors import DragomanError
 from dragoman.text import lines
-from dragoman.text.lines import read_lines
+from dragoman.text.lines import read_blocks, read_lines
 
 
 def read(data, encoding=None):
@@ -96,3 +96,45 @@ def test_a_stream_is_left_open():
     stream = io.BytesIO(b"a\n")
     assert list(read_lines(stream)) == ["a"]
     assert not stream.closed
+
+
+def outcome(read):
+    try:
+        return read()
+    except DragomanError as error:
+        return str(error)
+
+
+TEXTS = [
+    "e",
+    "é",
+    "\u0301",
+    "\u0323",
+    "\u1100",
+    "\u1161",
+    "\u212b",
+    "早",
+    "\U0001f989",
+    "\ufeff",
+    "\0",
+    " ",
+    "\r",
+    "\r\n",
+]
+PARTS = [*(text.encode() for text in TEXTS), *[b"\n", b"ab\n"] * 5]
+
+
+@given(
+    st.lists(st.sampled_from(PARTS), max_size=40),
+    st.sampled_from([b"", b"", b"", b"\xc3", b"\xa9", b"\xc3a\xa9", b"\xed\xa0\x80", b"\xff\xfe", b"a" * 200]),
+    st.sampled_from([None, None, "utf-8-sig", "latin-1"]),
+    st.data(),
+)
+def test_blocks_hold_the_lines_and_meet_the_same_faults(tmp_path_factory, parts, fault, encoding, data):
+    parts.insert(data.draw(st.integers(0, len(parts))), fault)
+    (path := tmp_path_factory.getbasetemp() / "blocks.txt").write_bytes(b"".join(parts))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lines, "_BLOCK", data.draw(st.integers(1, 9)))
+        patch.setattr(lines, "MAX_LINE", 45)
+        expected = outcome(lambda: "".join(f"{line}\n" for line in read_lines(path, encoding)).encode())
+        assert outcome(lambda: b"".join(read_blocks(path, encoding))) == expected

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from dragoman.audio.recordings import names_recording
 from dragoman.corpus.corpus import Corpus
-from dragoman.corpus.spool import select
+from dragoman.corpus.spool import equal_rows, select
 from dragoman.formats.common.units import NoPairsError
 from dragoman.text.languages import language_of
 from dragoman.text.lines import harmless
@@ -64,8 +64,8 @@ def _is_key(text: str) -> bool:
 def _without_copies(corpus: Corpus, keep_all: bool) -> Corpus:
     """A name, a number or a line of code is rightly copied. So is anything within one language."""
     copies, sentences = array("I"), array("I")
-    for index, (source, target) in enumerate(zip(corpus.sources, corpus.targets, strict=True)):
-        if source == target and any(map(str.isalpha, source)):
+    for index, source in equal_rows(corpus.sources, corpus.targets):
+        if any(map(str.isalpha, source)):
             (sentences if _is_prose(source) else copies).append(index)
     two_languages = corpus.langs and len(set(map(language_of, corpus.langs))) == 2
     drop = sentences and two_languages and not keep_all and len(copies) + len(sentences) < len(corpus)
@@ -90,13 +90,14 @@ def _where(corpus: Corpus, indices: Sequence[int]) -> str:
 
 
 def _dropped(corpus: Corpus, indices: Sequence[int], reason: str) -> Corpus:
-    gone = set(indices)
-    kept = array("I", (index for index in range(len(corpus)) if index not in gone))
+    import numpy as np
+
+    kept = np.delete(np.arange(len(corpus)), indices)
     sources, targets = select((corpus.sources, corpus.targets), kept)
     return dataclasses.replace(
         corpus,
         sources=sources,
         targets=targets,
-        lines=array("I", (corpus.lines[index] for index in kept)),
+        lines=array("I", np.asarray(corpus.lines, np.uintc)[kept].tobytes()),
         dropped={**corpus.dropped, reason: [corpus.lines[index] for index in indices]},
     )

@@ -22,7 +22,7 @@ from dragoman.formats import FORMATS, Format, load
 from dragoman.formats.common.limits import check_corpus_size, check_line_ends, read_whole
 from dragoman.formats.common.units import NoPairsError
 from dragoman.formats.jsonl import is_record
-from dragoman.text.lines import extension_of, harmless, opened, read_lines
+from dragoman.text.lines import extension_of, harmless, opened, read_blocks
 from dragoman.text.wording import counted, some
 
 Reader = Callable[[Path, ReadOptions], Corpus]
@@ -189,10 +189,9 @@ def _xml_format(path: Path, encoding: str | None) -> Format:
 
 def _read_lines(path: Path, encoding: str | None) -> Texts:
     spool, characters, name = Spool(Meter(f"Reading {path}", "lines")), 0, str(path)
-    for count, line in enumerate(read_lines(path, encoding), 1):
-        spool.append(line)
-        characters += len(line)
-        check_corpus_size(count, characters, name)
+    for block in read_blocks(path, encoding):
+        characters += spool.add_lines(block)
+        check_corpus_size(len(spool), characters, name)
     lines = spool.finish()
     check_line_ends(lines, name)
     return lines

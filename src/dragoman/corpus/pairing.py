@@ -4,7 +4,6 @@ import dataclasses
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 from dragoman.corpus.columns import choose_columns, header_test
@@ -14,7 +13,7 @@ from dragoman.corpus.joining import CorpusJoiner
 from dragoman.corpus.languages import LanguageMatcher, languages_of_files, variety_notes
 from dragoman.corpus.options import ReadOptions
 from dragoman.corpus.progress import Meter
-from dragoman.corpus.spool import Spool
+from dragoman.corpus.spool import Spool, Texts, blocks, select
 from dragoman.errors import DragomanError
 from dragoman.formats.common.controls import SUBSTITUTES, without_controls
 from dragoman.formats.common.limits import check_corpus_size
@@ -26,10 +25,11 @@ from dragoman.text.wording import counted, listed
 OnPair = Callable[[Details, int, int], None]
 """Hears of each unit that gives a pair, and which of its texts are the source and the target."""
 
+_EMPTY = "with an empty side"
+_LAST_SPACE = "\u3000"  # in Unicode
 
-def pair_lines(
-    sources: Sequence[str], targets: Sequence[str], paths: tuple[Path, Path], options: ReadOptions
-) -> Corpus:
+
+def pair_lines(sources: Texts, targets: Texts, paths: tuple[Path, Path], options: ReadOptions) -> Corpus:
     """Each line of one file translates the same line of the other."""
     name, length = f"{paths[0]} and {paths[1]}", len(sources)
     if length != len(targets):
@@ -41,8 +41,37 @@ def pair_lines(
             )
     named = languages_of_files(*paths)
     check_labels(options.langs, named, name, "Give the source's file first")
-    corpus = _collect(enumerate(islice(zip(sources, targets, strict=True), length), 1), name, options.keep_empty)
+    corpus = _pair_in_place(sources, targets, length, name, options.keep_empty)
     return _checked(dataclasses.replace(corpus, langs=options.langs or named))
+
+
+def _pair_in_place(sources: Texts, targets: Texts, length: int, name: str, keep_empty: bool) -> Corpus:
+    """What `_collect` would make of the first lines, without a second copy of them."""
+    import numpy as np
+
+    is_whole = np.ones(length, bool)
+    for side in () if keep_empty else (sources, targets):
+        is_whole[list(_blank_rows(side, length))] = False
+    kept, empty = np.flatnonzero(is_whole), np.flatnonzero(~is_whole)
+    lines, lost = (array("I", (rows + 1).astype(np.uintc).tobytes()) for rows in (kept, empty))
+    sources, targets = select((sources, targets), kept)
+    return Corpus(sources, targets, name, {_EMPTY: lost} if lost else {}, lines=lines)
+
+
+def _blank_rows(texts: Texts, length: int) -> Iterator[int]:
+    """Only a text whose first two bytes could be those of a space need be decoded."""
+    import numpy as np
+
+    may_be_blank = np.zeros((256, 256), bool)
+    for space in filter(str.isspace, map(chr, range(ord(_LAST_SPACE) + 1))):
+        may_be_blank[tuple(space.encode()[:2])] = True
+    first = 0
+    for block in blocks(texts, range(length)):
+        values, starts = np.frombuffer(block.data, np.uint8), block.offsets[:-1]
+        for row in np.flatnonzero(may_be_blank[values[starts], values.take(starts + 1, mode="clip")]).tolist():
+            if block.data[block.offsets[row] : block.offsets[row + 1]].decode().isspace():
+                yield first + row
+        first += block.size
 
 
 def pair_table(table: Table, name: str, options: ReadOptions) -> Corpus:
@@ -110,7 +139,7 @@ def pair_units(units: Iterable[Unit], name: str, options: ReadOptions, on_pair: 
 
 
 def _collect(pairs: Iterable[NumberedPair], name: str, keep_empty: bool = False, doing: str = "Pairing") -> Corpus:
-    """Keep the whole pairs and account for the rest. Every format ends here."""
+    """Keep the whole pairs and account for the rest. Every file of pairs ends here."""
     sources, targets, lines = Spool(Meter(f"{doing} {name}", "pairs")), Spool(), array("I")
     dropped: dict[str, array[int]] = defaultdict(lambda: array("I"))
     for number, pair in pairs:
@@ -124,7 +153,7 @@ def _collect(pairs: Iterable[NumberedPair], name: str, keep_empty: bool = False,
             targets.append(pair[1])
             lines.append(number)
         else:
-            dropped["with an empty side"].append(number)
+            dropped[_EMPTY].append(number)
     return Corpus(sources.finish(), targets.finish(), name, dict(dropped), lines=lines)
 
 

@@ -1,14 +1,20 @@
-"""Spooling to disk: a large corpus is kept in a file that has no name and ends with the process."""
+"""Spooling to disk: a large corpus is kept in a file that has no name and ends with the process.
 
+Millions of texts are too many to visit one by one in Python, so a pass over them takes `blocks` of their bytes.
+"""
+
+import io
 import os
 import tempfile
+import threading
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import accumulate, chain
+from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, overload
+from typing import IO, TYPE_CHECKING, NamedTuple, overload
 
 from dragoman.corpus.progress import Meter
 from dragoman.errors import DragomanError
@@ -24,7 +30,8 @@ IN_MEMORY = 64_000_000
 
 _OVERHEAD = 60  # bytes of a string besides its text
 _WRITTEN_AT_ONCE = 1_000_000  # bytes
-_READ_AT_ONCE = 1024  # texts
+_READ_AT_ONCE = 4096  # texts
+_SEEK_COST = 2048  # as the bytes that could be read in the time
 _DIGEST = "[0-9a-f]" * 32
 
 
@@ -57,37 +64,90 @@ def clear_old_tokens() -> None:
                 path.unlink()
 
 
+class Block(NamedTuple):
+    """Texts in UTF-8, end to end. Text i begins at `offsets[i]`, and a line feed follows each."""
+
+    data: bytes
+    offsets: "Rows"
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Block":
+        import numpy as np
+
+        block = cls.of_lines("\n".join([*texts, ""]).encode("utf-8", "surrogatepass"))
+        if block.size == len(texts):
+            return block
+        feeds = np.cumsum([0, *(text.count("\n") + 1 for text in texts)])  # some have line feeds of their own
+        return cls(block.data, block.offsets[feeds])
+
+    @classmethod
+    def of_lines(cls, data: bytes) -> "Block":
+        import numpy as np
+
+        return cls(data, np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1))
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def characters(self) -> int:
+        import numpy as np
+
+        return int(np.count_nonzero(np.frombuffer(self.data, np.int8) >= -64)) - self.size  # all but 0b10xxxxxx
+
+    def lines(self) -> list[bytes]:
+        """Each text with the line feed after it."""
+        lines = io.BytesIO(self.data).readlines()  # several times as quick as any other way to split
+        return lines if len(lines) == self.size else [self.data[a:b] for a, b in pairwise(self.offsets.tolist())]
+
+    def texts(self) -> list[str]:
+        texts = self.data.decode("utf-8", "surrogatepass").split("\n")[:-1]
+        return texts if len(texts) == self.size else [line[:-1].decode(errors="surrogatepass") for line in self.lines()]
+
+
 class _File:
-    """Text i is the bytes from `offsets[i]` to `offsets[i + 1]`. It is read and not mapped, so none stays resident."""
+    """One long block. It is read and not mapped, so none stays resident."""
 
     def __init__(self) -> None:
         with _spool_folder() as folder:
-            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=_SEEK_COST, dir=folder)  # noqa: SIM115
         weakref.finalize(self, _close, self._file)
+        self._lock = threading.Lock()
         self.offsets = array("q", [0])
 
-    def write(self, texts: Sequence[str]) -> None:
-        parts = [text.encode("utf-8", "surrogatepass") for text in texts]
-        with _spool_folder():
-            self._file.writelines(parts)
+    def write(self, block: Block) -> None:
+        try:
+            self._file.write(block.data)
             self._file.flush()
-        self.offsets.extend(accumulate(map(len, parts), initial=self.offsets.pop()))
+        except OSError:
+            with _spool_folder():
+                raise
+        self.offsets.frombytes((self.offsets[-1] + block.offsets[1:]).tobytes())
 
-    def read(self, rows: "Rows") -> list[str]:
+    def read(self, rows: "Rows") -> Block:
         import numpy as np
 
         offsets = np.frombuffer(self.offsets, np.int64)
         starts, ends = offsets[rows], offsets[1:][rows]
+        gaps = starts[1:] != ends[:-1]
+        runs = list(zip(starts[np.append(True, gaps)].tolist(), ends[np.append(gaps, True)].tolist(), strict=True))
         low, high = int(starts.min()), int(ends.max())
-        spans = zip((starts - low).tolist(), (ends - low).tolist(), strict=True)
-        if high - low > 8 * (ends - starts).sum():  # far apart
-            return [self._bytes(low + start, low + end).decode("utf-8", "surrogatepass") for start, end in spans]
-        block = self._bytes(low, high)
-        return [block[start:end].decode("utf-8", "surrogatepass") for start, end in spans]
+        if high - low > _SEEK_COST * len(runs):
+            data = b"".join([self._bytes(start, end) for start, end in runs])
+        else:
+            whole = self._bytes(low, high)
+            data = b"".join([whole[start - low : end - low] for start, end in runs])
+        return Block(data, np.append(0, (ends - starts).cumsum()))
+
+    @cached_property
+    def hashes(self) -> "NDArray[np.uint64]":
+        return _hashes(DiskTexts(self))
 
     def _bytes(self, start: int, end: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(end - start)
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(end - start)
 
 
 def _close(file: IO[bytes]) -> None:
@@ -119,7 +179,22 @@ class DiskTexts(Sequence[str]):
     def fits(self) -> int:
         """About how many of these texts a list may hold."""
         offsets = self._file.offsets
-        return int(IN_MEMORY / (_OVERHEAD + offsets[-1] / (len(offsets) - 1)))
+        return int(IN_MEMORY / (_OVERHEAD + offsets[-1] / (len(offsets) - 1) - 1))
+
+    def hashes(self) -> "NDArray[np.uint64]":
+        return self._file.hashes if self._rows is None else self._file.hashes[self._rows]
+
+    def sizes(self) -> "Rows":
+        import numpy as np
+
+        sizes = np.diff(np.frombuffer(self._file.offsets, np.int64)) - 1
+        return sizes if self._rows is None else sizes[self._rows]
+
+    def blocks(self, indices: range) -> Iterator[Block]:
+        import numpy as np
+
+        runs = (indices[start : start + _READ_AT_ONCE] for start in range(0, len(indices), _READ_AT_ONCE))
+        return (self._file.read(self._in_file(np.arange(run.start, run.stop, run.step))) for run in runs)
 
     def select(self, indices: "Rows") -> "Texts":
         chosen = DiskTexts(self._file, self._in_file(indices))
@@ -129,10 +204,7 @@ class DiskTexts(Sequence[str]):
         return indices if self._rows is None else self._rows[indices]
 
     def _read(self, indices: range) -> Iterator[str]:
-        import numpy as np
-
-        runs = (indices[start : start + _READ_AT_ONCE] for start in range(0, len(indices), _READ_AT_ONCE))
-        return chain.from_iterable(self._file.read(self._in_file(np.arange(r.start, r.stop, r.step))) for r in runs)
+        return chain.from_iterable(map(Block.texts, self.blocks(indices)))
 
 
 Texts = list[str] | DiskTexts
@@ -156,16 +228,41 @@ class Spool:
         for text in texts:
             self.append(text)
 
+    def add_lines(self, data: bytes) -> int:
+        """Lines of UTF-8, each with its line feed. Returns how many characters they have without those."""
+        if self._file is None:
+            lines = data.decode().split("\n")[:-1]
+            self._waiting += lines
+            self._room -= (characters := sum(map(len, lines))) + _OVERHEAD * len(lines)
+            if self._room < 0:
+                self._flush()
+            return characters
+        self._flush().write(block := Block.of_lines(data))
+        return block.characters
+
+    def __len__(self) -> int:
+        return len(self._waiting) + (len(self._file.offsets) - 1 if self._file else 0)
+
     def finish(self) -> Texts:
         return self._waiting if self._file is None else DiskTexts(self._flush())
 
     def _flush(self) -> _File:
         self._file = self._file or _File()
-        self._file.write(self._waiting)
+        for block in blocks(self._waiting):
+            self._file.write(block)
         self._waiting, self._room = [], _WRITTEN_AT_ONCE
         if self._meter:
-            self._meter.reached(len(self._file.offsets) - 1)
+            self._meter.reached(len(self))
         return self._file
+
+
+def equal_rows(first: Texts, second: Texts) -> Iterator[tuple[int, str]]:
+    """Each row in which the two have the same text, and that text."""
+    rows: Iterable[int] = range(len(first))
+    if isinstance(first, DiskTexts) or isinstance(second, DiskTexts):
+        rows = (hashes(first) == hashes(second)).nonzero()[0].tolist()
+        first, second = select((first, second), rows)
+    return ((row, text) for row, text, other in zip(rows, first, second, strict=True) if text == other)
 
 
 def select(sides: Sequence[Texts], indices: Iterable[int]) -> list[Texts]:
@@ -174,3 +271,36 @@ def select(sides: Sequence[Texts], indices: Iterable[int]) -> list[Texts]:
 
     rows = indices.astype(np.int64, copy=False) if isinstance(indices, np.ndarray) else np.fromiter(indices, np.int64)
     return [side.select(rows) if isinstance(side, DiskTexts) else [side[i] for i in rows.tolist()] for side in sides]
+
+
+def blocks(texts: Texts, indices: range | None = None) -> Iterator[Block]:
+    """All the texts or a range of them, some thousands at a time."""
+    indices = range(len(texts)) if indices is None else indices
+    if isinstance(texts, DiskTexts):
+        return texts.blocks(indices)
+    runs = (indices[start : start + _READ_AT_ONCE] for start in range(0, len(indices), _READ_AT_ONCE))
+    return (Block.of(texts[run.start : run.stop : run.step]) for run in runs)
+
+
+def hashes(texts: Texts) -> "NDArray[np.uint64]":
+    """The XXH3 of each text as a line. Those of a file are worked out once, for every selection from it."""
+    return texts.hashes() if isinstance(texts, DiskTexts) else _hashes(texts)
+
+
+def _hashes(texts: Texts) -> "NDArray[np.uint64]":
+    import numpy as np
+    from xxhash import xxh3_64_intdigest
+
+    parts = chain.from_iterable(map(Block.lines, blocks(texts)))
+    found = np.fromiter(map(xxh3_64_intdigest, parts), np.uint64, len(texts))
+    found.flags.writeable = False
+    return found
+
+
+def sizes(texts: Texts) -> "Rows":
+    """The bytes of each text's UTF-8."""
+    import numpy as np
+
+    if isinstance(texts, DiskTexts):
+        return texts.sizes()
+    return np.concatenate([np.empty(0, np.int64), *(np.diff(block.offsets) - 1 for block in blocks(texts))])

@@ -17,6 +17,8 @@ from dragoman.text.encodings import EncodingError, encoding_of, undecodable
 MAX_LINE = 10_000_000
 """The longest line, in characters."""
 
+_BLOCK = 1 << 19  # bytes
+
 SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029]")
 # Up to the end of a sentence, else up to a space, else anywhere.
@@ -33,10 +35,61 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
     A path that ends in .gz is decompressed. A stream is left open; `name` is what messages call it.
     """
     name = name or (str(source) if isinstance(source, Path) else "standard input")
+    with opened(source, name) as stream:
+        yield from _decoded_lines(stream, encoding, name)
+
+
+def read_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
+    """The lines of `read_lines` in UTF-8, thousands at a time, each with a line feed. Most need no decoding."""
+    name, first = str(path), 1
+    with opened(path) as stream:
+        if encoding_of(stream.peek(4)[:4], encoding) != "utf-8":  # type: ignore[attr-defined]
+            yield from _joined(_decoded_lines(stream, encoding, name))
+            return
+        while data := stream.read(_BLOCK):
+            data += stream.readline(4 * (MAX_LINE + 2))
+            bare = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+            # The first block has the checks of a first line, and spares a small file the import of NumPy.
+            count = _clean_lines(bare) if first > 1 else 0
+            for block in [bare] if count else _joined(_decoded_lines(io.BytesIO(data), "utf-8", name, first)):
+                first += count or block.count(b"\n")
+                yield block
+
+
+def _clean_lines(data: bytes) -> int:
+    """How many there are, if they are whole lines of UTF-8 that `_decoded_lines` would leave as they are; else 0."""
+    import numpy as np
+
+    if len(data) > MAX_LINE or not data.endswith(b"\n"):
+        return 0
+    # No ASCII character combines with the one before it, so each run of others needs only the one that it follows.
+    values = np.frombuffer(data, np.uint8)
+    telling = values >= 0x80
+    telling[:-1] |= telling[1:]
+    try:
+        text = values[telling].tobytes().decode()
+    except UnicodeDecodeError:
+        return 0
+    is_clean = "\ufeff" not in text and unicodedata.is_normalized("NFC", text)
+    return int(np.count_nonzero(values == ord("\n"))) if is_clean else 0
+
+
+def _joined(lines: Iterator[str]) -> Iterator[bytes]:
+    block = bytearray()
+    for line in lines:
+        block += f"{line}\n".encode()
+        if len(block) >= _BLOCK:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
+
+
+def _decoded_lines(stream: BinaryIO, encoding: str | None, name: str, first: int = 1) -> Iterator[str]:
+    """`first` is the number of the line at which the stream stands. Only at line 1 can a mark name the encoding."""
     try:
         with ExitStack() as stack:
-            text = _open_text(stack.enter_context(opened(source, name)), encoding, stack)
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 2), ""), 1):
+            text = _open_text(stream, encoding, first == 1, stack)
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 2), ""), first):
                 if line == "\ufeff":  # the mark of an empty file
                     return
                 if line.endswith("\n"):
@@ -108,12 +161,13 @@ def harmless(text: str, longest: int = 200) -> str:
     return _CONTROLS.sub(" ", text if len(text) <= longest else text[: longest - 1] + "…")
 
 
-def _open_text(source: BinaryIO, encoding: str | None, stack: ExitStack) -> io.TextIOWrapper:
+def _open_text(source: BinaryIO, encoding: str | None, at_start: bool, stack: ExitStack) -> io.TextIOWrapper:
     stream: Any = source
     if not hasattr(source, "peek"):
         stream = io.BufferedReader(stream)
         stack.callback(_release, stream)
-    text = io.TextIOWrapper(stream, encoding_of(stream.peek(4)[:4], encoding), errors="dragoman.mark", newline="\n")
+    encoding = encoding_of(stream.peek(4)[:4], encoding) if at_start else encoding
+    text = io.TextIOWrapper(stream, encoding, errors="dragoman.mark", newline="\n")
     stack.callback(_release, text)
     return text
 

@@ -20,6 +20,7 @@ from dragoman.corpus.direction import check_dev, check_scripts
 from dragoman.corpus.multi30k import fetch_multi30k, is_multi30k
 from dragoman.corpus.progress import Meter
 from dragoman.corpus.questions import choose_held_out, paragraph_keys
+from dragoman.corpus.spool import blocks
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import PathLike
 from dragoman.text.languages import language_of
@@ -191,7 +192,9 @@ def corpus_hash(*corpora: Corpus) -> str:
     digest = hashlib.sha256()
     for texts in (side for corpus in corpora for side in (corpus.sources, corpus.targets)):
         for start in range(0, len(texts), 10_000):
-            digest.update("\n".join(texts[start : start + 10_000]).encode(errors="replace") + b"\0")
+            *others, last = blocks(texts, range(start, min(start + 10_000, len(texts))))
+            for data in (*(block.data for block in others), memoryview(last.data)[:-1], b"\0"):
+                digest.update(data)
     return digest.hexdigest()
 
 
