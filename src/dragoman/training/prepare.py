@@ -33,7 +33,7 @@ from dragoman.training.distributed import World
 from dragoman.training.fine_tuning import plan as fine_tuning
 from dragoman.training.fine_tuning import whisper
 from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, read_base, reopen_base
-from dragoman.training.fine_tuning.forgetting import ForgettingBound
+from dragoman.training.fine_tuning.forgetting import ForgettingBound, Interpolation
 from dragoman.training.fine_tuning.freezing import freeze
 from dragoman.training.fine_tuning.languages import in_directions
 from dragoman.training.fine_tuning.replay import Replay, replays
@@ -122,13 +122,13 @@ def prepare(
     )
 
 
-def _bound(checkpoint: Checkpoint, trainer: Trainer, dev: Corpus) -> ForgettingBound | whisper.Halfway | None:
+def _bound(checkpoint: Checkpoint, trainer: Trainer, dev: Corpus) -> Interpolation | None:
     """What holds a fine-tuned model back from forgetting."""
     inherited, model, weights = checkpoint.inherited, checkpoint.plan.model, trainer.optimizer.weights
     if not inherited or not (inherited.anchored or inherited.tethered):
         return None
     if model.front_end == "whisper":
-        return whisper.Halfway(weights, checkpoint.arrays)
+        return Interpolation(trainer.model, weights, checkpoint.arrays, whisper.KEPT_SHARE)
     sources = modality_of(dev).probes(checkpoint.tokenizer, model)
     probes = in_directions(sources, checkpoint.multilingual, checkpoint.langs, model.max_positions)
     return ForgettingBound(trainer.model, weights, probes, checkpoint.arrays, is_loose=inherited.tethered)

@@ -39,9 +39,8 @@ from dragoman.training.snapshot import Mask, Snapshots
 
 if TYPE_CHECKING:
     from dragoman.training.back_translation import BackTranslator
-    from dragoman.training.fine_tuning.forgetting import ForgettingBound
+    from dragoman.training.fine_tuning.forgetting import Interpolation
     from dragoman.training.fine_tuning.replay import Replay
-    from dragoman.training.fine_tuning.whisper import Halfway
     from dragoman.training.validation import Validator
 
 MOST_FAILURES = 10
@@ -67,7 +66,7 @@ class Run:
     snapshots: Snapshots
     validator: "Validator"
     back_translator: "BackTranslator | None"
-    bound: "ForgettingBound | Halfway | None"
+    bound: "Interpolation | None"
     replay: "Replay | None" = None
 
     @property

@@ -7,14 +7,12 @@ nine tenths of a run on silence. Packed, they also keep the model in practice at
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND, SILENT_END
 from dragoman.config.generation import LATEST_START
@@ -22,7 +20,7 @@ from dragoman.config.settings import ModelSettings, TrainingSettings, override
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.evaluation.transcripts import most_spoken
-from dragoman.storage.folder import Weights, read_tokenizer
+from dragoman.storage.folder import read_tokenizer
 from dragoman.text.languages import TAG
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import EOS
@@ -36,6 +34,9 @@ from dragoman.translator import load
 
 if TYPE_CHECKING:
     from dragoman.training.fine_tuning.base_model import Base
+
+KEPT_SHARE = 0.5
+"""Of a small corpus's change. Such weights are about as good on its recordings, and keep far more of what they knew."""
 
 _DETECTED = 24  # recordings, which show the corpus's language
 
@@ -139,29 +140,6 @@ def inheritance(usual: Inheritance, base: "Base") -> Inheritance:
     search = dataclasses.replace(base.config.search, banned=usual.search.banned)
     is_known = base.tokenizer.proto == read_tokenizer(base.folder).proto
     return dataclasses.replace(usual, search=search, anchored=usual.anchored and is_known)
-
-
-class Halfway:
-    """In place of the bound on forgetting: weights halfway between the start's and the tuned (Wortsman et al. 2022).
-
-    They are about as good on the new recordings, and keep far more of what the model knew.
-    """
-
-    def __init__(self, weights: Tensor, saved: Weights) -> None:
-        self._weights = weights
-        self._start = torch.from_numpy(saved["start"]).to(weights.device) if "start" in saved else weights.clone()
-
-    def state(self) -> Weights:
-        return {"start": self._start.cpu().numpy()}
-
-    @contextmanager
-    def applied(self) -> Iterator[float]:
-        tuned = self._weights.clone()
-        try:
-            self._weights.lerp_(self._start, 0.5)
-            yield 0.5
-        finally:
-            self._weights.copy_(tuned)
 
 
 def packing(checkpoint: Checkpoint, varies: bool) -> "WindowPacking | None":
