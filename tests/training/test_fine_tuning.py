@@ -150,8 +150,14 @@ def test_questions_are_another_task_for_a_translator(base, tmp_path):
 
 
 def test_other_languages_are_named_as_the_reason_why_the_model_may_forget(base, tmp_path, capsys):
-    tune(write(tmp_path / "pairs.tsv", translated(100)), tmp_path / "tuned", base, 1, False, langs=["en", "germann"])
-    assert "These pairs are en to germann, and the model is en to de." in capsys.readouterr().err
+    tune(write(tmp_path / "pairs.tsv", translated(100)), tmp_path / "tuned", base, 1, False, langs=["en", "hch"])
+    assert "These pairs are en to hch, and the model is en to de." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("langs", [("en", "Germann"), ("en", "dee"), ("en", "ed"), ("englsh", "de"), ("en", "deutsh")])
+def test_a_mistyped_language_is_refused_and_not_learnt_as_another(base, tmp_path, langs):
+    with pytest.raises(DragomanError, match="looks like a slip for the model's"):
+        tune(write(tmp_path / "pairs.tsv", translated(100)), tmp_path / "tuned", base, 1, False, langs=langs)
 
 
 @pytest.mark.parametrize(

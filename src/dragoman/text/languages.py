@@ -4,6 +4,7 @@ A *label* is whatever a user or a file calls a language: en, ENG, en_US.UTF-8, E
 spelling. That data is slow to load, so the way that translates one line does not import this module.
 """
 
+import difflib
 import re
 import unicodedata
 from collections import Counter
@@ -81,6 +82,15 @@ def same_language(first: str, second: str) -> bool:
     """Whatever their varieties. Norwegian is taken for Bokmål, and Tagalog for Filipino."""
     first, second = language_of(first), language_of(second)
     return _SAME_LANGUAGE.get(first, first) == _SAME_LANGUAGE.get(second, second)
+
+
+def is_misspelling(label: str, meant: str) -> bool:
+    """Whether the label names no language, but is near a code or a name of this one: dee, ed or Germann for de."""
+    if known_tag(label) or not known_tag(meant):
+        return False
+    typed = _fold(language_of(label))
+    spellings = [name for name, tag in (_codes() | _names()).items() if tag == language_of(meant)]
+    return bool(difflib.get_close_matches(typed, spellings, cutoff=0.8)) or sorted(typed) in map(sorted, spellings)
 
 
 @lru_cache(4096)

@@ -14,6 +14,7 @@ from dragoman.errors import DragomanError
 from dragoman.storage.folder import OUTPUT_MASK, ModelConfig, Weights
 from dragoman.storage.provenance import inherited_record
 from dragoman.text.imported import ImportedTokenizer
+from dragoman.text.languages import is_misspelling
 from dragoman.text.lines import harmless
 from dragoman.text.wording import counted
 from dragoman.training import plan
@@ -121,21 +122,8 @@ def make_plan(
         **modality.recipe,
     }
     if isinstance(base.tokenizer, ImportedTokenizer):
-        recipe |= parts | {"learning_rate": _RELATIVE_RATE * _typical_weight(base.weights), "optimizer": "adam"}
-        recipe |= {"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0}
-        recipe |= {"softmax_rivals": max(batch // 2, 200), "softmax_samples": 300}
-        recipe |= {"accumulation": math.ceil(batch * plan.activations_per_token(model) / _MOST_ACTIVATIONS)}
-        # With Adam, adapters are scaled so as to take the matrices' own recipe.
-        uses_muon = bool((recipe | dict(overrides)).get("lora_rank")) and overrides.get("optimizer") != "adam"
-        if not inherited.same_job and (uses_muon or not parts):  # there is far more to learn, and less to spoil
-            recipe["learning_rate"] *= _OTHER_JOB
-        if uses_muon:
-            rate = _ADAPTER_RATE * (1000 / plan.clamp(steps, 100, 100_000)) ** 0.25
-            recipe |= {
-                "optimizer": "muon",
-                "muon_rate": round(rate, 4),
-                "lora_scale": 1.0 if inherited.same_job else 2.0,
-            }
+        recipe |= _imported_recipe(base, parts, overrides, batch, steps, inherited.same_job)
+        if recipe["optimizer"] == "muon":
             model = dataclasses.replace(model, dropout=min(plan.dropout_for(seen / size), 0.1))
     else:
         rate = _BOUNDED_RATE if inherited.anchored else _OWN_RATE
@@ -147,6 +135,28 @@ def make_plan(
     dev_tokens = max(plan.dev_tokens(seen, training), round(FEWEST_DEV_PAIRS * size / len(corpus)))
     pairs = plan.pairs_seen(corpus, seen / size) if operations else len(corpus)
     return plan.Plan(override(model, overrides), training, pairs, dev_tokens, steps, _MOST_EPOCHS, _FEWEST_STEPS)
+
+
+def _imported_recipe(
+    base: "Base", parts: Mapping[str, Any], overrides: Mapping[str, Any], batch: int, steps: int, same_job: bool
+) -> dict[str, Any]:
+    """Muon for adapters, and Adam for the rest. With Adam, adapters are scaled to take the matrices' own recipe."""
+    uses_muon = bool({**parts, **overrides}.get("lora_rank")) and overrides.get("optimizer") != "adam"
+    rate = _RELATIVE_RATE * _typical_weight(base.weights)
+    if not same_job and (uses_muon or not parts):  # there is far more to learn, and less to spoil
+        rate *= _OTHER_JOB
+    recipe = {
+        **parts,
+        "optimizer": "muon" if uses_muon else "adam",
+        "learning_rate": rate,
+        "accumulation": math.ceil(batch * plan.activations_per_token(base.config.model) / _MOST_ACTIVATIONS),
+        **{"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0},
+        **{"softmax_rivals": max(batch // 2, 200), "softmax_samples": 300},
+    }
+    if uses_muon:
+        recipe["muon_rate"] = round(_ADAPTER_RATE * (1000 / plan.clamp(steps, 100, 100_000)) ** 0.25, 4)
+        recipe["lora_scale"] = 1.0 if same_job else 2.0
+    return recipe
 
 
 def _trained_parts(base: "Base", seen: float, same_job: bool) -> dict[str, Any]:
@@ -176,6 +186,8 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
     config = base.config
     targets = base.tokenizer.encode_targets([text[:4000] for text in sample.targets])
     task = modality_of(corpus).task or job.task or config.task
+    if task == config.task and not job.forget and _has_other_languages(config, corpus):
+        _check_spelling(config, corpus)
     same_job = task == config.task and not (_has_other_languages(config, corpus) or base.new_languages)
     is_kept, is_a_domain = same_job and not job.forget, _is_a_domain(corpus, config)
     # A multilingual model has replay instead, and may have much to learn in a direction that it hardly knows.
@@ -194,7 +206,7 @@ def inheritance(base: "Base", job: "Job", corpus: Corpus, sample: Corpus) -> Inh
 
 
 def describe_freedom(inherited: Inheritance, base: "Base", corpus: Corpus) -> str:
-    """How far the model may change. A slip in --langs would lift the bound on forgetting, so that cause is named."""
+    """How far the model may change. Other languages lift the bound on forgetting, so that cause is named."""
     if inherited.anchored:
         return "With so few pairs, the model may change only as far as it keeps what it knew."
     if inherited.tethered:
@@ -209,6 +221,16 @@ def _has_other_languages(base: ModelConfig, corpus: Corpus) -> bool:
     """As far as they are known. A model of many languages is in the corpus's already."""
     has_many = base.multilingual or base.model.front_end == "whisper"
     return bool(base.langs and corpus.langs and not has_many and not same_languages(base.langs, corpus.langs))
+
+
+def _check_spelling(base: ModelConfig, corpus: Corpus) -> None:
+    """Taken for another language, a slip would lift the bound on forgetting."""
+    for label, own in zip(corpus.langs or (), base.langs or (), strict=True):
+        if is_misspelling(label, own):
+            raise DragomanError(
+                f"{harmless(label, 40)!r} is no known language, and looks like a slip for the model's {own}.",
+                "Correct it, or give --langs {} {}. If it is another language, add --forget.".format(*base.langs or ()),
+            )
 
 
 def _is_a_domain(corpus: Corpus, base: ModelConfig) -> bool:
