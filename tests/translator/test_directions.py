@@ -169,3 +169,13 @@ def test_langs_picks_a_marian_models_tag_and_no_other_direction(tmp_path):
     assert ours.translate(SENTENCES, langs=("en", "zh-TW"), verbatim=True) == tagged != ours.translate(SENTENCES)
     with pytest.raises(DragomanError, match="translates en to de, not fr to de"):
         ours.translate("a boat", langs=("fr", "de"))
+
+
+def test_a_language_goes_into_itself_only_if_the_model_was_tuned_for_that(nllb, with_default):
+    for langs in (("en", "en"), ("en-US", "eng_Latn")):
+        with pytest.raises(DragomanError, match="are both en"):
+            fakes.load(nllb).translate("a boat", langs=langs)
+    assert fakes.load(nllb).in_direction(("zh-Hans", "zh-Hant")).config.langs == ("zh-Hans", "zh-Hant")
+    path = with_default / CONFIG
+    path.write_text(path.read_text().replace('["en", "de"]', '["en", "en"]'))
+    assert fakes.load(with_default).in_direction(("en", "en")).config.langs == ("en", "en")

@@ -11,10 +11,13 @@ from dragoman.text.tokenizer import Tokenizer
 Langs = tuple[str, str]
 
 
-def in_direction(config: ModelConfig, langs: Sequence[str] | None, tags: Callable[[], Sequence[str]]) -> ModelConfig:
+def in_direction(
+    config: ModelConfig, langs: Sequence[str] | None, tags: Callable[[], Sequence[str]], to_learn: bool = False
+) -> ModelConfig:
     """The config of the same model, for these languages. `tags` gives its tokenizer's, which may be slow to read.
 
-    A model of one direction takes only its own languages, in any variety, or any if it names none.
+    A model of one direction takes only its own languages, in any variety, or any if it names none. A multilingual one
+    goes from a language into the same only if it was fine-tuned for that, or is about `to_learn` it.
     """
     if langs is None:
         return config
@@ -29,6 +32,11 @@ def in_direction(config: ModelConfig, langs: Sequence[str] | None, tags: Callabl
                 f"For {target}, import it again with --langs {source} {target}.",
             )
         is_own = list(map(multilingual.find, config.langs or ())) == list(map(multilingual.find, pair))
+        if not (is_own or to_learn) and (same := multilingual.find(source)) == multilingual.find(target):
+            raise DragomanError(
+                f"To this model the source's language and the target's are both {same.tag}.",
+                "Give two different languages to --langs.",
+            )
         lexicon = config.lexicon if is_own else None  # which fine-tuning made of one direction's words
         return replace(config, langs=(multilingual.label(source), multilingual.label(target)), lexicon=lexicon)
     if not config.source_kind.is_text:  # whose languages are for its own kind to check
@@ -47,9 +55,11 @@ def in_direction(config: ModelConfig, langs: Sequence[str] | None, tags: Callabl
     return replace(config, langs=pair)
 
 
-def directed(config: ModelConfig, tokenizer: Tokenizer, langs: Sequence[str] | None) -> tuple[ModelConfig, Tokenizer]:
+def directed(
+    config: ModelConfig, tokenizer: Tokenizer, langs: Sequence[str] | None, to_learn: bool = False
+) -> tuple[ModelConfig, Tokenizer]:
     """With the tokenizer too, since a Marian model's tag is a part of its prefix."""
-    chosen = in_direction(config, langs, lambda: tokenizer.tags)
+    chosen = in_direction(config, langs, lambda: tokenizer.tags, to_learn)
     if chosen.prefix != config.prefix and isinstance(tokenizer, ImportedTokenizer):
         return chosen, tokenizer.with_prefix(chosen.prefix)
     return chosen, tokenizer

@@ -46,7 +46,7 @@ def for_corpus(config: ModelConfig, tokenizer: Tokenizer, langs: Langs | None) -
     added = list(grown.languages[len(old.languages) :])
     search = replace(config.search, banned=(*config.search.banned, *(language.token for language in added)))
     config = replace(config, multilingual=grown, search=search)
-    return Directed(*directed(config, tokenizer, langs), added, starts)
+    return Directed(*directed(config, tokenizer, langs, to_learn=True), added, starts)
 
 
 def in_directions(
