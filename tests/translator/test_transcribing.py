@@ -98,6 +98,26 @@ def test_a_loop_is_searched_again_in_halves_and_flagged_only_if_it_stays(record)
     assert model(lambda _: said(" no no no no no")).translate(record(2)) == "no no no no no"
 
 
+def test_what_the_model_writes_past_the_end_of_a_window_is_dropped(record):
+    overrun = said(0, " One.", 6, 6, " Two.", 12.5, 13, " One.", 19)
+    assert model(lambda _: overrun).translate(record(12)) == "One. Two."
+
+
+@pytest.mark.parametrize(("before", "text"), [(" Words were said,", "Half. Half."), ("", "")])
+def test_a_loop_is_a_sign_of_no_speech_only_if_little_comes_before_it(record, before, text):
+    script = {10: said(0, before, " a" * 100, no_speech=0.7), 1: said(" you")}
+    assert model(lambda seconds: script.get(seconds, said(" Half."))).translate(record(10)) == text
+
+
+@pytest.mark.parametrize(
+    ("caches_padding", "score", "text"), [(True, -0.5, "Real."), (True, -0.1, "Cached."), (False, -0.5, "Cached.")]
+)
+def test_a_doubtful_window_is_searched_again_with_real_padding(record, caches_padding, score, text):
+    translator = model(lambda seconds: said(" Cached.", score=score) if seconds == 2 else said(" Real."))
+    translator.engine.caches_padding = caches_padding
+    assert translator.translate(record(2)) == text
+
+
 @pytest.mark.parametrize(
     ("answer", "kept"),
     [
