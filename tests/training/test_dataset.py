@@ -93,6 +93,20 @@ def test_the_cache_holds_what_encoding_in_memory_gives(tokenizer, tmp_path_facto
     assert np.array_equal(mapped.targets.token_counts(400), np.bincount(plain.targets.values, minlength=400))
 
 
+@given(LINES, st.data())
+def test_a_selection_reads_like_the_examples_of_those_pairs(tokenizer, lines, data):
+    examples = whole = encode_corpus(pairs := Corpus(lines * 3, lines[::-1] * 3), tokenizer, 99)
+    for _ in range(2):
+        chosen = data.draw(st.lists(st.integers(0, len(examples) - 1), min_size=1, unique=True))
+        examples = examples.select(np.array(chosen))
+        plain = encode_corpus(pairs.part(examples.kept), tokenizer, 99)
+        assert examples.sources.values is whole.sources.values
+        assert contents(examples)[0] == contents(plain)[0]
+        assert np.array_equal(examples.sizes, plain.sizes)
+        assert np.array_equal(examples.targets.token_counts(400), np.bincount(plain.targets.values, minlength=400))
+        assert [token for _, side in examples.chunks() for token in side.values] == plain.targets.values.tolist()
+
+
 def test_the_tokens_lie_with_the_checkpoint_until_the_run_is_finished(corpus, tmp_path, out, folder, capsys):
     train(corpus, tmp_path / "whole")
     interrupted(corpus, out, 7)

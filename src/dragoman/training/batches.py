@@ -79,7 +79,7 @@ def micro_batches(batch: Batch, count: int) -> list[Batch]:
 
 def batches_per_epoch(examples: Examples, batch_tokens: int) -> int:
     """A batch holds about `batch_tokens` a side: half of its source and target tokens together."""
-    tokens = (len(examples.sources.values) + len(examples.targets.values)) / 2
+    tokens = int(examples.sizes.sum()) / 2
     return min(len(examples), max(1, round(tokens / batch_tokens)))
 
 

@@ -4,7 +4,7 @@ import hashlib
 import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,7 +25,7 @@ Indices = NDArray[np.int64]
 
 _TEXT = Text()
 _CHUNK = 4096  # pairs that are encoded at once
-_COUNTED_AT_ONCE = 1 << 22  # ids
+_COUNTED_AT_ONCE = 1 << 18  # ids
 
 _CACHE_VERSION = 2  # of its files, and of the way in which text becomes ids
 _CACHE_FILES = ("sources.npy", "targets.npy", "source-offsets.npy", "target-offsets.npy", "kept.npy")
@@ -37,11 +37,13 @@ class Sequences:
     """One side of some pairs, end to end: sequence i is `values[offsets[i] : offsets[i + 1]]`.
 
     A text is token ids, closed by EOS. A recording has a row of log-mel frames for each position.
+    A selection shares the whole's arrays, and has only their `rows`: read it by its methods.
     """
 
     values: NDArray[Any]
     offsets: Indices
     pages: mmap.mmap | None = field(default=None, repr=False)  # the mapped file, if the values lie in one
+    rows: Indices | None = None
 
     @classmethod
     def of(cls, values: NDArray[Any], lengths: ArrayLike) -> "Sequences":
@@ -60,27 +62,38 @@ class Sequences:
 
     @property
     def lengths(self) -> Indices:
-        return self.offsets[1:] - self.offsets[:-1]
+        lengths = self.offsets[1:] - self.offsets[:-1]
+        return lengths if self.rows is None else lengths[self.rows]
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.offsets) - 1 if self.rows is None else len(self.rows)
 
     def __getitem__(self, index: int) -> NDArray[Any]:
-        index = range(len(self))[index]
+        index = range(len(self))[index] if self.rows is None else self.rows[index]
         return self.values[self.offsets[index] : self.offsets[index + 1]]
+
+    def select(self, indices: Indices) -> "Sequences":
+        """These sequences, each at most once. No value is copied."""
+        return replace(self, rows=indices if self.rows is None else self.rows[indices])
 
     def gather(self, indices: Indices) -> "Sequences":
         """A copy of these sequences, in the types that a model reads."""
-        starts = self.offsets[indices]
-        lengths = self.offsets[indices + 1] - starts
+        indices = indices if self.rows is None else self.rows[indices]
+        starts, ends = self.offsets[indices], self.offsets[indices + 1]
         offsets = np.zeros(len(indices) + 1, np.int64)
-        lengths.cumsum(out=offsets[1:])
+        (lengths := ends - starts).cumsum(out=offsets[1:])
+        if len(indices) and np.array_equal(starts[1:], ends[:-1]):
+            return Sequences(self._take(slice(starts[0], ends[-1])), offsets)
         return Sequences(self._take(np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)), offsets)
 
     def token_counts(self, vocab_size: int) -> NDArray[np.int64]:
         counts = np.zeros(vocab_size, np.int64)
         for start in range(0, len(self.values), _COUNTED_AT_ONCE):
             counts += np.bincount(self._take(slice(start, start + _COUNTED_AT_ONCE)), minlength=vocab_size)
+        if self.rows is not None:  # which are nearly all, as a rule
+            whole = replace(self, rows=None)
+            for others in _runs(np.delete(np.arange(len(whole)), self.rows)):
+                counts -= np.bincount(whole.gather(others).values, minlength=vocab_size)
         return counts
 
     def _take(self, places: Indices | slice) -> NDArray[Any]:
@@ -110,6 +123,18 @@ class Examples:
 
     def gather(self, indices: Indices) -> tuple[Sequences, Sequences]:
         return self.sources.gather(indices), self.targets.gather(indices)
+
+    def select(self, indices: Indices) -> "Examples":
+        """These examples, each at most once. No token is copied."""
+        return Examples(self.sources.select(indices), self.targets.select(indices), self.kept[indices], self.too_long)
+
+    def chunks(self) -> Iterator[tuple[Sequences, Sequences]]:
+        """All the examples in order, some thousands at a time, as `gather` gives them."""
+        return map(self.gather, _runs(np.arange(len(self))))
+
+
+def _runs(indices: Indices) -> Iterator[Indices]:
+    return (indices[start : start + _CHUNK] for start in range(0, len(indices), _CHUNK))
 
 
 def length_ratio(sources: Sequences, targets: Sequences) -> float:
