@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "bindings/dlpack.h"
+#include "bindings/word_cache.h"
 #include "train/kernels.h"
 #include "train/profiler.h"
 #include "train/stack.h"
@@ -362,6 +363,7 @@ void define_all(nb::module_& module) {
   define(module, "muon", py_muon);
   define(module, "stack", py_stack);
   define(module, "stack_backward", py_stack_backward);
+  define_word_cache(module);
   module.def("seconds_spent", [] { return seconds_spent(); });
 }
 

@@ -7,12 +7,14 @@ import signal
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dragoman
 from dragoman import DragomanError
 from dragoman.corpus import Corpus, progress
+from dragoman.kernels import builds
+from dragoman.sources import Direction, Text
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.tokenizer import EOS
 from dragoman.training import dataset
@@ -67,11 +69,11 @@ def test_exactly_the_pairs_that_fit_are_encoded(tokenizer, rows, max_length):
 
 def test_a_huge_line_is_skipped_without_being_tokenised(tokenizer, monkeypatch):
     seen = []
-    encode = tokenizer.encode
-    monkeypatch.setattr(tokenizer, "encode", lambda texts: seen.extend(texts) or encode(texts))
-    result = encode_corpus(Corpus(["the cat"] * 500 + ["; " * 20_000], ["owl"] * 501), tokenizer, 256)
+    encode = tokenizer.encode_words
+    monkeypatch.setattr(tokenizer, "encode_words", lambda texts: seen.extend(texts) or encode(texts))
+    result = encode_corpus(Corpus(["the cat"] * 500 + [";" * 20_000], ["owl"] * 501), tokenizer, 256)
     assert (len(result), result.too_long) == (500, 1)
-    assert max(map(len, seen)) == len("the cat")
+    assert set(seen) == {"the", "cat", "owl"}
 
 
 def contents(examples):
@@ -91,6 +93,21 @@ def test_the_cache_holds_what_encoding_in_memory_gives(tokenizer, tmp_path_facto
     some = np.arange(len(plain))[::-2]
     assert mapped.sources.gather(some).values.tolist() == plain.sources.gather(some).values.tolist()
     assert np.array_equal(mapped.targets.token_counts(400), np.bincount(plain.targets.values, minlength=400))
+
+
+WORDS = [" ", " ", "a", "owl", "e\u0301", "\0", "!", "\t", "\n", "▁", "早", "\U0001f989", "Eule" * 2, "the" * 5]
+
+
+@pytest.mark.parametrize("path", builds.paths())
+@settings(max_examples=25)
+@given(
+    st.lists(st.lists(st.sampled_from(WORDS), max_size=12).map("".join), min_size=1, max_size=40), st.integers(1, 40)
+)
+def test_encoding_by_the_word_gives_the_tokens_of_each_text(tokenizer, path, lines, max_length):
+    pairs = Corpus(lines, lines[::-1])
+    with builds.using(path):
+        found = encode_corpus(pairs, tokenizer, max_length)
+    assert contents(found) == contents(encode_corpus(pairs, tokenizer, max_length, Text(direction=Direction())))
 
 
 @given(LINES, st.data())
@@ -143,7 +160,7 @@ def test_a_model_learns_from_the_disk_and_is_tuned_and_scored_from_it(corpus, tm
     assert train(corpus, out, {"dropout": 0.0}, steps=200).dev_chrf > 90
     said = capsys.readouterr().err
     assert f"Reading {corpus}: " in said
-    assert "Tokenising: 50 of 5" in said
+    assert "Tokenising: 16 of 5" in said
     train(more := write_pairs(tmp_path / "more.tsv", 400, seed=1), tuned := tmp_path / "tuned", from_model=out, steps=2)
     assert dragoman.evaluate(tuned, more, beam=1).chrf.score > 90
 

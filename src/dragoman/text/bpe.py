@@ -4,10 +4,12 @@ import io
 import random
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 
 from dragoman.errors import DragomanError
+from dragoman.text.lines import SURROGATE
 from dragoman.text.tokenizer import EOS, SPACE_MARK, UNK, Tokenizer, check_characters
 
 LONGEST_PIECE = 16
@@ -59,13 +61,13 @@ class BpeTokenizer(Tokenizer):
         sample = _sample(texts)
         alphabet = _alphabet(sample)[: size - BASE_VOCAB_SIZE]
         # No piece reaches across a space, so one stands in for each character that is left to the bytes.
-        others = re.compile(f"[^ {re.escape(alphabet)}]")
-        sample = [others.sub(" ", text) for text in sample]
-        tokenizer = cls(_train(sample, size))
+        text = re.sub(f"[^ {re.escape(alphabet)}]", " ", " ".join(sample))
+        words = Counter(text.split(" "))
+        tokenizer = cls(_train(words, size))
         merges = [piece for piece in tokenizer.pieces(range(BASE_VOCAB_SIZE - 1, len(tokenizer))) if len(piece) > 1]
-        rare = _rare_merges(merges, sample)
-        rare = len(merges) - _merges_before_a_sentence(merges[: len(merges) - rare], sample)
-        return cls(_train(sample, len(tokenizer) - rare)) if rare else tokenizer
+        rare = _rare_merges(merges, words)
+        rare = len(merges) - _merges_before_a_sentence(merges[: len(merges) - rare], text)
+        return cls(_train(words, len(tokenizer) - rare)) if rare else tokenizer
 
     def __len__(self) -> int:
         return self._model.get_piece_size()
@@ -89,6 +91,15 @@ class BpeTokenizer(Tokenizer):
         words = list(set(chain.from_iterable(split)))
         ids = dict(zip(words, self._model.encode(words), strict=True)) | {"": [self._model.piece_to_id(SPACE_MARK)]}
         return [list(chain.from_iterable(map(ids.__getitem__, some))) for some in split]
+
+    def encode_words(self, words: list[str]) -> list[list[int]]:
+        """A text's ids are those of the words between its spaces, where an empty word is a space."""
+        text = " ".join(words)
+        if SPACE_MARK in text or SURROGATE.search(text) or not unicodedata.is_normalized("NFC", text):
+            sequences = self.encode(words)
+        else:
+            sequences = self._model.encode(words)
+        return [ids or [self._model.piece_to_id(SPACE_MARK)] for ids in sequences]
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         """The text of each sequence. Special tokens write nothing; bytes that spell nothing write U+FFFD."""
@@ -152,12 +163,14 @@ def min_vocab_size(texts: Sequence[str]) -> int:
     return BASE_VOCAB_SIZE + len(_alphabet(_sample(texts)))
 
 
-def _train(texts: Sequence[str], size: int) -> bytes:
+def _train(words: Mapping[str, int], size: int) -> bytes:
+    """From the count of each word, which spares the trainer most of its reading."""
     from sentencepiece import SentencePieceTrainer
 
-    proto = io.BytesIO()
+    proto, lines = io.BytesIO(), (f"{word}\t{count}" for word, count in words.items() if word)
     SentencePieceTrainer.train(
-        sentence_iterator=iter([" ", *texts]),  # the lone space keeps the input from being empty
+        sentence_iterator=iter([" \t1", *lines]),  # the lone space keeps the input from being empty
+        input_format="tsv",
         model_writer=proto,
         model_type="bpe",
         vocab_size=size,
@@ -173,12 +186,12 @@ def _train(texts: Sequence[str], size: int) -> bytes:
     return proto.getvalue()
 
 
-def _rare_merges(merges: Sequence[str], texts: Sequence[str]) -> int:
+def _rare_merges(merges: Sequence[str], words: Mapping[str, int]) -> int:
     """How many of the last merges are too rare to keep. BPE makes them in order, the commonest first.
 
     In repetitive text without spaces they are whole sentences, from which a model learns nothing about new ones.
     """
-    text = " ".join(["", *texts]).replace(" ", SPACE_MARK)
+    text = "".join((SPACE_MARK + word) * min(count, _MIN_COUNT) for word, count in words.items())
     # Only the first rare one tells: once every word is whole, the trainer adds parts of words, which are common.
     stride = len(merges) // 100 + 1
     for index in range(_MIN_MERGES, len(merges), stride):
@@ -187,7 +200,7 @@ def _rare_merges(merges: Sequence[str], texts: Sequence[str]) -> int:
     return 0
 
 
-def _merges_before_a_sentence(merges: Sequence[str], texts: Sequence[str]) -> int:
+def _merges_before_a_sentence(merges: Sequence[str], text: str) -> int:
     """How many come before the first that spells a rare clause whole. The model's folder must hold no sentence.
 
     It takes a script without spaces, and so few texts that even the _MIN_MERGES are too many.
@@ -200,7 +213,6 @@ def _merges_before_a_sentence(merges: Sequence[str], texts: Sequence[str]) -> in
     long = [
         (index, piece) for index, piece in enumerate(pieces) if len(piece) > _LONGEST_WORD and is_unspaced(piece[0])
     ]
-    text = " ".join(texts)
     clauses = set(regex.split(r"[\s\p{P}]+", text)) if long else set()
     return next((index for index, piece in long if piece in clauses and text.count(piece) < _MIN_COUNT), len(merges))
 
@@ -220,7 +232,8 @@ def _alphabet(texts: Sequence[str]) -> str:
     import numpy as np
 
     points = np.frombuffer("".join(texts).encode("utf-32-le", "ignore"), "<u4")
-    characters, counts = np.unique(points, return_counts=True)
+    characters = np.flatnonzero(counts := np.bincount(points))
+    counts = counts[characters]
     order = np.argsort(-counts, kind="stable")
     common = map(chr, characters[order][counts[order] >= _MIN_FREQUENCY * len(points)])
     return "".join(character for character in common if character not in " " + _ALWAYS_BYTES)

@@ -3,22 +3,26 @@
 import hashlib
 import mmap
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import torch
 import xxhash
 from numpy.typing import ArrayLike, NDArray
 
 from dragoman.config.settings import MAX_TOKENS
 from dragoman.corpus import Corpus
 from dragoman.corpus.progress import Meter, report
+from dragoman.corpus.spool import Block, Texts, blocks, hashes
 from dragoman.errors import DragomanError
+from dragoman.kernels.words import WordEncoder
 from dragoman.sources import SourceKind, Text, encode_targets
-from dragoman.text.tokenizer import Tokenizer
-from dragoman.training.corpora import corpus_hash
+from dragoman.text.bpe import BpeTokenizer
+from dragoman.text.tokenizer import EOS, Tokenizer
 from dragoman.training.output import TOKEN_CACHE, discard_token_cache
 
 Indices = NDArray[np.int64]
@@ -137,6 +141,10 @@ def _runs(indices: Indices) -> Iterator[Indices]:
     return (indices[start : start + _CHUNK] for start in range(0, len(indices), _CHUNK))
 
 
+_Chunk = tuple[Sequences, Sequences, Indices]
+"""The sources and targets of some pairs that fit, and their places in the corpus."""
+
+
 def length_ratio(sources: Sequences, targets: Sequences) -> float:
     """The target tokens per source token that 99% of the pairs stay under."""
     return round(float(np.quantile(targets.lengths / sources.lengths, 0.99)), 3)
@@ -154,13 +162,20 @@ def encode_sentences(sentences: list[str], tokenizer: Tokenizer, max_length: int
     return encode_corpus(Corpus([""] * len(sentences), sentences), tokenizer, max_length).targets
 
 
-def _encoded_chunks(
-    corpus: Corpus, tokenizer: Tokenizer, max_length: int, kind: SourceKind
-) -> Iterator[tuple[Sequences, Sequences, Indices]]:
-    """The sources and targets of the pairs that fit, and their places in the corpus. There is always one chunk."""
+def _encoded_chunks(corpus: Corpus, tokenizer: Tokenizer, max_length: int, kind: SourceKind) -> Iterator[_Chunk]:
+    """There is always one chunk."""
+    if isinstance(tokenizer, BpeTokenizer) and isinstance(kind, Text) and not (kind.whole or kind.direction) and corpus:
+        chunks = _encoded_by_word(corpus, tokenizer, max_length)
+    else:
+        chunks = _encoded_by_text(corpus, tokenizer, max_length, kind)
     meter = Meter("Tokenising", "pairs", len(corpus))
+    for chunk in chunks:
+        meter.reached(int(chunk[2].max(initial=-1)) + 1)
+        yield chunk
+
+
+def _encoded_by_text(corpus: Corpus, tokenizer: Tokenizer, max_length: int, kind: SourceKind) -> Iterator[_Chunk]:
     for start in range(0, len(corpus) or 1, _CHUNK):
-        meter.reached(start)
         sources = kind.encode(corpus.sources[start : start + _CHUNK], tokenizer, max_length)
         targets = encode_targets(corpus.targets[start : start + _CHUNK], tokenizer, max_length, kind.opening)
         fit = [n for n in range(len(sources)) if sources[n] is not None and targets[n] is not None]
@@ -169,6 +184,35 @@ def _encoded_chunks(
             Sequences.from_inputs([targets[n] for n in fit]),
             start + np.array(fit, np.int64),
         )
+
+
+def _encoded_by_word(corpus: Corpus, tokenizer: BpeTokenizer, max_length: int) -> Iterator[_Chunk]:
+    """The same for our own tokenizer, with a thread for each side. Those work on while a chunk is stored."""
+
+    def encoded(texts: Texts, encode: WordEncoder) -> Iterator[tuple[Sequences, NDArray[np.bool_]]]:
+        for block in blocks(texts):
+            # Tokenising takes far more memory than the text, so the hopeless are turned away by their size alone.
+            is_hopeful = np.diff(block.offsets) <= 4 * max_length * tokenizer.longest_piece
+            if not is_hopeful.all():
+                block = Block.of(
+                    [text if hopeful else "" for text, hopeful in zip(block.texts(), is_hopeful, strict=True)]
+                )
+            ids, lengths = encode(block)
+            yield Sequences.of(ids, lengths), is_hopeful & (lengths <= max_length)
+
+    def only(side: Sequences, fits: NDArray[np.bool_]) -> Sequences:
+        return side if fits.all() else Sequences.of(side.values[fits.repeat(side.lengths)], side.lengths[fits])
+
+    sides = [encoded(texts, WordEncoder(tokenizer.encode_words, [EOS])) for texts in (corpus.sources, corpus.targets)]
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        start, coming = 0, pool.map(next, sides)
+        while start < len(corpus):
+            (sources, source_fits), (targets, target_fits) = coming
+            if start + len(sources) < len(corpus):
+                coming = pool.map(next, sides)
+            fits = source_fits & target_fits
+            yield only(sources, fits), only(targets, fits), start + np.flatnonzero(fits)
+            start += len(sources)
 
 
 # The token cache: a folder of .npy files beside the checkpoint, and their checksum. That is written last, so a cache
@@ -182,7 +226,8 @@ def training_examples(
     if not (corpus.on_disk and kind.is_text):
         return encode_corpus(corpus, tokenizer, max_length, kind)
     # The checksum covers all that decides the tokens, so a stale cache is never used.
-    recipe = repr((_CACHE_VERSION, corpus_hash(corpus), max_length, getattr(tokenizer, "prefix", ""))).encode()
+    text = [xxhash.xxh3_128_hexdigest(hashes(side).data) for side in (corpus.sources, corpus.targets)]
+    recipe = repr((_CACHE_VERSION, text, max_length, getattr(tokenizer, "prefix", ""))).encode()
     recipe += tokenizer.proto
     if tokenizer.needs_direction:
         recipe += repr((kind.encode([""], tokenizer, MAX_TOKENS), kind.opening)).encode()
