@@ -67,7 +67,7 @@ class BpeTokenizer(Tokenizer):
         merges = [piece for piece in tokenizer.pieces(range(BASE_VOCAB_SIZE - 1, len(tokenizer))) if len(piece) > 1]
         rare = _rare_merges(merges, words)
         rare = len(merges) - _merges_before_a_sentence(merges[: len(merges) - rare], text)
-        return cls(_train(words, len(tokenizer) - rare)) if rare else tokenizer
+        return cls(_without_merges(tokenizer.proto, len(merges) - rare, len(merges))) if rare else tokenizer
 
     def __len__(self) -> int:
         return self._model.get_piece_size()
@@ -184,6 +184,16 @@ def _train(words: Mapping[str, int], size: int) -> bytes:
         minloglevel=2,
     )
     return proto.getvalue()
+
+
+def _without_merges(proto: bytes, first: int, end: int) -> bytes:
+    """Without the last merges, it is the vocabulary that a smaller size would have given. They follow the bytes."""
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+    model = ModelProto.FromString(proto)
+    del model.pieces[BASE_VOCAB_SIZE - 1 + first : BASE_VOCAB_SIZE - 1 + end]
+    model.trainer_spec.vocab_size = len(model.pieces)
+    return model.SerializeToString()
 
 
 def _rare_merges(merges: Sequence[str], words: Mapping[str, int]) -> int:

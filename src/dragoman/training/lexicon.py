@@ -1,8 +1,9 @@
 """Lexicon induction: the known words and their counterparts, from a corpus, by which translations are checked."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, islice, pairwise
 from string import ascii_lowercase
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.corpus import Corpus
+from dragoman.corpus.spool import blocks
+from dragoman.kernels.words import WordEncoder
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.lexicon import (
     IDENTIFIER,
@@ -23,6 +26,7 @@ from dragoman.text.lexicon import (
     words_of,
 )
 from dragoman.training.corpora import random_part
+from dragoman.training.dataset import Indices, Sequences
 
 MOST_PAIRS = 200_000
 """More would take longer, and add only words that a model hardly ever writes."""
@@ -37,6 +41,8 @@ _SURPRISE = 9  # among thousands of stems, some go with any word by chance
 _MOST_NEW = 0.1  # of the words of a new text, in a language whose words can be listed
 _RARE = 2  # uses
 _MOST_RENAMINGS = 16  # from one pair
+
+_NO_TEXTS = Sequences.from_inputs([])
 
 _Pair = tuple[str, str]
 
@@ -54,32 +60,71 @@ def learn_lexicon(
 ) -> Lexicon:
     """`base` is that of the model which is fine-tuned. A `pretrained` one knows words that no lexicon lists."""
     sample = pairs[:: len(pairs) // _COUNTED_PAIRS + 1]
-    sources, targets = ([words_of(pair[side]) for pair in sample] for side in (0, 1))
-    facts, copies = _identifiers(pairs)
-    facts += (hash_of("source", word) for word in _distinct(source for source, _ in pairs))
-    facts += (hash_of("target", word) for word in _distinct(chain((target for _, target in pairs), monolingual)))
-    copies |= _copies_names(sample, sources)
-    uses = _uses(sources, targets)
-    counterparts, closed = _counterparts(uses, targets), _is_closed(targets)
+    source_words, target_words = _WordNumbers(), _WordNumbers()
+    sources, targets = source_words([pair[0] for pair in sample]), target_words([pair[1] for pair in sample])
+    with_identifiers = list(compress(pairs, _holding([source for source, _ in pairs], IDENTIFIER.search)))
+    facts, copies = _identifiers(with_identifiers)
+    facts += (hash_of("source", word) for word in source_words.add([source for source, _ in pairs]))
+    facts += (hash_of("target", word) for word in target_words.add([*(target for _, target in pairs), *monolingual]))
+    copies |= _copies_names(sample, sources, source_words.numbers)
+    uses, written = _uses(sources, list(source_words.numbers), targets.lengths), target_words.spell(targets)
+    counterparts = _counterparts(uses, written, *_stems(targets, target_words.numbers))
+    closed = _is_closed(targets)
     if base:
         # What these pairs show of an identifier outranks what the base's did.
-        found = {word for source, _ in pairs for word in IDENTIFIER.findall(source)}
+        found = {word for source, _ in with_identifiers for word in IDENTIFIER.findall(source)}
         outdated = {hash_of(fact, word) for word in found for fact in ("copied", "translated")}
         facts += (fact for fact in base.hashes if fact not in outdated)
-        if still_true := _still_true(base, uses, targets):
+        if still_true := _still_true(base, uses, written):
             counterparts, copies = still_true | counterparts, set(base.copies)
         closed = base.closed and (closed or bool(still_true))
     return Lexicon.of(sorted(set(facts)), counterparts, copies, closed and not pretrained)
 
 
-def _distinct(texts: Iterable[str]) -> set[str]:
-    return set(words_of(" ".join(set(chain.from_iterable(map(str.split, texts))))))
+class _WordNumbers:
+    """Turns texts into the numbers of their words, which are given out in order."""
+
+    def __init__(self) -> None:
+        self.numbers = numbers = dict[str, int]()
+        self._encode = WordEncoder(
+            lambda parts: [[numbers.setdefault(word, len(numbers)) for word in words_of(part)] for part in parts]
+        )
+
+    def __call__(self, texts: list[str]) -> Sequences:
+        return Sequences.concatenate([_NO_TEXTS, *(Sequences.of(*self._encode(block)) for block in blocks(texts))])
+
+    def add(self, texts: list[str]) -> Iterable[str]:
+        """Returns all the words so far."""
+        for block in blocks(texts):
+            self._encode(block)
+        return self.numbers
+
+    def spell(self, texts: Sequences) -> list[list[str]]:
+        words = np.array(list(self.numbers), object)[texts.values].tolist()
+        return [words[start:end] for start, end in pairwise(texts.offsets.tolist())]
 
 
-def _is_closed(targets: list[list[str]]) -> bool:
+def _holding(texts: list[str], is_wanted: Callable[[str], object]) -> Iterator[int]:
+    """How many parts of each text, between its spaces, are wanted."""
+    encode = WordEncoder(lambda parts: [[1] if is_wanted(part) else [] for part in parts])
+    return chain.from_iterable(encode(block)[1].tolist() for block in blocks(texts))
+
+
+def _distinct(firsts: NDArray[Any], seconds: NDArray[Any], count: int) -> Sequences:
+    """For each number below `count`, the distinct `seconds` that stand beside it among the `firsts`, in order."""
+    keys = np.sort(firsts.astype(np.int64) << 32 | seconds)
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return Sequences.of(keys & 0xFFFFFFFF, np.bincount(keys >> 32, minlength=count))
+
+
+def _owners(texts: Sequences) -> Indices:
+    """The text of each value."""
+    return np.arange(len(texts)).repeat(texts.lengths)
+
+
+def _is_closed(targets: Sequences) -> bool:
     """The share of the words that stand only once is the chance that the next one is new (Good and Turing)."""
-    counts = Counter(chain.from_iterable(targets))
-    return sum(count == 1 for count in counts.values()) < _MOST_NEW * counts.total()
+    return bool(np.count_nonzero(np.bincount(targets.values) == 1) < _MOST_NEW * len(targets.values))
 
 
 def _identifiers(pairs: Sequence[_Pair]) -> tuple[list[int], set[Kind]]:
@@ -109,74 +154,86 @@ def _identifiers(pairs: Sequence[_Pair]) -> tuple[list[int], set[Kind]]:
     return facts, {kind for kind in kinds if votes[kind] >= -_FEWEST_USES}
 
 
-def _copies_names(pairs: Sequence[_Pair], sources: list[list[str]]) -> set[Kind]:
+def _copies_names(pairs: Sequence[_Pair], sources: Sequences, numbers: Mapping[str, int]) -> set[Kind]:
     """Whether a rare word with a capital, within a sentence, mostly stands in the target too. Not so in German."""
-    found = [
-        (word, target) for source, target in pairs for word in word_pattern().findall(source)[1:] if word.istitle()
+    rare = set(compress(numbers, np.bincount(sources.values, minlength=len(numbers)) <= _RARE))
+
+    def is_name(word: str) -> bool:
+        return word.istitle() and word.lower() in rare
+
+    words_in = word_pattern().findall
+    likely = _holding([source for source, _ in pairs], lambda part: any(map(is_name, words_in(part))))
+    copied = [
+        word in target for source, target in compress(pairs, likely) for word in words_in(source)[1:] if is_name(word)
     ]
-    counts = Counter(chain.from_iterable(sources))
-    rare = [word in target for word, target in found if counts[word.lower()] <= _RARE]
-    return {"name"} if 2 * sum(rare) > len(rare) else set()
+    return {"name"} if 2 * sum(copied) > len(copied) else set()
 
 
-def _uses(sources: list[list[str]], targets: list[list[str]]) -> dict[str, list[int]]:
+def _uses(sources: Sequences, words: list[str], target_lengths: Indices) -> dict[str, Indices]:
     """The pairs that have each source word. One that is repeated is one use."""
-    uses: dict[str, list[int]] = {}
-    for number in {tuple(words): number for number, words in enumerate(sources)}.values():
-        if len(targets[number]) <= _LONGEST:
-            for word in set(sources[number]):
-                uses.setdefault(word, []).append(number)
-    return uses
+    spans = enumerate(pairwise(sources.offsets.tolist()))
+    pairs = np.array(
+        list({sources.values[start:end].tobytes(): number for number, (start, end) in spans}.values()), int
+    )
+    pairs = pairs[target_lengths[pairs] <= _LONGEST]
+    counted = sources.gather(pairs)
+    uses = _distinct(counted.values, _owners(counted), 0)
+    return dict(zip(words, np.split(pairs[uses.values], uses.offsets[1:-1]), strict=False))
 
 
-def _counterparts(uses_of: dict[str, list[int]], targets: list[list[str]]) -> dict[str, list[str]]:
+def _stems(texts: Sequences, words: Iterable[str]) -> tuple[Sequences, list[str]]:
+    """The numbers of each text's distinct stems, and the stem of each number."""
     numbers: dict[str, int] = {}
-    rows = [
-        np.array([numbers.setdefault(stem, len(numbers)) for stem in dict.fromkeys(w[:STEM] for w in words)], int)
-        for words in targets
-    ]
-    if not numbers:
-        return {}
-    stems, texts = list(numbers), [" ".join(words) for words in targets]
-    rates = np.bincount(np.concatenate(rows)) / len(rows)
+    of_word = [numbers.setdefault(word[:STEM], len(numbers)) for word in islice(words, texts.values.max(initial=0) + 1)]
+    return _distinct(_owners(texts), np.array(of_word, int)[texts.values], len(texts)), list(numbers)
+
+
+def _counterparts(
+    uses_of: Mapping[str, Indices], targets: list[list[str]], rows: Sequences, stems: list[str]
+) -> dict[str, list[str]]:
+    texts, rates = [" ".join(words) for words in targets], np.bincount(rows.values) / max(len(rows), 1)
     found = {}
     for word, uses in uses_of.items():
         if len(uses) >= _FEWEST_USES:
-            chosen = [
-                stems[stem] for stem in _cover([rows[use] for use in uses[:: len(uses) // _MOST_USES + 1]], rates)
-            ]
-            covered = sum(has_counterpart(chosen, texts[use], targets[use]) for use in uses)
+            chosen = [stems[stem] for stem in _cover(rows.gather(uses[:: len(uses) // _MOST_USES + 1]), rates)]
             # Each stem was chosen to fit these very pairs, so one of its pairs does not count.
-            if chosen and covered - len(chosen) >= _NEARLY_ALWAYS * len(uses):
+            spare = len(uses) - len(chosen) - math.ceil(_NEARLY_ALWAYS * len(uses))
+            missed = (True for use in uses.tolist() if not has_counterpart(chosen, texts[use], targets[use]))
+            if chosen and spare >= 0 and not any(islice(missed, spare, None)):
                 found[word] = chosen
     return found
 
 
-def _cover(rows: list[NDArray[Any]], rates: NDArray[Any]) -> Iterator[int]:
+def _cover(rows: Sequences, rates: NDArray[Any]) -> Iterator[int]:
     """A few stems, of which one is in as many of these targets as can be: the commonest first."""
-    stems, columns = np.unique(np.concatenate(rows), return_inverse=True)
-    owners = np.arange(len(rows)).repeat(list(map(len, rows)))
-    totals, left = np.bincount(columns), np.ones(len(rows), bool)
-    for turn in range(_MOST_STEMS if len(stems) else 0):
-        counts, size = np.bincount(columns[left[owners]], minlength=len(stems)), left.sum()
-        expected = np.maximum(rates[stems] * size, 1e-9)
-        surprise = counts * np.log(np.maximum(counts, 1) / expected) - (counts - expected)  # Poisson's -log p
-        fits = (counts >= 2) & (counts >= _LIFT * expected) & (surprise >= _SURPRISE)
+    values, owners, left = rows.values, _owners(rows), np.ones(len(rows), bool)
+    counts = totals = np.bincount(values)
+    stems, size = np.flatnonzero(totals >= 2), len(rows)
+    for turn in range(_MOST_STEMS):
+        stems = stems[counts[stems] >= 2]
+        count, expected = counts[stems], rates[stems] * size
+        surprise = count * np.log(count / expected) - (count - expected)  # Poisson's -log p
+        fits = (count >= _LIFT * expected) & (surprise >= _SURPRISE)
         if turn:
             # It must replace the earlier ones. "kann" goes with "cannot" as well, but beside "nicht" and not for it.
-            fits &= counts * (len(rows) - size) >= 3 * (totals - counts) * size
+            fits &= count * (len(rows) - size) >= 3 * (totals[stems] - count) * size
         if not fits.any():
             return
-        best = int(np.where(fits, counts - rates[stems], -1).argmax())
-        yield int(stems[best])
-        left[owners[columns == best]] = False
+        best = int(stems[np.where(fits, count - rates[stems], -1).argmax()])
+        yield best
+        left[owners[values == best]] = False
+        if (size := size - counts[best]) < 2:
+            return
+        stays = left[owners]
+        values, owners = values[stays], owners[stays]
+        counts = np.bincount(values, minlength=len(totals))
 
 
-def _still_true(base: Lexicon, uses: dict[str, list[int]], targets: list[list[str]]) -> dict[str, list[str]]:
+def _still_true(base: Lexicon, uses: Mapping[str, Indices], targets: list[list[str]]) -> dict[str, list[str]]:
     """The base's counterparts that the new pairs do not contradict. None, if they are in another language."""
     kept, tried, met = {}, 0, 0
     for word, stems in base.counterparts.items():
-        some = uses.get(word, [])[:_MOST_USES]
+        some = uses[word][:_MOST_USES].tolist() if word in uses else []
         covered = sum(has_counterpart(stems, " ".join(targets[use]), targets[use]) for use in some)
         tried, met = tried + len(some), met + covered
         if covered >= _NEARLY_ALWAYS * len(some):
