@@ -9,7 +9,8 @@ from dragoman.corpus import Corpus, questions, read_corpus
 from dragoman.errors import DragomanError
 from dragoman.text import lines
 from dragoman.text.questions import Question
-from dragoman.training.corpora import hold_out, read_corpora
+from dragoman.training.corpora import read_corpora
+from tests.support.corpora import randomly_split
 
 CONTEXT = "The ferry left\nMalmo\u0308 in 1912."
 QAS = [
@@ -99,7 +100,7 @@ def made_up(articles, paragraphs, draw, titled=True):
 def test_a_held_out_part_shares_no_article_or_else_no_paragraph(articles, paragraphs, titled, apart):
     for seed in range(20):
         corpus = made_up(articles, paragraphs, random.Random(seed), titled)
-        train, dev = hold_out(corpus, seed, fewest=40)
+        train, dev = randomly_split(corpus, seed, fewest=40)
         assert 40 <= len(dev) <= len(corpus) / 5
         assert sorted(train.sources + dev.sources) == sorted(corpus.sources)
         assert {getattr(each, apart) for each in train.sources}.isdisjoint(getattr(each, apart) for each in dev.sources)
@@ -109,16 +110,16 @@ def test_a_paragraph_under_two_titles_goes_to_one_side():
     sources = [
         Question(spell(f"Text {n}."), "Who?", [], f"{n} {spell}") for n in range(50) for spell in (str, str.upper)
     ]
-    train, dev = hold_out(Corpus(sources, ["yes"] * 100), seed=0)
+    train, dev = randomly_split(Corpus(sources, ["yes"] * 100), seed=0)
     assert dev.sources
     assert set(map(str.lower, train.sources)).isdisjoint(map(str.lower, dev.sources))
 
 
 def test_one_paragraph_cannot_give_a_dev_set():
     corpus = Corpus([Question("Text.", f"Question {n}?") for n in range(100)], ["yes"] * 100)
-    assert list(map(len, hold_out(corpus, seed=0))) == [100, 0]
+    assert list(map(len, randomly_split(corpus, seed=0))) == [100, 0]
     with pytest.raises(DragomanError, match="too few paragraphs"):
-        hold_out(corpus, seed=0, fewest=40)
+        randomly_split(corpus, seed=0, fewest=40)
 
 
 def test_a_dev_set_about_the_same_paragraphs_is_noted_and_one_of_another_kind_refused(tmp_path):

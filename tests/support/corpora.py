@@ -8,6 +8,8 @@ import openpyxl
 import polib
 from hypothesis import settings
 
+from dragoman.training.corpora import hold_out
+
 PAIRS = [
     ("Good morning.", "Guten Morgen."),
     ("Yes, please; thanks.", "Ja, bitte; danke."),
@@ -78,6 +80,11 @@ def jsonl(records):
 
 def pairs(corpus):
     return list(zip(corpus.sources, corpus.targets, strict=True))
+
+
+def randomly_split(corpus, seed, fewest=0):
+    held, dev = hold_out(corpus, seed, fewest)
+    return corpus.part(sorted(set(range(len(corpus))) - set(held.tolist()))), corpus.part(dev)
 
 
 def dropped(corpus):

@@ -166,6 +166,7 @@ class TrainingSettings:
 
     batch_tokens: Annotated[int, between(1, 1_000_000), "Batch size in tokens, as the mean of the two sides"] = 1800
     max_length: Annotated[int, between(2, MAX_TOKENS), "Pairs with a side of more tokens are skipped"] = 256
+    clean: Annotated[bool, "Corpus cleaning: drop duplicates, copies, the wrong language and misaligned pairs"] = True
     optimizer: Annotated[Literal["muon", "adam"], "Muon for the hidden matrices, or AdamW for everything"] = "muon"
     schedule: Annotated[Literal["linear", "paper"], "Warmup-stable-decay, or inverse square root (Noam)"] = "linear"
     schedule_factor: Annotated[float, between(0, 1000), "Multiplies the learning rate schedule"] = 1.0

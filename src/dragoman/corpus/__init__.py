@@ -25,15 +25,18 @@ def read_corpus(
     encoding: str | None = None,
     langs: Sequence[str] | None = None,
     keep_empty: bool = False,
+    clean: bool = True,
 ) -> Corpus:
     """Read two aligned text files, one file of pairs, or a folder of files of pairs. Any file may be gzipped.
 
     A file of pairs is a table (TSV, CSV, XLSX, JSON Lines) or a translation memory (TMX, XLIFF, PO).
     `columns` picks a table's source and target by position from 1 or by name, as "2,1" or ("en", "de").
     With `keep_empty`, every row of a table gives a pair: an empty side is kept, and a broken row is refused.
+    With that, or without `clean`, untranslated copies and message keys are kept too.
     Sources that name audio files become Recordings, and those of a file in SQuAD's layout are Questions.
     """
-    path, options = parse_path(path), ReadOptions(parse_columns(columns), parse_langs(langs), keep_empty, encoding)
+    path = parse_path(path)
+    options = ReadOptions(parse_columns(columns), parse_langs(langs), keep_empty, encoding, clean)
     if not target and holds_questions(path, options):
         return read_questions(path, options)
     corpus = read_aligned_files(path, parse_path(target), options) if target else read_pairs(path, options)

@@ -167,7 +167,7 @@ def read_pairs(path: Path, options: ReadOptions, read: Reader = read_file) -> Co
 
 
 def _cleaned(corpus: Corpus, options: ReadOptions) -> Corpus:
-    return corpus if options.approved else cleaned(corpus, keep_all=options.keep_empty)
+    return corpus if options.approved else cleaned(corpus, keep_all=options.keep_empty or not options.clean)
 
 
 def _xml_format(path: Path, encoding: str | None) -> Format:

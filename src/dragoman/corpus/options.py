@@ -17,6 +17,7 @@ class ReadOptions:
     langs: tuple[str, str] | None = None
     keep_empty: bool = False
     encoding: str | None = None
+    clean: bool = True  # or else copies and message keys are only counted
     assumed_source: str | None = None  # the language of sources that a file does not name, as a PO file's msgids
     approved: bool = False  # for a translation memory: nothing is cleaned out, and units keep their details
     only: tuple[str, str] | None = None  # the very tags of the units to read, of an export with several pairs

@@ -28,7 +28,7 @@ from dragoman.training.plan import Plan
 
 CHECKPOINT = "checkpoint.safetensors"
 
-_NEW_ROWS = "new rows of "  # before the names of those arrays
+_NEW_ROWS, _SELECTED = "new rows of ", "selected as "  # before the names of those arrays
 
 Record = dict[str, Any]
 """One line of metrics.jsonl."""
@@ -80,6 +80,16 @@ class FrozenBase:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Rows of the corpus as it was read. A run keeps them, so that it resumes with the same pairs in any release."""
+
+    duplicates: NDArray[np.int64]
+    held_out: NDArray[np.int64]
+    dev: NDArray[np.int64]  # those of them that are scored
+    noisy: NDArray[np.int64]  # the training and dev pairs that their tokens showed to be unfit
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     plan: Plan
     budget: Budget
@@ -95,6 +105,7 @@ class Checkpoint:
     progress: Progress = field(default_factory=Progress)
     arrays: Weights = field(default_factory=dict)  # the state of the trainer, of back-translation and of the bound
     multilingual: Multilingual | None = None  # of which `langs` is the direction that is learnt
+    selection: Selection | None = None
 
     @property
     def source_kind(self) -> SourceKind:
@@ -123,6 +134,8 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     if checkpoint.frozen:
         state["frozen"] = frozen = dict(vars(checkpoint.frozen))
         arrays |= {_NEW_ROWS + name: rows for name, rows in frozen.pop("new_rows").items()}
+    if checkpoint.selection:
+        arrays |= {_SELECTED + name: rows for name, rows in vars(checkpoint.selection).items()}
     write_arrays(folder / CHECKPOINT, arrays, {"state": json.dumps(state)})
 
 
@@ -145,6 +158,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         if frozen := state.get("frozen"):
             names = [name for name in arrays if name.startswith(_NEW_ROWS)]
             frozen = FrozenBase(**frozen, new_rows={name.removeprefix(_NEW_ROWS): arrays.pop(name) for name in names})
+        selected = {name.removeprefix(_SELECTED): arrays.pop(name) for name in [*arrays] if name.startswith(_SELECTED)}
         proto, prefix = arrays.pop("tokenizer").tobytes(), inherited.prefix if inherited else ""
         lexicon = Lexicon(arrays.pop("lexicon").tobytes()) if "lexicon" in arrays else None
         return Checkpoint(
@@ -162,6 +176,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
             Progress(**state["progress"]),
             arrays,
             Multilingual.of_record(state["multilingual"]) if "multilingual" in state else None,
+            Selection(**selected) if selected else None,
         )
     except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError):
         raise damaged_checkpoint(folder) from None

@@ -33,8 +33,10 @@ _DEV_SHARE = 0.05
 _END_MARKS = ".!?…。！？"
 _METERED_EVERY = 4096  # pairs
 
-Reader = Callable[[tuple[str, str] | None], tuple[Corpus, Corpus | None]]
-"""Gives the corpus and the dev set. It is told the languages of a model that is being fine-tuned."""
+Rows = NDArray[np.int64]
+
+Reader = Callable[[tuple[str, str] | None, bool], tuple[Corpus, Corpus | None]]
+"""Gives the corpus and the dev set. It is told the languages of a model to fine-tune, and whether to clean."""
 
 
 class Corpora(NamedTuple):
@@ -53,6 +55,7 @@ def read_corpora(
     columns: str | Sequence[int | str] | None,
     encoding: str | None,
     known: tuple[str, str] | None = None,
+    clean: bool = True,
 ) -> tuple[Corpus, Corpus | None]:
     """The training pairs, and the dev pairs if there are any. A model's `known` languages set the direction."""
     dev_files = as_paths(dev)
@@ -65,7 +68,7 @@ def read_corpora(
     else:
         pair_columns = None if target and len(dev_files) == 1 else columns
         second = Path(target) if target else None
-        read = partial(read_corpus, Path(corpus), second, columns=pair_columns, encoding=encoding)
+        read = partial(read_corpus, Path(corpus), second, columns=pair_columns, encoding=encoding, clean=clean)
         pairs = read(langs=langs)
         if known and not langs and same_languages(pairs.langs, known[::-1]):
             pairs = read(langs=known)
@@ -77,7 +80,7 @@ def read_corpora(
         dev_pairs = None
     if dev_files:
         dev_columns = columns if len(dev_files) == 1 else None
-        dev_pairs = read_corpus(*dev_files, columns=dev_columns, encoding=encoding, langs=pairs.langs)
+        dev_pairs = read_corpus(*dev_files, columns=dev_columns, encoding=encoding, langs=pairs.langs, clean=clean)
         if bool(dev_pairs.recordings) != bool(pairs.recordings):
             raise DragomanError(f"Of {pairs.name} and {dev_pairs.name}, only one names recordings.", "Check --dev.")
         if bool(dev_pairs.questions) != bool(pairs.questions):
@@ -114,12 +117,13 @@ def as_paths(files: PathLike | Sequence[PathLike] | None) -> tuple[Path, ...]:
     return tuple(map(Path, [files] if isinstance(files, str | os.PathLike) else files or []))
 
 
-def hold_out(corpus: Corpus, seed: int, fewest: int = 0) -> tuple[Corpus, Corpus]:
-    """Split into training and dev pairs that share no source, whatever its case, spacing or last mark.
+def hold_out(corpus: Corpus, seed: int, fewest: int = 0) -> tuple[Rows, Rows]:
+    """The rows to withhold, and those of them to score: random sources, in any case, spacing and last mark.
 
     The dev set has about 5% of the pairs, up to 500. It is empty only if all sources are one sentence.
     If it is to have the `fewest` sources at least, it has one pair for each.
-    Questions are held out by the article or the paragraph.
+    Questions are held out by the article or the paragraph. A translator's dev set comes from holdout.py, unless its
+    checkpoint records no selection: such a run began with this draw, which therefore must not change.
     """
     if corpus.questions:
         return _hold_out_questions(corpus, seed, fewest)
@@ -127,23 +131,22 @@ def hold_out(corpus: Corpus, seed: int, fewest: int = 0) -> tuple[Corpus, Corpus
     distinct, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     order = firsts.argsort()
     drawn = order[_draw(counts[order], seed, fewest)]
-    held = np.isin(keys, distinct[drawn])
-    train, dev = np.flatnonzero(~held), np.sort(firsts[drawn]) if fewest else np.flatnonzero(held)[:DEV_PAIRS]
-    return corpus.part(train), corpus.part(dev, f"a held-out part of {corpus.name}")
+    held = np.flatnonzero(among(keys.view(np.uint64), distinct[drawn].view(np.uint64)))
+    return held, np.sort(firsts[drawn]) if fewest else held[:DEV_PAIRS]
 
 
-def _hold_out_questions(corpus: Corpus, seed: int, fewest: int) -> tuple[Corpus, Corpus]:
-    held = choose_held_out(corpus.questions, max(fewest, _dev_size(len(corpus))), seed)
+def _hold_out_questions(corpus: Corpus, seed: int, fewest: int) -> tuple[Rows, Rows]:
+    held = choose_held_out(corpus.questions, max(fewest, dev_size(len(corpus))), seed)
     if len(held) < fewest:
         raise DragomanError(
             f"{corpus.name} has too few paragraphs to hold out {fewest} questions with theirs.",
             f"Add paragraphs, or give --dev {fewest} questions about other ones.",
         )
-    train = np.setdiff1d(np.arange(len(corpus)), held)
-    return corpus.part(train), corpus.part(held, f"a held-out part of {corpus.name}")
+    rows = np.array(held, np.int64)
+    return rows, rows
 
 
-def _dev_size(pairs: int) -> int:
+def dev_size(pairs: int) -> int:
     return min(DEV_PAIRS, max(1, round(_DEV_SHARE * pairs)))
 
 
@@ -171,7 +174,7 @@ def _draw(counts: NDArray[np.int64], seed: int, fewest: int) -> list[int]:
     """The sources to hold out, given how many pairs each has."""
     if len(counts) < 2:
         return []
-    room = _dev_size(int(counts.sum()))
+    room = dev_size(int(counts.sum()))
     # A source that repeats a lot would be most of the dev set, and a great loss to training.
     most = max(room // 10, counts.min())
     candidates = array("i", range(len(counts)))
@@ -188,6 +191,16 @@ def _draw(counts: NDArray[np.int64], seed: int, fewest: int) -> list[int]:
     return held or [candidates[counts[candidates].argmin()]]
 
 
+def among(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """`np.isin` for hashes. Their last bits rule most of them out, which saves sorting those."""
+    bits = np.uint64(2**20 - 1)
+    table = np.zeros(2**20, bool)
+    table[(wanted & bits).view(np.int64)] = True
+    found = table[(keys & bits).view(np.int64)]
+    found[found] = np.isin(keys[found], wanted)
+    return found
+
+
 def corpus_hash(*corpora: Corpus) -> str:
     digest = hashlib.sha256()
     for texts in (side for corpus in corpora for side in (corpus.sources, corpus.targets)):
@@ -199,9 +212,13 @@ def corpus_hash(*corpora: Corpus) -> str:
 
 
 def random_part(corpus: Corpus, pairs: int, seed: int) -> Corpus:
-    if pairs >= len(corpus):
-        return corpus
-    return corpus.part(np.sort(np.random.default_rng(seed).choice(len(corpus), pairs, replace=False)))
+    return corpus if pairs >= len(corpus) else corpus.part(random_rows(len(corpus), pairs, seed))
+
+
+def random_rows(total: int, count: int, seed: int) -> Rows:
+    if count >= total:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(seed).choice(total, count, replace=False))
 
 
 def in_memory(corpus: Corpus) -> Corpus:

@@ -151,7 +151,7 @@ class World:
         if self.signals:
             signal.raise_signal(self.signals[0])
 
-    def check_corpora(self, corpus: Corpus, dev: Corpus | None, langs: tuple[str, str] | None) -> None:
+    def check_corpora(self, corpus: Corpus, dev: Corpus | None, langs: tuple[str, str] | None, clean: bool) -> None:
         """Only rank 0's text is learnt. Whoever put other text on another machine expects something else."""
 
     def operations_per_second(self) -> float:
@@ -230,7 +230,8 @@ class DistributedWorld(World):
             message, arrays = self._channel.receive()
             match message["order"]:
                 case "read":
-                    self._channel.all_gather(self._own_corpora(read, message["langs"] and tuple(message["langs"])))
+                    langs = message["langs"] and tuple(message["langs"])
+                    self._channel.all_gather(self._own_corpora(read, langs, message["clean"]))
                 case "measure":
                     self.operations_per_second()
                 case "replicate":
@@ -243,10 +244,10 @@ class DistributedWorld(World):
                 case "end":
                     return self._channel.close()
 
-    def check_corpora(self, corpus: Corpus, dev: Corpus | None, langs: tuple[str, str] | None) -> None:
+    def check_corpora(self, corpus: Corpus, dev: Corpus | None, langs: tuple[str, str] | None, clean: bool) -> None:
         if not self._spans_machines:
             return
-        self._order("read", langs=langs)
+        self._order("read", langs=langs, clean=clean)
         texts = self._channel.all_gather(_identify(corpus, dev))
         if others := [rank for rank, text in enumerate(texts) if text and text != texts[0]]:
             raise DragomanError(
@@ -254,10 +255,10 @@ class DistributedWorld(World):
                 "Put the whole corpus on rank 0's machine, and the same or none on the others.",
             )
 
-    def _own_corpora(self, read: Reader, langs: tuple[str, str] | None) -> Message:
+    def _own_corpora(self, read: Reader, langs: tuple[str, str] | None, clean: bool) -> Message:
         if self.launch.leads_another_machine:
             with suppress(DragomanError):  # it needs no text of its own
-                return _identify(*read(langs))
+                return _identify(*read(langs, clean))
         return {}
 
     def operations_per_second(self) -> float:

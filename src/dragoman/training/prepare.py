@@ -9,12 +9,12 @@ import torch
 
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
-from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, TrainingSettings
+from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, Task, TrainingSettings
 from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.storage.folder import CONFIG, ModelConfig
+from dragoman.storage.folder import CONFIG, ModelConfig, read_config
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer
@@ -25,7 +25,7 @@ from dragoman.training.back_translation import BackTranslator
 from dragoman.training.batches import CPU, BatchBuilder
 from dragoman.training.budget import Budget, BudgetClock, stopwatch
 from dragoman.training.checkpoint import Checkpoint, Inheritance, damaged_checkpoint
-from dragoman.training.corpora import Corpora, corpus_hash, hold_out, in_memory, random_part
+from dragoman.training.corpora import Corpora, corpus_hash, in_memory, random_part
 from dragoman.training.custom_model import dry_run
 from dragoman.training.dataset import Examples, encode_sentences, length_ratio, training_examples
 from dragoman.training.display import Display, format_time
@@ -51,6 +51,7 @@ from dragoman.training.plan import (
     memory_needed,
     why_not_freezable,
 )
+from dragoman.training.selection import find_noise, select_pairs, split, without_noise
 from dragoman.training.snapshot import Snapshots
 from dragoman.training.trainer import Run, Trainer
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator, choose_dev_pairs
@@ -73,16 +74,25 @@ def prepare(
     else:
         seed = DEFAULT_SEED if job.seed is None else job.seed
         fewest = fine_tuning.fewest_dev_pairs(job)
-    corpus, dev = _split(corpora, seed, fewest, display)
+    translates = not earlier and _task(job, corpora.pairs) == "translation"  # an earlier run has chosen its pairs
+    selection = earlier.selection if earlier else None
+    selection = selection or select_pairs(corpora, seed, fewest, display.say, translates=translates, clean=job.clean)
+    corpus, dev = split(corpora, selection, fewest)
     text_hash = corpus_hash(corpus, dev, Corpus(corpora.monolingual, corpora.monolingual))
     if earlier:
         checkpoint, model, frozen = _take_up(earlier, job, corpus, text_hash)
     else:
         checkpoint, model, frozen = _begin(job, corpora, corpus, text_hash, seed, world, display)
+    checkpoint = dataclasses.replace(checkpoint, selection=selection)
     checkpoint.progress.launch = world.launch.name
     plan, tokenizer, inherited = checkpoint.plan, checkpoint.tokenizer, checkpoint.inherited
 
-    examples, dev = _encode(corpus, dev, fewest, checkpoint, job.out, display)
+    used, examples = _encode(corpus, checkpoint, job.out, display)
+    if translates and job.clean:
+        noted = find_noise(corpora, used, examples, checkpoint, display.say)
+        checkpoint = dataclasses.replace(checkpoint, selection=noted)
+    examples, dev = without_noise(corpora, examples, dev, checkpoint)
+    dev = _dev_pairs(dev, fewest, checkpoint, display)
     monolingual = encode_sentences(corpora.monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, plan.longest)
     batches = BatchBuilder(
         examples, plan.model, plan.training, seed, tokenizer, monolingual, whisper.packing(checkpoint, varies=True)
@@ -145,18 +155,8 @@ def _replay(job: "Job", batches: BatchBuilder, checkpoint: Checkpoint, world: Wo
     return replay
 
 
-def _split(corpora: Corpora, seed: int, fewest: int, display: Display) -> tuple[Corpus, Corpus]:
-    """The pairs to train on, and the dev pairs: the `fewest` at least."""
-    whole, given, _ = corpora
-    if fewest:
-        corpus, dev = fine_tuning.split(whole, given, seed, fewest)
-    else:
-        corpus, dev = hold_out(whole, seed) if given is None else (whole, given)
-    if given is None:
-        display.say(f"Held out {counted(len(dev), 'pair')} as the dev set.")
-    elif len(corpus) < len(whole):
-        display.say(f"The dev set is too small to judge fine-tuning by, so held-out pairs bring it to {len(dev)}.")
-    return corpus, dev
+def _task(job: "Job", corpus: Corpus) -> Task:
+    return modality_of(corpus).task or job.task or (read_config(job.base).task if job.base else "translation")
 
 
 def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) -> _Start:
@@ -198,7 +198,7 @@ def _begin(
     if budget.unit == "minutes":
         seconds = budget.seconds - (stopwatch.now() - job.started)
         operations = world.operations_per_second() * max(seconds, 1)
-    task = modality_of(corpus).task or job.task or (base.config.task if base else "translation")
+    task = _task(job, corpus)
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
 
     if base:
@@ -288,37 +288,47 @@ def _learn_vocabulary(corpus: Corpus, monolingual: list[str], plan: Plan, seed: 
     return BpeTokenizer.learn(texts, plan.model.vocab_size)
 
 
-def _encode(
-    corpus: Corpus, dev: Corpus, fewest: int, checkpoint: Checkpoint, out: Path, display: Display
-) -> tuple[Examples, Corpus]:
-    """The examples to train on, and the dev pairs to score."""
-    plan, limit = checkpoint.plan, checkpoint.plan.longest
-    advice, hint = "Put one sentence on each line.", ""
-    if limit < plan.model.max_positions:
-        advice = "Put one sentence on each line, or raise the limit with --set max_length=N."
-        hint = " (--set max_length=N)"
-    most = f"{limit} tokens a side"
-    if plan.model.source_positions:
-        most = f"{plan.model.source_positions / POSITIONS_A_SECOND:g} seconds or {limit} tokens"
-        advice = "Cut the recordings at their pauses."
+def _encode(corpus: Corpus, checkpoint: Checkpoint, out: Path, display: Display) -> tuple[Corpus, Examples]:
+    """The pairs that there is time for, and their examples."""
+    plan = checkpoint.plan
     if plan.pairs < len(corpus):
         display.say(f"The time is too short to see every pair, so a random {plan.pairs:,} are used.")
     used = random_part(corpus, plan.pairs, checkpoint.seed)
-    examples = training_examples(used, checkpoint.tokenizer, limit, out, checkpoint.source_kind)
+    examples = training_examples(used, checkpoint.tokenizer, plan.longest, out, checkpoint.source_kind)
+    most, advice, hint = _length_limit(plan)
     if not len(examples):
         raise DragomanError(f"Every pair in {corpus.name} has more than {most}.", advice)
+    if examples.too_long:
+        display.say(f"Skipped {counted(examples.too_long, 'pair')} of more than {most}{hint}.")
+    return used, examples
+
+
+def _dev_pairs(dev: Corpus, fewest: int, checkpoint: Checkpoint, display: Display) -> Corpus:
+    """Those to score."""
     dev, too_long = choose_dev_pairs(dev, checkpoint, fewest)
+    most, advice, hint = _length_limit(checkpoint.plan)
     if fewest and len(dev) < FEWEST_TO_CHOOSE:
         raise DragomanError(
             f"Most dev pairs have more than {most}, which leaves too few to judge fine-tuning by.",
             advice,
         )
-    for count, noun in ((examples.too_long, "pair"), (too_long, "dev pair")):
-        if count:
-            display.say(f"Skipped {counted(count, noun)} of more than {most}{hint}.")
+    if too_long:
+        display.say(f"Skipped {counted(too_long, 'dev pair')} of more than {most}{hint}.")
     if not len(dev):
         display.say("There are no dev pairs to score, so the last model will be kept.")
-    return examples, dev
+    return dev
+
+
+def _length_limit(plan: Plan) -> tuple[str, str, str]:
+    """In words: the limit, what to do about pairs that are over it, and a hint at its setting."""
+    limit, advice, hint = plan.longest, "Put one sentence on each line.", ""
+    if limit < plan.model.max_positions:
+        advice = "Put one sentence on each line, or raise the limit with --set max_length=N."
+        hint = " (--set max_length=N)"
+    if plan.model.source_positions:
+        most = f"{plan.model.source_positions / POSITIONS_A_SECOND:g} seconds or {limit} tokens"
+        return most, "Cut the recordings at their pauses.", hint
+    return f"{limit} tokens a side", advice, hint
 
 
 def _model_config(

@@ -14,6 +14,7 @@ from dragoman.config.settings import (
     FREEZING,
     ModelSettings,
     Task,
+    TrainingSettings,
     check_build_function,
     check_overrides,
     check_relevance,
@@ -27,6 +28,7 @@ from dragoman.corpus.spool import clear_old_tokens
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import ModelConfig, PathLike, read_config
 from dragoman.text.bpe import BpeTokenizer
+from dragoman.text.wording import counted
 from dragoman.training.budget import Budget, stopwatch
 from dragoman.training.checkpoint import Checkpoint, Progress, Record, read_checkpoint
 from dragoman.training.corpora import Corpora, Reader, as_paths, corpus_name, read_corpora
@@ -44,6 +46,10 @@ if TYPE_CHECKING:
 
 _SCORES = ("dev_bleu", "dev_chrf", "dev_wer", "dev_f1")
 _OR_START_ANEW = "Leave that out, or choose another --out."
+_WHAT_THE_SCORE_IS = (
+    "The dev score is of {} from the training corpus itself. Text from anywhere else will score lower, often far "
+    "lower: measure that with dragoman evaluate."
+)
 
 
 @dataclass(frozen=True)
@@ -160,6 +166,10 @@ class Job:
             )
         check_build_function(self.build)
 
+    @property
+    def clean(self) -> bool:
+        return bool(self.overrides.get("clean", TrainingSettings.clean))
+
 
 @contextmanager
 def under_torchrun(device: str, threads: int | None, read: Reader) -> Iterator["World | None"]:
@@ -193,6 +203,8 @@ def run_job(job: Job, read: Reader, world: "World | None" = None) -> TrainingRes
         with world.training():
             trainer, run = prepare(job, corpora, earlier, world, display)
             trainer.fit(run)
+    if corpora.dev is None and run.checkpoint.task == "translation" and run.progress.best and len(run.validator.dev):
+        display.say(_WHAT_THE_SCORE_IS.format(counted(len(run.validator.dev), "held-out pair")))
     if verdict := _fine_tuning_verdict(run.progress, isinstance(run.checkpoint.tokenizer, BpeTokenizer)):
         display.say(verdict)
     return _result(job.out, run.progress)
@@ -233,14 +245,15 @@ def _read(
     langs = base.langs if base else None
     if earlier and earlier.inherited:
         langs = earlier.langs
-    corpus, dev = read(langs)
+    clean = earlier.plan.training.clean if earlier else job.clean
+    corpus, dev = read(langs, clean)
     modality_of(corpus).check(job)
     if base:
         base.source_kind.check_corpus(corpus.sources, corpus.name)
         if not corpus.langs:
             check_direction(base)
     if world:
-        world.check_corpora(corpus, dev, langs)
+        world.check_corpora(corpus, dev, langs, clean)
     display.say(corpus.summary())
     if dev:
         display.say(dev.summary())

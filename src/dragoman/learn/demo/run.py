@@ -27,7 +27,7 @@ def run_demo(out: Path | None, started: float) -> Iterator[str]:
         raise DragomanError(f"{out} already holds a model.", "Choose another --out, or leave that out.")
     pairs, unseen = phrasebook()
     yield "This demo learns a synthetic phrasebook, which a small grammar generates. Real text is much harder."
-    run_job(Job(out, _BUDGET, started=started), lambda _: _split(pairs))
+    run_job(Job(out, _BUDGET, started=started), lambda *_: _split(pairs))
 
     translator = load(out)
     translations = translator.translate(unseen.sources)

@@ -20,7 +20,7 @@ from dragoman.text.wording import counted
 from dragoman.training import plan
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
-from dragoman.training.corpora import count_sources, hold_out, in_memory, same_languages
+from dragoman.training.corpora import count_sources, same_languages
 from dragoman.training.fine_tuning.freezing import typical_size
 from dragoman.training.modality import modality_of
 
@@ -73,16 +73,6 @@ def check_size(corpus: Corpus) -> None:
 
 def fewest_dev_pairs(job: "Job") -> int:
     return FEWEST_DEV_PAIRS if job.base and not job.forget else 0
-
-
-def split(corpus: Corpus, dev: Corpus | None, seed: int, fewest: int) -> tuple[Corpus, Corpus]:
-    """The training pairs, and dev pairs enough to judge by: those given, with held-out ones if they are too few."""
-    dev = in_memory(dev or Corpus([], []))
-    given = dict.fromkeys(zip(dev.sources, dev.targets, strict=True))  # a repeated pair is no more evidence
-    if len(given) < fewest:
-        corpus, held = hold_out(corpus, seed, fewest)
-        given |= dict.fromkeys(zip(held.sources, held.targets, strict=True))
-    return corpus, Corpus([source for source, _ in given], [target for _, target in given], langs=corpus.langs)
 
 
 def default_budget(corpus: Corpus, base: "Base") -> Budget:

@@ -1,0 +1,74 @@
+"""Corpus filtering for a translator: duplicates, the wrong language, impossible length ratios and misaligned pairs.
+
+Every threshold follows from the corpus, and a rule that cannot tell keeps quiet. Copies and message keys have been
+dropped in reading, by corpus/cleaning.py.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dragoman.corpus import Corpus
+from dragoman.corpus.spool import hashes
+from dragoman.training.cleaning.alignment import FEWEST_PAIRS, AlignmentFilter
+from dragoman.training.cleaning.language import LanguageFilter
+from dragoman.training.corpora import among
+from dragoman.training.dataset import Examples, Indices
+
+DUPLICATE = "repeated from an earlier line"
+FOREIGN = "with a side in the wrong language"
+LOPSIDED = "with one side far too long for the other"
+MISALIGNED = "whose sides do not translate each other"
+
+_FEWEST_FOR_LENGTHS = 50  # pairs
+_SLACK = 5  # tokens that are added to each side, since short texts differ by large ratios
+_LEAST_RATIO, _DEVIATIONS = 2.5, 6
+
+
+def duplicates(corpus: Corpus) -> Indices:
+    """The rows to drop, so that of n equal pairs the first √n stay: a common phrase counts for more, but not n times.
+
+    The root is rounded down, or up if the source has another translation too, which the commoner should outweigh.
+    """
+    sources = hashes(corpus.sources)
+    ordered = np.sort(sources)
+    rows = np.flatnonzero(among(sources, ordered[1:][ordered[1:] == ordered[:-1]]))
+    sources, targets = sources[rows], hashes(corpus.targets)[rows]
+    order = np.lexsort((targets, sources))
+    rows, sources, targets = rows[order], sources[order], targets[order]
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = (sources[1:] != sources[:-1]) | (targets[1:] != targets[:-1])
+    firsts = np.flatnonzero(is_first)
+    copies = np.diff(firsts, append=len(rows))
+    has_rival = sources.searchsorted(sources[firsts], "right") - sources.searchsorted(sources[firsts]) > copies
+    kept = np.where(has_rival, np.ceil(np.sqrt(copies)), np.floor(np.sqrt(copies)))
+    return np.sort(rows[np.arange(len(rows)) >= (firsts + kept).repeat(copies)])
+
+
+class Cleaner:
+    """Learns what a corpus's pairs are like, from their tokens, and finds those that are not."""
+
+    def __init__(self, corpus: Corpus, examples: Examples, vocab_size: int) -> None:
+        self._examples = examples
+        self._language = LanguageFilter(corpus, examples, vocab_size)
+        self._alignment = AlignmentFilter(examples, vocab_size) if len(examples) >= FEWEST_PAIRS else None
+        ratios = _log_ratios(examples)[:: corpus.stride]
+        self._usual = np.median(ratios)
+        deviation = 1.48 * np.median(abs(ratios - self._usual))  # the standard one, if they are normal
+        self._widest = max(np.log(_LEAST_RATIO), _DEVIATIONS * deviation)
+
+    def noise(self, corpus: Corpus, examples: Examples) -> dict[str, Indices]:
+        """For each reason, rows of the corpus: the one that it learnt from, or a held-out part. None comes twice."""
+        found = {FOREIGN: self._language.foreign(corpus, examples)}
+        if len(self._examples) >= _FEWEST_FOR_LENGTHS:
+            found[LOPSIDED] = abs(_log_ratios(examples) - self._usual) > self._widest
+        if self._alignment:
+            found[MISALIGNED] = self._alignment.misaligned(examples)
+        left, rows = np.ones(len(examples), bool), {}
+        for reason, are_bad in found.items():
+            rows[reason] = examples.kept[left & are_bad]
+            left &= ~are_bad
+        return rows
+
+
+def _log_ratios(examples: Examples) -> NDArray[np.float64]:
+    return np.log((examples.targets.lengths + _SLACK) / (examples.sources.lengths + _SLACK))
