@@ -35,7 +35,7 @@ def edit_config(folder, **changes):
 
 def test_a_trained_model_tells_its_data_date_and_scores_but_no_path(corpus, capsys):
     out = Path("new")
-    result = train(corpus, out, langs=("en", "de"))
+    result = train(corpus, out, {"clean": False}, langs=("en", "de"))
     rows, record = info(out)
     assert f"{record['parameters']:,} parameters." in capsys.readouterr().err
     assert (rows["Languages"], rows["Data"]) == ("English (en) to German (de)", "570 pairs from pairs.tsv")

@@ -157,7 +157,7 @@ def test_any_run_clears_the_tokens_of_earlier_releases_and_of_a_killed_run(tmp_p
 
 def test_a_model_learns_from_the_disk_and_is_tuned_and_scored_from_it(corpus, tmp_path, out, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_SECONDS", 0)
-    assert train(corpus, out, {"dropout": 0.0}, steps=200).dev_chrf > 90
+    assert train(corpus, out, {"dropout": 0.0, "clean": False}, steps=200).dev_chrf > 90
     said = capsys.readouterr().err
     assert f"Reading {corpus}: " in said
     assert "Tokenising: 16 of 5" in said
