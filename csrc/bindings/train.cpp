@@ -10,6 +10,7 @@
 
 #include "bindings/dlpack.h"
 #include "bindings/word_cache.h"
+#include "train/int16_attention.h"
 #include "train/kernels.h"
 #include "train/profiler.h"
 #include "train/stack.h"
@@ -154,6 +155,22 @@ void py_attention_backward(Tensor q, Tensor k, Tensor v, Indices queries, Indice
   const AttentionInputs a = attention_inputs(q, k, v, queries, keys, heads, causal, scale, bias);
   attention_backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k),
                      a.bias ? matrix(d_bias, a.sequences * heads, a.bias.columns) : Matrix{});
+}
+
+// Both passes, apart from the stack whose other rounding would hide a fault in them.
+void py_int16_attention(Tensor q, Tensor k, Tensor v, Indices queries, Indices keys, Index heads, bool causal,
+                        double scale, Tensor d_y, Tensor y, Tensor d_q, Tensor d_k, Tensor d_v) {
+  const AttentionInputs a = attention_inputs(q, k, v, queries, keys, heads, causal, scale, {});
+  require(Int16Attention::fits(a.q.columns / heads), "such heads have no 16-bit attention in this build");
+  for (Index i = 0; i < a.sequences; ++i) {
+    const auto [fewer, more] = std::minmax({queries(i + 1) - queries(i), keys(i + 1) - keys(i)});
+    require(fewer > 0 && more <= Int16Attention::kLongest && (!causal || fewer == more), "wrong length");
+  }
+  if constexpr (Int16Attention::kIsBuilt) {
+    Int16Attention attention(nullptr);
+    attention.forward(a, like(y, a.q));
+    attention.backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k));
+  }
 }
 
 void py_add_norm(Tensor x, Tensor update, double rate, std::uint32_t seed, Tensor gain, Tensor bias, double epsilon,
@@ -356,6 +373,7 @@ void define_all(nb::module_& module) {
   define(module, "linear_backward", py_linear_backward);
   define(module, "attention", py_attention);
   define(module, "attention_backward", py_attention_backward);
+  define(module, "int16_attention", py_int16_attention);
   define(module, "add_norm", py_add_norm);
   define(module, "add_norm_backward", py_add_norm_backward);
   define(module, "linear_cross_entropy", py_linear_cross_entropy);
@@ -364,6 +382,7 @@ void define_all(nb::module_& module) {
   define(module, "stack", py_stack);
   define(module, "stack_backward", py_stack_backward);
   define_word_cache(module);
+  module.def("release_spare_pages", Arena::release_spare_pages);
   module.def("seconds_spent", [] { return seconds_spent(); });
 }
 

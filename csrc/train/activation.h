@@ -1,7 +1,7 @@
 // The activations of a feed-forward layer, with and without a gate. Each but ReLU is x times a smooth step.
 #pragma once
 
-#include "common/matrix.h"
+#include "train/arena.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
@@ -21,14 +21,17 @@ void recur_backward(Matrix x, Matrix forget, Matrix cells, Matrix d_y, Matrix d_
 // That is all that the backward pass of a ReLU and its dropout needs.
 class ReluMask {
  public:
+  explicit ReluMask(Arena* arena) : buffer_(arena) {}
+
   void set(Matrix values);
   void apply(Matrix gradient, float scale) const;
+  void prefetch_later() const { buffer_.prefetch_later(); }
 
  private:
   template <class Visit>
   void each_part(Matrix m, Visit visit) const;
 
-  ScratchBuffer buffer_;
+  ArenaBuffer buffer_;
   Words* bits_ = nullptr;
 };
 

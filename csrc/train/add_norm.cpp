@@ -41,13 +41,32 @@ class DropoutMask {
 template <class Term>
 [[gnu::always_inline]] inline Floats row_means(Range rows, Index width, Term term) {
   Floats sums[kLanes];
-#pragma GCC unroll 16
-  for (Floats& row_sum : sums) row_sum = Floats{};
-  each_vector(width, [&](Index i, auto lanes) {
-#pragma GCC unroll 16
-    for (int row = 0; row < kLanes; ++row) sums[row] += term(row < rows.size() ? row : 0, i, lanes);
-  });
+  for (int first = 0; first < kLanes; first += 4) {
+    Floats some[4] = {};
+    each_vector(width, [&](Index i, auto lanes) {
+#pragma GCC unroll 4
+      for (int row = 0; row < 4; ++row) some[row] += term(std::min<Index>(first + row, rows.size() - 1), i, lanes);
+    });
+#pragma GCC unroll 4
+    for (int row = 0; row < 4; ++row) sums[first + row] = some[row];
+  }
   return reduce_each(sums, [](Floats a, Floats b) { return a + b; }) / float(width);
+}
+
+// A few rows of the standardized values in fp32.
+Matrix widened(Standardized standardized, Range rows) {
+  const Matrix saved = standardized.values.rows_in(rows);
+  if (!standardized.in_bf16) return saved;
+  thread_local ScratchBuffer buffer;
+  const Matrix wide = buffer.matrix(saved.rows, 2 * saved.columns);
+  for (Index row = 0; row < saved.rows; ++row) {
+    for (Index i = 0; i < saved.columns; i += kLanes) {
+      const auto [low, high] = unpack_bf16(load<Words>(saved[row] + i));
+      store(wide[row] + 2 * i, low);
+      store(wide[row] + 2 * i + kLanes, high);
+    }
+  }
+  return wide;
 }
 
 // Scratch space for what the backward pass computes again.
@@ -85,11 +104,17 @@ void layer_norm(Matrix total, const Norm& norm, Standardized standardized, Matri
     for (Index row = 0; row < x.rows; ++row) {
       const float center = mean[row], scale = standardized.inverse_stds[rows.begin + row] = inverse_std[row];
       float *saved = standardized.values[rows.begin + row], *out = normed[rows.begin + row];
-      each_vector(width, [=, in = x[row]](Index i, auto lanes) {
+      const auto normalize = [=, in = x[row]](Index i, auto lanes) {
         const Floats z = (lanes.load(in + i) - center) * scale;
-        lanes.store(saved + i, z);
         if (out) lanes.store(out + i, z * lanes.load(gain + i) + (bias ? lanes.load(bias + i) : Floats{}));
-      });
+        return z;
+      };
+      if (standardized.in_bf16) {
+        for (Index i = 0; i < width; i += 2 * kLanes)
+          store(saved + i / 2, pack_bf16(normalize(i, AllLanes{}), normalize(i + kLanes, AllLanes{})));
+      } else {
+        each_vector(width, [=](Index i, auto lanes) { lanes.store(saved + i, normalize(i, lanes)); });
+      }
     }
   });
 }
@@ -100,8 +125,7 @@ void layer_norm_backward(Standardized standardized, const float* gain, bool cent
   const ScopedTimer timer(kAddNorm);
   const Index width = d_x.columns;
   each_block({0, d_x.rows}, kLanes, [&](Range rows) {
-    const Matrix z = standardized.values.rows_in(rows), d_y = d_normed.rows_in(rows);
-    standardized.values.rows_in({rows.end, std::min(rows.end + kLanes, d_x.rows)}).prefetch();
+    const Matrix z = widened(standardized, rows), d_y = d_normed.rows_in(rows);
     const auto g = [=](Index row, Index i, auto lanes) { return lanes.load(d_y[row] + i) * lanes.load(gain + i); };
     const Floats g_means = centered ? row_means(rows, width, g) : Floats{};
     const Floats gz_means = row_means(

@@ -19,7 +19,7 @@ constexpr Index kStreamedBytes = 256 << 10, kStreamedPartBytes = 32 << 10;
 template <class F>
 constexpr int kGroup = F::kPerWord * kLanes;
 
-// An even number, since the inner loop takes two at a time.
+// An even number, since the inner loop may take two at a time.
 template <class F>
 Index words_for(Index entries) {
   return round_up(divide_up(entries, F::kPerWord), 2);
@@ -188,12 +188,25 @@ void pack_right(RightOperand& right, Precision precision, Index lines, Index len
   }
 }
 
+// What a strip prefetches: so many cache lines for each tile, and each tile's so many bytes after the last one's.
+struct Lookahead {
+  const std::byte* start = nullptr;
+  Index lines = 0, step = 0;
+};
+
+// As much of the queue as main memory can deliver while a strip is computed.
+Lookahead from_queue(PrefetchQueue& queue, Range columns, Index words) {
+  const Index tiles = divide_up(columns.size(), kTileColumns), lines = words * kLanes / 48 + 1;
+  const PrefetchQueue::Bytes bytes = queue.pop(tiles * lines * kCacheLine);
+  return {bytes.data(), bytes.empty() ? 0 : lines, lines * kCacheLine};
+}
+
 // One span of up to kTileRows lines, against some whole panels.
 struct Strip {
   const Word *left, *right, *compensation;
   const float *left_scales, *right_scales;
   Index words, row_stride, word_stride, panel_stride;
-  Index ahead, ahead_lines;  // each tile prefetches so many cache lines, so many words past its panel
+  Lookahead ahead;
   Matrix out, addend;
   float floor;
 };
@@ -205,9 +218,10 @@ template <class F, int kVectors, int kRows = kTileRows>
     if (s.out.rows <= kRows - 2) return microkernel<F, kVectors, kRows - 2>(s);
   using Sums = typename F::Sums;
   const Word* panel = s.right;
+  const std::byte* ahead = s.ahead.start;
   for (Index column = 0; column < s.out.columns; column += kTileColumns, panel += s.panel_stride) {
-    for (Index line = 0; line < s.ahead_lines; ++line)
-      __builtin_prefetch(panel + s.ahead + line * kFloatsPerLine, 0, 2);
+    for (Index line = 0; line < s.ahead.lines; ++line) __builtin_prefetch(ahead + line * kCacheLine, 0, 2);
+    ahead += s.ahead.step;
     Sums sums[kRows][kVectors];
     float* out = s.out.data + column;
 #pragma GCC unroll 6
@@ -235,7 +249,7 @@ template <class F, int kVectors, int kRows = kTileRows>
     };
     do {
       step();
-      step();
+      if constexpr (kVectors < 4) step();  // with more sums, GCC would shuffle them between registers
     } while (b != end);
 
     // The epilogue: dequantize, add, and clamp.
@@ -331,6 +345,7 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
   const Index part_bytes = is_streamed ? kStreamedPartBytes : kResidentBytes;
   const Index resident = round_up(std::max<Index>(part_bytes / (4 * first.depth), 1), kTileColumns);
   const float lines_per_word = float(kTileColumns / kFloatsPerLine) / divide_up(out.rows, kTileRows);
+  PrefetchQueue& queue = prefetch_queue();
   with_format(first.precision, [&](auto format) {
     using F = decltype(format);
     const auto each_strip = [&](Range columns, auto kernel) {
@@ -344,10 +359,15 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
             const Index rest = left.depth - word, line = span * right.padded_lines + column;
             const bool is_last = rest <= left.span && &product == products.end() - 1;
             const Index words = std::min(rest, left.span);
-            const Index ahead_lines = is_streamed && columns.end < whole ? lines_per_word * words + 1 : 0;
+            const Word* panel = right.words + column / kTileColumns * right.line_stride + word * kTileColumns;
+            const auto next_part = [&]() -> Lookahead {
+              const Index lines = lines_per_word * words + 1, step = right.line_stride * sizeof(Word);
+              const Index place = resident / kTileColumns * step + rows.begin / kTileRows * lines * kCacheLine;
+              return {reinterpret_cast<const std::byte*>(panel) + place, lines, step};
+            };
             kernel({
                 .left = left.words + row * left.line_stride + word * left.word_stride,
-                .right = right.words + column / kTileColumns * right.line_stride + word * kTileColumns,
+                .right = panel,
                 .compensation = right.compensation + line,
                 .left_scales = left.scales + span * left.padded_lines + row,
                 .right_scales = right.scales + line,
@@ -355,9 +375,7 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
                 .row_stride = left.line_stride,
                 .word_stride = left.word_stride,
                 .panel_stride = right.line_stride,
-                .ahead =
-                    resident / kTileColumns * right.line_stride + rows.begin / kTileRows * ahead_lines * kFloatsPerLine,
-                .ahead_lines = ahead_lines,
+                .ahead = is_streamed && columns.end < whole ? next_part() : from_queue(queue, columns, words),
                 .out = part,
                 .addend = so_far,
                 .floor = is_last ? floor : -kInfinity,

@@ -5,7 +5,7 @@
 
 #include <initializer_list>
 
-#include "common/matrix.h"
+#include "train/arena.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
@@ -19,6 +19,8 @@ enum class Precision { kHigh, kLow };
 bool is_int8(Precision precision);
 
 struct PackedOperand {
+  explicit PackedOperand(Arena* arena = nullptr) : buffer(arena) {}
+
   Precision precision = Precision::kHigh;
   Index lines = 0, padded_lines = 0;
   Index depth = 0, span = 0;  // a line's length, and that of each part with a scale of its own, in words
@@ -26,15 +28,17 @@ struct PackedOperand {
   Word* words = nullptr;
   float* scales = nullptr;       // [span][line]: what 1 stands for, if the format is scaled
   Word* compensation = nullptr;  // [span][line]: where the sums start, if the format has a zero point
-  ScratchBuffer buffer;
+  ArenaBuffer buffer;
 };
 
 struct LeftOperand : PackedOperand {
+  using PackedOperand::PackedOperand;
   const LeftOperand& pack_rows(Matrix matrix, Precision precision = Precision::kHigh);
   const LeftOperand& pack_columns(Matrix matrix, Precision precision = Precision::kHigh);
 };
 
 struct RightOperand : PackedOperand {
+  using PackedOperand::PackedOperand;
   const RightOperand& pack_rows(Matrix matrix, Precision precision = Precision::kHigh);
   const RightOperand& pack_columns(Matrix matrix, Precision precision = Precision::kHigh);
 };

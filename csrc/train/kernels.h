@@ -69,6 +69,7 @@ void add_norm_backward(Matrix total, Dropout dropout, Norm norm, Matrix d_total,
 struct Standardized {
   Matrix values;  // (total - mean) / std
   float* inverse_stds;
+  bool in_bf16 = false;  // if so, `values` has half the columns. The rows must then be whole pairs of vectors
 };
 void dropout_add(Matrix x, Matrix update, Dropout dropout, Matrix total);
 void layer_norm(Matrix total, const Norm& norm, Standardized standardized, Matrix normed);

@@ -45,6 +45,9 @@ struct StackGradients {
   std::vector<Matrix> parameters;
 };
 
+struct StackLayer;
+class StackGroup;
+
 // One forward pass, with all that its backward pass needs. It borrows nothing from the arguments of the forward pass.
 // Nothing is saved for a gradient that nobody wants, and the layers below the lowest that learns have no backward pass.
 class FusedStack {
@@ -55,15 +58,13 @@ class FusedStack {
   void backward(Matrix d_y, const StackGradients& gradients);
 
  private:
-  struct Layer;
-  class Group;
-
   template <class Work>
   void each_group(Work work);
   void add_parameter_gradients(const std::vector<Matrix>& totals) const;
 
-  std::vector<Layer> layers_;
-  std::vector<Group> groups_;
+  Arena arena_;
+  std::vector<StackLayer> layers_;
+  std::vector<StackGroup> groups_;
   std::vector<float> position_bias_;
 };
 

@@ -61,8 +61,9 @@ void LinearTape::forward(const Linear& linear, const SparseMatrix& x, Matrix y) 
 
 void LinearTape::save_gradient(const Linear& linear, Matrix d_y) {
   if (linear.bias.trained) {
-    d_bias_.assign(d_y.columns, 0);
-    add_rows_to(d_bias_.data(), d_y);
+    d_bias_ = d_bias_buffer_.get<float>(d_y.columns);
+    std::fill_n(d_bias_, d_y.columns, 0.0f);
+    add_rows_to(d_bias_, d_y);
   }
   if (linear.weight.trained || linear.up.trained) d_y_.pack_columns(d_y, linear.precision());
 }

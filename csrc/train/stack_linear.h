@@ -40,6 +40,8 @@ struct Linear {
 // That is saved quantized, which takes less room.
 class LinearTape {
  public:
+  explicit LinearTape(Arena* arena) : reduced_(arena), d_y_(arena), d_reduced_(arena), d_bias_buffer_(arena) {}
+
   // The products of the weight and of the adapter share the packed x, and meet in y while it is in the cache.
   void forward(const Linear& linear, const LeftOperand& x, Matrix y, float floor = -kInfinity);
   // d_x = addend + the gradient of x, unless d_x is absent.
@@ -53,7 +55,8 @@ class LinearTape {
   // Adds this block's share to a part of the gradient of the weight, `down` or `up`. x is packed by columns.
   void add_gradient(const Linear& linear, const Parameter& matrix, const RightOperand& x, Range rows, Range columns,
                     Matrix total) const;
-  void add_bias_gradient(Matrix total) const { add_to(total.data, d_bias_.data(), total.columns); }
+  void add_bias_gradient(Matrix total) const { add_to(total.data, d_bias_, total.columns); }
+  void prefetch_later() const { d_y_.buffer.prefetch_later(); }
 
  private:
   void save_gradient(const Linear& linear, Matrix d_y);
@@ -61,7 +64,8 @@ class LinearTape {
 
   RightOperand reduced_;  // scale x down^T
   LeftOperand d_y_, d_reduced_;
-  std::vector<float> d_bias_;
+  ArenaBuffer d_bias_buffer_;
+  float* d_bias_ = nullptr;
 };
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -177,6 +177,57 @@ def test_attention_with_a_bias_by_distance_agrees(path, seed, lengths, heads, d_
     assert_agree(lambda backend: [backend.attention(*qkv, queries, keys, heads, causal, scale, bias)], inputs, 1e-4)
 
 
+def int16_attention(path, q, k, v, d_y, queries, keys, heads, causal):
+    """y, and the gradients of q, k and v."""
+    if path not in ("avx2", "avx512-vnni", "avx512-bf16"):
+        pytest.skip("this build has no 16-bit integers")
+    found = [torch.full_like(like, math.nan) for like in (q, q, k, v)]
+    shape = queries.offsets, keys.offsets, heads, causal, (q.shape[1] / heads) ** -0.5
+    builds.kernels().int16_attention(q, k, v, *shape, d_y, *found)
+    return found
+
+
+def assert_int16_attention_agrees(path, q, k, v, d_y, *shape, error=0.01):
+    y = reference.attention(*(each.requires_grad_() for each in (q, k, v)), *shape)
+    wanted = y, *torch.autograd.grad(y, (q, k, v), d_y)
+    for ours, theirs in zip(int16_attention(path, q, k, v, d_y, *shape), wanted, strict=True):
+        assert (ours - theirs).norm() <= error * max(theirs.norm(), 0.1 * d_y.norm())
+
+
+@quick
+@given(
+    seeds,
+    st.lists(st.tuples(st.integers(1, 50), st.integers(1, 50)), min_size=1, max_size=6),
+    st.integers(1, 3),
+    st.sampled_from([16, 32, 48, 64, 128]),
+    st.booleans(),
+    st.sampled_from([1e-9, 1, 1e6]),
+)
+@example(0, [(320, 301), (1, 320), (319, 1)], 1, 32, False, 1)
+@example(0, [(320, 320), (1, 1), (97, 97)], 2, 64, True, 1)
+def test_attention_in_16_bit_integers_agrees(path, seed, lengths, heads, d_k, causal, slope):
+    queries, keys = (Layout(side) for side in zip(*lengths, strict=True))
+    keys = queries if causal else keys
+    q, k, v, d_y = leaves(seed, *[(layout.offsets[-1], heads * d_k) for layout in (queries, keys, keys, queries)])
+    assert_int16_attention_agrees(path, q, k, v, slope * d_y, queries, keys, heads, causal)
+
+
+@pytest.mark.parametrize("keys", [1, 2, 500])
+def test_attention_in_16_bit_integers_holds_its_largest_sums(path, keys):
+    q, d_y, v = torch.ones(500, 128), torch.ones(500, 128), torch.ones(keys, 128)
+    v[1:2] = -1
+    assert_int16_attention_agrees(path, q, torch.ones(keys, 128), v, d_y, Layout([500]), Layout([keys]), 1, False)
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+@pytest.mark.parametrize(("spoilt", "shown"), [(0, [0]), (1, [0]), (2, [0]), (3, [1, 2, 3])], ids="q k v d_y".split())
+def test_a_bad_number_survives_attention_in_16_bit_integers(path, bad, spoilt, shown):
+    tensors, layout = torch.randn(4, 21, 32), Layout([21])
+    tensors[spoilt, 17, 5] = bad
+    found = int16_attention(path, *tensors, layout, layout, 1, False)
+    assert not any(found[index].isfinite().all() for index in shown)
+
+
 @pytest.mark.parametrize("backend", [reference, pytorch])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 def test_a_query_with_every_key_masked_gives_zeros_and_finite_gradients(backend, dtype):

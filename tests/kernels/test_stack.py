@@ -1,6 +1,8 @@
 """A stack that the kernels take in one call equals its layers taken one by one."""
 
+import mmap
 import os
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -12,6 +14,7 @@ from torch import nn
 from dragoman.config.settings import ModelSettings
 from dragoman.kernels import builds, fused, gradient_buffers, native, ops
 from dragoman.kernels.accelerate import accelerate
+from dragoman.kernels.devices import return_freed_memory, return_tape_memory
 from dragoman.kernels.stack import Kind, fused_stack
 from dragoman.nn.adapters import LoRA
 from dragoman.nn.packed import Layout, Packed
@@ -198,13 +201,36 @@ def test_without_a_gradient_a_rounded_pass_is_that_of_training_and_any_other_is_
         assert_near([model.hidden_states(*batch)], [model.plain.hidden_states(*batch)], 1e-5)
 
 
-@pytest.mark.parametrize(("norm", "d_model", "d_ff"), [("pre", 96, 200), ("post", 96, 200), ("post", 256, 512)])
+@pytest.mark.parametrize(
+    ("norm", "d_model", "d_ff"), [("pre", 96, 200), ("pre", 100, 200), ("post", 96, 200), ("post", 256, 512)]
+)
 def test_int8_products_stay_near_and_repeat_their_bits(path, norm, d_model, d_ff):
     case = make([(250, 9), *((n, 25 - n) for n in range(1, 25))], norm=norm, d_model=d_model, d_ff=d_ff)
     assert native.uses_int8("auto", d_model)
     found = learn(*case)
     assert_near(found, one_by_one(*case), 0.25)
     assert all(map(torch.equal, learn(*case), found))
+
+
+@pytest.mark.skipif(bool(os.environ.get("ASAN_OPTIONS")), reason="under the sanitizer a tape comes from malloc")
+def test_later_steps_take_the_pages_of_earlier_ones_until_those_are_handed_back(path):
+    """With pages from malloc, steps of changing shapes faulted in thousands anew."""
+    model, source, inputs = make([(40, 40)] * 60, d_model=64, d_ff=64, encoder_layers=1, decoder_layers=1)
+
+    def mapped_after_a_step():
+        learn(model, source, inputs)
+        return_freed_memory()
+        return mapped_megabytes()
+
+    return_tape_memory()
+    first = mapped_after_a_step()
+    assert mapped_after_a_step() < first + 20
+    return_tape_memory()
+    assert mapped_megabytes() < first - 20
+
+
+def mapped_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE / 1e6
 
 
 @pytest.mark.parametrize("variant", [{"attention_dropout": 0.1}, {"score": "bilinear"}])

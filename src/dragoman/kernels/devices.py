@@ -7,6 +7,7 @@ from functools import cache
 import torch
 
 from dragoman.errors import DragomanError
+from dragoman.kernels import builds
 from dragoman.kernels.threads import thread_count
 
 
@@ -51,6 +52,12 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4  # from malloc.h
         ctypes.CDLL(None).mallopt(mmap_max, 0)
         ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+
+
+def return_tape_memory() -> None:
+    """Hand back the pages that the kernels keep for the next forward pass, which nothing else could use."""
+    if builds.path() != builds.PYTORCH:
+        builds.kernels().release_spare_pages()
 
 
 def return_freed_memory() -> None:

@@ -18,7 +18,7 @@ from dragoman.engines.torch_weights import trained_weights
 from dragoman.errors import DragomanError
 from dragoman.kernels import builds, native
 from dragoman.kernels.accelerate import accelerate
-from dragoman.kernels.devices import has_bf16
+from dragoman.kernels.devices import has_bf16, return_tape_memory
 from dragoman.kernels.parity import fingerprint, has_fingerprint
 from dragoman.nn import RNN, Seq2Seq
 from dragoman.storage.folder import CONFIG, FINGERPRINT, ModelConfig, Weights
@@ -112,7 +112,8 @@ class Trainer:
                     loss = world.forward(partial(self._loss, parts[index], spent))
                     value = loss.detach()
                     # The processes' gradients are averaged. A loss that is not finite spoils them, through 0 × loss.
-                    loss.backward(share * world.size + 0 * value)
+                    # As an argument of `backward`, the factor would have PyTorch import SymPy.
+                    (loss * (share * world.size + 0 * value)).backward()
                 total += share * value
             total = world.sum(total)
 
@@ -272,6 +273,7 @@ class Trainer:
     def _validate(self, run: Run) -> None:
         """Score the averaged weights, within any bound on forgetting, and keep them if they are the best so far."""
         progress, start, is_last = run.progress, stopwatch.now(), run.progress.spent == 1
+        return_tape_memory()  # which makes room for the engine
         bounded = run.bound.applied() if run.bound else nullcontext()
         with self.optimizer.averaged(), bounded as change_kept, run.snapshots.held():
             is_finite = self._is_finite(run)
@@ -337,6 +339,7 @@ class Trainer:
     def _save_checkpoint(self, run: Run) -> None:
         run.progress.seconds = run.clock.seconds()
         run.snapshots.check_base()
+        return_tape_memory()
         tensors = self.optimizer.state() if run.checkpoint.frozen else self.state()
         if run.checkpoint.custom:
             tensors[FINGERPRINT] = fingerprint(self.model.plain)
