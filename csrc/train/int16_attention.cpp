@@ -1,8 +1,8 @@
 // A word holds two numbers that one instruction multiplies and adds, so an operand is paired along the axis that its
 // product sums over. As in attention.cpp, scores are held as [key][query], and the softmax runs down the lanes.
 //
-// The weights are never normalized: they are e = e^(score - the query's highest), and 1 / their total multiplies the
-// query's row of y, or of d_y. So their rounding is small beside each query's largest.
+// The weights are never normalized: they are e = e^(score - the query's highest), and 1 / their total multiplies
+// whatever else belongs to the query. So their rounding is small beside each query's largest.
 #include "train/int16_attention.h"
 
 #include "train/profiler.h"
@@ -16,8 +16,9 @@ namespace {
 constexpr float kLevels = 2047;  // what the largest entry of a head's q, k, v or e is rounded to
 constexpr int kRows = 6;         // of a tile
 
-// The same for a gradient, of which so many entries meet in one sum.
-float gradient_levels(float terms) { return std::min(32000.0f, 1e6f / terms); }
+// What 1 stands for in a gradient, so that its largest entry fits 16 bits, and its products with those fit 32 even
+// if they are added up along a line whose magnitudes have the largest sum.
+float gradient_scale(float largest, float largest_sum) { return largest / 32000 + largest_sum / 1e6f; }
 
 Words pair(Floats low, Floats high) {
   return interleave_int16(Words(low + kRoundingBias), Words(high + kRoundingBias));
@@ -67,17 +68,17 @@ struct RowFactors {
 };
 
 // [row][word], for a sum along the rows: each entry of the left half, with that of the right half.
-void pair_halves(Matrix m, RowFactors factors, WordMatrix out) {
+void pair_halves(Matrix m, float factor, WordMatrix out) {
   const Index half = m.columns / 2;
   for (Index row = 0; row < m.rows; ++row) {
-    each_vector(half, [=, from = m[row], to = out[row], factor = factors[row]](Index i, auto lanes) {
+    each_vector(half, [=, from = m[row], to = out[row]](Index i, auto lanes) {
       store(to + i, pair(lanes.load(from + i) * factor, lanes.load(from + half + i) * factor));
     });
   }
 }
 
 // The same as [word][row]. Zeros fill up the last vector of rows.
-WordMatrix pair_halves_transposed(Matrix m, RowFactors factors) {
+WordMatrix pair_halves_transposed(Matrix m, float common_factor) {
   thread_local Buffer buffer;
   const Index half = m.columns / 2;
   const WordMatrix out = in_buffer(buffer, round_up(half, kLanes), round_up(m.rows, kLanes));
@@ -86,8 +87,7 @@ WordMatrix pair_halves_transposed(Matrix m, RowFactors factors) {
       Words square[kLanes];
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes; ++i) {
-        const Index row = std::min(first + i, m.rows - 1);
-        const float *from = m[row] + word, factor = first + i < m.rows ? factors[row] : 0;
+        const float *from = m[std::min(first + i, m.rows - 1)] + word, factor = first + i < m.rows ? common_factor : 0;
         square[i] = pair(lanes.load(from) * factor, lanes.load(from + half) * factor);
       }
       transpose(square);
@@ -266,20 +266,20 @@ void head_forward(const AttentionInputs& a, const SavedHead& head, Multiplier mu
   const float v_scale = head.scales[2] = largest_entry(v) / kLevels;
 
   const WordMatrix keys = in_buffer(buffer, head.v.rows, head.v.columns);
-  pair_halves(k, {1 / k_scale}, keys);
-  multiply(rows_of(keys), pair_halves_transposed(q, {1 / q_scale}), {a.scale * q_scale * k_scale}, scores,
+  pair_halves(k, 1 / k_scale, keys);
+  multiply(rows_of(keys), pair_halves_transposed(q, 1 / q_scale), {a.scale * q_scale * k_scale}, scores,
            Skip::kLaterKeyRows);
   softmax(scores, a.causal, head);
   const WordMatrix values = in_buffer(buffer, head.k.rows, head.k.columns);
   pair_rows(v, {1 / v_scale}, values);
-  pair_halves(v, {1 / v_scale}, head.v);
+  pair_halves(v, 1 / v_scale, head.v);
   pair_rows(q, {1 / q_scale}, head.q);
   pair_rows(k, {1 / k_scale}, head.k);
   multiply(columns_of(head.e), values, {v_scale, head.inverse_totals}, head.of_queries(y), Skip::kLaterKeyTerms);
 }
 
-// d_scores = e (d_e - the mean of d_e, weighted by e). Returns what 1 stands for in it.
-float softmax_backward(Matrix d_e, bool causal, const SavedHead& head, WordMatrix d_scores) {
+// d_scores = weights (d_weights - their mean, by the weights). Returns what 1 stands for in it.
+float softmax_backward(Matrix d_weights, bool causal, const SavedHead& head, WordMatrix d_scores) {
   thread_local Buffer buffer;
   const WordMatrix e = head.e;
   float* means = buffer.get<float>(e.columns);
@@ -287,29 +287,34 @@ float softmax_backward(Matrix d_e, bool causal, const SavedHead& head, WordMatri
     const Words both = load<Words>(e[i] + first);
     return std::pair{to_floats(Ints(both & 0xFFFF)), to_floats(Ints(both >> 16))};
   };
-  if (d_e.rows % 2) std::fill_n(d_e[d_e.rows], d_e.columns, 0.0f);
-  Floats bound = {};
+  if (d_weights.rows % 2) std::fill_n(d_weights[d_weights.rows], d_weights.columns, 0.0f);
+  Floats query_bounds = {}, largest_bound = {}, largest_sum = {};  // on the magnitudes in d_scores
   for (Index first = 0; first < e.columns; first += kLanes) {
-    Floats total = {}, largest = {};
+    Floats total = {}, largest = {}, magnitudes = {};
     for (Index i = 0, pairs = head.visible_pairs(causal, first); i < pairs; ++i) {
       const auto [low, high] = weights(i, first);
-      const Floats low_term = low * load(d_e[2 * i] + first), high_term = high * load(d_e[2 * i + 1] + first);
+      const Floats low_term = low * load(d_weights[2 * i] + first);
+      const Floats high_term = high * load(d_weights[2 * i + 1] + first);
       total += low_term + high_term;
-      largest = larger_magnitude(largest, larger_magnitude(abs(low_term), high_term));
+      largest = max(largest, max(abs(low_term), abs(high_term)));
+      magnitudes += abs(low_term) + abs(high_term);
     }
-    const Floats mean = total * load(head.inverse_totals + first);
+    const Floats inverse_total = load(head.inverse_totals + first), mean = total * inverse_total;
+    const Floats bound = (largest + kLevels * abs(mean)) * inverse_total;
     store(means + first, mean);
-    bound = larger_magnitude(bound, largest + kLevels * abs(mean));
+    query_bounds += bound;
+    largest_bound = max(largest_bound, bound);
+    largest_sum = max(largest_sum, 2 * magnitudes * inverse_total);
   }
-  const float scale = largest_lane(bound) / gradient_levels(std::max(head.queries.size(), head.keys.size()));
-  const float factor = 1 / scale;
+  const float scale =
+      gradient_scale(largest_lane(largest_bound), std::max(reduce_sum(query_bounds), reduce_max(largest_sum)));
   for (Index first = 0; first < e.columns; first += kLanes) {
-    const Floats mean = load(means + first) * factor;
+    const Floats factor = load(head.inverse_totals + first) * (1 / scale), mean = load(means + first) * factor;
     const Index pairs = head.visible_pairs(causal, first);
     for (Index i = 0; i < pairs; ++i) {
       const auto [low, high] = weights(i, first);
-      store(d_scores[i] + first, pair(low * (load(d_e[2 * i] + first) * factor - mean),
-                                      high * (load(d_e[2 * i + 1] + first) * factor - mean)));
+      store(d_scores[i] + first, pair(low * (load(d_weights[2 * i] + first) * factor - mean),
+                                      high * (load(d_weights[2 * i + 1] + first) * factor - mean)));
     }
     for (Index i = pairs; i < e.rows; ++i) store(d_scores[i] + first, Words{});
   }
@@ -325,23 +330,21 @@ Lines by_key(WordMatrix m, WordMatrix out) {
 void head_backward(const AttentionInputs& a, const SavedHead& head, Multiplier multiply, Matrix all_d_y, Matrix d_q,
                    Matrix d_k, Matrix d_v) {
   thread_local Buffer rows_buffer, scores_buffer;
-  const Matrix d_y = head.of_queries(all_d_y), d_e = score_matrix(head);
+  const Matrix d_y = head.of_queries(all_d_y), d_weights = score_matrix(head);
   const float q_scale = head.scales[0], k_scale = head.scales[1], v_scale = head.scales[2];
 
-  // A total is at least kLevels, so a row of d_y counts as a whole term of d_v's sums at most.
-  Floats shares = {};
-  each_vector(d_y.rows, [&](Index i, auto lanes) { shares += lanes.load(head.inverse_totals + i); });
-  const float terms = std::max<float>(d_y.columns, kLevels * reduce_sum(shares));
-  const float d_y_scale = largest_entry(d_y) / (kLevels * gradient_levels(terms));
-  const RowFactors normalized{1 / d_y_scale, head.inverse_totals};
+  Floats inverse_totals = {};  // each is 1 / kLevels at most
+  each_vector(d_y.rows, [&](Index i, auto lanes) { inverse_totals += lanes.load(head.inverse_totals + i); });
+  const float largest = largest_entry(d_y), d_y_scale = gradient_scale(largest, largest * d_y.columns);
+  const float normalized_scale = gradient_scale(largest / kLevels, largest * reduce_sum(inverse_totals));
 
-  multiply(rows_of(head.v), pair_halves_transposed(d_y, normalized), {1}, d_e, Skip::kLaterKeyRows);
+  multiply(rows_of(head.v), pair_halves_transposed(d_y, 1 / d_y_scale), {1}, d_weights, Skip::kLaterKeyRows);
   const WordMatrix d_y_pairs = in_buffer(rows_buffer, head.q.rows, head.q.columns);
   const WordMatrix pairs = in_buffer(scores_buffer, head.e.rows, head.e.columns);
-  pair_rows(d_y, normalized, d_y_pairs);
-  multiply(by_key(head.e, pairs), d_y_pairs, {d_y_scale}, head.of_keys(d_v), Skip::kEarlierQueryTerms);
+  pair_rows(d_y, {1 / normalized_scale, head.inverse_totals}, d_y_pairs);
+  multiply(by_key(head.e, pairs), d_y_pairs, {normalized_scale}, head.of_keys(d_v), Skip::kEarlierQueryTerms);
 
-  const float scale = softmax_backward(d_e, a.causal, head, pairs) * d_y_scale * v_scale * a.scale;
+  const float scale = softmax_backward(d_weights, a.causal, head, pairs) * d_y_scale * v_scale * a.scale;
   multiply(columns_of(pairs), head.k, {scale * k_scale}, head.of_queries(d_q), Skip::kLaterKeyTerms);
   multiply(by_key(pairs, pairs), head.q, {scale * q_scale}, head.of_keys(d_k), Skip::kEarlierQueryTerms);
 }

@@ -187,7 +187,7 @@ def int16_attention(path, q, k, v, d_y, queries, keys, heads, causal):
     return found
 
 
-def assert_int16_attention_agrees(path, q, k, v, d_y, *shape, error=0.01):
+def assert_int16_attention_agrees(path, q, k, v, d_y, *shape, error=0.005):
     y = reference.attention(*(each.requires_grad_() for each in (q, k, v)), *shape)
     wanted = y, *torch.autograd.grad(y, (q, k, v), d_y)
     for ours, theirs in zip(int16_attention(path, q, k, v, d_y, *shape), wanted, strict=True):
