@@ -216,11 +216,14 @@ def test_attention_in_16_bit_integers_agrees(path, seed, lengths, heads, d_k, ca
 def test_attention_in_16_bit_integers_holds_its_largest_sums(path, keys):
     q, d_y, v = torch.ones(500, 128), torch.ones(500, 128), torch.ones(keys, 128)
     v[1:2] = -1
-    assert_int16_attention_agrees(path, q, torch.ones(keys, 128), v, d_y, Layout([500]), Layout([keys]), 1, False)
+    shape = Layout([500]), Layout([keys]), 1, False
+    assert_int16_attention_agrees(path, q, torch.ones(keys, 128), v, d_y, *shape, error=0.05)  # all round one way
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
-@pytest.mark.parametrize(("spoilt", "shown"), [(0, [0]), (1, [0]), (2, [0]), (3, [1, 2, 3])], ids="q k v d_y".split())
+@pytest.mark.parametrize(
+    ("spoilt", "shown"), [(0, [0]), (1, [0]), (2, [0]), (3, [1, 2, 3])], ids=["q", "k", "v", "d_y"]
+)
 def test_a_bad_number_survives_attention_in_16_bit_integers(path, bad, spoilt, shown):
     tensors, layout = torch.randn(4, 21, 32), Layout([21])
     tensors[spoilt, 17, 5] = bad
