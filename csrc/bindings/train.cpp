@@ -12,6 +12,7 @@
 #include "bindings/word_cache.h"
 #include "train/int16_attention.h"
 #include "train/kernels.h"
+#include "train/links.h"
 #include "train/profiler.h"
 #include "train/stack.h"
 
@@ -358,6 +359,35 @@ void py_stack_backward(nb::capsule capsule, Tensor d_y, Tensor d_x, Tensor d_mem
   stack->backward(like(d_y, inputs.x.vectors), gradients);
 }
 
+bool are_below(const auto* values, Index count, Index limit) {
+  int outside = 0;  // with no early exit, the loop is vectorised
+  for (Index i = 0; i < count; ++i) outside |= (values[i] < 0) | (values[i] >= limit);
+  return !outside;
+}
+
+ChosenSequences chosen(const Indices& tokens, const Indices& starts, const Indices& rows, Index vocabulary) {
+  const Index sequences = Index(starts.size()) - 1;
+  const ChosenSequences side{tokens.data(), offsets(starts, sequences, tokens.size()), rows.data()};
+  require(are_below(rows.data(), rows.size(), sequences), "a row is out of range");
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    require(are_below(side.begin(i), side.end(i) - side.begin(i), vocabulary), "a token is out of range");
+  return side;
+}
+
+void py_link_evidence(Indices tokens, Indices starts, Indices rows, Indices other_tokens, Indices other_starts,
+                      Indices others, nb::ndarray<const int32_t, nb::shape<-1, kLinks>, nb::c_contig> links,
+                      nb::ndarray<const float, nb::shape<-1, -1, 2>, nb::c_contig> weights, Indices bands,
+                      nb::ndarray<float, nb::ndim<1>, nb::c_contig> sums) {
+  const Index vocabulary = links.shape(0), count = sums.size();
+  require(rows.size() == sums.size() && others.size() == sums.size() && bands.size() == sums.size() &&
+              weights.shape(1) == links.shape(0),
+          "wrong shape");
+  require(are_below(links.data(), links.size(), vocabulary), "a link is out of range");
+  require(are_below(bands.data(), count, weights.shape(0)), "a band is out of range");
+  link_evidence(chosen(tokens, starts, rows, vocabulary), chosen(other_tokens, other_starts, others, vocabulary),
+                {vocabulary, links.data(), weights.data()}, bands.data(), count, sums.data());
+}
+
 // None stands for an absent tensor.
 template <class Result, class... Arguments>
 void define(nb::module_& module, const char* name, Result (*function)(Arguments...)) {
@@ -381,6 +411,7 @@ void define_all(nb::module_& module) {
   define(module, "muon", py_muon);
   define(module, "stack", py_stack);
   define(module, "stack_backward", py_stack_backward);
+  module.def("link_evidence", py_link_evidence);
   define_word_cache(module);
   module.def("release_spare_pages", Arena::release_spare_pages);
   module.def("seconds_spent", [] { return seconds_spent(); });

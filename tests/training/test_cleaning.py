@@ -123,6 +123,14 @@ def test_no_pair_is_dropped_for_two_reasons():
     assert 0 not in found[MISALIGNED]
 
 
+@pytest.mark.skipif(builds.path() == builds.PYTORCH, reason="the kernels are not in use")
+@pytest.mark.parametrize(("token", "link"), [(2, 0), (-1, 0), (0, 2)])
+def test_the_kernel_refuses_an_id_outside_the_vocabulary(token, link):
+    side, rows = Sequences.of(np.array([token]), [1]), np.array([0])
+    with pytest.raises(ValueError, match="out of range"):
+        Lexicon(np.full((2, 4), link, np.int32), np.zeros((21, 2, 2), np.float32)).evidence(side, rows, side, rows)
+
+
 @pytest.mark.parametrize("path", builds.paths())
 @QUICK
 @given(seed=st.integers(0, 999), size=st.integers(1, 30), count=st.integers(0, 20))

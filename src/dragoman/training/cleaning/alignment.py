@@ -56,7 +56,7 @@ class Lexicon(NamedTuple):
         """For each of these rows, opposite that of the `others`, the sum of the weights of its distinct tokens."""
         lengths = other.offsets[others + 1] - other.offsets[others]
         bands = np.rint(2 * np.log2(lengths)).astype(np.int64).clip(max=len(_LENGTHS) - 1)
-        if builds.path() != builds.PYTORCH and hasattr(builds.kernels(), "link_evidence"):
+        if builds.path() != builds.PYTORCH:
             sums = np.empty(len(rows), np.float32)
             sides = side.values, side.offsets, rows, other.values, other.offsets, others
             builds.kernels().link_evidence(*sides, self.links, self.weights, bands, sums)
