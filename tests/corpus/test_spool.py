@@ -1,7 +1,9 @@
 """A corpus on disk is the corpus in memory."""
 
 import csv
+import gzip
 import json
+import os
 import sys
 
 import pytest
@@ -11,7 +13,9 @@ from hypothesis import strategies as st
 
 from dragoman import DragomanError
 from dragoman.corpus import Corpus, read_corpus, spool
+from dragoman.corpus.files import read_plain_text
 from dragoman.corpus.spool import DiskTexts, blocks, equal_rows, hashes, select, sizes
+from dragoman.text.lines import read_lines
 from tests.support.runs import corpus, on_disk, small_memory, write_pairs  # noqa: F401
 
 # ruff: noqa: F811
@@ -92,6 +96,20 @@ def test_every_format_gives_the_same_corpus_on_disk_as_in_memory(tmp_path, monke
         assert (large.on_disk, small.on_disk) == (True, False)
         assert pairs(large) == pairs(small) == ROWS * (5 if paths == (many,) else 1)
         assert (large.summary(), list(large.lines)) == (small.summary(), list(small.lines))
+
+
+def test_a_large_file_is_read_in_place_but_for_the_lines_that_need_mending(tmp_path, monkeypatch):
+    monkeypatch.setattr("dragoman.text.lines._BLOCK", 100)
+    endings = {90: "\r\n", 91: "e\u0301\n", 200: "\n\ufeff", 299: ""}
+    text = "".join(source + endings.get(row, "\n") for row, (source, _) in enumerate(ROWS)).encode()
+    (path := tmp_path / "a.txt").write_bytes(text)
+    (packed := tmp_path / "a.txt.gz").write_bytes(gzip.compress(text, 0))
+    kept, unpacked, wanted = read_plain_text(path, None), read_plain_text(packed, None), list(read_lines(path))
+    assert (list(kept), kept[::-7], list(unpacked)) == (wanted, wanted[::-7], wanted)
+    assert os.fstat(kept._file._file.fileno()).st_size < len(text) / 5
+    path.write_bytes(text.upper() + b"\n")
+    with pytest.raises(DragomanError, match=r"a\.txt was changed while it was in use"):
+        list(kept)
 
 
 def test_only_a_large_corpus_needs_the_folder(corpus, tmp_path, monkeypatch):

@@ -137,4 +137,4 @@ def test_blocks_hold_the_lines_and_meet_the_same_faults(tmp_path_factory, parts,
         patch.setattr(lines, "_BLOCK", data.draw(st.integers(1, 9)))
         patch.setattr(lines, "MAX_LINE", 45)
         expected = outcome(lambda: "".join(f"{line}\n" for line in read_lines(path, encoding)).encode())
-        assert outcome(lambda: b"".join(read_blocks(path, encoding))) == expected
+        assert outcome(lambda: b"".join(block for block, _ in read_blocks(path, encoding))) == expected

@@ -77,7 +77,7 @@ def test_a_corpus_of_very_long_lines_is_learnt():
 
 
 def test_learning_from_a_sample_is_repeatable(monkeypatch):
-    monkeypatch.setattr(module, "_SAMPLE_CHARACTERS", 500)
+    monkeypatch.setattr(module, "SAMPLE_CHARACTERS", 500)
     corpus = [f"word{number} {number * 7}" for number in range(400)]
     assert BpeTokenizer.learn(corpus, 320).proto == BpeTokenizer.learn(corpus, 320).proto
 

@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dragoman.corpus import Corpus
 from dragoman.text.bpe import PLACEHOLDER_PIECES
 from dragoman.text.lexicon import Lexicon, word_pattern, words_of
 from dragoman.text.numbers import values
 from dragoman.text.passage import InlineTag, notes_of
-from dragoman.training.lexicon import learn_lexicon
+from dragoman.training import lexicon as learning
 from tests.support.scripted import backwards, model, word_for_word
 
 NOUNS = {"door": "Pforte", "dog": "Hund", "file": "Datei", "page": "Seite", "table": "Tabelle", "cell": "Zelle"}
@@ -29,6 +30,10 @@ def corpus():
     names = ["Ada", "Bruno", "Carla", "Dieter", "Elsa"]
     pairs += [(f"the dog of {name}", f"das Hund von {name}") for name in names]
     return [*pairs, ("the SUM runs", "das SUMME rennt"), ("the PDF", "das PDF"), ("the door hunter2", "das Geheimnis")]
+
+
+def learn_lexicon(pairs, **options):
+    return learning.learn_lexicon(Corpus(*map(list, zip(*pairs, strict=True))), **options)
 
 
 @cache

@@ -188,9 +188,9 @@ def _xml_format(path: Path, encoding: str | None) -> Format:
 
 
 def _read_lines(path: Path, encoding: str | None) -> Texts:
-    spool, characters, name = Spool(Meter(f"Reading {path}", "lines")), 0, str(path)
-    for block in read_blocks(path, encoding):
-        characters += spool.add_lines(block)
+    spool, characters, name = Spool(Meter(f"Reading {path}", "lines"), path), 0, str(path)
+    for block, place in read_blocks(path, encoding):
+        characters += spool.add_lines(block, place)
         check_corpus_size(len(spool), characters, name)
     lines = spool.finish()
     check_line_ends(lines, name)

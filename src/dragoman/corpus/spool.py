@@ -1,4 +1,4 @@
-"""Spooling to disk: a large corpus is kept in a file that has no name and ends with the process.
+"""Spooling to disk: a large corpus stays in its file, or goes to one that has no name and ends with the process.
 
 Millions of texts are too many to visit one by one in Python, so a pass over them takes `blocks` of their bytes.
 """
@@ -9,8 +9,9 @@ import tempfile
 import threading
 import weakref
 from array import array
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple, overload
 
 from dragoman.corpus.progress import Meter
 from dragoman.errors import DragomanError
+from dragoman.text.lines import explaining_faults
 
 if TYPE_CHECKING:
     import numpy as np
@@ -106,24 +108,56 @@ class Block(NamedTuple):
         return texts if len(texts) == self.size else [line[:-1].decode(errors="surrogatepass") for line in self.lines()]
 
 
-class _File:
-    """One long block. It is read and not mapped, so none stays resident."""
+class _Original:
+    """The user's own file. Lines that need no mending are read from it again, which spares a copy."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path) -> None:
+        with explaining_faults(str(path)):
+            self.file: IO[bytes] = path.open("rb", _SEEK_COST)
+        weakref.finalize(self, self.file.close)
+        self._path, self._stamp = path, self._now()
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        with explaining_faults(str(self._path)):
+            yield
+            if self._now() != self._stamp:
+                raise DragomanError(f"{self._path} was changed while it was in use.", "Try again once it is written.")
+
+    def _now(self) -> tuple[int, int]:
+        status = os.fstat(self.file.fileno())
+        return status.st_size, status.st_mtime_ns
+
+
+class _File:
+    """One long block, in stretches of a nameless file or of the `original`. None is mapped, so none stays resident."""
+
+    def __init__(self, original: _Original | None) -> None:
         with _spool_folder() as folder:
             self._file = tempfile.TemporaryFile(buffering=_SEEK_COST, dir=folder)  # noqa: SIM115
         weakref.finalize(self, _close, self._file)
-        self._lock = threading.Lock()
+        self._original, self._lock = original, threading.Lock()
+        self._starts: list[int] = []  # of the stretches
+        self._places: list[tuple[IO[bytes], int]] = []  # the file of each, and how much further on it lies there
         self.offsets = array("q", [0])
 
-    def write(self, block: Block) -> None:
-        try:
-            self._file.write(block.data)
-            self._file.flush()
-        except OSError:
-            with _spool_folder():
-                raise
-        self.offsets.frombytes((self.offsets[-1] + block.offsets[1:]).tobytes())
+    def write(self, block: Block, place: int | None = None) -> None:
+        """`place` is where the original has the block, if it does."""
+        if self._original and place is not None:
+            file = self._original.file
+        else:
+            file, place = self._file, self._file.tell()
+            try:
+                file.write(block.data)
+                file.flush()
+            except OSError:
+                with _spool_folder():
+                    raise
+        start = self.offsets[-1]
+        if self._places[-1:] != [(file, place - start)]:
+            self._starts.append(start)
+            self._places.append((file, place - start))
+        self.offsets.frombytes((start + block.offsets[1:]).tobytes())
 
     def read(self, rows: "Rows") -> Block:
         import numpy as np
@@ -133,11 +167,12 @@ class _File:
         gaps = starts[1:] != ends[:-1]
         runs = list(zip(starts[np.append(True, gaps)].tolist(), ends[np.append(gaps, True)].tolist(), strict=True))
         low, high = int(starts.min()), int(ends.max())
-        if high - low > _SEEK_COST * len(runs):
-            data = b"".join([self._bytes(start, end) for start, end in runs])
-        else:
-            whole = self._bytes(low, high)
-            data = b"".join([whole[start - low : end - low] for start, end in runs])
+        with self._lock, self._original.unchanged() if self._original else nullcontext():
+            if high - low > _SEEK_COST * len(runs):
+                data = b"".join([self._bytes(start, end) for start, end in runs])
+            else:
+                whole = self._bytes(low, high)
+                data = b"".join([whole[start - low : end - low] for start, end in runs])
         return Block(data, np.append(0, (ends - starts).cumsum()))
 
     @cached_property
@@ -145,9 +180,15 @@ class _File:
         return _hashes(DiskTexts(self))
 
     def _bytes(self, start: int, end: int) -> bytes:
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(end - start)
+        parts = []
+        while start < end:
+            following = bisect_right(self._starts, start)
+            stop = min([end, *self._starts[following : following + 1]])
+            file, shift = self._places[following - 1]
+            file.seek(start + shift)
+            parts.append(file.read(stop - start))
+            start = stop
+        return b"".join(parts)
 
 
 def _close(file: IO[bytes]) -> None:
@@ -160,6 +201,7 @@ class DiskTexts(Sequence[str]):
 
     def __init__(self, file: _File, rows: "Rows | None" = None) -> None:
         self._file, self._rows = file, rows
+        self._sample: tuple[range, list[str]] = range(0), []  # the latest slice with a step, as each text takes a seek
 
     def __len__(self) -> int:
         return len(self._file.offsets) - 1 if self._rows is None else len(self._rows)
@@ -170,7 +212,13 @@ class DiskTexts(Sequence[str]):
     def __getitem__(self, index: slice) -> list[str]: ...
     def __getitem__(self, index: int | slice) -> str | list[str]:
         chosen = range(len(self))[index]
-        return list(self._read(chosen)) if isinstance(chosen, range) else next(self._read(range(chosen, chosen + 1)))
+        if not isinstance(chosen, range):
+            return next(self._read(range(chosen, chosen + 1)))
+        if chosen.step == 1:
+            return list(self._read(chosen))
+        if chosen != self._sample[0]:
+            self._sample = chosen, list(self._read(chosen))
+        return list(self._sample[1])
 
     def __iter__(self) -> Iterator[str]:
         return self._read(range(len(self)))
@@ -196,9 +244,11 @@ class DiskTexts(Sequence[str]):
         runs = (indices[start : start + _READ_AT_ONCE] for start in range(0, len(indices), _READ_AT_ONCE))
         return (self._file.read(self._in_file(np.arange(run.start, run.stop, run.step))) for run in runs)
 
+    def view(self, indices: "Rows") -> "DiskTexts":
+        return DiskTexts(self._file, self._in_file(indices))
+
     def select(self, indices: "Rows") -> "Texts":
-        chosen = DiskTexts(self._file, self._in_file(indices))
-        return list(chosen) if len(chosen) <= self.fits else chosen
+        return list(self.view(indices)) if len(indices) <= self.fits else self.view(indices)
 
     def _in_file(self, indices: "Rows") -> "Rows":
         return indices if self._rows is None else self._rows[indices]
@@ -213,10 +263,12 @@ Texts = list[str] | DiskTexts
 class Spool:
     """Collects texts, and moves them to the disk once they are too many. The `meter` hears of it from then on."""
 
-    def __init__(self, meter: Meter | None = None) -> None:
+    def __init__(self, meter: Meter | None = None, path: Path | None = None) -> None:
+        """The texts may be the lines of the file at `path`."""
         self._waiting: list[str] = []
         self._room, self._meter = IN_MEMORY, meter
-        self._file: _File | None = None
+        is_large = path and os.path.isfile(path) and path.stat().st_size > IN_MEMORY  # noqa: PTH113
+        self._file = _File(_Original(path)) if path and is_large else None
 
     def append(self, text: str) -> None:
         self._waiting.append(text)
@@ -228,8 +280,8 @@ class Spool:
         for text in texts:
             self.append(text)
 
-    def add_lines(self, data: bytes) -> int:
-        """Lines of UTF-8, each with its line feed. Returns how many characters they have without those."""
+    def add_lines(self, data: bytes, place: int | None) -> int:
+        """A block of `read_blocks`. Returns how many characters its lines have."""
         if self._file is None:
             lines = data.decode().split("\n")[:-1]
             self._waiting += lines
@@ -237,7 +289,7 @@ class Spool:
             if self._room < 0:
                 self._flush()
             return characters
-        self._flush().write(block := Block.of_lines(data))
+        self._flush().write(block := Block.of_lines(data), place)
         return block.characters
 
     def __len__(self) -> int:
@@ -247,7 +299,7 @@ class Spool:
         return self._waiting if self._file is None else DiskTexts(self._flush())
 
     def _flush(self) -> _File:
-        self._file = self._file or _File()
+        self._file = self._file or _File(None)
         for block in blocks(self._waiting):
             self._file.write(block)
         self._waiting, self._room = [], _WRITTEN_AT_ONCE
@@ -271,6 +323,11 @@ def select(sides: Sequence[Texts], indices: Iterable[int]) -> list[Texts]:
 
     rows = indices.astype(np.int64, copy=False) if isinstance(indices, np.ndarray) else np.fromiter(indices, np.int64)
     return [side.select(rows) if isinstance(side, DiskTexts) else [side[i] for i in rows.tolist()] for side in sides]
+
+
+def view(texts: Texts, rows: "Rows") -> Texts:
+    """The same without reading any, for those who want only their blocks."""
+    return texts.view(rows) if isinstance(texts, DiskTexts) else [texts[row] for row in rows.tolist()]
 
 
 def blocks(texts: Texts, indices: range | None = None) -> Iterator[Block]:

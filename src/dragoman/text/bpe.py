@@ -15,6 +15,9 @@ from dragoman.text.tokenizer import EOS, SPACE_MARK, UNK, Tokenizer, check_chara
 LONGEST_PIECE = 16
 """The most characters that one token stands for."""
 
+SAMPLE_CHARACTERS = 4_000_000
+"""The most that a vocabulary is learnt from."""
+
 BASE_VOCAB_SIZE = 3 + 256 + 1  # the special tokens, the bytes and the space
 PLACEHOLDER_PIECES = tuple("\x10\x11\x12\x13\x14\x15")
 """The placeholders: control characters, so each is a token in every vocabulary, and no text needs them."""
@@ -26,7 +29,6 @@ _MIN_COUNT = 5  # of a merged piece, in distinct texts
 _MIN_MERGES = 200  # kept however small the corpus is
 _LONGEST_WORD = 3  # characters of a script without spaces, as a rule
 _MIN_BATCH = 64  # texts
-_SAMPLE_CHARACTERS = 4_000_000
 _SAMPLE_LINE = 1000  # at four bytes a character, under the trainer's limit of 4,192 bytes
 
 
@@ -231,8 +233,8 @@ def _sample(texts: Sequence[str]) -> list[str]:
     """The beginnings of the distinct texts, or of a fixed random choice of them that bounds the time to learn."""
     texts = list(dict.fromkeys(texts))
     characters = sum(min(len(text), _SAMPLE_LINE) for text in texts)
-    if characters > _SAMPLE_CHARACTERS:
-        chosen = random.Random(0).sample(range(len(texts)), len(texts) * _SAMPLE_CHARACTERS // characters)
+    if characters > SAMPLE_CHARACTERS:
+        chosen = random.Random(0).sample(range(len(texts)), len(texts) * SAMPLE_CHARACTERS // characters)
         texts = [texts[index] for index in chosen]
     return [unicodedata.normalize("NFC", text[:_SAMPLE_LINE]) for text in texts]
 

@@ -8,6 +8,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,13 +40,17 @@ def read_lines(source: Path | BinaryIO, encoding: str | None = None, *, name: st
         yield from _decoded_lines(stream, encoding, name)
 
 
-def read_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
-    """The lines of `read_lines` in UTF-8, thousands at a time, each with a line feed. Most need no decoding."""
-    name, first = str(path), 1
+def read_blocks(path: Path, encoding: str | None = None) -> Iterator[tuple[bytes, int | None]]:
+    """The lines of `read_lines` in UTF-8, thousands at a time, each with a line feed. Most need no decoding.
+
+    Beside each block is its place in the file, if the file has those very bytes.
+    """
+    name, first, place = str(path), 1, 0
     with opened(path) as stream:
         if encoding_of(stream.peek(4)[:4], encoding) != "utf-8":  # type: ignore[attr-defined]
-            yield from _joined(_decoded_lines(stream, encoding, name))
+            yield from zip(_joined(_decoded_lines(stream, encoding, name)), repeat(None))
             return
+        is_plain = not isinstance(stream, gzip.GzipFile)
         while data := stream.read(_BLOCK):
             data += stream.readline(4 * (MAX_LINE + 2))
             bare = data.replace(b"\r\n", b"\n") if b"\r" in data else data
@@ -53,7 +58,8 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[bytes]:
             count = _clean_lines(bare) if first > 1 else 0
             for block in [bare] if count else _joined(_decoded_lines(io.BytesIO(data), "utf-8", name, first)):
                 first += count or block.count(b"\n")
-                yield block
+                yield block, place if is_plain and block is data else None
+            place += len(data)
 
 
 def _clean_lines(data: bytes) -> int:
@@ -119,14 +125,20 @@ def checked_line(line: str, number: int, name: str, encoding: str) -> str:
 @contextmanager
 def opened(source: Path | BinaryIO, name: str | None = None) -> Iterator[BinaryIO]:
     """The bytes of a file, decompressed if it ends in .gz, or of a stream. A fault in reading them is explained."""
-    name = name or str(source)
-    try:
+    with explaining_faults(name or str(source)):
         if isinstance(source, Path):
             opener: Any = gzip.open if source.suffix.lower() == ".gz" else open
             with opener(source, "rb") as stream:
                 yield stream
         else:
             yield source
+
+
+@contextmanager
+def explaining_faults(name: str) -> Iterator[None]:
+    """Those in reading a file."""
+    try:
+        yield
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise DragomanError(
             f"{name} is not a whole gzip file.", "Fetch it again or, if it is not compressed, take .gz off its name."

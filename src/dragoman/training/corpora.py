@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from dragoman.corpus import Corpus, read_corpus
@@ -20,7 +21,7 @@ from dragoman.corpus.direction import check_dev, check_scripts
 from dragoman.corpus.multi30k import fetch_multi30k, is_multi30k
 from dragoman.corpus.progress import Meter
 from dragoman.corpus.questions import choose_held_out, paragraph_keys
-from dragoman.corpus.spool import blocks
+from dragoman.corpus.spool import hashes
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import PathLike
 from dragoman.text.languages import language_of
@@ -202,13 +203,22 @@ def among(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray[np.bo
 
 
 def corpus_hash(*corpora: Corpus) -> str:
+    """From the hashes of the texts, which a large corpus has already."""
+    digest = xxhash.xxh3_128()
+    for texts in (side for corpus in corpora for side in (corpus.sources, corpus.targets)):
+        digest.update(np.append(np.uint64(len(texts)), hashes(texts)).astype("<u8").data)
+    return digest.hexdigest()
+
+
+def has_hash(wanted: str, *corpora: Corpus) -> bool:
+    """A run that an earlier release began has a SHA-256, which is twice as long."""
+    if len(wanted) == 32:
+        return corpus_hash(*corpora) == wanted
     digest = hashlib.sha256()
     for texts in (side for corpus in corpora for side in (corpus.sources, corpus.targets)):
         for start in range(0, len(texts), 10_000):
-            *others, last = blocks(texts, range(start, min(start + 10_000, len(texts))))
-            for data in (*(block.data for block in others), memoryview(last.data)[:-1], b"\0"):
-                digest.update(data)
-    return digest.hexdigest()
+            digest.update("\n".join(texts[start : start + 10_000]).encode(errors="replace") + b"\0")
+    return digest.hexdigest() == wanted
 
 
 def random_part(corpus: Corpus, pairs: int, seed: int) -> Corpus:

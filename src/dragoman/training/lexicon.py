@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.corpus import Corpus
-from dragoman.corpus.spool import blocks
+from dragoman.corpus.spool import Texts, blocks, view
 from dragoman.kernels.words import WordEncoder
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.lexicon import (
@@ -25,7 +25,7 @@ from dragoman.text.lexicon import (
     word_pattern,
     words_of,
 )
-from dragoman.training.corpora import random_part
+from dragoman.training.corpora import random_rows
 from dragoman.training.dataset import Indices, Sequences
 
 MOST_PAIRS = 200_000
@@ -49,23 +49,24 @@ _Pair = tuple[str, str]
 
 def lexicon_of_run(corpus: Corpus, monolingual: list[str], pairs: int, seed: int, base: ModelConfig | None) -> Lexicon:
     """From the `pairs` that the run will see. A `base` without a lexicon knows words that none lists."""
-    part = random_part(random_part(corpus, pairs, seed), MOST_PAIRS, seed)
+    rows = random_rows(len(corpus), pairs, seed)
+    rows = rows[random_rows(len(rows), MOST_PAIRS, seed)]
     known = base.lexicon if base else None
-    seen = list(zip(part.sources, part.targets, strict=True))
+    seen = Corpus(view(corpus.sources, rows), view(corpus.targets, rows))
     return learn_lexicon(seen, monolingual[:MOST_PAIRS], known, pretrained=bool(base and not known))
 
 
 def learn_lexicon(
-    pairs: Sequence[_Pair], monolingual: Sequence[str] = (), base: Lexicon | None = None, pretrained: bool = False
+    pairs: Corpus, monolingual: Sequence[str] = (), base: Lexicon | None = None, pretrained: bool = False
 ) -> Lexicon:
     """`base` is that of the model which is fine-tuned. A `pretrained` one knows words that no lexicon lists."""
-    sample = pairs[:: len(pairs) // _COUNTED_PAIRS + 1]
+    sample = pairs.part(np.arange(0, len(pairs), len(pairs) // _COUNTED_PAIRS + 1))
     source_words, target_words = _WordNumbers(), _WordNumbers()
-    sources, targets = source_words([pair[0] for pair in sample]), target_words([pair[1] for pair in sample])
-    with_identifiers = list(compress(pairs, _holding([source for source, _ in pairs], IDENTIFIER.search)))
+    sources, targets = source_words(sample.sources), target_words(sample.targets)
+    with_identifiers = _holding(pairs, IDENTIFIER.search)
     facts, copies = _identifiers(with_identifiers)
-    facts += (hash_of("source", word) for word in source_words.add([source for source, _ in pairs]))
-    facts += (hash_of("target", word) for word in target_words.add([*(target for _, target in pairs), *monolingual]))
+    facts += (hash_of("source", word) for word in source_words.add(pairs.sources))
+    facts += (hash_of("target", word) for word in target_words.add(pairs.targets, list(monolingual)))
     copies |= _copies_names(sample, sources, source_words.numbers)
     uses, written = _uses(sources, list(source_words.numbers), targets.lengths), target_words.spell(targets)
     counterparts = _counterparts(uses, written, *_stems(targets, target_words.numbers))
@@ -90,12 +91,12 @@ class _WordNumbers:
             lambda parts: [[numbers.setdefault(word, len(numbers)) for word in words_of(part)] for part in parts]
         )
 
-    def __call__(self, texts: list[str]) -> Sequences:
+    def __call__(self, texts: Texts) -> Sequences:
         return Sequences.concatenate([_NO_TEXTS, *(Sequences.of(*self._encode(block)) for block in blocks(texts))])
 
-    def add(self, texts: list[str]) -> Iterable[str]:
+    def add(self, *texts: Texts) -> Iterable[str]:
         """Returns all the words so far."""
-        for block in blocks(texts):
+        for block in chain.from_iterable(map(blocks, texts)):
             self._encode(block)
         return self.numbers
 
@@ -104,10 +105,12 @@ class _WordNumbers:
         return [words[start:end] for start, end in pairwise(texts.offsets.tolist())]
 
 
-def _holding(texts: list[str], is_wanted: Callable[[str], object]) -> Iterator[int]:
-    """How many parts of each text, between its spaces, are wanted."""
+def _holding(pairs: Corpus, is_wanted: Callable[[str], object]) -> list[_Pair]:
+    """Those whose source has a wanted part between its spaces."""
     encode = WordEncoder(lambda parts: [[1] if is_wanted(part) else [] for part in parts])
-    return chain.from_iterable(encode(block)[1].tolist() for block in blocks(texts))
+    counts = np.concatenate([[], *(encode(block)[1] for block in blocks(pairs.sources))])
+    found = pairs.part(np.flatnonzero(counts))
+    return list(zip(found.sources, found.targets, strict=True))
 
 
 def _distinct(firsts: NDArray[Any], seconds: NDArray[Any], count: int) -> Sequences:
@@ -154,7 +157,7 @@ def _identifiers(pairs: Sequence[_Pair]) -> tuple[list[int], set[Kind]]:
     return facts, {kind for kind in kinds if votes[kind] >= -_FEWEST_USES}
 
 
-def _copies_names(pairs: Sequence[_Pair], sources: Sequences, numbers: Mapping[str, int]) -> set[Kind]:
+def _copies_names(pairs: Corpus, sources: Sequences, numbers: Mapping[str, int]) -> set[Kind]:
     """Whether a rare word with a capital, within a sentence, mostly stands in the target too. Not so in German."""
     rare = set(compress(numbers, np.bincount(sources.values, minlength=len(numbers)) <= _RARE))
 
@@ -162,10 +165,8 @@ def _copies_names(pairs: Sequence[_Pair], sources: Sequences, numbers: Mapping[s
         return word.istitle() and word.lower() in rare
 
     words_in = word_pattern().findall
-    likely = _holding([source for source, _ in pairs], lambda part: any(map(is_name, words_in(part))))
-    copied = [
-        word in target for source, target in compress(pairs, likely) for word in words_in(source)[1:] if is_name(word)
-    ]
+    likely = _holding(pairs, lambda part: not part.islower() and any(map(is_name, words_in(part))))
+    copied = [word in target for source, target in likely for word in words_in(source)[1:] if is_name(word)]
     return {"name"} if 2 * sum(copied) > len(copied) else set()
 
 

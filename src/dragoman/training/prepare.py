@@ -11,13 +11,14 @@ from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
 from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, Task, TrainingSettings
 from dragoman.corpus import Corpus
+from dragoman.corpus.spool import sizes
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage.folder import CONFIG, ModelConfig, read_config
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
-from dragoman.text.bpe import BpeTokenizer
+from dragoman.text.bpe import SAMPLE_CHARACTERS, BpeTokenizer
 from dragoman.text.multilingual import Multilingual
 from dragoman.text.whisper import WhisperTokenizer
 from dragoman.text.wording import counted
@@ -25,7 +26,7 @@ from dragoman.training.back_translation import BackTranslator
 from dragoman.training.batches import CPU, BatchBuilder
 from dragoman.training.budget import Budget, BudgetClock, stopwatch
 from dragoman.training.checkpoint import Checkpoint, Inheritance, damaged_checkpoint
-from dragoman.training.corpora import Corpora, corpus_hash, in_memory, random_part
+from dragoman.training.corpora import Corpora, corpus_hash, has_hash, random_part, random_rows
 from dragoman.training.custom_model import dry_run
 from dragoman.training.dataset import Examples, encode_sentences, length_ratio, training_examples
 from dragoman.training.display import Display, format_time
@@ -78,11 +79,11 @@ def prepare(
     selection = earlier.selection if earlier else None
     selection = selection or select_pairs(corpora, seed, fewest, display.say, translates=translates, clean=job.clean)
     corpus, dev = split(corpora, selection, fewest)
-    text_hash = corpus_hash(corpus, dev, Corpus(corpora.monolingual, corpora.monolingual))
+    texts = corpus, dev, Corpus(corpora.monolingual, corpora.monolingual)
     if earlier:
-        checkpoint, model, frozen = _take_up(earlier, job, corpus, text_hash)
+        checkpoint, model, frozen = _take_up(earlier, job, corpus, texts)
     else:
-        checkpoint, model, frozen = _begin(job, corpora, corpus, text_hash, seed, world, display)
+        checkpoint, model, frozen = _begin(job, corpora, corpus, corpus_hash(*texts), seed, world, display)
     checkpoint = dataclasses.replace(checkpoint, selection=selection)
     checkpoint.progress.launch = world.launch.name
     plan, tokenizer, inherited = checkpoint.plan, checkpoint.tokenizer, checkpoint.inherited
@@ -159,9 +160,9 @@ def _task(job: "Job", corpus: Corpus) -> Task:
     return modality_of(corpus).task or job.task or (read_config(job.base).task if job.base else "translation")
 
 
-def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, text_hash: str) -> _Start:
+def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, texts: tuple[Corpus, ...]) -> _Start:
     """The earlier run, and a model for the trainer to restore."""
-    if earlier.fingerprint != text_hash:
+    if not has_hash(earlier.fingerprint, *texts):
         raise DragomanError(
             f"The run in {job.out} began on other text.",
             "Resume it with the same corpus, --dev, --columns and --monolingual, or choose another --out.",
@@ -283,7 +284,10 @@ def _check_model(make_model: Callable[..., Seq2Seq], job: "Job", plan: Plan, cor
 
 
 def _learn_vocabulary(corpus: Corpus, monolingual: list[str], plan: Plan, seed: int) -> BpeTokenizer:
-    sample = in_memory(random_part(corpus, plan.pairs, seed))
+    rows = random_rows(len(corpus), plan.pairs, seed)
+    size = sum(int(sizes(side)[rows].sum()) for side in (corpus.sources, corpus.targets))
+    enough = 3 * SAMPLE_CHARACTERS * len(rows) // max(size, 1) + 1  # pairs, at three bytes a character
+    sample = corpus.part(rows[random_rows(len(rows), enough, seed=0)])
     texts = modality_of(sample).texts() + monolingual[: min(plan.back_translated, 2 * len(sample))]
     return BpeTokenizer.learn(texts, plan.model.vocab_size)
 
