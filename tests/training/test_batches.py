@@ -1,6 +1,8 @@
 """Batching: the order of the examples, pairs that are reversed and joined, and micro-batches."""
 
+import dataclasses
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from dragoman.corpus import Corpus
 from dragoman.nn.packed import Packed
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.tokenizer import BOS, EOS
+from dragoman.training import read_ahead
 from dragoman.training.batches import BatchBuilder, make_batch, micro_batches
 from dragoman.training.dataset import Examples, Sequences, encode_corpus
 from tests.support.fakes import unpack
@@ -54,6 +57,34 @@ def test_starting_later_gives_the_same_batches(pairs, start):
     unbroken, resumed = (builder(examples, batch_tokens=500) for _ in range(2))
     wanted = [unbroken.indices(step + 1) for step in range(start + 20)][start:]
     assert all(map(np.array_equal, wanted, (resumed.indices(step + 1) for step in range(start, start + 20))))
+
+
+def mapped(examples):
+    """The same, as if in a file. The mock counts how often its pages are read and given back."""
+    pages = mock.Mock()
+    sides = (dataclasses.replace(side, pages=pages) for side in (examples.sources, examples.targets))
+    return Examples(*sides, examples.kept, 0), pages
+
+
+@given(lengths, st.integers(1, 600), st.integers(1, 2000), st.integers(1, 50))
+def test_reading_ahead_changes_no_batch(pairs, tokens, ahead, start):
+    examples = examples_of(pairs)
+    plain, reading = (builder(each, batch_tokens=tokens) for each in (examples, mapped(examples)[0]))
+    with mock.patch("dragoman.training.batches.TOKENS_AHEAD", ahead), mock.patch.object(read_ahead, "_AT_ONCE", 7):
+        for step in [*range(start, start + 8), 1]:
+            found, wanted = reading.batch(step, 0.5), plain.batch(step, 0.5)
+            assert (unpack(found.source), unpack(found.inputs)) == (unpack(wanted.source), unpack(wanted.inputs))
+
+
+def test_most_steps_touch_no_page_of_a_mapped_file():
+    examples, pages = mapped(examples_of([(10, 10)] * 500))
+    batches = builder(examples, batch_tokens=100)
+    batches.batch(1, 0.5)
+    assert pages.madvise.called
+    pages.reset_mock()
+    for step in range(2, batches.per_epoch + 1):
+        batches.batch(step, 0.5)
+    assert not pages.madvise.called
 
 
 def test_the_decoder_reads_each_target_one_token_late():

@@ -19,6 +19,7 @@ from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.tokenizer import BOS, Tokenizer
 from dragoman.training.augmentation import PlaceholderAugmentation, SpeechAugmentation, join_pairs, mark_reversed
 from dragoman.training.dataset import Examples, Indices, Sequences
+from dragoman.training.read_ahead import TOKENS_AHEAD, ReadAhead
 
 Augmentation = Callable[[Sequences, Sequences, np.random.Generator], tuple[Sequences, Sequences]]
 """From a step's sources and targets to those that the model learns from."""
@@ -122,6 +123,7 @@ class BatchBuilder:
         self._seed, self._vocab_size, self._longest = seed, model.vocab_size, model.max_positions
         self._epoch = -1
         self._order: list[Indices] = []  # of that epoch
+        self._ahead: tuple[range, ReadAhead] | None = None  # some steps, and their examples
         self._augment: Augmentation | None = None
         if packing:
             self._augment = packing
@@ -134,7 +136,7 @@ class BatchBuilder:
         """For a step, counted from 1, when the share `spent` of the budget is gone."""
         random, indices = np.random.default_rng([self._seed, step, 1]), self.indices(step)
         synthetic = int(len(indices) * self._synthetic_share(spent))
-        source, target = self.examples.gather(indices[synthetic:])
+        source, target = self._reader(step).gather(indices[synthetic:])
         if self._augment:
             source, target = self._augment(source, target, random)
         if self.synthetic and synthetic:
@@ -157,6 +159,16 @@ class BatchBuilder:
             shuffled = np.random.default_rng([self._seed, epoch]).permutation(len(self.examples))
             self._epoch, self._order = epoch, split_evenly(self.examples, shuffled, self.per_epoch)
         return self._order[place]
+
+    def _reader(self, step: int) -> Examples | ReadAhead:
+        """What to gather a step's examples from."""
+        if self.examples.sources.pages is None:
+            return self.examples
+        if not self._ahead or step not in self._ahead[0]:
+            left_in_epoch = self.per_epoch - (step - 1) % self.per_epoch
+            steps = range(step, step + min(math.ceil(TOKENS_AHEAD / self.settings.batch_tokens), left_in_epoch))
+            self._ahead = steps, ReadAhead(self.examples, np.concatenate([self.indices(each) for each in steps]))
+        return self._ahead[1]
 
     def label_counts(self) -> NDArray[np.int64]:
         """About how often each token is to be written."""
