@@ -16,7 +16,7 @@ from dragoman.engines.torch_weights import restore_model
 from dragoman.nn import LoRA, Transformer
 from dragoman.storage.folder import OUTPUT_MASK, read_config, read_tokenizer, save_model
 from dragoman.storage.weights import read_weights
-from dragoman.training import plan, snapshot
+from dragoman.training import cost, snapshot
 from dragoman.training.budget import stopwatch
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from dragoman.training.fine_tuning import freezing
@@ -206,6 +206,6 @@ def test_the_plan_counts_the_weights_that_learn(recipe, decoder, gated):
     model = tiny_model(decoder=decoder, gated=gated)
     freezing.freeze(model, TrainingSettings(**recipe))
     learning = sum(weight.numel() for weight in model.parameters() if weight.requires_grad and weight.ndim == 2)
-    assert plan._weights_by_use(model.settings, recipe)[0] == learning
+    assert cost.weights_by_use(model.settings, recipe)[0] == learning
     if recipe["freeze_embeddings"] and not recipe["lora_rank"]:
-        assert plan.operations_per_token(model.settings, recipe) < plan.operations_per_token(model.settings)
+        assert cost.operations_per_token(model.settings, recipe) < cost.operations_per_token(model.settings)

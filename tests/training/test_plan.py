@@ -13,7 +13,8 @@ from dragoman.config.settings import TrainingSettings
 from dragoman.corpus import Corpus
 from dragoman.text.bpe import min_vocab_size
 from dragoman.training.budget import Budget
-from dragoman.training.plan import default_budget, make_plan, operations_per_token
+from dragoman.training.cost import operations_per_token
+from dragoman.training.plan import default_budget, make_plan
 
 MINUTES = Budget(5, "minutes")
 pair_counts = st.sampled_from([1, 12, 2000, 30_000, 300_000])

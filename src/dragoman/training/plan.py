@@ -5,11 +5,9 @@ The first limits what a model can learn; their ratio, the epochs, says how hard 
 """
 
 import math
-import operator
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 from dragoman import edits
@@ -19,6 +17,7 @@ from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.text.bpe import BASE_VOCAB_SIZE, min_vocab_size
 from dragoman.training.budget import Budget
+from dragoman.training.cost import time_per_token, weights_by_use
 from dragoman.training.modality import modality_of
 
 # A shape is chosen when the run will see so many tokens with it, and the corpus has so many.
@@ -32,12 +31,7 @@ _SHAPES = (
     (200_000_000, 10_000_000, 384, 6, 3),
     (800_000_000, 40_000_000, 512, 6, 6),
 )
-_SAMPLED_LOGITS = 1500  # about so many tokens have their logits computed in a step
-_RNN_COST = 5  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
-_ADAPTED_COST = 0.5  # the same with adapters: frozen matrices are packed once, and are wider than the trial's
-_LEAST_COST = 5e6  # a smaller model is no faster: its time goes to Python and to updating the embeddings
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
-_ALL_TRAINED: Mapping[str, Any] = MappingProxyType({})
 
 _BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
 _BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that the run will see
@@ -90,51 +84,6 @@ def why_not_freezable(model: ModelSettings, custom: bool) -> str | None:
     return "dragoman.nn has been edited" if edits.edited_names() else None
 
 
-def _layer_weights(model: ModelSettings, rank: int = 0) -> tuple[float, float]:
-    """In the matrices of an encoder layer and of a decoder layer; or with a `rank`, in their adapters."""
-
-    def matrix(outputs: int) -> int:
-        return rank * (model.d_model + outputs) if rank else model.d_model * outputs
-
-    if model.architecture == "rnn":
-        gates = 4 if model.cell == "lstm" else 3
-        return 1.5 * gates * model.d_model**2, 2 * gates * model.d_model**2
-    attention, feed_forward = 4 * matrix(model.attention_width), (2 + model.gated) * matrix(model.d_ff)
-    recurrence = 2 * matrix(model.d_model) if model.decoder == "ssru" else attention
-    return attention + feed_forward, recurrence + attention + feed_forward
-
-
-def adapter_weights(model: ModelSettings, rank: int) -> float:
-    encoder, decoder = _layer_weights(model, rank)
-    return model.encoder_layers * encoder + model.decoder_layers * decoder
-
-
-def _weights_by_use(model: ModelSettings, recipe: Mapping[str, Any]) -> tuple[float, float, float]:
-    """The weights that a token meets: trained ones, frozen ones that the gradient passes, and the other frozen."""
-    rank, keeps_tables = recipe.get("lora_rank", 0), recipe.get("freeze_embeddings", False)
-    lowest = min(recipe.get("frozen_layers", 0), model.encoder_layers)
-    counts = model.encoder_layers - lowest, model.decoder_layers
-    upper, trained = (sum(map(operator.mul, counts, _layer_weights(model, r))) for r in (0, rank))
-    lower, passed = lowest * _layer_weights(model)[0], upper if rank else 0
-    logits = min(model.vocab_size, _SAMPLED_LOGITS) * model.d_model
-    return (trained, passed + logits, lower) if keeps_tables else (trained + logits, passed + lower, 0)
-
-
-def operations_per_token(model: ModelSettings, recipe: Mapping[str, Any] = _ALL_TRAINED) -> float:
-    """Floating-point operations to learn from one source and one target token, under these training settings.
-
-    A weight takes two in the forward pass, two to pass the gradient on, and two for its own gradient.
-    """
-    trained, passed, beneath = _weights_by_use(model, recipe)
-    return 6 * trained + 4 * passed + 2 * beneath
-
-
-def time_per_token(model: ModelSettings, recipe: Mapping[str, Any] = _ALL_TRAINED) -> float:
-    """In operations of the speed trial."""
-    cost = _RNN_COST if model.architecture == "rnn" else _ADAPTED_COST if recipe.get("lora_rank") else 1
-    return max(operations_per_token(model, recipe) * cost, _LEAST_COST)
-
-
 def default_budget(corpus: Corpus, monolingual: int = 0) -> Budget:
     """About ten passes over the corpus on two cores, within a wait that most people accept."""
     modality = modality_of(corpus)
@@ -152,7 +101,10 @@ def tokens_seen(
 ) -> float:
     """`operations` is what the machine can do in the time, and None when the budget is not in minutes."""
     if operations is not None:
-        return min(operations / time_per_token(model, overrides), max(most_epochs * size, 100_000))
+        most = max(most_epochs * size, 100_000)
+        roughly = min(operations / time_per_token(model, overrides), most)
+        batch = overrides.get("batch_tokens") or batch_for(roughly, size)
+        return min(operations / time_per_token(model, overrides, batch), most)
     if budget.unit == "epochs":
         return budget.amount * size
     return budget.amount * min(size, overrides.get("batch_tokens") or _batch_for_steps(budget.amount, size))
@@ -291,7 +243,7 @@ def activations_per_token(model: ModelSettings) -> int:
 def memory_needed(plan: Plan, corpus: Corpus, processes: int) -> float:
     """The bytes that one of our own models takes in training. The estimate errs on the low side."""
     m = plan.model
-    trained, *frozen = _weights_by_use(m, vars(plan.training))
+    trained, *frozen = weights_by_use(m, vars(plan.training))
     micro_batch = plan.training.batch_tokens / max(plan.training.accumulation, processes)
     return sum(frozen) + 4 * (10 * trained + activations_per_token(m) * min(micro_batch, modality_of(corpus).tokens()))
 

@@ -4,25 +4,34 @@ import time
 
 import torch
 
-from dragoman.config.settings import ModelSettings
+from dragoman.config.settings import ModelSettings, TrainingSettings
 from dragoman.kernels.accelerate import accelerate
 from dragoman.nn.packed import Packed
 from dragoman.nn.transformer import Transformer
 from dragoman.training import criterion
-from dragoman.training.plan import operations_per_token
+from dragoman.training.cost import time_per_token
+from dragoman.training.optimizer import Optimizer
 
-_TRIAL = ModelSettings(vocab_size=1000, d_model=128, d_ff=384, encoder_layers=1, decoder_layers=1)
+_TRIAL = ModelSettings(vocab_size=1500, d_model=192, d_ff=384, heads=6, encoder_layers=2, decoder_layers=1, dropout=0)
+_LENGTH = 24  # of its sentences
+_FEWEST_STEPS, _SECONDS = 3, 0.25
 
 
 def operations_per_second(device: torch.device, threads: int) -> float:
-    """Times a few passes of a small model. The fastest counts, since noise only ever slows one down."""
+    """In the units of `time_per_token`, from whole steps of a small model.
+
+    The fastest step counts, since noise only ever slows one down.
+    """
     sentences = min(16 * threads + 32, 256) if device.type == "cpu" else 512
     model = accelerate(Transformer(_TRIAL), quiet=True).to(device)
-    batch = Packed.of([range(16)] * sentences, device)
-    times = []
-    for _ in range(4):
+    optimizer = Optimizer(model, TrainingSettings(average_share=0))
+    tokens = torch.randint(_TRIAL.vocab_size, (sentences, _LENGTH), generator=torch.Generator().manual_seed(0))
+    batch = Packed.of(tokens.tolist(), device)
+    times: list[float] = []
+    while len(times) < _FEWEST_STEPS or sum(times) < _SECONDS:
         start = time.perf_counter()
         criterion.loss(model, batch, batch, batch.values).backward()
-        model.generator.bias.grad.sum().item()  # type: ignore[union-attr]  # waits for a GPU
+        optimizer.step(rate=0.01)
+        optimizer.weights[0].item()  # waits for a GPU
         times.append(time.perf_counter() - start)
-    return operations_per_token(_TRIAL) * len(batch.values) / min(times)
+    return time_per_token(_TRIAL, batch=tokens.numel()) * tokens.numel() / min(times)

@@ -17,7 +17,7 @@ from dragoman.text.imported import ImportedTokenizer
 from dragoman.text.languages import is_misspelling
 from dragoman.text.lines import harmless
 from dragoman.text.wording import counted
-from dragoman.training import plan
+from dragoman.training import cost, plan
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
 from dragoman.training.corpora import count_sources, same_languages
@@ -44,7 +44,7 @@ _OWN_RATE = 0.3  # of the rates that our own models start with
 _BOUNDED_RATE = 0.05  # the same, where the model may move only a little
 _FEW_EPOCHS, _MOST_EPOCHS, _FEWEST_STEPS = 3, 20, 150
 _WIDEST_RATIO = 3.0  # of a length cap that is kept
-_TWO_CORES = 2e11  # operations a second
+_TWO_CORES = 5e11  # operations a second
 
 
 def check_base(folder: Path, base: ModelConfig, overrides: Mapping[str, Any], has_build: bool) -> None:
@@ -78,7 +78,7 @@ def fewest_dev_pairs(job: "Job") -> int:
 def default_budget(corpus: Corpus, base: "Base") -> Budget:
     """About three passes on two cores."""
     tokens = 3 * modality_of(corpus).tokens()
-    minutes = tokens * plan.time_per_token(base.config.model, _trained_parts(base, tokens, True)) / _TWO_CORES / 60
+    minutes = tokens * cost.time_per_token(base.config.model, _trained_parts(base, tokens, True)) / _TWO_CORES / 60
     return Budget(plan.clamp(math.ceil(minutes), 1, 30), "minutes")
 
 
@@ -94,7 +94,8 @@ def make_plan(
     size = modality.tokens()
 
     def seen_with(parts: Mapping[str, Any]) -> float:
-        seen = plan.tokens_seen(model, size, budget, operations, {**parts, **overrides})
+        optimizer = {"optimizer": "adam"} if isinstance(base.tokenizer, ImportedTokenizer) and not parts else {}
+        seen = plan.tokens_seen(model, size, budget, operations, {**optimizer, **parts, **overrides})
         return min(seen, max(_MOST_EPOCHS * size, 30_000)) if operations else seen
 
     parts = _trained_parts(base, seen_with(_trained_parts(base, size, inherited.same_job)), inherited.same_job)
@@ -158,7 +159,7 @@ def _trained_parts(base: "Base", seen: float, same_job: bool) -> dict[str, Any]:
     model = base.config.model
     if not isinstance(base.tokenizer, ImportedTokenizer) or model.d_model < _NARROWEST_FOR_ADAPTERS:
         return {}
-    wanted = seen * (1 if same_job else 2) / plan.adapter_weights(model, rank=1)
+    wanted = seen * (1 if same_job else 2) / cost.adapter_weights(model, rank=1)
     rank = plan.clamp(2 ** math.ceil(math.log2(max(wanted, 1))), _LEAST_RANK, model.d_model // 4)
     # Other languages give the pieces other uses. But a multilingual model's table is huge, and serves all of them.
     keeps_tables = same_job or base.config.multilingual is not None
