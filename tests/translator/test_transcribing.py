@@ -110,15 +110,6 @@ def test_a_loop_is_a_sign_of_no_speech_only_if_little_comes_before_it(record, be
 
 
 @pytest.mark.parametrize(
-    ("caches_padding", "score", "text"), [(True, -0.5, "Real."), (True, -0.1, "Cached."), (False, -0.5, "Cached.")]
-)
-def test_a_doubtful_window_is_searched_again_with_real_padding(record, caches_padding, score, text):
-    translator = model(lambda seconds: said(" Cached.", score=score) if seconds == 2 else said(" Real."))
-    translator.engine.caches_padding = caches_padding
-    assert translator.translate(record(2)) == text
-
-
-@pytest.mark.parametrize(
     ("answer", "kept"),
     [
         (said(" Six.", no_speech=0.9), True),

@@ -53,7 +53,6 @@ class NativeEngine:
             except library.DamagedModel as fault:
                 raise damaged(folder, str(fault)) from None
         self.output_tokens = array("i", self._model.output_tokens())
-        self.caches_padding = settings.pad_source and not exact  # it comes from one silent window, which is faster
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Unpickling reads the folder again, since the weights are packed for one kind of processor."""
@@ -61,8 +60,8 @@ class NativeEngine:
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
         request = list(sources)
-        _, settings, _, _ = self._arguments
-        if settings.pad_source and not self.caches_padding:
+        _, settings, exact, _ = self._arguments
+        if exact and settings.pad_source:  # in int8 the engine takes the padding from a silent window, which is faster
             request = [
                 source._replace(ids=cast(Frames, source.ids).padded(settings.longest_source)) for source in request
             ]

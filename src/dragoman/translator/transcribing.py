@@ -41,7 +41,6 @@ _SPARE_TOKENS, _TOKENS_A_SECOND = 24, 24  # the cap. English takes about 4 a sec
 _LOOP_TIMES, _LOOP_TOKENS = 3, 12  # a repetition with fewer of either is believed
 _SURE_LANGUAGE, _SURE_SECONDS = 0.9, 5  # a window with both keeps its own language, whatever the recording's
 _DOUBTFUL_LANGUAGE = 0.5
-_SURE_TEXT = 0.75  # a confidence, above which real padding hardly ever changes a word
 _NO_SPEECH, _LEAST_SCORE = 0.6, -1.0  # a probability, and a log-probability per token: those of Radford et al.
 _FEWEST_TOKENS_A_SECOND = 1  # of sound, in speech
 
@@ -187,33 +186,19 @@ class Transcriber:
         return task.language or self._codes[output.ids[0]]
 
     def _search(self, tasks: Sequence[_Task]) -> list[Output]:
-        """An engine's cached padding can tip a word that the model is in doubt about. So those get real padding."""
-        outputs = self._decode(tasks)
-        if getattr(self._model.engine, "caches_padding", False):
-            doubtful = [
-                number
-                for number, (task, output) in enumerate(zip(tasks, outputs, strict=True))
-                if not _is_timed(task.window) and _confidence(output) < _SURE_TEXT
-            ]
-            for number, output in zip(doubtful, self._decode([tasks[n] for n in doubtful], padded=True), strict=True):
-                outputs[number] = output
-        return outputs
-
-    def _decode(self, tasks: Sequence[_Task], padded: bool = False) -> list[Output]:
         outputs: dict[int, Output] = {}
         for is_timed in (False, True):
             if chosen := [number for number, task in enumerate(tasks) if _is_timed(task.window) == is_timed]:
                 first = self._tokenizer.first_timestamp if is_timed else None
                 method = self._options.search.method(True, replace(self._model.config.search, first_timestamp=first))
-                found = self._model.engine.search([self._source(tasks[number], padded) for number in chosen], method)
+                found = self._model.engine.search([self._source(tasks[number]) for number in chosen], method)
                 outputs.update((number, best) for number, (best, *_) in zip(chosen, found, strict=True))
         return [outputs[number] for number in range(len(tasks))]
 
-    def _source(self, task: _Task, padded: bool) -> Source:
-        known, model = self._tokenizer.languages, self._model.config.model
-        frames = window_frames(task.window.samples, model)
+    def _source(self, task: _Task) -> Source:
+        known = self._tokenizer.languages
         return Source(
-            frames.padded(model.longest_source) if padded else frames,
+            window_frames(task.window.samples, self._model.config.model),
             cap=self._cap(task.window),
             seed=self._seed(task.window),
             prefix=self._tokenizer.task(self._direction.translates, _is_timed(task.window)),
@@ -259,6 +244,7 @@ class Transcriber:
     def _keep(self, task: _Task, spans: Sequence[_Span], output: Output, warnings: Sequence[str]) -> None:
         window, texts = task.window, self._tokenizer.decode_words(words for *_, words in spans)
         log_probability, tokens = _own_log_probability(output), sum(len(words) for *_, words in spans) + 1
+        confidence = math.exp(log_probability / len(output.ids))
         for (start, end, _), text in zip(spans, texts, strict=True):
             pauses = [window.nearest_pause(time) if 0 < time < len(window) else time for time in (start, end)]
             times = window.trimmed(*pauses) or (start, end)
@@ -266,7 +252,7 @@ class Transcriber:
             place = str(timedelta(seconds=int(start_seconds)))
             notes = tuple(QAWarning(kind, [f"at {place}"]).note for kind in warnings)
             segment = TimedSegment(
-                place, one_line(text).strip(), _confidence(output), (), (), (), (), tuple(warnings), notes,
+                place, one_line(text).strip(), confidence, (), (), (), (), tuple(warnings), notes,
                 start=start_seconds, end=end_seconds, language=task.language or "",
             )  # fmt: skip
             task.recording.passages.append(_Passage(window.start + start, text, segment, log_probability, tokens))
@@ -314,10 +300,6 @@ def _detection(output: Output) -> Detection:
 def _own_log_probability(output: Output) -> float:
     """Of what the model chose to write, without the tokens that were forced."""
     return output.log_probability - _detection(output).forced
-
-
-def _confidence(output: Output) -> float:
-    return math.exp(_own_log_probability(output) / len(output.ids))
 
 
 def _is_unsure(output: Output) -> bool:
