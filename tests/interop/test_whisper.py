@@ -132,11 +132,24 @@ def test_packing_keeps_every_word_in_order_and_times_in_their_window(model, pair
     assert labels.lengths.max() <= settings.max_positions
     assert [token for token in labels.values if EOS < token < 100] == [token for text in texts for token in text]
     for row in (labels[number].tolist() for number in range(len(labels))):
+        if row == [words.no_speech, EOS]:
+            continue
         times = [token - words.first_timestamp for token in row if token >= words.first_timestamp]
         assert words.pieces(row[:2]) == ["<|de|>", "<|translate|>"]
         assert (words.no_timestamps in row) == (not times)
         assert times == sorted(times)
         assert max(times, default=0) <= 100
+
+
+def test_a_few_windows_have_only_a_noise_and_teach_the_token_for_no_speech(model):
+    words, count = tokenizer(positions=100), 300
+    source = Sequences.of(np.ones((99 * count, 160), np.float32), [99] * count)
+    packing = WindowPacking(read_config(model).model, words, ("de", "de"), 0, 1)
+    frames, labels = packing(source, Sequences.from_inputs([[10, EOS]] * count), np.random.default_rng(0))
+    assert 0 < len(labels) - count < count / 5
+    for number in range(count, len(labels)):
+        assert labels[number].tolist() == [words.no_speech, EOS]
+        assert 1 < np.ptp(frames[number]) < 2.01  # a sound, within Whisper's range of 80 dB
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from dragoman.audio.whisper_features import POSITIONS_A_SECOND, SILENT_END
+from dragoman.audio.noises import random_noise
+from dragoman.audio.whisper_features import POSITIONS_A_SECOND, RATE, SILENT_END, window_frames
 from dragoman.config.generation import LATEST_START
 from dragoman.config.settings import ModelSettings, TrainingSettings, override
 from dragoman.corpus import Corpus
@@ -50,6 +51,7 @@ _MOST_EPOCHS, _FEWEST_STEPS = 12, 100
 _DEV_SECONDS = 600
 
 _TIMED_SHARE = 0.3  # of the windows
+_NOISE_SHARE = 0.08  # windows without speech, for each one with
 _PAUSE = (10, 50)  # positions between two recordings
 _TEMPO = 0.1  # the most by which a recording is made longer or shorter, as a share
 _DECIBELS = 40  # to one unit of a frame's values
@@ -154,7 +156,8 @@ def packing(checkpoint: Checkpoint, varies: bool) -> "WindowPacking | None":
 class WindowPacking:
     """Makes a step's examples: windows of its recordings, with pauses between, and Whisper's targets for them.
 
-    With `masked`, tempo and volume vary, and SpecAugment hides bands of up to that share.
+    A few more windows have only a noise. With `masked`, tempo and volume vary, and SpecAugment hides bands of up to
+    that share.
     """
 
     def __init__(
@@ -171,6 +174,7 @@ class WindowPacking:
         heard = [self._varied(source[index], random) for index in range(len(source))]
         texts = [target[index][:-1].tolist()[: self._most_tokens - 2] for index in range(len(target))]
         windows = [self._window(heard[run], texts[run], random) for run in self._runs(heard, texts)]
+        windows += [self._noise(random) for _ in range(random.binomial(len(windows), _NOISE_SHARE))]
         frames, labels = zip(*windows, strict=True)
         return (
             Sequences.of(np.concatenate(frames), list(map(len, frames))),
@@ -195,6 +199,13 @@ class WindowPacking:
             start = random.integers(0, bands - width + 1)
             x[:, start : start + width] = x.mean()
         return x.reshape(length, -1)
+
+    def _noise(self, random: np.random.Generator) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """Shown speech alone, the model would unlearn its token for a window that has none."""
+        length = self._model.longest_source
+        samples = random_noise(random, RATE, max(length - SILENT_END, 1) / POSITIONS_A_SECOND)
+        frames = window_frames(samples, self._model).padded(length).values
+        return frames.astype(np.float32), np.array([self._tokenizer.no_speech, EOS], np.int64)
 
     def _runs(self, heard: Sequence[NDArray[Any]], texts: Sequence[Sequence[int]]) -> Iterator[slice]:
         first = positions = tokens = 0
