@@ -20,7 +20,7 @@ class Way(NamedTuple):
         return f"{how}, timestamps" if self.timestamps else how
 
 
-FOR_SHORT = (Way(), Way(workers=THREADS))
+FOR_SHORT = (Way(workers=THREADS),)
 FOR_LONG = (Way(), Way(timestamps=True), Way(batched=True))
 
 
