@@ -33,7 +33,7 @@ def test_the_language_gets_a_token_and_its_letters_and_every_other_id_stays(kind
     for ids in (*after.tokenizer.encode(["rɨɨt"]), *after.tokenizer.encode_targets(["rɨɨt"])):
         assert (UNK not in ids, after.tokenizer.decode([ids])) == (True, ["rɨɨt"])
     pair = "a red boat", "ɨin rotɨs Boot"
-    assert after.score(*pair)[0].log_probability != after.score(*pair, langs=("hch", "hch"))[0].log_probability
+    assert after.score(*pair)[0].log_probability != after.score(*pair, langs=("en", "hch"))[0].log_probability
     if not after.config.multilingual.only_target:
         assert after.translate(fakes.SENTENCES, langs=("en", "de")) != after.translate(fakes.SENTENCES)
 
