@@ -90,6 +90,12 @@ def bleu(outputs: Sequence[str], references: Sequence[str], tokenize: str = "13a
     return sacrebleu.corpus_bleu(outputs, [references], tokenize=tokenize, force=True).score
 
 
+def chrf(outputs: Sequence[str], references: Sequence[str]) -> float:
+    import sacrebleu
+
+    return sacrebleu.corpus_chrf(outputs, [references]).score
+
+
 def read_config(model: Path) -> dict[str, Any]:
     return json.loads((model / "config.json").read_text(encoding="utf-8"))
 
@@ -98,7 +104,18 @@ def read_metrics(model: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in read_lines(model / "metrics.jsonl")]
 
 
+def has_stepped(model: Path) -> bool:
+    """metrics.jsonl gets its first line right after step 1."""
+    metrics = model / "metrics.jsonl"
+    return metrics.exists() and metrics.stat().st_size > 0
+
+
 def tokens_per_second(model: Path) -> float:
     """Target tokens, after the first step."""
-    first, *_, last = (record for record in read_metrics(model) if record["step"])
+    return rate_over([record for record in read_metrics(model) if record["step"]])
+
+
+def rate_over(records: Sequence[dict[str, Any]]) -> float:
+    """Target tokens a second, in the steps from the first of these lines of metrics.jsonl to the last."""
+    first, *_, last = records
     return (last["tokens"] - first["tokens"]) / (last["train_seconds"] - first["train_seconds"])

@@ -5,7 +5,6 @@ Marian's own trainer makes small models with the options that it lacks.
 """
 
 import shutil
-import sys
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -17,6 +16,7 @@ import dragoman
 from benchmarks import harness
 from benchmarks.harness import Cases, Figures, Job, read_lines, split_files, write_lines
 from benchmarks.marian_files import FIREFOX_OPTIONS, with_options, write_bin
+from benchmarks.peers import marian
 from benchmarks.process import THREADS, in_subprocess, run
 
 PIECES = 32_000
@@ -127,10 +127,9 @@ def _learn_vocabularies(captions: Path, out: Path) -> None:
 
 
 def _marian(folder: Path, command: str, *arguments: object) -> list[str]:
-    start = "import sys, _pymarian; _pymarian.main(sys.argv[1:])"
     threads = [] if command == "convert" else ["--cpu-threads", 1, "--workspace", 256, "--quiet"]
     log = folder / f"{command}-{time.monotonic_ns()}.log"
-    return run([sys.executable, "-c", start, command, *arguments, *threads], log).stdout.splitlines()
+    return run([*marian.COMMAND, command, *arguments, *threads], log).stdout.splitlines()
 
 
 def train_student(captions: Path, out: Path, steps: int, threads: int) -> None:

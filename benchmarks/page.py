@@ -6,9 +6,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from benchmarks.harness import Figures
+from benchmarks.plot import plot_budgets
 from benchmarks.results import ROOT, Result, read_published
 from benchmarks.tables import BLOCKS, Measure, Table
 
@@ -37,6 +37,20 @@ HEADLINES = (
         "in {peak_mb:,.0f} MB of memory.",
         "在 Multi30k 英译德语料上训练五分钟，可达 **{test_bleu:.1f} BLEU**（test2016，小写并已分词），"
         "占用内存 {peak_mb:,.0f} MB。",
+    ),
+    Headline(
+        "europarl",
+        "Dragoman, `--minutes 15`",
+        "Fifteen minutes on Europarl's two million pairs give **{test_bleu:.1f} BLEU** on newstest2014, English to "
+        "French, and {names_copied:.0f}% of its names reach the output.",
+        "在 Europarl 的两百万句对上训练十五分钟，newstest2014 英译法可达 **{test_bleu:.1f} BLEU**，"
+        "{names_copied:.0f}% 的专名保留在译文中。",
+    ),
+    Headline(
+        "europarl-hour",
+        "Dragoman, `--minutes 60`",
+        "An hour on Europarl gives **{test_bleu:.1f} BLEU**.",
+        "在 Europarl 上训练一小时，可达 **{test_bleu:.1f} BLEU**。",
     ),
     Headline(
         "speed",
@@ -75,7 +89,7 @@ def publish() -> None:
     results = read_published()
     for path in PAGES:
         path.write_text(regenerate(path.read_text(encoding="utf-8"), results), encoding="utf-8")
-    plot_budgets(results["budgets"], PLOT)
+    plot_budgets(results, PLOT)
 
 
 def regenerate(text: str, results: dict[str, Result]) -> str:
@@ -91,7 +105,7 @@ def render_headlines(language: str, results: dict[str, Result]) -> str:
     """Only those that were measured on the same CPU as the first."""
     cpu, lines = results[HEADLINES[0].part].cpu, []
     for headline in HEADLINES:
-        if (result := results[headline.part]).cpu == cpu:
+        if (result := results.get(headline.part)) and result.cpu == cpu:
             lines.append("- " + getattr(headline, language).format(**result.cases[headline.case]))
     return "\n".join([_HEADLINE_OPENINGS[language].format(cpu=cpu), "", *lines])
 
@@ -151,30 +165,6 @@ def _render_cell(measure: Measure, value: float | str | None) -> str:
     else:
         text = format(value, measure.format or (".1f" if value >= 10 else ".2f"))
     return f"**{text}**" if measure.bold else text
-
-
-def plot_budgets(result: Result, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    def points(program: str) -> list[tuple[float, float]]:
-        return [(f["minutes"], f["dev_bleu"]) for case, f in result.cases.items() if case.startswith(program)]
-
-    ours, peer, blue, orange = points("Dragoman"), points("Eole"), "#0b62a4", "#c2571a"
-    best = max(peer, key=lambda point: point[1])
-    figure = Figure(figsize=(7, 3.4), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    axes.plot(*zip(*ours, strict=True), "o-", color=blue, label="Dragoman, told only the minutes")
-    axes.plot(*best, "s", color=orange, label=f"Eole, the best of {len(peer)} five-minute settings")
-    for point, colour in [*((point, blue) for point in ours), (best, orange)]:
-        axes.annotate(f"{point[1]:.1f}", point, (0, 7), textcoords="offset points", ha="center", color=colour)
-    axes.set(xscale="log", xlabel=f"minutes on two cores, {result.cpu}", ylabel="dev BLEU, Multi30k English to German")
-    axes.set_xticks([minutes for minutes, _ in ours], [str(minutes) for minutes, _ in ours])
-    axes.minorticks_off()
-    axes.margins(0.06, 0.15)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    axes.legend(loc="upper left", frameon=False)
-    figure.savefig(path, metadata={"Software": None})
 
 
 if __name__ == "__main__":

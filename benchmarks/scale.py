@@ -27,7 +27,7 @@ def tatoeba(job: Job) -> Cases:
     tenth = write_lines(job.out / "tenth.txt", (lines[index] for index in sample))
     for corpus, pairs in ((tenth, len(sample)), (whole, len(lines))):
         model = job.out / f"model-{pairs}"
-        seconds, peak_mb = _start(model, [corpus, "--minutes", 5], _has_stepped, 15 * job.fraction)
+        seconds, peak_mb = _start(model, [corpus, "--minutes", 5], harness.has_stepped, 15 * job.fraction)
         yield f"Tatoeba, English to French, {pairs:,} pairs", {"seconds": seconds, "peak_mb": peak_mb}
 
 
@@ -78,12 +78,6 @@ def _start(
     command = [*harness.DRAGOMAN, "train", *options, "--out", model, "--threads", THREADS]
     finished = run(command, model.with_suffix(".log"), environment=environment, stop_when=long_enough)
     return begun, finished.peak_mb
-
-
-def _has_stepped(model: Path) -> bool:
-    """metrics.jsonl gets its first line right after step 1."""
-    metrics = model / "metrics.jsonl"
-    return metrics.exists() and metrics.stat().st_size > 0
 
 
 def _says_training(model: Path) -> bool:

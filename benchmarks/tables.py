@@ -28,11 +28,23 @@ TEST_BLEU = Measure("test_bleu", "Test BLEU", ".1f")
 PEAK_MB = Measure("peak_mb", "Peak memory, MB")
 TOKENS = Measure("tokens_per_second", "Target tokens a second")
 MINUTES = Measure("minutes", "Minutes", ".1f")
-QUALITY = [
+TEST_CHRF = Measure("test_chrf", "Test chrF", ".1f")
+STEPS = Measure("steps", "Steps")
+QUALITY = [DEV_BLEU, TEST_BLEU, Measure("seeds", "By seed"), TEST_CHRF, Measure("seconds", "Seconds"), PEAK_MB]
+REAL_CORPUS = [
+    MINUTES,
     DEV_BLEU,
-    TEST_BLEU,
-    Measure("test_chrf", "Test chrF", ".1f"),
-    Measure("seconds", "Seconds"),
+    TEST_BLEU._replace(bold=True),
+    TEST_CHRF,
+    Measure("names", "Names in the test set"),
+    Measure("names_copied", "% that reach the output", ".1f", bold=True),
+    Measure("unseen", "Names that the corpus lacks"),
+    Measure("unseen_copied", "% that reach the output", ".1f"),
+    Measure("shape", "Model"),
+    STEPS,
+    Measure("first_step_seconds", "Seconds until the first step is done", ".1f"),
+    Measure("early_rate", "Target tokens a second, in the first tenth"),
+    Measure("late_rate", "In the last tenth"),
     PEAK_MB,
 ]
 ROUGE = [Measure(f"rouge{kind}", f"ROUGE-{kind}", ".1f") for kind in "12L"]
@@ -272,7 +284,12 @@ REVIEW = [
 BLOCKS = {
     "five-minutes": Block(("multi30k", "raw", "chinese"), [Table("`--minutes 5`", QUALITY)]),
     "record": Block(("record",), [Table("`--minutes 30`", QUALITY)]),
-    "budgets": Block(("budgets",), [Table("Multi30k `tok`", [Measure("steps", "Steps"), MINUTES, DEV_BLEU])]),
+    "budgets": Block(("budgets",), [Table("Multi30k `tok`", [STEPS, MINUTES, DEV_BLEU])]),
+    "europarl": Block(
+        ("europarl-short", "europarl", "europarl-hour", "europarl-eole"),
+        [Table("Europarl to news", REAL_CORPUS, cases_across=True)],
+    ),
+    "help": Block(("help",), [Table("LibreOffice's help, `--minutes 5`", REAL_CORPUS, cases_across=True)]),
     "little-text": Block(("wixarika", "monolingual"), [Table("Corpus", QUALITY)]),
     "speed": Block(("speed",), [Table("At equal shape", THROUGHPUT)]),
     "speed-avx2": Block(("speed-avx2",), [Table("Both held to AVX2", THROUGHPUT)]),

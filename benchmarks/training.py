@@ -5,26 +5,25 @@ import json
 import random
 import sys
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from benchmarks import harness
 from benchmarks.harness import TOKENISED, Cases, Figures, Job, dev_options, read_lines, split_files, write_lines
-from benchmarks.peers import eole
+from benchmarks.peers import eole, marian
 from benchmarks.process import Finished, run
 
-BUDGETS = (1, 5, 15, 30)  # minutes
+BUDGETS = (1, 2, 5)  # minutes
 SEEDS = (1, 2, 3)
 FEW_PAIRS = 5000
 SPEED_STEPS = 300
+MARIAN_STEPS = 100
 NO_AUGMENTATION = {"stand_ins": 0, "both_ways": 0, "join_pairs": 0}  # as in Eole's batches
 SOFTMAXES = {"Dragoman, full softmax": {"softmax_samples": 0}, "Dragoman, sampled softmax": {}}
 LADDER = (20, 15, 12, 10, 7, 5, 3)
 """The budgets among which the time to Eole's BLEU is sought, as divisors of Eole's time."""
-EOLE_SETTINGS = {
-    "Eole, as for 1,000 steps": eole.Setting(),
-    "Eole, batches of 1,024 tokens, peak rate 0.003": eole.Setting(batch=1024, rate=0.003),
-    "Eole, `d_model` 96, `d_ff` 192, peak rate 0.006": eole.Setting(d_model=96, d_ff=192, rate=0.006),
-}
+EOLE_FOR_MINUTES = eole.Setting(batch=1024, rate=0.003)
+"""Of three settings that came within half a point of each other in five minutes, the one that needed least time."""
 PROFILED = {
     "packing operands": "packing",
     "attention": "attention",
@@ -36,9 +35,15 @@ PROFILED = {
 
 
 def multi30k(job: Job) -> Cases:
-    model = job.out / "model"
-    training = harness.train_multi30k(model, job.data, "--minutes", job.minutes(5))
-    yield "Multi30k `tok`, English to German", _test(model, training, *split_files(job.data, "test2016"), *TOKENISED)
+    """The mean over the seeds so far. Other parts take the first seed's model."""
+    runs = []
+    for seed in SEEDS:
+        model = job.out / ("model" if seed == SEEDS[0] else f"seed-{seed}")
+        training = harness.train_multi30k(model, job.data, "--minutes", job.minutes(5), "--seed", seed)
+        runs.append(_test(model, training, *split_files(job.data, "test2016"), *TOKENISED))
+        means = {measure: fmean(figures[measure] for figures in runs) for measure in runs[0]}
+        each = ", ".join(f"{figures['test_bleu']:.2f}" for figures in runs)
+        yield "Multi30k `tok`, English to German", means | {"seeds": each}
 
 
 def raw(job: Job) -> Cases:
@@ -63,19 +68,23 @@ def thirty_minutes(job: Job) -> Cases:
 
 
 def budgets(job: Job) -> Cases:
-    """Where the parts `multi30k` and `record` have run, their models stand for those budgets."""
-    earlier = {5: "multi30k/model", 30: f"record/seed-{SEEDS[0]}"}
+    """Where the part `multi30k` has run, its model stands for five minutes.
+
+    Eole's schedule ends at zero, so a checkpoint would understate it, and each budget is a run of its own.
+    """
     for minutes in BUDGETS:
         model = job.out / f"minutes-{minutes}"
-        harness.reuse_or_train(job, earlier.get(minutes), job.data, model, minutes)
+        harness.reuse_or_train(job, "multi30k/model" if minutes == 5 else None, job.data, model, minutes)
         dev_bleu = _tokenised_bleu(model, job.data, "val")
         yield f"Dragoman, `--minutes {minutes}`", {"minutes": minutes, "dev_bleu": dev_bleu}
-    for number, (name, setting) in enumerate(EOLE_SETTINGS.items()):
-        steps = eole.steps_in(60 * job.minutes(5), job.eole, job.data, job.out / f"eole-trial-{number}", setting)
-        folder = job.out / f"eole-{number}"
-        training, _ = eole.train(job.eole, job.data, folder, steps, setting)
-        dev_bleu = eole.bleu(job.eole, job.data, folder, "val")
-        yield name, {"steps": steps, "minutes": training.seconds / 60, "dev_bleu": dev_bleu}
+    eole.cut_multi30k(job.data, job.out)
+    pace = eole.steps_a_second(job.eole, job.out, EOLE_FOR_MINUTES)
+    for minutes in BUDGETS:
+        steps = max(2, round(60 * job.minutes(minutes) * pace))
+        training, _ = eole.train(job.eole, job.out, steps, EOLE_FOR_MINUTES)
+        dev_bleu = eole.multi30k_bleu(job.eole, job.data, job.out, "val")
+        figures = {"steps": steps, "minutes": training.seconds / 60, "dev_bleu": dev_bleu}
+        yield f"Eole, planned for {minutes} min", figures
 
 
 def wixarika(job: Job) -> Cases:
@@ -101,11 +110,14 @@ def back_translation(job: Job) -> Cases:
 
 def equal_shape(job: Job) -> Cases:
     steps = job.count(SPEED_STEPS)
-    training, peer = eole.train(job.eole, job.data, job.out, steps, eole.Setting())
+    eole.cut_multi30k(job.data, job.out)
+    training, peer = eole.train(job.eole, job.out, steps, eole.Setting())
     yield (
         "Eole",
         {"tokens_per_second": peer.tokens_per_second, "batch": peer.target_batch, "peak_mb": training.peak_mb},
     )
+    theirs = marian.speed(job.out / "pieces", job.out / "marian", job.count(MARIAN_STEPS), round(peer.target_batch))
+    yield "Marian", theirs | {"speedup": theirs["tokens_per_second"] / peer.tokens_per_second}
     batch_tokens = round((peer.source_batch + peer.target_batch) / 2)
     for number, (name, softmax) in enumerate(SOFTMAXES.items()):
         model = job.out / f"model-{number}"
@@ -127,8 +139,9 @@ def equal_shape(job: Job) -> Cases:
 
 def time_to_bleu(job: Job) -> Cases:
     """The smallest budget on the ladder whose dev BLEU reaches Eole's; or the largest, with no ratio, if none does."""
-    peer, _ = eole.train(job.eole, job.data, job.out, job.count(eole.STEPS), eole.Setting())
-    goal, test_bleu = (eole.bleu(job.eole, job.data, job.out, split) for split in ("val", "test2016"))
+    eole.cut_multi30k(job.data, job.out)
+    peer, _ = eole.train(job.eole, job.out, job.count(eole.STEPS), eole.Setting())
+    goal, test_bleu = (eole.multi30k_bleu(job.eole, job.data, job.out, split) for split in ("val", "test2016"))
     yield f"Eole, {eole.STEPS:,} steps", {"seconds": peer.seconds, "dev_bleu": goal, "test_bleu": test_bleu}
     tried: dict[int, Figures] = {}
 

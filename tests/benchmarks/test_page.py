@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import page
+from benchmarks import page, plot
 from benchmarks.__main__ import PARTS
 from benchmarks.results import read_published
 from benchmarks.tables import BLOCKS
@@ -52,3 +52,24 @@ def test_a_new_figure_reaches_the_page(path, results):
     [figures] = results["multi30k"].cases.values()
     figures["test_bleu"] = 99.94
     assert "99.9" in page.regenerate(path.read_text(encoding="utf-8"), results)
+
+
+def test_a_part_without_a_result_has_no_headline_and_no_panel(results):
+    results = {part: result for part, result in results.items() if not part.startswith("europarl")}
+    assert "Europarl" not in page.render_headlines("en", results)
+    assert page.render_block("europarl", results).startswith("No result is published.")
+    assert plot.curves(plot.PANELS[0], results) is None
+
+
+def test_a_panel_joins_the_parts_of_its_newest_cpu(results):
+    def measured(name, minutes, cpu, date):
+        cases = {name: {"minutes": minutes, "test_bleu": minutes / 2}}
+        return replace(results["multi30k"], cpu=cpu, date=date, cases=cases)
+
+    parts = {
+        "europarl-short": measured("Dragoman, 2", 2, "Old", "2020-01-01"),
+        "europarl": measured("Dragoman, 15", 15, "New", "2020-01-03"),
+        "europarl-hour": measured("Dragoman, 60", 60, "New", "2020-01-02"),
+        "europarl-eole": measured("Eole", 5, "New", "2020-01-02"),
+    }
+    assert plot.curves(plot.PANELS[0], parts) == ("New", {"Dragoman": [(15, 7.5), (60, 30)], "Eole": [(5, 2.5)]})
