@@ -45,7 +45,7 @@ VARIANTS = (
 PLANNED = (
     *("vocab_size", "d_model", "d_ff", "heads", "encoder_layers", "decoder_layers", "dropout", "sample_rate"),
     *("batch_tokens", "weight_decay", "warmup_steps", "label_smoothing", "word_dropout", "stand_ins", "both_ways"),
-    *("join_pairs", "validations", "spec_augment", "join_recordings"),
+    *("join_pairs", "validations", "spec_augment", "join_recordings", "curriculum"),
     *("lora_rank", "lora_scale", "freeze_embeddings", "frozen_layers"),
 )
 """The settings that training chooses from the corpus and the budget, whatever their defaults here."""
@@ -183,6 +183,7 @@ class TrainingSettings:
     stand_ins: Annotated[Share, "Placeholder augmentation: the share of pairs in which a word is masked"] = 0.0
     join_pairs: Annotated[Share, "Concatenation augmentation: the share of pairs joined two by two"] = 0.0
     both_ways: Annotated[float, between(0, 0.95), "Bidirectional training, as a share of the budget"] = 0.0
+    curriculum: Annotated[Share, "Curriculum learning: the share of the budget in which examples grow longer"] = 0.0
     scheduled_sampling: Annotated[Share, "The final chance that the decoder is fed its own token"] = 0.0
     softmax_samples: Annotated[int, between(0, 256_000), "Sampled softmax: random negatives; 0 for the full"] = 800
     softmax_rivals: Annotated[int, between(0, 256_000), "Hard negatives of the sampled softmax"] = 0

@@ -71,6 +71,10 @@ class RelativePositions(nn.Module):
 
     Half of the buckets hold one distance each. The others widen evenly in the logarithm, up to `distance`.
     If `bidirectional`, the keys ahead have their own half of all the buckets.
+
+    The numbers start as ALiBi's (Press et al. 2022): they fall with the distance, steeply in the first heads and gently
+    in the last. If `bidirectional`, the even heads look back and the odd ones ahead. From random numbers, a model would
+    have to find out that neighbours matter.
     """
 
     buckets: Tensor
@@ -86,6 +90,7 @@ class RelativePositions(nn.Module):
         if bidirectional:
             places[back < 0] += count
         self.register_buffer("buckets", places, persistent=False)
+        self.table.weight.data.copy_(_falling_biases(heads, buckets, places, far, bidirectional))
 
     def forward(self, queries: int, keys: int) -> Tensor:
         """The bias of each score, with the last query at the last key: [heads, queries, keys]."""
@@ -96,3 +101,14 @@ class RelativePositions(nn.Module):
     def by_distance(self, length: int) -> Tensor:
         """For the distances from 1 - length to length - 1: [heads, 2 length - 1]."""
         return self.table(self.buckets[MAX_TOKENS - length : MAX_TOKENS + length - 1]).T
+
+
+def _falling_biases(heads: int, buckets: int, places: Tensor, far: Tensor, bidirectional: bool) -> Tensor:
+    """Minus a head's slope times the least distance in a bucket: [buckets, heads]."""
+    distances = torch.zeros(buckets).scatter_reduce(0, places, far.float(), "amin", include_self=False)
+    sides = 2 if bidirectional else 1
+    slopes = torch.logspace(-0.5, -1.4, math.ceil(heads / sides)).repeat_interleave(sides)[:heads]  # 0.3 to 0.04
+    if bidirectional:
+        is_ahead, looks_ahead = torch.arange(buckets)[:, None] >= buckets // 2, torch.arange(heads) % 2 == 1
+        slopes = slopes.where(is_ahead == looks_ahead, 3.0)
+    return (-slopes * distances[:, None]).clamp(min=-12)  # so that no key is out of reach for good

@@ -64,7 +64,10 @@ _CHECKPOINT_DEFAULTS: list[Record] = [
     },
     {  # format 4: the bound on forgetting, the choice of precision, frozen parts, and custom models
         "custom": False,
-        "plan": {"model": _LATER_VARIANTS, "training": {"precision": "auto", "clean": True, **_NOTHING_FROZEN}},
+        "plan": {
+            "model": _LATER_VARIANTS,
+            "training": {"precision": "auto", "clean": True, "curriculum": 0.0, **_NOTHING_FROZEN},
+        },
         "progress": {"start_scores": [], "start_likelihoods": []},
         "inherited": {"fewest_dev_pairs": 0, "same_job": False, "anchored": False},
     },

@@ -18,6 +18,7 @@ from dragoman.sources import source_kind
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.tokenizer import BOS, Tokenizer
 from dragoman.training.augmentation import PlaceholderAugmentation, SpeechAugmentation, join_pairs, mark_reversed
+from dragoman.training.curriculum import Curriculum
 from dragoman.training.dataset import Examples, Indices, Sequences
 from dragoman.training.read_ahead import TOKENS_AHEAD, ReadAhead
 
@@ -124,6 +125,7 @@ class BatchBuilder:
         self._epoch = -1
         self._order: list[Indices] = []  # of that epoch
         self._ahead: tuple[range, ReadAhead] | None = None  # some steps, and their examples
+        self._curriculum = Curriculum(examples, settings.batch_tokens) if settings.curriculum else None
         self._augment: Augmentation | None = None
         if packing:
             self._augment = packing
@@ -134,9 +136,14 @@ class BatchBuilder:
 
     def batch(self, step: int, spent: float) -> Batch:
         """For a step, counted from 1, when the share `spent` of the budget is gone."""
-        random, indices = np.random.default_rng([self._seed, step, 1]), self.indices(step)
+        random = np.random.default_rng([self._seed, step, 1])
+        reader: Examples | ReadAhead
+        if self._curriculum and spent < self.settings.curriculum:
+            reader, indices = self.examples, self._curriculum.draw(spent / self.settings.curriculum, random)
+        else:
+            reader, indices = self._reader(step), self.indices(step)
         synthetic = int(len(indices) * self._synthetic_share(spent))
-        source, target = self._reader(step).gather(indices[synthetic:])
+        source, target = reader.gather(indices[synthetic:])
         if self._augment:
             source, target = self._augment(source, target, random)
         if self.synthetic and synthetic:

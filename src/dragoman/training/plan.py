@@ -16,6 +16,7 @@ from dragoman.config.settings import MAX_TOKENS, ModelSettings, Task, TrainingSe
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.text.bpe import BASE_VOCAB_SIZE, min_vocab_size
+from dragoman.training import short_answers
 from dragoman.training.budget import Budget
 from dragoman.training.cost import time_per_token, weights_by_use
 from dragoman.training.modality import modality_of
@@ -145,6 +146,9 @@ def make_plan(
         draft = _shape(width, encoders, decoders, alphabet + _merges(size, seen_by(draft)), overrides)
         if seen_by(draft) >= least_seen and size >= least_size:
             model = draft
+    if task == "other" and short_answers.applies(corpus, overrides):
+        overrides = short_answers.settings(corpus, overrides)
+        model = _shape(*short_answers.shape(model, len(corpus)), model.vocab_size, overrides)
     seen = seen_by(model)
     recipe = regularisation(seen)
     model = override(model, {"dropout": dropout_for(_forward_share(recipe) * seen / size), **overrides})
