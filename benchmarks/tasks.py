@@ -9,8 +9,6 @@ from benchmarks.harness import SUMMARIZE, T5, Cases, Figures, Job
 from benchmarks.process import THREADS, in_subprocess, run
 
 OTHER = ("--task", "other")
-BABI = ("--preset=rnn", "--set=d_model=64", "--set=dropout=0")
-"""An RNN ties a name to the place after it far sooner than a Transformer does."""
 ROUGE = ("rouge1", "rouge2", "rougeL")
 
 
@@ -26,7 +24,7 @@ def babi(job: Job) -> Cases:
     data = _convert("babi", job)
     for number, task in enumerate(task_data.BABI_TASKS, 1):
         model = job.out / task
-        harness.train(model, *_with_dev(data, f"{task}-"), *OTHER, *BABI, "--minutes", job.minutes(5))
+        harness.train(model, *_with_dev(data, f"{task}-"), *OTHER, "--minutes", job.minutes(5))
         test = harness.evaluate(model, data / f"{task}-test.tsv")
         yield f"bAbI task {number}, 5 minutes", {"accuracy": test["exact_match"]}
 
