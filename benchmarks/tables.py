@@ -227,6 +227,7 @@ WHISPER = [
     Measure("speedup", "Times as fast", ".1f", bold=True),
     Measure("wer", "Word error, %", ".1f"),
     Measure("peer_wer", "faster-whisper's", ".1f"),
+    Measure("gap", "The difference"),
     Measure("settings", "Its fastest way"),
 ]
 WHISPER_TUNING = [
