@@ -8,7 +8,7 @@ namespace dragoman::DRAGOMAN_ISA {
 
 void link_evidence(ChosenSequences own, ChosenSequences other, LinkTable table, const Index* bands, Index count,
                    float* sums) {
-  parallel_for(count, 2048, [=](int, Range share) {
+  parallel_for(count, 256, [=](int, Range share) {
     std::vector<std::uint8_t> opposite(table.vocabulary), waiting(table.vocabulary);
     const auto mark = [](std::uint8_t* set, ChosenSequences side, Index i, bool value) {
       std::for_each(side.begin(i), side.end(i), [=](Index token) { set[token] = value; });

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from dragoman.kernels import builds
 from dragoman.training.cleaning import FOREIGN, LOPSIDED, MISALIGNED, Cleaner, duplicates
-from dragoman.training.cleaning.alignment import AlignmentFilter, Lexicon
+from dragoman.training.cleaning.alignment import Lexicon
 from dragoman.training.cleaning.language import _confirmed
 from dragoman.training.dataset import Sequences
 from tests.support.corpora import QUICK
@@ -29,8 +29,7 @@ def noise_in(pairs):
 
 
 def misaligned_in(pairs):
-    examples, size = by_words(corpus_of(pairs))
-    return set(np.flatnonzero(AlignmentFilter(examples, size).misaligned(examples)).tolist())
+    return noise_in(pairs).get(MISALIGNED, set())
 
 
 @QUICK
@@ -82,8 +81,12 @@ def test_a_dictionary_among_noisy_sentences_keeps_its_unknown_words():
 def test_a_side_that_is_far_too_long_is_dropped_unless_all_vary_so():
     long = PAIRS[0][0], " ".join([PAIRS[0][1]] * 8)
     assert noise_in([*PAIRS[:100], long, long[::-1]]) == {LOPSIDED: {100, 101}}
-    glosses = [(word, " ".join(TARGET_WORDS[: 1 + n % 40])) for n, word in enumerate(SOURCE_WORDS)]
-    assert LOPSIDED not in noise_in(glosses)
+    summaries = [(source, " ".join([target] * (1 + n % 9))) for n, (source, target) in enumerate(PAIRS[:100])]
+    assert noise_in(summaries) == {}
+
+
+def test_a_dictionary_keeps_its_long_glosses():
+    assert noise_in([*zip(SOURCE_WORDS, TARGET_WORDS, strict=True), ("word", " ".join(TARGET_WORDS[:40]))]) == {}
 
 
 SUBJECTS = [("the old teacher", "la vieille dame"), ("my little brother", "mon petit frère"), ("nobody", "personne ne")]

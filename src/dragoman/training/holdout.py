@@ -65,7 +65,7 @@ def hold_out_passages(corpus: Corpus, starts: Indices, seed: int, fewest: int = 
     if len(held) == len(corpus):
         return HeldOut(held[:0], held[:0], "")
     dev, likeness = np.sort(rows[chosen]) if fewest else held[:room], "without near duplicates of training pairs"
-    if near := np.count_nonzero(among(keys[dev], keys[rows[similarities > 0]])):
+    if near := int(among(keys[dev], keys[rows[similarities > 0]]).sum()):
         likeness = f"with {counted(near, 'near duplicate')} of training pairs, for want of others"
     return HeldOut(held, dev, f"{'runs of lines' if from_documents is None else 'documents'}, {likeness}")
 

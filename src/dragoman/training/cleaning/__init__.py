@@ -4,12 +4,14 @@ Every threshold follows from the corpus, and a rule that cannot tell keeps quiet
 dropped in reading, by corpus/cleaning.py.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.corpus import Corpus
 from dragoman.corpus.spool import hashes
-from dragoman.training.cleaning.alignment import FEWEST_PAIRS, AlignmentFilter
+from dragoman.training.cleaning.alignment import FEWEST_PAIRS, AlignmentFilter, Mask
 from dragoman.training.cleaning.language import LanguageFilter
 from dragoman.training.corpora import among
 from dragoman.training.dataset import Examples, Indices
@@ -20,6 +22,7 @@ LOPSIDED = "with one side far too long for the other"
 MISALIGNED = "whose sides do not translate each other"
 
 _FEWEST_FOR_LENGTHS = 50  # pairs
+_LONGEST_TERM = 5  # tokens, as a rule
 _SLACK = 5  # tokens that are added to each side, since short texts differ by large ratios
 _LEAST_RATIO, _DEVIATIONS = 2.5, 6
 
@@ -49,25 +52,34 @@ class Cleaner:
 
     def __init__(self, corpus: Corpus, examples: Examples, vocab_size: int) -> None:
         self._examples = examples
-        self._language = LanguageFilter(corpus, examples, vocab_size)
-        self._alignment = AlignmentFilter(examples, vocab_size) if len(examples) >= FEWEST_PAIRS else None
+        with ThreadPoolExecutor(1) as pool:  # most of its time goes to unpacking the identifier's model
+            language = pool.submit(LanguageFilter, corpus, examples, vocab_size)
+            self._alignment = AlignmentFilter(examples, vocab_size) if len(examples) >= FEWEST_PAIRS else None
+        self._language = language.result()
         ratios = _log_ratios(examples)[:: corpus.stride]
-        self._usual = np.median(ratios)
-        deviation = 1.48 * np.median(abs(ratios - self._usual))  # the standard one, if they are normal
+        self._usual_ratio = np.median(ratios)
+        deviation = 1.48 * np.median(abs(ratios - self._usual_ratio))  # the standard one, if they are normal
         self._widest = max(np.log(_LEAST_RATIO), _DEVIATIONS * deviation)
+        shorter = np.minimum(examples.sources.lengths, examples.targets.lengths)[:: corpus.stride]
+        if len(examples) < _FEWEST_FOR_LENGTHS or np.median(shorter) <= _LONGEST_TERM:
+            self._widest = np.inf  # in a dictionary, a word may need a sentence
+        self._unfit = self._plainly_unfit(corpus, examples)
+        self._share = self._alignment.share(self._unfit[FOREIGN] | self._unfit[LOPSIDED]) if self._alignment else 0
 
     def noise(self, corpus: Corpus, examples: Examples) -> dict[str, Indices]:
         """For each reason, rows of the corpus: the one that it learnt from, or a held-out part. None comes twice."""
-        found = {FOREIGN: self._language.foreign(corpus, examples)}
-        if len(self._examples) >= _FEWEST_FOR_LENGTHS:
-            found[LOPSIDED] = abs(_log_ratios(examples) - self._usual) > self._widest
+        found = self._unfit if examples is self._examples else self._plainly_unfit(corpus, examples)
         if self._alignment:
-            found[MISALIGNED] = self._alignment.misaligned(examples)
+            found = found | {MISALIGNED: self._alignment.misaligned(examples, self._share)}
         left, rows = np.ones(len(examples), bool), {}
         for reason, are_bad in found.items():
             rows[reason] = examples.kept[left & are_bad]
             left &= ~are_bad
         return rows
+
+    def _plainly_unfit(self, corpus: Corpus, examples: Examples) -> dict[str, Mask]:
+        lopsided = abs(_log_ratios(examples) - self._usual_ratio) > self._widest
+        return {FOREIGN: self._language.foreign(corpus, examples), LOPSIDED: lopsided}
 
 
 def _log_ratios(examples: Examples) -> NDArray[np.float64]:

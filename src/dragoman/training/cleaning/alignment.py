@@ -25,12 +25,13 @@ _LIFT, _SURPRISE = 1.5, 6  # of a link: how much commoner than by chance it is, 
 _WEAKEST_LINK = 0.15  # as a share of the token's best Dice coefficient
 _SUREST = 0.95  # no token is always translated alike
 _LENGTHS = 2.0 ** (np.arange(21) / 2)  # the bands, in each of which a side has a link by luck about as often
+_PLAIN = 12  # a pair whose source scores so much needs no second opinion from its target
 _DECOYS = 5000  # from each half
 _FEWEST_CLEAR = 0.7  # the share of the good pairs that must outscore 99% of the decoys, or the lexicon knows too little
 _ODDS = 2  # on which a pair is dropped
 _LEAST_SHARE = 0.005  # with fewer misaligned pairs, one that scores low is as likely an idiom, unless it is in a run
 _WINDOW, _RUN_SHARE = 9, 0.5  # the pairs that show a run, and how many of them are bad in one
-_SHIFTS = (-3, -2, -1, 1, 2, 3)  # lines
+_SHIFTS = np.array([-3, -2, -1, 1, 2, 3])  # lines
 _SHIFTED, _BETTER = 4, 3  # so many sources in a window must score so much higher with another target
 
 
@@ -78,21 +79,31 @@ class AlignmentFilter:
             sources, targets = examples.gather(half[:_DECOYS])
             rows, others = random.integers(len(sources), size=(2, _DECOYS))
             decoys.append(self._score(sources, rows, targets, others, parity)[rows != others])
-        median, self._clear = np.quantile(np.concatenate(decoys), [0.5, 0.99])
+        self._median, self._clear = np.quantile(np.concatenate(decoys), [0.5, 0.99])
         self._examples, self._findings = examples, self._examine(examples)
-        self._share = self._misaligned_share(median)
 
-    def misaligned(self, examples: Examples) -> Mask:
-        """Of the pairs that it learnt from, or of others from the same corpus."""
+    def share(self, unfit: Mask) -> float:
+        """The share of misaligned pairs, besides the `unfit` ones and shifted runs. 0 if the scores cannot tell.
+
+        Half of them score under the decoys' median, and hardly any good ones do (Storey 2002). It errs on the low side.
+        """
+        scores, shifted = self._findings
+        scores = scores[~shifted & ~unfit]
+        low, clear = np.count_nonzero(scores < self._median), np.count_nonzero(scores > self._clear)
+        bad = 2 * max(low - 3 * low**0.5, 0)
+        return bad / len(scores) if clear > max(_FEWEST_CLEAR * (len(scores) - bad), len(scores) / 10) else 0.0
+
+    def misaligned(self, examples: Examples, share: float) -> Mask:
+        """Of the pairs that it learnt from, or of others from the same corpus, which has this `share`."""
         scores, shifted = self._findings if examples is self._examples else self._examine(examples)
-        if not self._share or not len(scores):
+        if not share or not len(scores):
             return shifted
         # By Bayes's rule. The prior is the corpus's share or, amid a run of bad pairs, that of the neighbours.
-        for_pair, prior = np.exp(scores.clip(-30, 30)), np.float32(self._share)
+        for_pair, prior = np.exp(scores.clip(-30, 30)), np.full(len(scores), share, np.float32)
         for _ in range(3):
             chance = np.where(shifted, 1, prior / (prior + (1 - prior) * for_pair))
-            prior = np.maximum(self._share, ((_window_sums(chance) - chance) / _WINDOW) ** 2)
-        is_common = prior >= _RUN_SHARE**2 if self._share < _LEAST_SHARE else True
+            prior = np.maximum(share, ((_window_sums(chance) - chance) / _WINDOW) ** 2)
+        is_common = prior >= _RUN_SHARE**2 if share < _LEAST_SHARE else True
         return shifted | (is_common & (scores < 0) & (prior > _ODDS * (1 - prior) * for_pair))
 
     def _examine(self, examples: Examples) -> tuple[Scores, Mask]:
@@ -106,11 +117,13 @@ class AlignmentFilter:
             rows, here = np.arange(len(sources)), slice(start, start + len(sources))
             scores[here] = own = self._scores(sources, rows, targets, rows, start)
             doubtful = np.flatnonzero(_window_sums(own < self._clear) >= _SHIFTED)
-            for shift in _SHIFTS if len(doubtful) else ():
-                others, crossed = (rows + shift) % len(rows), np.full(len(rows), -np.inf)
-                crossed[doubtful] = self._scores(sources, doubtful, targets, others[doubtful], start)
+            if len(doubtful):
+                others, crossed = (rows + _SHIFTS[:, None]) % len(rows), np.full((len(_SHIFTS), len(rows)), -np.inf)
+                tried = sources, np.tile(doubtful, len(_SHIFTS)), targets, others[:, doubtful].ravel()
+                crossed[:, doubtful] = self._scores(*tried, start).reshape(len(_SHIFTS), -1)
                 fits = (crossed > self._clear) & (crossed > np.maximum(own, own[others]) + _BETTER)
-                shifted[here] |= (_window_sums(fits) >= _SHIFTED) & (crossed > own)
+                for shift in np.flatnonzero(fits.sum(1) >= _SHIFTED):
+                    shifted[here] |= (_window_sums(fits[shift]) >= _SHIFTED) & (crossed[shift] > own)
             start = here.stop
         return scores, shifted
 
@@ -125,20 +138,10 @@ class AlignmentFilter:
     def _score(self, sources: Sequences, rows: Indices, targets: Sequences, others: Indices, parity: int) -> Scores:
         """Above 0 where a source's and a target's tokens are likelier in a translation than in unrelated texts."""
         forward, backward = self._lexicons[parity]
-        return (
-            forward.evidence(sources, rows, targets, others) + backward.evidence(targets, others, sources, rows)
-        ) / 2
-
-    def _misaligned_share(self, median: float) -> float:
-        """Outside shifted runs. Half of such pairs score under the decoys' `median`, and hardly any others do.
-
-        This is Storey's (2002) estimate, on the low side. It is 0 if the scores do not tell good pairs from decoys.
-        """
-        scores, shifted = self._findings
-        scores = scores[~shifted]
-        low, clear = np.count_nonzero(scores < median), np.count_nonzero(scores > self._clear)
-        bad = 2 * max(low - 3 * low**0.5, 0)
-        return bad / len(scores) if clear > max(_FEWEST_CLEAR * (len(scores) - bad), len(scores) / 10) else 0.0
+        scores = forward.evidence(sources, rows, targets, others)
+        unsure = np.flatnonzero(scores < _PLAIN)
+        scores[unsure] = (scores[unsure] + backward.evidence(targets, others[unsure], sources, rows[unsure])) / 2
+        return scores
 
 
 def _window_sums(values: NDArray[Any]) -> NDArray[np.float32]:

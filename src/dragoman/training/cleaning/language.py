@@ -61,9 +61,11 @@ class LanguageFilter:
 
     def foreign(self, corpus: Corpus, examples: Examples) -> NDArray[np.bool_]:
         found = np.zeros(len(examples), bool)
-        for side, judge, weights in self._sides if len(examples) else ():
+        if not self._sides or not len(examples):
+            return found
+        sums = [[_sums(weights, chunk[side]) for side, _, weights in self._sides] for chunk in examples.chunks()]
+        for (side, judge, _), odds in zip(self._sides, np.concatenate(sums, 1), strict=True):
             texts = corpus.targets if side else corpus.sources
-            odds = np.concatenate([_sums(weights, chunk[side]) for chunk in examples.chunks()])
             suspects = np.flatnonzero(odds > 0)
             rows = _confirmed(examples.kept[suspects[np.argsort(-odds[suspects], kind="stable")]], texts, judge)
             found[examples.kept.searchsorted(rows)] = True
@@ -107,7 +109,7 @@ def _foreignness(own: Sequences, other: Sequences, seen: NDArray[np.bool_], voca
 
 
 def _sums(weights: NDArray[Any], side: Sequences) -> NDArray[Any]:
-    return np.add.reduceat(weights[side.values], side.offsets[:-1])
+    return np.add.reduceat(weights.take(side.values), side.offsets[:-1])
 
 
 def _confirmed(suspects: Indices, texts: Texts, judge: Callable[[str], bool]) -> Indices:
