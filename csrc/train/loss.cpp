@@ -9,13 +9,23 @@
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
-// Returns the row's loss, and replaces its logits by weight (softmax - target).
-float cross_entropy(float* logits, Index label, LabelSmoothing smoothing, float weight) {
+// Several vectors at a time, so that no comparison waits for the last.
+float highest(const float* entries, Index count) {
+  Floats maxima = broadcast(-kInfinity);
+  for (; count >= 4 * kLanes; entries += 4 * kLanes, count -= 4 * kLanes) {
+    const auto at = [=](int i) { return load(entries + i * kLanes); };
+    maxima = max(maxima, max(max(at(0), at(1)), max(at(2), at(3))));
+  }
+  each_vector(count, [&](Index i, auto lanes) { maxima = max(maxima, lanes.load(entries + i, -kInfinity)); });
+  return reduce_max(maxima);
+}
+
+// Returns the row's loss, and replaces its logits by weight (softmax - target). That is added to d_bias, if present.
+float cross_entropy(float* logits, Index label, LabelSmoothing smoothing, float weight, float* d_bias) {
   const Index classes = smoothing.prior.columns;
   const float* prior = smoothing.prior.data;
-  Floats maxima = broadcast(-kInfinity), prior_total = {}, exp_total = {};
-  each_vector(classes, [&](Index i, auto lanes) { maxima = max(maxima, lanes.load(logits + i, -kInfinity)); });
-  const float max_logit = reduce_max(maxima), label_logit = logits[label];
+  Floats prior_total = {}, exp_total = {};
+  const float max_logit = highest(logits, classes), label_logit = logits[label];
   each_vector(classes, [&](Index i, auto lanes) {
     prior_total += lanes.load(logits + i) * lanes.load(prior + i);
     const Floats e = exp(lanes.load(logits + i, -kInfinity) - max_logit);
@@ -23,10 +33,12 @@ float cross_entropy(float* logits, Index label, LabelSmoothing smoothing, float 
     lanes.store(logits + i, e);
   });
   const float partition = reduce_sum(exp_total), epsilon = smoothing.epsilon;
+  logits[label] -= partition * (1 - epsilon);
   each_vector(classes, [=, scale = weight / partition](Index i, auto lanes) {
-    lanes.store(logits + i, lanes.load(logits + i) * scale - lanes.load(prior + i) * (weight * epsilon));
+    const Floats gradient = lanes.load(logits + i) * scale - lanes.load(prior + i) * (weight * epsilon);
+    lanes.store(logits + i, gradient);
+    if (d_bias) lanes.store(d_bias + i, lanes.load(d_bias + i) + gradient);
   });
-  logits[label] -= weight * (1 - epsilon);
   return max_logit + std::log(partition) - (1 - epsilon) * label_logit - epsilon * reduce_sum(prior_total);
 }
 
@@ -51,9 +63,8 @@ double linear_cross_entropy(Matrix x, Matrix weight, PackedWeight& packed, Matri
       for (Index row = block.begin; row < block.end; ++row) {
         float* entries = logits[row - block.begin];
         const Index label = labels[row];
-        losses[row] = cross_entropy(entries, label, smoothing, 1.0f / x.rows);
+        losses[row] = cross_entropy(entries, label, smoothing, 1.0f / x.rows, d_bias ? d_bias_part.data : nullptr);
         if (!d_x) continue;
-        if (d_bias) add_to(d_bias_part.data, entries, weight.rows);
         // The label's entry dwarfs the others, which would be rounded to zero beside it. So it is applied in fp32.
         std::fill_n(d_x[row], x.columns, 0.0f);
         axpy(d_x[row], entries[label], weight[label], x.columns);
