@@ -12,9 +12,11 @@ from dragoman.kernels import gradient_buffers, packed_weights, reference
 from dragoman.kernels.builds import kernels
 from dragoman.nn.packed import Layout
 
-INT8_WIDTHS = range(96, 257)
+INT8_WIDTHS = range(96, 513)
 """From nothing, models so wide learn as well from 8-bit products. Narrower ones gain little time, and wider ones are
 untried. Fine-tuning asks for them at any greater width."""
+
+_WIDEST_PRETRAINED_LOSS = 256  # in 8 bits
 
 
 def embedding(table: Tensor, tokens: Tensor, scale: float) -> Tensor:
@@ -63,9 +65,9 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None, precision: Precision
 def linear_cross_entropy(
     x: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, spread: Tensor, smoothing: float, precision: Precision
 ) -> Tensor:
-    """A wide model's takes 16 bits in any case. Of all products, a pretrained model's suffer most from 8."""
+    """Under fine-tuning's `int8`, a wide model's keeps 16 bits: a pretrained output layer suffers most from 8."""
     learning, width = torch.is_grad_enabled(), x.shape[1]
-    int8 = learning and uses_int8(precision, width) and width <= INT8_WIDTHS[-1]
+    int8 = learning and uses_int8(precision, width) and (precision == "auto" or width <= _WIDEST_PRETRAINED_LOSS)
     packed = packed_weights.packed(kernels(), weight, int8)
     return _LinearCrossEntropy.apply(*_contiguous(x, weight, bias, labels, spread), smoothing, learning, packed)
 
