@@ -15,6 +15,7 @@ from dragoman.training.optimizer import Optimizer
 _TRIAL = ModelSettings(vocab_size=1500, d_model=192, d_ff=384, heads=6, encoder_layers=2, decoder_layers=1, dropout=0)
 _LENGTH = 24  # of its sentences
 _FEWEST_STEPS, _SECONDS = 3, 0.25
+_SUSTAINED = 0.85  # of the speed of the fastest step, over a run
 
 
 def operations_per_second(device: torch.device, threads: int) -> float:
@@ -34,4 +35,4 @@ def operations_per_second(device: torch.device, threads: int) -> float:
         optimizer.step(rate=0.01)
         optimizer.weights[0].item()  # waits for a GPU
         times.append(time.perf_counter() - start)
-    return time_per_token(_TRIAL, batch=tokens.numel()) * tokens.numel() / min(times)
+    return _SUSTAINED * time_per_token(_TRIAL, batch=tokens.numel()) * tokens.numel() / min(times)
