@@ -60,9 +60,9 @@ std::byte* Arena::allocate(std::size_t bytes) {
   return found;
 }
 
-void Arena::release_spare_pages() {
+std::size_t Arena::release_spare_pages() {
   const std::lock_guard lock(spare_mutex);
-  spare_pages.clear();
+  return std::exchange(spare_pages, {}).size();
 }
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -17,8 +17,8 @@ class Arena {
   // Aligned to a cache line, and not zeroed. Any thread may call it.
   std::byte* allocate(std::size_t bytes);
 
-  // Gives the system the pages that are kept for later arenas.
-  static void release_spare_pages();
+  // Gives the system the pages that are kept for later arenas, and returns how many they were.
+  static std::size_t release_spare_pages();
 
  private:
   const std::uint64_t id_;

@@ -198,7 +198,8 @@ struct Lookahead {
 Lookahead from_queue(PrefetchQueue& queue, Range columns, Index words) {
   const Index tiles = divide_up(columns.size(), kTileColumns), lines = words * kLanes / 48 + 1;
   const PrefetchQueue::Bytes bytes = queue.pop(tiles * lines * kCacheLine);
-  return {bytes.data(), bytes.empty() ? 0 : lines, lines * kCacheLine};
+  if (bytes.empty()) return {};
+  return {bytes.data(), lines, lines * kCacheLine};
 }
 
 // One span of up to kTileRows lines, against some whole panels.

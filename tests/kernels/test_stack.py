@@ -1,8 +1,6 @@
 """A stack that the kernels take in one call equals its layers taken one by one."""
 
-import mmap
 import os
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -14,7 +12,7 @@ from torch import nn
 from dragoman.config.settings import ModelSettings
 from dragoman.kernels import builds, fused, gradient_buffers, native, ops
 from dragoman.kernels.accelerate import accelerate
-from dragoman.kernels.devices import return_freed_memory, return_tape_memory
+from dragoman.kernels.devices import return_tape_memory
 from dragoman.kernels.stack import Kind, fused_stack
 from dragoman.nn.adapters import LoRA
 from dragoman.nn.packed import Layout, Packed
@@ -214,23 +212,17 @@ def test_int8_products_stay_near_and_repeat_their_bits(path, norm, d_model, d_ff
 
 @pytest.mark.skipif(bool(os.environ.get("ASAN_OPTIONS")), reason="under the sanitizer a tape comes from malloc")
 def test_later_steps_take_the_pages_of_earlier_ones_until_those_are_handed_back(path):
-    """With pages from malloc, steps of changing shapes faulted in thousands anew."""
-    model, source, inputs = make([(40, 40)] * 60, d_model=64, d_ff=64, encoder_layers=1, decoder_layers=1)
+    case = make([(20, 20)] * 30, d_model=32, d_ff=32, encoder_layers=1, decoder_layers=1)
 
-    def mapped_after_a_step():
-        learn(model, source, inputs)
-        return_freed_memory()
-        return mapped_megabytes()
+    def pages_after(steps):
+        for _ in range(steps):
+            learn(*case)
+        return builds.kernels().release_spare_pages()
 
+    learn(*case)
     return_tape_memory()
-    first = mapped_after_a_step()
-    assert mapped_after_a_step() < first + 20
-    return_tape_memory()
-    assert mapped_megabytes() < first - 20
-
-
-def mapped_megabytes():
-    return int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE / 1e6
+    assert pages_after(0) == 0
+    assert 2 <= pages_after(8) <= 4 * torch.get_num_threads()  # at most one for each thread in each pass of a stack
 
 
 @pytest.mark.parametrize("variant", [{"attention_dropout": 0.1}, {"score": "bilinear"}])
