@@ -235,7 +235,7 @@ class DiskTexts(Sequence[str]):
     def sizes(self) -> "Rows":
         import numpy as np
 
-        sizes = np.diff(np.frombuffer(self._file.offsets, np.int64)) - 1
+        sizes: Rows = np.diff(np.frombuffer(self._file.offsets, np.int64)) - 1
         return sizes if self._rows is None else sizes[self._rows]
 
     def blocks(self, indices: range) -> Iterator[Block]:

@@ -21,7 +21,7 @@ from dragoman.corpus.direction import check_dev, check_scripts
 from dragoman.corpus.multi30k import fetch_multi30k, is_multi30k
 from dragoman.corpus.progress import Meter
 from dragoman.corpus.questions import choose_held_out, paragraph_keys
-from dragoman.corpus.spool import hashes
+from dragoman.corpus.spool import hashes, sizes
 from dragoman.errors import DragomanError
 from dragoman.storage.folder import PathLike
 from dragoman.text.languages import language_of
@@ -231,6 +231,12 @@ def random_rows(total: int, count: int, seed: int) -> Rows:
     return np.sort(np.random.default_rng(seed).choice(total, count, replace=False))
 
 
+def rows_within(corpus: Corpus, rows: Rows, size: int, seed: int) -> Rows:
+    """These rows or, if their pairs have more than `size` bytes, a random part that has about so many."""
+    total = sum(int(sizes(side)[rows].sum()) for side in (corpus.sources, corpus.targets))
+    return rows[random_rows(len(rows), size * len(rows) // max(total, 1) + 1, seed)]
+
+
 def in_memory(corpus: Corpus) -> Corpus:
-    """The corpus or, if it is on disk, a random part to make a vocabulary from."""
+    """The corpus or, if it is on disk, a random part that is not."""
     return random_part(corpus, corpus.pairs_in_memory, seed=0)

@@ -25,13 +25,14 @@ from dragoman.text.lexicon import (
     word_pattern,
     words_of,
 )
-from dragoman.training.corpora import random_rows
+from dragoman.training.corpora import random_rows, rows_within
 from dragoman.training.dataset import Indices, Sequences
 
 MOST_PAIRS = 200_000
 """More would take longer, and add only words that a model hardly ever writes."""
 
-_COUNTED_PAIRS = 40_000  # from which counterparts are learnt
+_MOST_BYTES = 50_000_000  # of those pairs
+_COUNTED_PAIRS, _COUNTED_BYTES = 40_000, 7_000_000  # from which counterparts are learnt
 _LONGEST = 60  # words. A longer text has nearly any common stem
 _FEWEST_USES, _MOST_USES = 12, 1500  # of a source word
 _NEARLY_ALWAYS = 0.93
@@ -50,7 +51,7 @@ _Pair = tuple[str, str]
 def lexicon_of_run(corpus: Corpus, monolingual: list[str], pairs: int, seed: int, base: ModelConfig | None) -> Lexicon:
     """From the `pairs` that the run will see. A `base` without a lexicon knows words that none lists."""
     rows = random_rows(len(corpus), pairs, seed)
-    rows = rows[random_rows(len(rows), MOST_PAIRS, seed)]
+    rows = rows_within(corpus, rows[random_rows(len(rows), MOST_PAIRS, seed)], _MOST_BYTES, seed)
     known = base.lexicon if base else None
     seen = Corpus(view(corpus.sources, rows), view(corpus.targets, rows))
     return learn_lexicon(seen, monolingual[:MOST_PAIRS], known, pretrained=bool(base and not known))
@@ -60,11 +61,12 @@ def learn_lexicon(
     pairs: Corpus, monolingual: Sequence[str] = (), base: Lexicon | None = None, pretrained: bool = False
 ) -> Lexicon:
     """`base` is that of the model which is fine-tuned. A `pretrained` one knows words that no lexicon lists."""
-    sample = pairs.part(np.arange(0, len(pairs), len(pairs) // _COUNTED_PAIRS + 1))
-    source_words, target_words = _WordNumbers(), _WordNumbers()
+    rows = np.arange(0, len(pairs), len(pairs) // _COUNTED_PAIRS + 1)
+    sample = pairs.part(rows_within(pairs, rows, _COUNTED_BYTES, seed=0))
+    source_words, target_words = _WordNumbers(words_of), _WordNumbers(words_of)
     sources, targets = source_words(sample.sources), target_words(sample.targets)
-    with_identifiers = _holding(pairs, IDENTIFIER.search)
-    facts, copies = _identifiers(with_identifiers)
+    identifiers = _WordNumbers(IDENTIFIER.findall)
+    facts, copies = _identifiers(pairs, identifiers)
     facts += (hash_of("source", word) for word in source_words.add(pairs.sources))
     facts += (hash_of("target", word) for word in target_words.add(pairs.targets, list(monolingual)))
     copies |= _copies_names(sample, sources, source_words.numbers)
@@ -73,7 +75,7 @@ def learn_lexicon(
     closed = _is_closed(targets)
     if base:
         # What these pairs show of an identifier outranks what the base's did.
-        found = {word for source, _ in with_identifiers for word in IDENTIFIER.findall(source)}
+        found = identifiers.numbers
         outdated = {hash_of(fact, word) for word in found for fact in ("copied", "translated")}
         facts += (fact for fact in base.hashes if fact not in outdated)
         if still_true := _still_true(base, uses, written):
@@ -85,10 +87,11 @@ def learn_lexicon(
 class _WordNumbers:
     """Turns texts into the numbers of their words, which are given out in order."""
 
-    def __init__(self) -> None:
+    def __init__(self, words_in: Callable[[str], list[str]]) -> None:
+        """`words_in` is given what lies between two spaces."""
         self.numbers = numbers = dict[str, int]()
         self._encode = WordEncoder(
-            lambda parts: [[numbers.setdefault(word, len(numbers)) for word in words_of(part)] for part in parts]
+            lambda parts: [[numbers.setdefault(word, len(numbers)) for word in words_in(part)] for part in parts]
         )
 
     def __call__(self, texts: Texts) -> Sequences:
@@ -103,14 +106,6 @@ class _WordNumbers:
     def spell(self, texts: Sequences) -> list[list[str]]:
         words = np.array(list(self.numbers), object)[texts.values].tolist()
         return [words[start:end] for start, end in pairwise(texts.offsets.tolist())]
-
-
-def _holding(pairs: Corpus, is_wanted: Callable[[str], object]) -> list[_Pair]:
-    """Those whose source has a wanted part between its spaces."""
-    encode = WordEncoder(lambda parts: [[1] if is_wanted(part) else [] for part in parts])
-    counts = np.concatenate([[], *(encode(block)[1] for block in blocks(pairs.sources))])
-    found = pairs.part(np.flatnonzero(counts))
-    return list(zip(found.sources, found.targets, strict=True))
 
 
 def _distinct(firsts: NDArray[Any], seconds: NDArray[Any], count: int) -> Sequences:
@@ -130,16 +125,17 @@ def _is_closed(targets: Sequences) -> bool:
     return bool(np.count_nonzero(np.bincount(targets.values) == 1) < _MOST_NEW * len(targets.values))
 
 
-def _identifiers(pairs: Sequence[_Pair]) -> tuple[list[int], set[Kind]]:
+def _identifiers(pairs: Corpus, in_sources: _WordNumbers) -> tuple[list[int], set[Kind]]:
     """The facts about each identifier, and the kinds that are copied unless the corpus shows that they are not."""
     uses, kept, renamings = Counter[str](), Counter[str](), set[_Pair]()
-    for source, target in pairs:
+    sources, in_targets = in_sources(pairs.sources), _WordNumbers(IDENTIFIER.findall)
+    some = pairs.part(rows := np.flatnonzero(sources.lengths))
+    read = map(set, in_sources.spell(sources.gather(rows)))
+    wrote = map(set, in_targets.spell(in_targets(some.targets)))
+    for source, found, written in zip(some.sources, read, wrote, strict=True):
         if source.isupper() and " " in source:  # it shouts
             continue
-        if not (found := set(IDENTIFIER.findall(source))):
-            continue
         uses.update(found)
-        written = set(IDENTIFIER.findall(target))
         stems = {word.rstrip(ascii_lowercase) for word in written}  # without a plural's or a case's ending
         kept.update(copied := {word for word in found if word in written or word.removesuffix("s") in stems})
         if changed := found - copied:
@@ -161,12 +157,17 @@ def _copies_names(pairs: Corpus, sources: Sequences, numbers: Mapping[str, int])
     """Whether a rare word with a capital, within a sentence, mostly stands in the target too. Not so in German."""
     rare = set(compress(numbers, np.bincount(sources.values, minlength=len(numbers)) <= _RARE))
 
-    def is_name(word: str) -> bool:
-        return word.istitle() and word.lower() in rare
+    def names_in(words: list[str]) -> list[str]:
+        return [word for word in words if word.istitle() and word.lower() in rare]
 
     words_in = word_pattern().findall
-    likely = _holding(pairs, lambda part: not part.islower() and any(map(is_name, words_in(part))))
-    copied = [word in target for source, target in likely for word in words_in(source)[1:] if is_name(word)]
+    names = _WordNumbers(lambda part: [] if part.islower() else names_in(words_in(part)))
+    some = pairs.part(np.flatnonzero(names(pairs.sources).lengths))
+    copied = [
+        name in target
+        for source, target in zip(some.sources, some.targets, strict=True)
+        for name in names_in(words_in(source)[1:])
+    ]
     return {"name"} if 2 * sum(copied) > len(copied) else set()
 
 

@@ -11,7 +11,6 @@ from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
 from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, Task, TrainingSettings
 from dragoman.corpus import Corpus
-from dragoman.corpus.spool import sizes
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.nn.seq2seq import Seq2Seq
@@ -26,7 +25,7 @@ from dragoman.training.back_translation import BackTranslator
 from dragoman.training.batches import CPU, BatchBuilder
 from dragoman.training.budget import Budget, BudgetClock, stopwatch
 from dragoman.training.checkpoint import Checkpoint, Inheritance, damaged_checkpoint
-from dragoman.training.corpora import Corpora, corpus_hash, has_hash, random_part, random_rows
+from dragoman.training.corpora import Corpora, corpus_hash, has_hash, random_part, random_rows, rows_within
 from dragoman.training.custom_model import dry_run
 from dragoman.training.dataset import Examples, encode_sentences, length_ratio, training_examples
 from dragoman.training.display import Display, format_time
@@ -285,9 +284,7 @@ def _check_model(make_model: Callable[..., Seq2Seq], job: "Job", plan: Plan, cor
 
 def _learn_vocabulary(corpus: Corpus, monolingual: list[str], plan: Plan, seed: int) -> BpeTokenizer:
     rows = random_rows(len(corpus), plan.pairs, seed)
-    size = sum(int(sizes(side)[rows].sum()) for side in (corpus.sources, corpus.targets))
-    enough = 3 * SAMPLE_CHARACTERS * len(rows) // max(size, 1) + 1  # pairs, at three bytes a character
-    sample = corpus.part(rows[random_rows(len(rows), enough, seed=0)])
+    sample = corpus.part(rows_within(corpus, rows, 3 * SAMPLE_CHARACTERS, seed=0))  # at three bytes a character
     texts = modality_of(sample).texts() + monolingual[: min(plan.back_translated, 2 * len(sample))]
     return BpeTokenizer.learn(texts, plan.model.vocab_size)
 

@@ -21,7 +21,6 @@ from dragoman.training import cost, plan
 from dragoman.training.budget import Budget
 from dragoman.training.checkpoint import Inheritance
 from dragoman.training.corpora import count_sources, same_languages
-from dragoman.training.fine_tuning.freezing import typical_size
 from dragoman.training.modality import modality_of
 
 if TYPE_CHECKING:
@@ -168,6 +167,8 @@ def _trained_parts(base: "Base", seen: float, same_job: bool) -> dict[str, Any]:
 
 def _typical_weight(weights: Weights) -> float:
     """The median size of the layers' weights. T5's are ten times BART's, and so is the rate that suits it."""
+    from dragoman.training.fine_tuning.freezing import typical_size  # which loads PyTorch, as no refusal needs to
+
     sizes = [typical_size(array[:64]) for name, array in weights.items() if array.ndim == 2 and ".layers." in name]
     return median_low(sizes)
 
