@@ -73,9 +73,10 @@ def test_a_dictionary_and_a_corpus_that_teaches_no_words_lose_nothing():
     assert misaligned_in(whole_sentence_words) == set()
 
 
-def test_a_dictionary_among_noisy_sentences_keeps_its_unknown_words():
+def test_a_dictionary_among_noisy_sentences_stays_though_no_sentence_bears_it_out():
     noisy = with_targets_moved(PAIRS, list(range(0, 2000, 5)))
-    assert max(misaligned_in([*noisy, *((f"word{n}", f"wort{n}") for n in range(300))])) < len(noisy)
+    other_senses = list(zip(SOURCE_WORDS, reversed(TARGET_WORDS), strict=True))
+    assert max(misaligned_in([*noisy, *other_senses])) < len(noisy)
 
 
 def test_a_side_that_is_far_too_long_is_dropped_unless_all_vary_so():

@@ -5,13 +5,14 @@ dropped in reading, by corpus/cleaning.py.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.corpus import Corpus
-from dragoman.corpus.spool import hashes
-from dragoman.training.cleaning.alignment import FEWEST_PAIRS, AlignmentFilter, Mask
+from dragoman.corpus.spool import hashes, sizes
+from dragoman.training.cleaning.alignment import FEWEST_PAIRS, AlignmentFilter, Mask, among_most
 from dragoman.training.cleaning.language import LanguageFilter
 from dragoman.training.corpora import among
 from dragoman.training.dataset import Examples, Indices
@@ -22,7 +23,7 @@ LOPSIDED = "with one side far too long for the other"
 MISALIGNED = "whose sides do not translate each other"
 
 _FEWEST_FOR_LENGTHS = 50  # pairs
-_LONGEST_TERM = 5  # tokens, as a rule
+_HEADWORD_BYTES, _TERM_BYTES = 20, 30  # at most, of the shorter side and of both
 _SLACK = 5  # tokens that are added to each side, since short texts differ by large ratios
 _LEAST_RATIO, _DEVIATIONS = 2.5, 6
 
@@ -47,6 +48,12 @@ def duplicates(corpus: Corpus) -> Indices:
     return np.sort(rows[np.arange(len(rows)) >= (firsts + kept).repeat(copies)])
 
 
+class _FirstLook(NamedTuple):
+    foreign: Mask
+    lopsided: Mask
+    terms: Mask  # a dictionary's entry has words that no other pair has, and so looks just like a misaligned pair
+
+
 class Cleaner:
     """Learns what a corpus's pairs are like, from their tokens, and finds those that are not."""
 
@@ -60,26 +67,29 @@ class Cleaner:
         self._usual_ratio = np.median(ratios)
         deviation = 1.48 * np.median(abs(ratios - self._usual_ratio))  # the standard one, if they are normal
         self._widest = max(np.log(_LEAST_RATIO), _DEVIATIONS * deviation)
-        shorter = np.minimum(examples.sources.lengths, examples.targets.lengths)[:: corpus.stride]
-        if len(examples) < _FEWEST_FOR_LENGTHS or np.median(shorter) <= _LONGEST_TERM:
-            self._widest = np.inf  # in a dictionary, a word may need a sentence
-        self._unfit = self._plainly_unfit(corpus, examples)
-        self._share = self._alignment.share(self._unfit[FOREIGN] | self._unfit[LOPSIDED]) if self._alignment else 0
+        if len(examples) < _FEWEST_FOR_LENGTHS:
+            self._widest = np.inf
+        self._own = own = self._first_look(corpus, examples)
+        self._share = self._alignment.share(own.foreign | own.lopsided | own.terms) if self._alignment else 0
 
     def noise(self, corpus: Corpus, examples: Examples) -> dict[str, Indices]:
         """For each reason, rows of the corpus: the one that it learnt from, or a held-out part. None comes twice."""
-        found = self._unfit if examples is self._examples else self._plainly_unfit(corpus, examples)
+        look = self._own if examples is self._examples else self._first_look(corpus, examples)
+        found = {FOREIGN: look.foreign, LOPSIDED: look.lopsided}
         if self._alignment:
-            found = found | {MISALIGNED: self._alignment.misaligned(examples, self._share)}
+            found[MISALIGNED] = self._alignment.misaligned(examples, self._share, look.terms)
         left, rows = np.ones(len(examples), bool), {}
         for reason, are_bad in found.items():
             rows[reason] = examples.kept[left & are_bad]
             left &= ~are_bad
         return rows
 
-    def _plainly_unfit(self, corpus: Corpus, examples: Examples) -> dict[str, Mask]:
-        lopsided = abs(_log_ratios(examples) - self._usual_ratio) > self._widest
-        return {FOREIGN: self._language.foreign(corpus, examples), LOPSIDED: lopsided}
+    def _first_look(self, corpus: Corpus, examples: Examples) -> _FirstLook:
+        sides = np.stack([sizes(texts)[examples.kept] for texts in (corpus.sources, corpus.targets)])
+        in_dictionary = among_most(sides.min(0) <= _HEADWORD_BYTES)  # where a word may need a sentence
+        lopsided = (abs(_log_ratios(examples) - self._usual_ratio) > self._widest) & ~in_dictionary
+        terms = in_dictionary | (sides.max(0) <= _TERM_BYTES)
+        return _FirstLook(self._language.foreign(corpus, examples), lopsided, terms)
 
 
 def _log_ratios(examples: Examples) -> NDArray[np.float64]:

@@ -82,23 +82,27 @@ class AlignmentFilter:
         self._median, self._clear = np.quantile(np.concatenate(decoys), [0.5, 0.99])
         self._examples, self._findings = examples, self._examine(examples)
 
-    def share(self, unfit: Mask) -> float:
-        """The share of misaligned pairs, besides the `unfit` ones and shifted runs. 0 if the scores cannot tell.
+    def share(self, ignored: Mask) -> float:
+        """The share of misaligned pairs, besides the `ignored` ones and shifted runs. 0 if the scores cannot tell.
 
         Half of them score under the decoys' median, and hardly any good ones do (Storey 2002). It errs on the low side.
         """
         scores, shifted = self._findings
-        scores = scores[~shifted & ~unfit]
+        scores = scores[~shifted & ~ignored]
         low, clear = np.count_nonzero(scores < self._median), np.count_nonzero(scores > self._clear)
         bad = 2 * max(low - 3 * low**0.5, 0)
         return bad / len(scores) if clear > max(_FEWEST_CLEAR * (len(scores) - bad), len(scores) / 10) else 0.0
 
-    def misaligned(self, examples: Examples, share: float) -> Mask:
-        """Of the pairs that it learnt from, or of others from the same corpus, which has this `share`."""
+    def misaligned(self, examples: Examples, share: float, spared: Mask) -> Mask:
+        """Of the pairs that it learnt from, or of others from the same corpus, which has this `share`.
+
+        Nothing but a shifted run counts against the `spared` ones.
+        """
         scores, shifted = self._findings if examples is self._examples else self._examine(examples)
         if not share or not len(scores):
             return shifted
         # By Bayes's rule. The prior is the corpus's share or, amid a run of bad pairs, that of the neighbours.
+        scores = np.where(spared, np.maximum(scores, 0), scores)
         for_pair, prior = np.exp(scores.clip(-30, 30)), np.full(len(scores), share, np.float32)
         for _ in range(3):
             chance = np.where(shifted, 1, prior / (prior + (1 - prior) * for_pair))
@@ -142,6 +146,11 @@ class AlignmentFilter:
         unsure = np.flatnonzero(scores < _PLAIN)
         scores[unsure] = (scores[unsure] + backward.evidence(targets, others[unsure], sources, rows[unsure])) / 2
         return scores
+
+
+def among_most(marked: Mask) -> Mask:
+    """Those of the marked pairs around which most are marked."""
+    return marked & (2 * _window_sums(marked) > _window_sums(np.ones_like(marked))) if len(marked) else marked
 
 
 def _window_sums(values: NDArray[Any]) -> NDArray[np.float32]:
