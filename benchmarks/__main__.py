@@ -13,6 +13,7 @@ from unittest import mock
 
 from benchmarks import (
     checks,
+    cleaning,
     fine_tuning,
     inference,
     marian,
@@ -69,6 +70,8 @@ PARTS = {
     "europarl-hour": Part(real_corpora.europarl(60), "."),
     "europarl-eole": Part(real_corpora.europarl_eole, ".", ("Eole",)),
     "help": Part(real_corpora.help_pages, "."),
+    "cleaning": Part(cleaning.rules, "."),
+    "cleaning-gain": Part(cleaning.gain, "."),
     "wixarika": Part(training.wixarika, "americasnlp-es-hch"),
     "monolingual": Part(training.back_translation, "multi30k/tok"),
     "scale": Part(scale.tatoeba, "tatoeba-fra-eng"),

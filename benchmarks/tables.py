@@ -47,6 +47,18 @@ REAL_CORPUS = [
     Measure("late_rate", "In the last tenth"),
     PEAK_MB,
 ]
+DROPPED = [
+    Measure("pairs", "Of"),
+    Measure("duplicates", "Duplicates"),
+    Measure("foreign", "Wrong language"),
+    Measure("lopsided", "Length ratio"),
+    Measure("misaligned", "Misaligned"),
+]
+SPOILT = [
+    Measure(f"{kind}_{score}", f"{label}: precision" if score == "precision" else "Recall", ".1f")
+    for kind, label in {"random": "At random", "runs": "In runs", "language": "Language", "length": "Length"}.items()
+    for score in ("precision", "recall")
+]
 ROUGE = [Measure(f"rouge{kind}", f"ROUGE-{kind}", ".1f") for kind in "12L"]
 
 THROUGHPUT = [
@@ -291,6 +303,16 @@ BLOCKS = {
         [Table("Europarl to news", REAL_CORPUS, cases_across=True)],
     ),
     "help": Block(("help",), [Table("LibreOffice's help, `--minutes 5`", REAL_CORPUS, cases_across=True)]),
+    "cleaning": Block(("cleaning",), [Table("Pairs dropped", DROPPED), Table("Spoilt on purpose, %", SPOILT)]),
+    "cleaning-gain": Block(
+        ("cleaning-gain",),
+        [
+            Table(
+                "Europarl, `--minutes 3`",
+                [Measure("pairs", "Pairs used"), DEV_BLEU, Measure("dev_chrf", "chrF", ".1f")],
+            )
+        ],
+    ),
     "little-text": Block(("wixarika", "monolingual"), [Table("Corpus", QUALITY)]),
     "speed": Block(("speed",), [Table("At equal shape", THROUGHPUT)]),
     "speed-avx2": Block(("speed-avx2",), [Table("Both held to AVX2", THROUGHPUT)]),
