@@ -163,7 +163,8 @@ class Multiplier {
       for (int v = 0; v < kVectors; ++v) columns[v] = load<Words>(right + v * kLanes);
 #pragma GCC unroll 6
       for (int row = 0; row < kTile; ++row) {
-        const Words left = broadcast((row % 2 ? odd : even)[row / 2 * a.third_line]);
+        const Word* line = row % 2 ? odd : even;
+        const Words left = broadcast(line[row / 2 * a.third_line]);
 #pragma GCC unroll 2
         for (int v = 0; v < kVectors; ++v) dot_int16(sums[row][v], left, columns[v]);
       }
