@@ -131,7 +131,9 @@ def test_any_parameters_may_be_frozen_and_any_layers_adapted(path, random, famil
             parameter.requires_grad_(random.random() < share)
         model.decoder.layers[-1].residuals[-1].norm.weight.requires_grad_()
 
-    model, *batch = make(adapt=adapt, dropout=0.1, **FAMILIES[family])
+    # In so small a batch, one ReLU that rounding flips would change a gradient by a tenth.
+    smooth = {} if path == "portable" else {"activation": "gelu"}
+    model, *batch = make(adapt=adapt, dropout=0.1, **FAMILIES[family] | smooth)
     assert_equals_its_layers(path, model, batch, direct)
 
 
