@@ -266,7 +266,8 @@ unseen, pairs = pairs[:40], pairs[40:]
 
 folder = Path(tempfile.mkdtemp(prefix="dragoman-tutorial-"))
 (folder / "pairs.tsv").write_text("".join(f"{zh}\t{en}\n" for zh, en in pairs), encoding="utf-8")
-small = {"vocab_size": 420}  # so few phrases would otherwise become one piece each
+# The paper's layout, and few pieces: so few phrases would otherwise become one piece each.
+small = {"positions": "sinusoidal", "vocab_size": 420}
 result = dragoman.train(folder / "pairs.tsv", out=folder / "zh-en", langs=["zh", "en"], steps=400, settings=small)
 
 # %%

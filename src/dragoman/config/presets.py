@@ -25,6 +25,7 @@ _BASE: dict[str, Any] = {
     "clip_norm": 0.0,
     "word_dropout": 0.0,
     "stand_ins": 0.0,
+    "copying": 0.0,
     "both_ways": 0.0,
     "join_pairs": 0.0,
     "softmax_samples": 0,

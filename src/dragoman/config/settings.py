@@ -45,7 +45,7 @@ VARIANTS = (
 PLANNED = (
     *("vocab_size", "d_model", "d_ff", "heads", "encoder_layers", "decoder_layers", "dropout", "sample_rate"),
     *("batch_tokens", "weight_decay", "warmup_steps", "label_smoothing", "word_dropout", "stand_ins", "both_ways"),
-    *("join_pairs", "validations", "spec_augment", "join_recordings", "curriculum"),
+    *("join_pairs", "validations", "spec_augment", "join_recordings", "curriculum", "copying"),
     *("lora_rank", "lora_scale", "freeze_embeddings", "frozen_layers"),
 )
 """The settings that training chooses from the corpus and the budget, whatever their defaults here."""
@@ -59,7 +59,7 @@ FOR_SPEECH = (
     "spec_augment",
     "join_recordings",
 )
-FOR_TEXT = ("both_ways", "join_pairs")
+FOR_TEXT = ("both_ways", "join_pairs", "copying")
 
 FREEZING = ("lora_rank", "freeze_embeddings", "frozen_layers")
 """The settings by which fine-tuning trains only a part of the model."""
@@ -181,6 +181,7 @@ class TrainingSettings:
     label_smoothing: Annotated[Rate, "Label smoothing, over the pieces that occur in the targets"] = 0.1
     word_dropout: Annotated[Rate, "Word dropout: the share of input tokens that a step hides"] = 0.0
     stand_ins: Annotated[Share, "Placeholder augmentation: the share of pairs in which a word is masked"] = 0.0
+    copying: Annotated[Share, "Copy augmentation: the share of pairs whose names give way to made-up ones"] = 0.0
     join_pairs: Annotated[Share, "Concatenation augmentation: the share of pairs joined two by two"] = 0.0
     both_ways: Annotated[float, between(0, 0.95), "Bidirectional training, as a share of the budget"] = 0.0
     curriculum: Annotated[Share, "Curriculum learning: the share of the budget in which examples grow longer"] = 0.0
@@ -193,7 +194,7 @@ class TrainingSettings:
     spec_augment: Annotated[float, between(0, 0.5), "SpecAugment's widest mask, as a share of bands or time"] = 0.0
     join_recordings: Annotated[int, between(1, 100), "The most recordings that are joined into one example"] = 1
     accumulation: Annotated[int, between(1, 10_000), "Gradient accumulation: micro-batches in a step"] = 1
-    precision: Annotated[Precision, "Mixed precision of the CPU kernels; auto is int8 for d_model 96 to 256"] = "auto"
+    precision: Annotated[Precision, "Mixed precision of the CPU kernels; auto is int8 for d_model 96 to 512"] = "auto"
     lora_rank: Annotated[int, between(0, 1024), "The rank of fine-tuning's adapters (LoRA); 0 trains the matrices"] = 0
     lora_scale: Annotated[float, between(0, 1000), "Multiplies what an adapter adds, relative to its matrix"] = 1.0
     freeze_embeddings: Annotated[bool, "Fine-tuning leaves the embeddings and the output layer as they are"] = False

@@ -1,7 +1,7 @@
 """Data augmentation: how a step varies its pairs, so that a small corpus teaches more.
 
-Reversed and joined pairs, placeholders and SpecAugment act on arrays, as a batch is built. Word dropout and scheduled
-sampling act on tensors, within the step.
+Reversed and joined pairs and SpecAugment act on arrays, as a batch is built, and so does substitution.py. Word dropout
+and scheduled sampling act on tensors, within the step.
 """
 
 import math
@@ -17,10 +17,8 @@ from dragoman.config.search import Sampling
 from dragoman.engines.search.sampling import draw
 from dragoman.nn.packed import Layout, Packed
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.text.bpe import BASE_VOCAB_SIZE, PLACEHOLDER_PIECES, BpeTokenizer
 from dragoman.text.tokenizer import BOS, EOS, UNK
-from dragoman.text.words import is_unspaced
-from dragoman.training.dataset import Examples, Indices, Sequences
+from dragoman.training.dataset import Indices, Sequences
 from dragoman.training.model import evaluating
 
 Sides = tuple[Sequences, Sequences]
@@ -49,102 +47,6 @@ def join_pairs(source: Sequences, target: Sequences, share: float, longest: int,
         return Sequences.of(np.delete(side.values, side.offsets[seconds] - 1), np.delete(lengths, seconds))
 
     return joined(source), joined(target)
-
-
-# Placeholders
-
-_COOCCURRENCES = 1_500_000  # of a source token and a target token that are counted, at most
-_FEWEST_COOCCURRENCES = 3
-_LEAST_DICE, _LEAST_SHARE = 0.1, 0.7
-_COMMON = 0.02  # of sentences. A commoner word is less like a name or a term, and is replaced less often
-
-
-class PlaceholderAugmentation:
-    """In about the `share` of the pairs, a word and its translation are both replaced by one placeholder.
-
-    A translator can then mask an address, a variable or a glossary's term, as the model has learnt where that belongs.
-    False if the corpus gives it no words.
-    """
-
-    def __init__(self, examples: Examples, tokenizer: BpeTokenizer, share: float, longest: int) -> None:
-        self._size, self._longest = len(tokenizer), longest
-        [self.tokens] = tokenizer.encode(["".join(PLACEHOLDER_PIECES)])  # all that it adds to the targets
-        self._space, *self._placeholders = self.tokens
-        names = [
-            name if token >= BASE_VOCAB_SIZE - 1 else ""
-            for token, name in enumerate(tokenizer.pieces(range(self._size)))
-        ]
-        self._spaced = np.array([name.startswith("▁") for name in names])
-        self._joins = np.array([name[:1].isalnum() or name.startswith("-") for name in names])
-        self._letters = np.array([name.lstrip("▁").isalpha() for name in names])
-        self._unspaced = np.array([is_unspaced(name[-1:]) for name in names])
-
-        random = np.random.default_rng(0)
-        sample = random.permutation(len(examples))[: _COOCCURRENCES + 1]
-        cooccurrences = examples.sources.lengths[sample] * examples.targets.lengths[sample]
-        sample = sample[: 1 + cooccurrences.cumsum().searchsorted(_COOCCURRENCES)]
-        source, target = examples.gather(sample)
-        self._origins, self._chances = self._align(source, target)
-        linked, *_ = self._links(source, target, np.ones(len(sample), bool), random)
-        self._reach = len(np.unique(linked)) / len(sample)
-        self._rate = share / (self._reach or 1)
-
-    def __bool__(self) -> bool:
-        return self._reach > 0
-
-    def __call__(self, source: Sequences, target: Sequences, random: np.random.Generator) -> Sides:
-        has_room = np.maximum(source.lengths, target.lengths) <= self._longest // 2  # a placeholder is two tokens
-        pairs, here, there = self._links(source, target, (random.random(len(source)) < self._rate) & has_room, random)
-        # Those of one pair differ, and come in no particular order.
-        order = np.lexsort((random.random(len(pairs)), pairs))
-        tokens = np.resize(random.permutation(self._placeholders), len(pairs))
-        return self._replace(source, here[order], tokens), self._replace(target, there[order], tokens)
-
-    def _links(
-        self, source: Sequences, target: Sequences, among: NDArray[np.bool_], random: np.random.Generator
-    ) -> tuple[Indices, Indices, Indices]:
-        """Some words of these pairs, at random: the pair, the word's place, and its translation's."""
-        (source_keys, source_places), (keys, places) = self._words(source), self._words(target)
-        pairs, origins = keys // self._size, self._origins[keys % self._size]
-        chosen = among[pairs] & (origins >= 0) & (random.random(len(keys)) < self._chances[origins])
-        found, here, there = np.intersect1d(source_keys, (pairs * self._size + origins)[chosen], return_indices=True)
-        return found // self._size, source_places[here], places[chosen][there]
-
-    def _words(self, side: Sequences) -> tuple[Indices, Indices]:
-        """The tokens that are whole words and stand once in their sentence, as sentence × size + token; and where."""
-        ids = side.values
-        whole = self._letters[ids] & (self._unspaced[ids] | (self._spaced[ids] & ~self._joins[np.roll(ids, -1)]))
-        sentences = np.arange(len(side)).repeat(side.lengths)
-        keys, places, counts = np.unique(sentences * self._size + ids, return_index=True, return_counts=True)
-        kept = (counts == 1) & whole[places]
-        return keys[kept], places[kept]
-
-    def _replace(self, side: Sequences, places: Indices, tokens: Indices) -> Sequences:
-        """A space stays, as a token of its own."""
-        ids = side.values.copy()
-        spaced = places[self._spaced[ids[places]]]
-        ids[places] = tokens
-        added = np.bincount(side.offsets.searchsorted(spaced, "right") - 1, minlength=len(side))
-        return Sequences.of(np.insert(ids, spaced, self._space), side.lengths + added)
-
-    def _align(self, source: Sequences, target: Sequences) -> tuple[Indices, NDArray[np.float64]]:
-        """The source word that each target word translates, or -1, by Dice's coefficient; and each one's chance."""
-        left_pairs, left = np.divmod(self._words(source)[0], self._size)
-        right_pairs, right = np.divmod(self._words(target)[0], self._size)
-        first, end = (left_pairs.searchsorted(right_pairs, edge) for edge in ("left", "right"))
-        met = Layout(end - first)
-        lefts = left[first.repeat(met.lengths) + met.positions.numpy()]
-        keys, together = np.unique(right.repeat(met.lengths) * self._size + lefts, return_counts=True)
-        words, origins = np.divmod(keys, self._size)
-        left_counts, right_counts = (np.bincount(side, minlength=self._size) for side in (left, right))
-        dice = 2 * together / (left_counts[origins] + right_counts[words])
-        order = np.argsort(-dice, kind="stable")
-        best = order[np.unique(words[order], return_index=True)[1]]
-        often = together >= np.maximum(_FEWEST_COOCCURRENCES, _LEAST_SHARE * right_counts[words])
-        sure = often & (dice >= _LEAST_DICE)
-        table = np.full(self._size, -1)
-        table[words[best]] = np.where(sure[best], origins[best], -1)
-        return table, np.sqrt(_COMMON * len(source) / left_counts.clip(1)).clip(max=0.7)
 
 
 # Speech

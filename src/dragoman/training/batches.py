@@ -17,10 +17,11 @@ from dragoman.nn.packed import Layout, Packed, to_device
 from dragoman.sources import source_kind
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.text.tokenizer import BOS, Tokenizer
-from dragoman.training.augmentation import PlaceholderAugmentation, SpeechAugmentation, join_pairs, mark_reversed
+from dragoman.training.augmentation import SpeechAugmentation, join_pairs, mark_reversed
 from dragoman.training.curriculum import Curriculum
 from dragoman.training.dataset import Examples, Indices, Sequences
 from dragoman.training.read_ahead import TOKENS_AHEAD, ReadAhead
+from dragoman.training.substitution import Substitution, substitutions
 
 Augmentation = Callable[[Sequences, Sequences, np.random.Generator], tuple[Sequences, Sequences]]
 """From a step's sources and targets to those that the model learns from."""
@@ -126,13 +127,16 @@ class BatchBuilder:
         self._order: list[Indices] = []  # of that epoch
         self._ahead: tuple[range, ReadAhead] | None = None  # some steps, and their examples
         self._curriculum = Curriculum(examples, settings.batch_tokens) if settings.curriculum else None
-        self._augment: Augmentation | None = None
+        self._substitutions: list[Substitution] = []
+        self._augmentations: list[Augmentation] = []
         if packing:
-            self._augment = packing
+            self._augmentations.append(packing)
         elif not source_kind(model).is_text:
-            self._augment = SpeechAugmentation(settings.spec_augment, settings.join_recordings, self._longest)
-        elif settings.stand_ins and isinstance(tokenizer, BpeTokenizer):  # an imported model copies a name as it is
-            self._augment = PlaceholderAugmentation(examples, tokenizer, settings.stand_ins, self._longest) or None
+            speech = SpeechAugmentation(settings.spec_augment, settings.join_recordings, self._longest)
+            self._augmentations.append(speech)
+        elif isinstance(tokenizer, BpeTokenizer):  # an imported model copies a name as it is
+            self._substitutions = substitutions(examples, tokenizer, settings, self._longest)
+            self._augmentations += self._substitutions
 
     def batch(self, step: int, spent: float) -> Batch:
         """For a step, counted from 1, when the share `spent` of the budget is gone."""
@@ -144,8 +148,8 @@ class BatchBuilder:
             reader, indices = self._reader(step), self.indices(step)
         synthetic = int(len(indices) * self._synthetic_share(spent))
         source, target = reader.gather(indices[synthetic:])
-        if self._augment:
-            source, target = self._augment(source, target, random)
+        for augment in self._augmentations:
+            source, target = augment(source, target, random)
         if self.synthetic and synthetic:
             drawn = random.integers(len(self.synthetic.sentences), size=synthetic)
             source = Sequences.concatenate([source, self.synthetic.sources.gather(drawn)])
@@ -195,7 +199,6 @@ class BatchBuilder:
 
     def _token_counts(self, side: Sequences) -> NDArray[np.int64]:
         counts = side.token_counts(self._vocab_size)
-        if isinstance(self._augment, PlaceholderAugmentation):
-            tokens = self._augment.tokens
-            counts[tokens] += math.ceil(self.settings.stand_ins * len(self.examples) / len(tokens))
+        for substitution in self._substitutions:
+            counts += np.ceil(substitution.tokens_a_pair() * len(self.examples)).astype(np.int64)
         return counts

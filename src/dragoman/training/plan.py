@@ -16,7 +16,7 @@ from dragoman.config.settings import MAX_TOKENS, ModelSettings, Task, TrainingSe
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.text.bpe import BASE_VOCAB_SIZE, min_vocab_size
-from dragoman.training import short_answers
+from dragoman.training import layout, short_answers
 from dragoman.training.budget import Budget
 from dragoman.training.cost import time_per_token, weights_by_use
 from dragoman.training.modality import modality_of
@@ -40,8 +40,8 @@ _BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that
 ROUNDS = (0.4, 0.7, 1.0)
 """When untranslated text is translated back, in shares of the time for which the model learns both directions."""
 
-PLACEHOLDER_SHARE = 0.1
-FOR_OTHER_TASKS = {"max_length": MAX_TOKENS, "word_dropout": 0.0, "stand_ins": 0.0}
+SUBSTITUTIONS = {"stand_ins": 0.1, "copying": 0.5}
+FOR_OTHER_TASKS = {"max_length": MAX_TOKENS, "word_dropout": 0.0, "stand_ins": 0.0, "copying": 0.0}
 """A story or an article may be long, and its answer may hang on any one token."""
 
 
@@ -125,6 +125,8 @@ def make_plan(
     size = modality.tokens() * worth
     alphabet = min_vocab_size(modality.texts(corpus.stride))
     overrides = {**modality.model_settings(), **modality.recipe, **overrides}
+    if task == "translation":
+        overrides = layout.for_translator(overrides)
     if task == "other" and (letters := modality.word_list_letters()):
         # Single words are best read letter by letter. The first few merges only join symbols to their spaces.
         size, overrides = max(size, letters), {"vocab_size": alphabet + (alphabet - BASE_VOCAB_SIZE) // 2, **overrides}
@@ -226,7 +228,7 @@ def _recipe(
         **regularisation,
         "batch_tokens": batch,
         "word_dropout": min(0.1, dropout_for(seen / size)),
-        "stand_ins": PLACEHOLDER_SHARE,
+        **SUBSTITUTIONS,
         "warmup_steps": clamp(round(steps / 30), 5, 1000),
         "validations": clamp(round(math.sqrt(seen / 100_000)), 2, 30),
     }
@@ -241,7 +243,7 @@ def _recipe(
 
 def activations_per_token(model: ModelSettings) -> int:
     """The numbers that the backward pass needs."""
-    return (model.encoder_layers + model.decoder_layers) * (8 * model.d_model + model.d_ff)
+    return (model.encoder_layers + model.decoder_layers) * (8 * model.d_model + (1 + model.gated) * model.d_ff)
 
 
 def memory_needed(plan: Plan, corpus: Corpus, processes: int) -> float:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from dragoman import edits
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
 from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, Task, TrainingSettings
@@ -21,6 +22,7 @@ from dragoman.text.bpe import SAMPLE_CHARACTERS, BpeTokenizer
 from dragoman.text.multilingual import Multilingual
 from dragoman.text.whisper import WhisperTokenizer
 from dragoman.text.wording import counted
+from dragoman.training import layout
 from dragoman.training.back_translation import BackTranslator
 from dragoman.training.batches import CPU, BatchBuilder
 from dragoman.training.budget import Budget, BudgetClock, stopwatch
@@ -210,6 +212,8 @@ def _begin(
         freeze(model, plan.training, base.new_pieces)
         fit_new_letters(model, base, corpus, plan.steps * plan.training.batch_tokens, plan.training.precision)
     else:
+        if job.build is not None or edits.edited_names():  # code that was written for the paper's parts
+            overrides = layout.PAPER | overrides
         inherited, plan = None, make_plan(corpus, budget, operations, overrides, task, len(monolingual))
         _check_model(new_model, job, plan, corpus, world)
         tokenizer = _learn_vocabulary(corpus, monolingual, plan, seed)

@@ -11,14 +11,12 @@ from typing import Any
 
 from dragoman.config.settings import ModelSettings
 from dragoman.corpus import Corpus
+from dragoman.training import layout
 
 _LONGEST_ANSWER = 20  # bytes, on average
 _LEAST_RATIO = 4  # of an input's length to its answer's
 _END = 4  # bytes that the end token is worth
 
-# Relative positions, with the rest of T5's layout: no other lets Hugging Face hold them.
-_LAYOUT = {"architecture": "transformer", "positions": "relative", "norm": "pre", "norm_type": "rms", "biases": False}
-_OWN_LAYOUT = {"norm", "norm_type", "biases", "sinusoids", "position_offset", "embedding_norm"}
 _RECIPE = {"curriculum": 0.5, "muon_rate": 0.01, "muon_momentum": 0.95}
 _LEARNING_RATE = 0.003
 _FEW_RARE_WORDS = 0.001  # of a text, where real language has several in a hundred
@@ -26,8 +24,7 @@ _FEW_RARE_WORDS = 0.001  # of a text, where real language has several in a hundr
 
 def applies(corpus: Corpus, overrides: Mapping[str, Any]) -> bool:
     """Not if the user has asked for another kind of model, as every preset does."""
-    has_other_layout = any(overrides.get(name, value) != value for name, value in _LAYOUT.items())
-    if corpus.recordings or has_other_layout or _OWN_LAYOUT & overrides.keys():
+    if corpus.recordings or not layout.is_open(overrides):
         return False
     source, answer = (
         fmean(len(text.encode(errors="replace")) for text in side[:: corpus.stride])
@@ -38,7 +35,7 @@ def applies(corpus: Corpus, overrides: Mapping[str, Any]) -> bool:
 
 def settings(corpus: Corpus, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The user's, with the defaults for this kind of task."""
-    chosen: dict[str, Any] = {**_LAYOUT, **_RECIPE}
+    chosen: dict[str, Any] = {**layout.T5, **_RECIPE}
     if overrides.get("optimizer") != "adam" and overrides.get("schedule") != "paper":  # which have their own rates
         chosen["learning_rate"] = _LEARNING_RATE
     if _has_closed_vocabulary(corpus):  # so no rare word gives an example away, and dropout would only add noise

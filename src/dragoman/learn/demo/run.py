@@ -10,6 +10,7 @@ from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.evaluation import metrics
 from dragoman.learn.demo.phrasebook import phrasebook
+from dragoman.training import layout
 from dragoman.training.budget import Budget
 from dragoman.training.output import FILES
 from dragoman.training.train import Job, run_job
@@ -27,7 +28,7 @@ def run_demo(out: Path | None, started: float) -> Iterator[str]:
         raise DragomanError(f"{out} already holds a model.", "Choose another --out, or leave that out.")
     pairs, unseen = phrasebook()
     yield "This demo learns a synthetic phrasebook, which a small grammar generates. Real text is much harder."
-    run_job(Job(out, _BUDGET, started=started), lambda *_: _split(pairs))
+    run_job(Job(out, _BUDGET, layout.PAPER, started=started), lambda *_: _split(pairs))
 
     translator = load(out)
     translations = translator.translate(unseen.sources)

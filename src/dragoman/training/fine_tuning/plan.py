@@ -119,7 +119,7 @@ def make_plan(
         rate = _BOUNDED_RATE if inherited.anchored else _OWN_RATE
         recipe |= {"learning_rate": rate * own.learning_rate, "muon_rate": rate * own.muon_rate}
         recipe |= {"weight_decay": 0.0 if inherited.anchored else own.weight_decay}
-        recipe |= {"stand_ins": plan.PLACEHOLDER_SHARE}
+        recipe |= plan.SUBSTITUTIONS
         model = dataclasses.replace(model, dropout=max(model.dropout, plan.dropout_for(seen / size)))
     training = override(own, recipe | dict(overrides))
     dev_tokens = max(plan.dev_tokens(seen, training), round(FEWEST_DEV_PAIRS * size / len(corpus)))
