@@ -160,8 +160,9 @@ void py_attention_backward(Tensor q, Tensor k, Tensor v, Indices queries, Indice
 
 // Both passes, apart from the stack whose other rounding would hide a fault in them.
 void py_int16_attention(Tensor q, Tensor k, Tensor v, Indices queries, Indices keys, Index heads, bool causal,
-                        double scale, Tensor d_y, Tensor y, Tensor d_q, Tensor d_k, Tensor d_v) {
-  const AttentionInputs a = attention_inputs(q, k, v, queries, keys, heads, causal, scale, {});
+                        double scale, Tensor bias, Tensor d_y, Tensor y, Tensor d_q, Tensor d_k, Tensor d_v,
+                        Tensor d_bias) {
+  const AttentionInputs a = attention_inputs(q, k, v, queries, keys, heads, causal, scale, bias);
   require(Int16Attention::fits(a.q.columns / heads), "such heads have no 16-bit attention in this build");
   for (Index i = 0; i < a.sequences; ++i) {
     const auto [fewer, more] = std::minmax({queries(i + 1) - queries(i), keys(i + 1) - keys(i)});
@@ -170,7 +171,8 @@ void py_int16_attention(Tensor q, Tensor k, Tensor v, Indices queries, Indices k
   if constexpr (Int16Attention::kIsBuilt) {
     Int16Attention attention(nullptr);
     attention.forward(a, like(y, a.q));
-    attention.backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k));
+    attention.backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k),
+                       a.bias ? matrix(d_bias, a.sequences * heads, a.bias.columns) : Matrix{});
   }
 }
 

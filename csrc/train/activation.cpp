@@ -56,19 +56,37 @@ void activate(Activation activation, Matrix x, Matrix gate, Matrix y) {
   });
 }
 
-void activate_backward(Activation activation, Matrix x, Matrix gate, Matrix d_y, Matrix d_x, Matrix d_gate) {
-  with_step(activation, [&](auto step) {
+void ActivationTape::forward(Activation activation, Matrix x, Matrix gate, Matrix y, bool in_bf16) {
+  in_bf16_ = in_bf16;
+  slopes_ = buffer_.get<Floats>(x.rows * divide_up(x.columns, kLanes) * (gate && !in_bf16 ? 2 : 1));
+  with_step(activation, [=, this](auto step) {
+    Floats* slopes = slopes_;
     for (Index row = 0; row < x.rows; ++row) {
-      const float *in = x[row], *factors = gate[row], *d_out = d_y[row];
-      each_vector(x.columns, [=, d_in = d_x[row], d_factors = d_gate[row]](Index i, auto lanes) {
-        const Floats input = lanes.load(in + i), d = lanes.load(d_out + i);
+      each_vector(x.columns, [=, &slopes, in = x[row], factors = gate[row], out = y[row]](Index i, auto lanes) {
+        const Floats input = lanes.load(in + i), factor = factors ? lanes.load(factors + i) : broadcast(1.0f);
         const Tangent at = step(input);
-        const Floats d_input = d * (at.value + input * at.slope);
-        lanes.store(d_in + i, factors ? d_input * lanes.load(factors + i) : d_input);
-        if (factors) lanes.store(d_factors + i, d * input * at.value);
+        const Floats value = input * at.value, slope = (at.value + input * at.slope) * factor;
+        lanes.store(out + i, value * factor);
+        *slopes++ = factors && in_bf16 ? Floats(pack_bf16(slope, value)) : slope;
+        if (factors && !in_bf16) *slopes++ = value;
       });
     }
   });
+}
+
+void ActivationTape::backward(Matrix d_y, Matrix d_x, Matrix d_gate) const {
+  const Floats* slopes = slopes_;
+  const bool in_bf16 = in_bf16_;
+  for (Index row = 0; row < d_y.rows; ++row) {
+    const float* d_out = d_y[row];
+    each_vector(d_y.columns, [=, &slopes, d_in = d_x[row], d_factors = d_gate[row]](Index i, auto lanes) {
+      const Floats d = lanes.load(d_out + i), first = *slopes++;
+      if (!d_factors) return lanes.store(d_in + i, d * first);
+      const auto [by_x, by_gate] = in_bf16 ? unpack_bf16(Words(first)) : std::pair{first, *slopes++};
+      lanes.store(d_in + i, d * by_x);
+      lanes.store(d_factors + i, d * by_gate);
+    });
+  }
 }
 
 void recur(Matrix x, Matrix forget, Matrix cells, Matrix y) {

@@ -9,8 +9,23 @@ enum class Activation { kRelu, kGelu, kGeluTanh, kSwish };
 
 // y = activation(x), times the gate if there is one. y may be x.
 void activate(Activation activation, Matrix x, Matrix gate, Matrix y);
-// d_x may be d_y.
-void activate_backward(Activation activation, Matrix x, Matrix gate, Matrix d_y, Matrix d_x, Matrix d_gate);
+
+// The same, which saves the derivatives of y by x and by the gate, so that the backward pass only multiplies.
+class ActivationTape {
+ public:
+  explicit ActivationTape(Arena* arena) : buffer_(arena) {}
+
+  // With a gate and `in_bf16`, the two derivatives share a word.
+  void forward(Activation activation, Matrix x, Matrix gate, Matrix y, bool in_bf16);
+  // d_x may be d_y.
+  void backward(Matrix d_y, Matrix d_x, Matrix d_gate) const;
+  void prefetch_later() const { buffer_.prefetch_later(); }
+
+ private:
+  ArenaBuffer buffer_;
+  Floats* slopes_ = nullptr;
+  bool in_bf16_ = false;
+};
 
 // The SSRU's recurrence down the rows of one sentence: c = f c_before + (1 - f) x with f = sigmoid(forget), and
 // y = max(0, c). `cells` gets each c.

@@ -61,11 +61,6 @@ Matrix dot_products(Matrix keys, Matrix queries, Buffer& buffer) {
   return products;
 }
 
-// The part of a row of biases that these queries use: query i finds key j's at [i + (keys - 1 - j)].
-float* relative_biases(Matrix biases, Index row, Index queries) {
-  return biases[row] + biases.columns / 2 + 1 - queries;
-}
-
 // softmax(scale q k^T + bias), transposed.
 Matrix attention_weights(const AttentionInputs& a, Matrix q, Matrix k, Index head) {
   thread_local Buffer buffer, bias_buffer;

@@ -218,22 +218,45 @@ struct SavedHead {
   WordMatrix v, e, q, k;           // v in pairs of halves, and the others in pairs of rows
 };
 
-// Calls work(head, multiplier) for each.
+// Calls work(sequence * heads + head, head, multiplier) for each.
 template <class Work>
 void each_saved_head(const AttentionInputs& a, Index d_k, Word* tape, Work work) {
-  for (Index i = 0; i < a.sequences; ++i) {
-    for (Index column = 0; column < a.heads * d_k; column += d_k) {
-      const SavedHead head(a, i, {column, column + d_k}, tape);
-      tape += head.words;
-      work(head, Multiplier(a.causal, tape, head.words));
-    }
+  for (Index item = 0; item < a.sequences * a.heads; ++item) {
+    const Index column = item % a.heads * d_k;
+    const SavedHead head(a, item / a.heads, {column, column + d_k}, tape);
+    tape += head.words;
+    work(item, head, Multiplier(a.causal, tape, head.words));
   }
 }
 
-// With a row for the odd last key's partner.
+// With a row for the odd last key's partner, and a vector's margin at each end for add_bias_gradient.
 Matrix score_matrix(const SavedHead& head) {
   thread_local Buffer buffer;
-  return {buffer.get<float>(2 * head.e.rows * head.e.columns), head.keys.size(), head.e.columns, head.e.columns};
+  float* start = buffer.get<float>(2 * head.e.rows * head.e.columns + 2 * kLanes) + kLanes;
+  return {start, head.keys.size(), head.e.columns, head.e.columns};
+}
+
+void add_biases(Matrix scores, Index queries, const float* biases) {
+  for (Index key = 0; key < scores.rows; ++key) {
+    each_vector(queries, [row = scores[key], own = biases + (scores.rows - 1 - key)](Index i, auto lanes) {
+      store(row + i, load(row + i) + lanes.load(own + i));
+    });
+  }
+}
+
+// The scores that share a bias lie on a diagonal, and a lane sums each. Adding row after row to d_biases would be far
+// slower, since each load would straddle the store before it.
+void add_bias_gradient(Matrix d_scores, Index queries, bool causal, float factor, float* d_biases) {
+  const Index last_key = d_scores.rows - 1, nearest = causal ? last_key : 0;
+  each_vector(queries + last_key - nearest, [&](Index i, auto lanes) {
+    const Index first = nearest + i, shift = first - last_key;  // from a key to its query in the first lane
+    Floats sums = {};
+    for (Index key = std::max<Index>(0, 1 - kLanes - shift); key <= std::min(last_key, queries - 1 - shift); ++key) {
+      const Floats terms = load(d_scores[key] + key + shift);
+      sums += lane_indices() + Word(key + shift) < Word(queries) ? terms : Floats{};
+    }
+    lanes.store(d_biases + first, lanes.load(d_biases + first) + factor * sums);
+  });
 }
 
 void softmax(Matrix scores, bool causal, const SavedHead& head) {
@@ -259,7 +282,7 @@ void softmax(Matrix scores, bool causal, const SavedHead& head) {
   }
 }
 
-void head_forward(const AttentionInputs& a, const SavedHead& head, Multiplier multiply, Matrix y) {
+void head_forward(const AttentionInputs& a, const SavedHead& head, Multiplier multiply, const float* biases, Matrix y) {
   thread_local Buffer buffer;
   const Matrix q = head.of_queries(a.q), k = head.of_keys(a.k), v = head.of_keys(a.v), scores = score_matrix(head);
   const float q_scale = head.scales[0] = largest_entry(q) / kLevels;
@@ -270,6 +293,7 @@ void head_forward(const AttentionInputs& a, const SavedHead& head, Multiplier mu
   pair_halves(k, 1 / k_scale, keys);
   multiply(rows_of(keys), pair_halves_transposed(q, 1 / q_scale), {a.scale * q_scale * k_scale}, scores,
            Skip::kLaterKeyRows);
+  if (biases) add_biases(scores, q.rows, biases);
   softmax(scores, a.causal, head);
   const WordMatrix values = in_buffer(buffer, head.k.rows, head.k.columns);
   pair_rows(v, {1 / v_scale}, values);
@@ -280,6 +304,7 @@ void head_forward(const AttentionInputs& a, const SavedHead& head, Multiplier mu
 }
 
 // d_scores = weights (d_weights - their mean, by the weights). Returns what 1 stands for in it.
+// d_weights is left with the same before rounding.
 float softmax_backward(Matrix d_weights, bool causal, const SavedHead& head, WordMatrix d_scores) {
   thread_local Buffer buffer;
   const WordMatrix e = head.e;
@@ -314,8 +339,11 @@ float softmax_backward(Matrix d_weights, bool causal, const SavedHead& head, Wor
     const Index pairs = head.visible_pairs(causal, first);
     for (Index i = 0; i < pairs; ++i) {
       const auto [low, high] = weights(i, first);
-      store(d_scores[i] + first, pair(low * (load(d_weights[2 * i] + first) * factor - mean),
-                                      high * (load(d_weights[2 * i + 1] + first) * factor - mean)));
+      float *low_row = d_weights[2 * i] + first, *high_row = d_weights[2 * i + 1] + first;
+      const Floats d_low = low * (load(low_row) * factor - mean), d_high = high * (load(high_row) * factor - mean);
+      store(low_row, d_low);
+      store(high_row, d_high);
+      store(d_scores[i] + first, pair(d_low, d_high));
     }
     for (Index i = pairs; i < e.rows; ++i) store(d_scores[i] + first, Words{});
   }
@@ -329,7 +357,7 @@ Lines by_key(WordMatrix m, WordMatrix out) {
 }
 
 void head_backward(const AttentionInputs& a, const SavedHead& head, Multiplier multiply, Matrix all_d_y, Matrix d_q,
-                   Matrix d_k, Matrix d_v) {
+                   Matrix d_k, Matrix d_v, float* d_biases) {
   thread_local Buffer rows_buffer, scores_buffer;
   const Matrix d_y = head.of_queries(all_d_y), d_weights = score_matrix(head);
   const float q_scale = head.scales[0], k_scale = head.scales[1], v_scale = head.scales[2];
@@ -345,7 +373,9 @@ void head_backward(const AttentionInputs& a, const SavedHead& head, Multiplier m
   pair_rows(d_y, {1 / normalized_scale, head.inverse_totals}, d_y_pairs);
   multiply(by_key(head.e, pairs), d_y_pairs, {normalized_scale}, head.of_keys(d_v), Skip::kEarlierQueryTerms);
 
-  const float scale = softmax_backward(d_weights, a.causal, head, pairs) * d_y_scale * v_scale * a.scale;
+  const float d_scores_scale = softmax_backward(d_weights, a.causal, head, pairs) * d_y_scale * v_scale;
+  if (d_biases) add_bias_gradient(d_weights, d_y.rows, a.causal, d_scores_scale, d_biases);
+  const float scale = d_scores_scale * a.scale;
   multiply(columns_of(pairs), head.k, {scale * k_scale}, head.of_queries(d_q), Skip::kLaterKeyTerms);
   multiply(by_key(pairs, pairs), head.q, {scale * q_scale}, head.of_keys(d_k), Skip::kEarlierQueryTerms);
 }
@@ -359,13 +389,17 @@ void Int16Attention::forward(const AttentionInputs& a, Matrix y) {
   Index words = 0;
   for (Index i = 0; i < a.sequences; ++i) words += a.heads * int16::SavedHead(a, i, {0, d_k}).words;
   saved_ = buffer_.get<Word>(words);
-  int16::each_saved_head(a, d_k, saved_, [&](const auto& head, auto multiply) { head_forward(a, head, multiply, y); });
+  int16::each_saved_head(a, d_k, saved_, [&](Index item, const auto& head, auto multiply) {
+    head_forward(a, head, multiply, a.bias ? relative_biases(a.bias, item % a.heads, head.queries.size()) : nullptr, y);
+  });
 }
 
-void Int16Attention::backward(const AttentionInputs& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v) const {
+void Int16Attention::backward(const AttentionInputs& a, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v,
+                              Matrix d_bias) const {
   const ScopedTimer timer(kAttention);
-  int16::each_saved_head(a, d_y.columns / a.heads, saved_, [&](const auto& head, auto multiply) {
-    head_backward(a, head, multiply, d_y, d_q, d_k, d_v);
+  int16::each_saved_head(a, d_y.columns / a.heads, saved_, [&](Index item, const auto& head, auto multiply) {
+    float* d_biases = d_bias ? relative_biases(d_bias, item, head.queries.size()) : nullptr;
+    head_backward(a, head, multiply, d_y, d_q, d_k, d_v, d_biases);
   });
 }
 

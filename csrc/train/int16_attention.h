@@ -20,10 +20,10 @@ class Int16Attention {
 
   explicit Int16Attention(Arena* arena) : buffer_(arena) {}
 
-  // All heads of all sequences, on the calling thread. There must be no bias, and no empty sequence. y may be q.
+  // All heads of all sequences, on the calling thread. No sequence may be empty. y may be q.
   void forward(const AttentionInputs& inputs, Matrix y);
-  // Of the inputs, q, k and v are not read. d_q may be d_y.
-  void backward(const AttentionInputs& inputs, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v) const;
+  // Of the inputs, q, k and v are not read. d_q may be d_y. d_bias, if any, is added to.
+  void backward(const AttentionInputs& inputs, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias) const;
 
  private:
   ArenaBuffer buffer_;

@@ -41,6 +41,10 @@ struct AttentionInputs {
   // If there is room to save y, and a number for each head and query, a long sequence takes blocked_attention.h.
   Matrix saved_y = {}, log_totals = {};
 };
+// The part of a row of biases that these queries use: query i finds key j's at [i + (keys - 1 - j)].
+inline float* relative_biases(Matrix biases, Index row, Index queries) {
+  return biases[row] + biases.columns / 2 + 1 - queries;
+}
 void attention(const AttentionInputs& inputs, Matrix y);
 void attention_backward(const AttentionInputs& inputs, Matrix d_y, Matrix d_q, Matrix d_k, Matrix d_v, Matrix d_bias);
 // The same on the calling thread, for some items, each of which is sequence * heads + head. d_bias is added to.

@@ -23,7 +23,7 @@ void StackGroup::sublayer_backward(Index index, Matrix d_y, Matrix d_x, Matrix d
     return each_block(index, false, [&](const Block& block, Tape& tape) {
       const Matrix d_inner = scratch(kInner, block.rows.size(), width);
       leave_backward(layer, block, tape, d_y, d_x, d_inner);
-      const Matrix d[] = {d_inner, feed_forward_backward(layer, block, tape, saved, d_inner)};
+      const Matrix d[] = {d_inner, feed_forward_backward(layer, block, tape, d_inner)};
       enter_backward(layer, block, tape, d, d_y, d_x);
     });
   }
@@ -35,6 +35,8 @@ void StackGroup::sublayer_backward(Index index, Matrix d_y, Matrix d_x, Matrix d
   each_block(index, false, [&](const Block& block, Tape& tape) {
     leave_backward(layer, block, tape, d_y, d_x, d_inner.rows_in(block.rows));
   });
+  const Range own{sentences_.begin * layer.heads, sentences_.end * layer.heads};
+  const Matrix d_bias = layer.has_position_bias && d_position_bias ? d_position_bias.rows_in(own) : Matrix{};
   if (layer.kind == Sublayer::kRecurrence) {
     const auto& [input, forget, cells] = saved.projections;
     each_sentence([&](Range r) {
@@ -43,10 +45,8 @@ void StackGroup::sublayer_backward(Index index, Matrix d_y, Matrix d_x, Matrix d
     });
   } else if (in_int16) {
     if constexpr (Int16Attention::kIsBuilt)
-      saved.int16.backward(attention_inputs(layer, saved), d_inner, d[kQuery], d[kKey], d[kValue]);
+      saved.int16.backward(attention_inputs(layer, saved), d_inner, d[kQuery], d[kKey], d[kValue], d_bias);
   } else {
-    const Range own{sentences_.begin * layer.heads, sentences_.end * layer.heads};
-    const Matrix d_bias = layer.has_position_bias && d_position_bias ? d_position_bias.rows_in(own) : Matrix{};
     each_head(layer, [&](Range items) {
       attention_backward_serial(attention_inputs(layer, saved), items, d_inner, d[kQuery], d[kKey], d[kValue],
                                 d_bias);
@@ -77,6 +77,7 @@ void StackGroup::normalize_backward(const Layer& layer, Tape& tape, Matrix d_nor
 void StackGroup::leave_backward(const Layer& layer, const Block& block, Tape& tape, Matrix d_y, Matrix d_x,
                                 Matrix d_inner) const {
   tape.relu_mask.prefetch_later();
+  tape.activation.prefetch_later();
   if (!layer.post_norm) tape.standardized_buffer.prefetch_later();
   if (layer.post_norm) normalize_backward(layer, tape, d_y.rows_in(block.rows), {}, d_x.rows_in(block.rows));
   const Matrix d_total = (layer.post_norm ? d_x : d_y).rows_in(block.rows);
@@ -89,7 +90,7 @@ void StackGroup::leave_backward(const Layer& layer, const Block& block, Tape& ta
 }
 
 // Turns d_inner into the gradient of the first projection, and returns that of the gate.
-Matrix StackGroup::feed_forward_backward(const Layer& layer, const Block& block, const Tape& tape, const Saved& saved,
+Matrix StackGroup::feed_forward_backward(const Layer& layer, const Block& block, const Tape& tape,
                                          Matrix d_inner) const {
   if (layer.is_plain_relu()) {
     const float scale = 1 / (1 - layer.hidden_dropout.rate);
@@ -97,9 +98,8 @@ Matrix StackGroup::feed_forward_backward(const Layer& layer, const Block& block,
     return {};
   }
   if (layer.hidden_dropout.rate > 0) dropout_add({}, d_inner, dropout_for(layer.hidden_dropout, block), d_inner);
-  const Matrix gate = layer.projections.size() > 1 ? saved.projections[1].rows_in(block.rows) : Matrix{};
-  const Matrix d_gate = gate ? scratch(kDProjections, gate.rows, gate.columns) : Matrix{};
-  activate_backward(layer.activation, saved.projections[0].rows_in(block.rows), gate, d_inner, d_inner, d_gate);
+  const Matrix d_gate = layer.is_gated() ? scratch(kDProjections, d_inner.rows, d_inner.columns) : Matrix{};
+  tape.activation.backward(d_inner, d_inner, d_gate);
   return d_gate;
 }
 

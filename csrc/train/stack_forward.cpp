@@ -26,23 +26,18 @@ void StackGroup::pack_memory(Matrix memory) {
 
 void StackGroup::sublayer_forward(Index index, Matrix x, Matrix y) {
   const Layer& layer = layers_[index];
-  Saved& saved = saved_[slot(index)];
-  const Index width = layer.inner_width();
-  const bool is_feed_forward = layer.kind == Sublayer::kFeedForward, in_int16 = attends_in_int16(layer);
-  if (is_feed_forward && (layer.is_plain_relu() || !layer.learns)) {
-    saved.projections = {};
-  } else if (in_int16) {
-    saved.projections = scratch_projections(layer);
-  } else {
-    for (Index i = 0; i < Index(layer.projections.size()); ++i)
-      saved.reserve(i, layer.of_x().contains(i) ? x.rows : memory_rows_.size(), width);
-  }
-  if (is_feed_forward) {
+  if (layer.kind == Sublayer::kFeedForward) {
     return each_block(index, false, [&](const Block& block, Tape& tape) {
       const LeftOperand& input = enter(layer, tape, x.rows_in(block.rows));
-      leave(layer, block, tape, feed_forward(layer, block, tape, saved, input), x, y);
+      leave(layer, block, tape, feed_forward(layer, block, tape, input), x, y);
     });
   }
+  Saved& saved = saved_[slot(index)];
+  const Index width = layer.inner_width();
+  const bool in_int16 = attends_in_int16(layer);
+  if (in_int16) saved.projections = scratch_projections(layer);
+  for (Index i = 0; i < Index(layer.projections.size()) && !in_int16; ++i)
+    saved.reserve(i, layer.of_x().contains(i) ? x.rows : memory_rows_.size(), width);
   each_block(index, layer.kind == Sublayer::kCrossAttention, [&](const Block& block, Tape& tape) {
     const LeftOperand& input = block.is_memory ? block.memory_rows : enter(layer, tape, x.rows_in(block.rows));
     const Range linears = block.is_memory ? layer.of_memory() : layer.of_x();
@@ -89,20 +84,18 @@ const LeftOperand& StackGroup::enter(const Layer& layer, Tape& tape, Matrix x) {
   return left;
 }
 
-Matrix StackGroup::feed_forward(const Layer& layer, const Block& block, Tape& tape, const Saved& saved,
-                                const LeftOperand& input) const {
+Matrix StackGroup::feed_forward(const Layer& layer, const Block& block, Tape& tape, const LeftOperand& input) const {
   const Matrix inner = scratch(kInner, input.lines, layer.inner_width());
   if (layer.is_plain_relu()) {
     tape.linears[0].forward(layer.linear(0), input, inner, 0);
   } else {
-    Matrix projections[2];
-    for (Index i = 0; i < layer.of_x().end; ++i) {
-      projections[i] = layer.learns ? saved.projections[i].rows_in(block.rows)
-                       : i == 0     ? inner
-                                    : scratch(kDProjections, inner.rows, inner.columns);
-      tape.linears[i].forward(layer.linear(i), input, projections[i]);
-    }
-    activate(layer.activation, projections[0], projections[1], inner);
+    const Matrix gate = layer.is_gated() ? scratch(kDProjections, inner.rows, inner.columns) : Matrix{};
+    tape.linears[0].forward(layer.linear(0), input, inner);
+    if (gate) tape.linears[1].forward(layer.linear(1), input, gate);
+    if (layer.learns)
+      tape.activation.forward(layer.activation, inner, gate, inner, is_int8(layer.precision()));
+    else
+      activate(layer.activation, inner, gate, inner);
   }
   if (layer.hidden_dropout.rate > 0) dropout_add({}, inner, dropout_for(layer.hidden_dropout, block), inner);
   tape.is_sparse = layer.may_be_sparse() && tape.hidden.compress(inner);

@@ -86,6 +86,7 @@ class StackGroup {
     Standardized standardized = {};
     Matrix d_norm = {};  // the gradients of the gain and of the bias
     ReluMask relu_mask{arena};
+    ActivationTape activation{arena};  // for any but a plain ReLU
     bool is_sparse = false;
     SparseMatrix hidden = {};  // if so, the ReLU's output, and later its gradient
   };
@@ -99,7 +100,7 @@ class StackGroup {
     RightOperand memory_columns;
   };
 
-  // What a sublayer saves of the whole group: its projections, or for a recurrence two and the cells.
+  // What attention saves of the whole group: its projections. A recurrence saves two, and the cells.
   struct Saved {
     Arena* arena;
     std::array<Matrix, 3> projections = {};
@@ -120,7 +121,7 @@ class StackGroup {
   }
 
   bool attends_in_int16(const Layer& layer) const {
-    return !is_shared_ && layer.attends() && !layer.has_position_bias && is_int8(layer.precision()) &&
+    return !is_shared_ && layer.attends() && is_int8(layer.precision()) &&
            Int16Attention::fits(layer.inner_width() / layer.heads);
   }
 
@@ -195,16 +196,14 @@ class StackGroup {
   void sublayer_forward(Index index, Matrix x, Matrix y);
   static void normalize(const Layer& layer, Tape& tape, Matrix x, Matrix normed);
   static const LeftOperand& enter(const Layer& layer, Tape& tape, Matrix x);
-  Matrix feed_forward(const Layer& layer, const Block& block, Tape& tape, const Saved& saved,
-                      const LeftOperand& input) const;
+  Matrix feed_forward(const Layer& layer, const Block& block, Tape& tape, const LeftOperand& input) const;
   void leave(const Layer& layer, const Block& block, Tape& tape, Matrix inner, Matrix x, Matrix all_y) const;
 
   // stack_backward.cpp
   void sublayer_backward(Index index, Matrix d_y, Matrix d_x, Matrix d_memory, Matrix d_position_bias);
   static void normalize_backward(const Layer& layer, Tape& tape, Matrix d_normed, Matrix d_residual, Matrix d_x);
   void leave_backward(const Layer& layer, const Block& block, Tape& tape, Matrix d_y, Matrix d_x, Matrix d_inner) const;
-  Matrix feed_forward_backward(const Layer& layer, const Block& block, const Tape& tape, const Saved& saved,
-                               Matrix d_inner) const;
+  Matrix feed_forward_backward(const Layer& layer, const Block& block, const Tape& tape, Matrix d_inner) const;
   static void enter_backward(const Layer& layer, const Block& block, Tape& tape, const Matrix* d_projections,
                              Matrix d_y, Matrix all_d_x);
 

@@ -17,7 +17,8 @@ struct StackLayer : Sublayer {
   Precision precision() const { return projections[0].precision(); }
   Index inner_width() const { return projections[0].outputs(); }
   bool attends() const { return kind != kFeedForward && kind != kRecurrence; }
-  bool is_plain_relu() const { return activation == Activation::kRelu && projections.size() == 1; }
+  bool is_gated() const { return projections.size() > 1; }
+  bool is_plain_relu() const { return activation == Activation::kRelu && !is_gated(); }
   bool norm_is_trained() const { return gain.trained || bias.trained; }
   Norm norm() const { return {gain.values, bias.values, epsilon, bool(bias)}; }
 

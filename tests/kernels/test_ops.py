@@ -177,20 +177,22 @@ def test_attention_with_a_bias_by_distance_agrees(path, seed, lengths, heads, d_
     assert_agree(lambda backend: [backend.attention(*qkv, queries, keys, heads, causal, scale, bias)], inputs, 1e-4)
 
 
-def int16_attention(path, q, k, v, d_y, queries, keys, heads, causal):
-    """y, and the gradients of q, k and v."""
+def int16_attention(path, q, k, v, d_y, queries, keys, heads, causal, bias=None):
+    """y, and the gradients of q, k, v and any bias."""
     if path not in ("avx2", "avx512-vnni", "avx512-bf16"):
         pytest.skip("this build has no 16-bit integers")
     found = [torch.full_like(like, math.nan) for like in (q, q, k, v)]
+    d_bias = None if bias is None else torch.zeros(len(queries.lengths) * heads, bias.shape[1])
     shape = queries.offsets, keys.offsets, heads, causal, (q.shape[1] / heads) ** -0.5
-    builds.kernels().int16_attention(q, k, v, *shape, d_y, *found)
-    return found
+    builds.kernels().int16_attention(q, k, v, *shape, bias, d_y, *found, d_bias)
+    return found if bias is None else [*found, d_bias.view(-1, *bias.shape).sum(0)]
 
 
-def assert_int16_attention_agrees(path, q, k, v, d_y, *shape, error=0.005):
-    y = reference.attention(*(each.requires_grad_() for each in (q, k, v)), *shape)
-    wanted = y, *torch.autograd.grad(y, (q, k, v), d_y)
-    for ours, theirs in zip(int16_attention(path, q, k, v, d_y, *shape), wanted, strict=True):
+def assert_int16_attention_agrees(path, q, k, v, d_y, *shape, bias=None, error=0.005):
+    inputs = [each.requires_grad_() for each in (q, k, v, bias) if each is not None]
+    y = reference.attention(q, k, v, *shape, bias=bias)
+    wanted = y, *torch.autograd.grad(y, inputs, d_y)
+    for ours, theirs in zip(int16_attention(path, q, k, v, d_y, *shape, bias), wanted, strict=True):
         assert (ours - theirs).norm() <= error * max(theirs.norm(), 0.1 * d_y.norm())
 
 
@@ -202,14 +204,19 @@ def assert_int16_attention_agrees(path, q, k, v, d_y, *shape, error=0.005):
     st.sampled_from([16, 32, 48, 64, 128]),
     st.booleans(),
     st.sampled_from([1e-9, 1, 1e6]),
+    st.sampled_from([0, 1, 30]),
 )
-@example(0, [(320, 301), (1, 320), (319, 1)], 1, 32, False, 1)
-@example(0, [(320, 320), (1, 1), (97, 97)], 2, 64, True, 1)
-def test_attention_in_16_bit_integers_agrees(path, seed, lengths, heads, d_k, causal, slope):
+@example(0, [(320, 301), (1, 320), (319, 1)], 1, 32, False, 1, 0)
+@example(0, [(320, 301), (1, 320), (319, 1)], 1, 32, False, 1, 1)
+@example(0, [(320, 320), (1, 1), (97, 97)], 2, 64, True, 1, 0)
+@example(0, [(320, 320), (1, 1), (97, 97)], 2, 64, True, 1, 30)
+def test_attention_in_16_bit_integers_agrees(path, seed, lengths, heads, d_k, causal, slope, bias_size):
     queries, keys = (Layout(side) for side in zip(*lengths, strict=True))
     keys = queries if causal else keys
     q, k, v, d_y = leaves(seed, *[(layout.offsets[-1], heads * d_k) for layout in (queries, keys, keys, queries)])
-    assert_int16_attention_agrees(path, q, k, v, slope * d_y, queries, keys, heads, causal)
+    [bias] = leaves(seed + 1, (heads, 2 * max(queries.longest, keys.longest) - 1))
+    bias = bias_size * bias.detach() if bias_size else None
+    assert_int16_attention_agrees(path, q, k, v, slope * d_y, queries, keys, heads, causal, bias=bias)
 
 
 @pytest.mark.parametrize("keys", [1, 2, 500])

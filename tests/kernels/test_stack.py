@@ -212,6 +212,16 @@ def test_int8_products_stay_near_and_repeat_their_bits(path, norm, d_model, d_ff
     assert all(map(torch.equal, learn(*case), found))
 
 
+@pytest.mark.parametrize("gated", [False, True])
+def test_t5s_layout_in_int8_stays_near_and_repeats_its_bits(path, gated):
+    """With GELU, since a ReLU that rounding flips would call for a loose bound."""
+    layout = T5 | {"score": "scaled_dot", "d_k": 32, "gated": gated, "activation": "gelu"}
+    case = make([(70, 41), *((n, 25 - n) for n in range(1, 25, 3))], d_model=96, d_ff=200, **layout)
+    found = learn(*case)
+    assert_near(found, one_by_one(*case), 0.1)
+    assert all(map(torch.equal, learn(*case), found))
+
+
 @pytest.mark.skipif(bool(os.environ.get("ASAN_OPTIONS")), reason="under the sanitizer a tape comes from malloc")
 def test_later_steps_take_the_pages_of_earlier_ones_until_those_are_handed_back(path):
     case = make([(20, 20)] * 30, d_model=32, d_ff=32, encoder_layers=1, decoder_layers=1)
