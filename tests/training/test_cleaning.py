@@ -67,6 +67,13 @@ def test_a_few_free_translations_in_a_clean_corpus_stay():
     assert misaligned_in(with_targets_moved(PAIRS, [10, 500, 900, 1500])) == set()
 
 
+def test_synonyms_that_a_sorted_corpus_puts_side_by_side_are_no_shifted_run():
+    source, target = made_up_pairs(1, seed=1, lengths=(14, 14))[0]
+    rare = [" ".join(f"{letter}{n}" for letter in "uvwxyz") for n in range(6)]
+    synonyms = [pair for words in rare for pair in ((source, words), (words.upper(), target))]
+    assert misaligned_in([*PAIRS[:1000], *synonyms, *PAIRS[1000:]]) == set()
+
+
 def test_a_dictionary_and_a_corpus_that_teaches_no_words_lose_nothing():
     assert misaligned_in(list(zip(SOURCE_WORDS, TARGET_WORDS, strict=True))) == set()
     whole_sentence_words = [(source, target.replace(" ", "")) for source, target in PAIRS]

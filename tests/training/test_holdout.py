@@ -74,6 +74,21 @@ def test_no_source_is_on_both_sides_in_any_spelling(rows, seed):
     assert bool(len(held.dev)) == (len({place for place, _ in rows}) > 1)
 
 
+@pytest.mark.parametrize("spellings", [("{}.", "{}!"), ("{} là\xa0?", "{} là\u202f!"), ("go {} now", "Go {} now.")])
+def test_short_twins_go_to_one_side_in_a_corpus_too_large_to_compare(monkeypatch, spellings):
+    monkeypatch.setattr(holdout, "_COMPARED_TEXTS", 1200)
+    words = [source.replace(" ", "")[:8] for source in SOURCES[:1000]]
+    held = held_from([spelling.format(word) for spelling in spellings for word in words]).rows
+    assert set(held[held < 1000]) == set(held[held >= 1000] - 1000) != set()
+
+
+def test_a_pair_whose_target_is_also_another_sources_stays_in_training():
+    targets = [f"target {min(row, 1999 - row) if row % 5 in (0, 4) else row}" for row in range(2000)]
+    dev = hold_out_passages(Corpus(SOURCES, targets), np.array([], np.int64), 1).dev
+    assert len(dev) == 100
+    assert set(dev % 5) == {1, 2, 3}
+
+
 @pytest.mark.parametrize("others", [1, 20, 2000])
 def test_a_source_that_repeats_thousands_of_times_stays_in_training(others):
     assert held_from(["Yes."] * 5000 + SOURCES[:others]).rows.min() >= 5000

@@ -33,7 +33,8 @@ IN_MEMORY = 64_000_000
 _OVERHEAD = 60  # bytes of a string besides its text
 _WRITTEN_AT_ONCE = 1_000_000  # bytes
 _READ_AT_ONCE = 4096  # texts
-_SEEK_COST = 2048  # as the bytes that could be read in the time
+_SEEK_COST = 8192  # as the bytes that could be read in the time
+_BUFFER = 2048  # bytes, which are read after each seek
 _DIGEST = "[0-9a-f]" * 32
 
 
@@ -113,7 +114,7 @@ class _Original:
 
     def __init__(self, path: Path) -> None:
         with explaining_faults(str(path)):
-            self.file: IO[bytes] = path.open("rb", _SEEK_COST)
+            self.file: IO[bytes] = path.open("rb", _BUFFER)
         weakref.finalize(self, self.file.close)
         self._path, self._stamp = path, self._now()
 
@@ -134,7 +135,7 @@ class _File:
 
     def __init__(self, original: _Original | None) -> None:
         with _spool_folder() as folder:
-            self._file = tempfile.TemporaryFile(buffering=_SEEK_COST, dir=folder)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=_BUFFER, dir=folder)  # noqa: SIM115
         weakref.finalize(self, _close, self._file)
         self._original, self._lock = original, threading.Lock()
         self._starts: list[int] = []  # of the stretches

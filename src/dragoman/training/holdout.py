@@ -29,7 +29,8 @@ _FEWEST_DOCUMENTS = 4  # in a dev set
 _SPARE = 3  # times as many pairs are looked at as are wanted
 _COMPARED_BYTES, _COMPARED_TEXTS = 4_000_000, 60_000  # the most that they are compared with
 _MOST_MATCHES = 100  # of one text, whose edit distances are worked out
-_END = 16  # bytes
+_END, _SHORT = 16, 24  # bytes
+_FOLDED = bytes(byte if byte >= 128 or chr(byte).isalnum() else 0 for byte in range(256)).lower()
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, as in Fibonacci hashing
 
 
@@ -55,7 +56,10 @@ def hold_out_passages(corpus: Corpus, starts: Indices, seed: int, fewest: int = 
     distinct = _firsts(keys[compared], np.arange(len(rows)))
     rows, similarities = rows[distinct], _similarities([texts[index] for index in distinct], spellings)
 
-    ordered = np.sort(keys[among(keys, keys[rows])])
+    drawn = np.flatnonzero(among(keys, keys[rows]))
+    # A source that is worded otherwise and has the same translation is as much a duplicate.
+    similarities[among(keys[rows], _sharing_a_target(keys, hashes(corpus.targets), drawn))] = 1
+    ordered = np.sort(keys[drawn])
     counts = ordered.searchsorted(keys[rows], "right") - ordered.searchsorted(keys[rows])
     # A source that repeats a lot would be most of the dev set, and a great loss to training.
     is_common = counts > max(room // 10, counts.min())
@@ -104,6 +108,13 @@ def _with_twins_merged(keys: Keys, rows: Indices, texts: list[str]) -> tuple[Key
     return merged, list(firsts)
 
 
+def _sharing_a_target(sources: Keys, targets: Keys, rows: Indices) -> Keys:
+    """The sources of those of these rows whose target is another source's too."""
+    sharing = among(targets, targets[rows])
+    distinct = np.unique(np.stack([targets[sharing], sources[sharing]]), axis=1)[0]
+    return sources[rows[among(targets[rows], distinct[1:][distinct[1:] == distinct[:-1]])]]
+
+
 def _similarities(texts: list[str], spellings: list[str]) -> NDArray[np.float64]:
     """Of each text to the nearest of these spellings but its own, or 0 where none is NEAR."""
     searcher = Searcher(build_postings(dict(enumerate(spellings))))
@@ -131,12 +142,18 @@ def _likeliest_matches(sources: Texts, rows: Indices) -> Indices:
 
 
 def _ends(texts: Texts) -> Keys:
-    """Two rows: a hash of each text's first bytes, and one of its last. Those of a short text are of all of it."""
+    """Three rows of hashes, blind to ASCII's case and punctuation: of each text's first bytes, and of its last.
+
+    A short text's last mark, in any script, is among both. So the third is of half as many first bytes.
+    """
     found = []
     for data, offsets in blocks(texts):
         starts, lengths = offsets[:-1], np.diff(offsets) - 1
         windows = np.lib.stride_tricks.sliding_window_view(np.frombuffer(data + bytes(_END), np.uint8), _END)
         ends = windows[np.stack([starts, starts + np.maximum(lengths - _END, 0)])]
-        halves = (ends * (np.arange(_END) < lengths[:, None])).view(np.uint64)
-        found.append((halves[..., 0] * _MIXER ^ halves[..., 1]) * _MIXER)
+        folded = (ends * (np.arange(_END) < lengths[:, None])).tobytes().translate(_FOLDED)
+        halves = np.frombuffer(folded, np.uint64).reshape(2, -1, 2)
+        first, last = halves[..., 0] * _MIXER ^ halves[..., 1]
+        keys = np.stack([first, last, np.where(lengths < _SHORT, halves[0, :, 0], first)])
+        found.append((keys * _MIXER).byteswap())  # `among` looks at the last bits, and a product's first are the best
     return np.concatenate(found, 1)

@@ -36,11 +36,11 @@ def select_pairs(corpora: Corpora, seed: int, fewest: int, say: Say, *, translat
     else:
         held = HeldOut(*hold_out(corpus, seed, fewest), "")
     selection = Selection(repeats, rows[held.rows], rows[held.dev], _NONE)
-    if corpora.dev is None:
-        say(f"Held out {counted(len(held.dev), 'pair')} as the dev set{held.description and ': '}{held.description}.")
-    else:
+    if corpora.dev is not None:
         pairs = len(_dev_set(corpora, selection, fewest))
         say(f"The dev set is too small to judge fine-tuning by, so held-out pairs bring it to {pairs}.")
+    elif len(held.dev):
+        say(f"Held out {counted(len(held.dev), 'pair')} as the dev set{held.description and ': '}{held.description}.")
     return selection
 
 

@@ -126,6 +126,8 @@ class AlignmentFilter:
                 tried = sources, np.tile(doubtful, len(_SHIFTS)), targets, others[:, doubtful].ravel()
                 crossed[:, doubtful] = self._scores(*tried, start).reshape(len(_SHIFTS), -1)
                 fits = (crossed > self._clear) & (crossed > np.maximum(own, own[others]) + _BETTER)
+                # In a sorted corpus several neighbours are alike, so only one that fits best counts.
+                fits[:, doubtful] &= crossed[:, doubtful] > np.sort(crossed[:, doubtful], 0)[-2]
                 for shift in np.flatnonzero(fits.sum(1) >= _SHIFTED):
                     shifted[here] |= (_window_sums(fits[shift]) >= _SHIFTED) & (crossed[shift] > own)
             start = here.stop
