@@ -8,8 +8,9 @@ import pytest
 from dragoman.errors import DragomanError
 from dragoman.training import selection
 from dragoman.training.checkpoint import read_checkpoint
+from dragoman.training.corpora import Corpora
 from tests.support.corpora import tsv
-from tests.support.languages import made_up_pairs, with_targets_moved
+from tests.support.languages import corpus_of, made_up_pairs, with_targets_moved
 from tests.support.runs import interrupted, no_pictures, train, weights  # noqa: F401
 
 GOOD = made_up_pairs(900)
@@ -55,6 +56,14 @@ def test_cleaning_can_be_turned_off_and_is_only_for_translators(noisy, tmp_path,
     (dev := tmp_path / "dev.tsv").write_text(tsv(made_up_pairs(3, seed=1)))
     train(noisy, out, steps=1, dev=dev, **options)
     assert pairs_used(out) == pairs
+
+
+def test_a_correction_that_was_repeated_on_purpose_is_never_held_out():
+    corpora = Corpora(corpus_of(GOOD[:1] * 20 + GOOD[1:60]), None, [])
+    for seed in range(5):
+        chosen = selection.select_pairs(corpora, seed, 40, print, translates=True, clean=True)
+        assert (len(chosen.duplicates), len(chosen.dev)) == (16, 40)
+        assert chosen.held_out.min() >= 20
 
 
 def test_a_run_resumes_with_its_own_pairs_whatever_the_rules_have_become(noisy, tmp_path, out, monkeypatch):

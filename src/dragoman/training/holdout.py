@@ -32,6 +32,7 @@ _MOST_MATCHES = 100  # of one text, whose edit distances are worked out
 _END, _SHORT = 16, 24  # bytes
 _FOLDED = bytes(byte if byte >= 128 or chr(byte).isalnum() else 0 for byte in range(256)).lower()
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, as in Fibonacci hashing
+_NONE = np.empty(0, np.uint64)
 
 
 class HeldOut(NamedTuple):
@@ -40,10 +41,11 @@ class HeldOut(NamedTuple):
     description: str
 
 
-def hold_out_passages(corpus: Corpus, starts: Indices, seed: int, fewest: int = 0) -> HeldOut:
+def hold_out_passages(corpus: Corpus, starts: Indices, seed: int, fewest: int = 0, dropped: Keys = _NONE) -> HeldOut:
     """About 5% of the pairs, up to 500. `starts` has the first row of each document, if the corpus has any.
 
     If the dev set is to have the `fewest` sources at least, it has one pair for each.
+    `dropped` has the hash of the source of each duplicate that the corpus has lost.
     """
     random, keys, room = np.random.default_rng(seed), hashes(corpus.sources), max(dev_size(len(corpus)), fewest)
     from_documents = _from_documents(starts, len(corpus), room, random)
@@ -59,10 +61,10 @@ def hold_out_passages(corpus: Corpus, starts: Indices, seed: int, fewest: int = 
     drawn = np.flatnonzero(among(keys, keys[rows]))
     # A source that is worded otherwise and has the same translation is as much a duplicate.
     similarities[among(keys[rows], _sharing_a_target(keys, hashes(corpus.targets), drawn))] = 1
-    ordered = np.sort(keys[drawn])
-    counts = ordered.searchsorted(keys[rows], "right") - ordered.searchsorted(keys[rows])
-    # A source that repeats a lot would be most of the dev set, and a great loss to training.
-    is_common = counts > max(room // 10, counts.min())
+    counts = _counts(keys[rows], keys[drawn])
+    # A source that repeats a lot would be most of the dev set, and a great loss to training. It may be a correction.
+    uses = counts + _counts(hashes(corpus.sources)[rows], dropped)
+    is_common = uses > max(room // 10, uses.min())
     order = np.lexsort((similarities, is_common))  # and otherwise as they were drawn
     chosen = order[: max(np.count_nonzero((counts[order].cumsum() <= room) & ~is_common[order]), fewest, 1)]
     held = np.flatnonzero(among(keys, keys[rows[chosen]]))
@@ -95,6 +97,11 @@ def _from_runs(pairs: int, room: int, random: np.random.Generator) -> Indices:
 def _firsts(keys: Keys, rows: Indices) -> Indices:
     """One row for each source, in the same order."""
     return rows[np.sort(np.unique(keys[rows], return_index=True)[1])]
+
+
+def _counts(wanted: Keys, keys: Keys) -> Indices:
+    ordered = np.sort(keys)
+    return ordered.searchsorted(wanted, "right") - ordered.searchsorted(wanted)
 
 
 def _with_twins_merged(keys: Keys, rows: Indices, texts: list[str]) -> tuple[Keys, list[str]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dragoman.corpus import Corpus
+from dragoman.corpus.spool import hashes
 from dragoman.text.wording import counted
 from dragoman.training.checkpoint import Checkpoint, Selection
 from dragoman.training.cleaning import DUPLICATE, Cleaner, duplicates
@@ -32,7 +33,7 @@ def select_pairs(corpora: Corpora, seed: int, fewest: int, say: Say, *, translat
     rows = _without(repeats, len(whole))
     corpus = whole.part(rows) if len(repeats) else whole
     if translates:
-        held = hold_out_passages(corpus, rows.searchsorted(whole.starts), seed, fewest)
+        held = hold_out_passages(corpus, rows.searchsorted(whole.starts), seed, fewest, hashes(whole.sources)[repeats])
     else:
         held = HeldOut(*hold_out(corpus, seed, fewest), "")
     selection = Selection(repeats, rows[held.rows], rows[held.dev], _NONE)
@@ -66,7 +67,7 @@ def find_noise(corpora: Corpora, used: Corpus, examples: Examples, checkpoint: C
         _report(whole, reason, found, say)
     noisy = np.concatenate(list(noise.values()))
     if len(noisy) or len(selection.duplicates):
-        say("To train on every pair as it is, add --set clean=false.")
+        say("To keep the pairs that cleaning dropped, add --set clean=false.")
     return dataclasses.replace(selection, noisy=noisy)
 
 
