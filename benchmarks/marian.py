@@ -22,7 +22,8 @@ from benchmarks.process import THREADS, in_subprocess, run
 PIECES = 32_000
 TINY = {"d_model": 256, "d_ff": 1536, "heads": 8, "encoder_layers": 6, "decoder_layers": 2}
 STUDENT = TINY | {"decoder": "ssru", "sinusoids": "tensor2tensor", "norm_epsilon": 1e-6, "vocab_size": 8000}
-RECIPE = {"batch_tokens": 1000, "validations": 1, "dropout": 0, "word_dropout": 0, "both_ways": 0, "stand_ins": 0}
+NO_AUGMENTATION = {"word_dropout": 0, "both_ways": 0, "stand_ins": 0, "copying": 0}
+RECIPE = {"batch_tokens": 1000, "validations": 1, "dropout": 0, **NO_AUGMENTATION}
 
 SMALL = "--type transformer --dim-emb 32 --transformer-dim-ffn 48 --transformer-heads 4 --enc-depth 2 --dec-depth 2"
 SSRU = "--transformer-decoder-autoreg rnn --dec-cell ssru"

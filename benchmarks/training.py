@@ -18,7 +18,8 @@ SEEDS = (1, 2, 3)
 FEW_PAIRS = 5000
 SPEED_STEPS = 300
 MARIAN_STEPS = 100
-NO_AUGMENTATION = {"stand_ins": 0, "both_ways": 0, "join_pairs": 0}  # as in Eole's batches
+AS_THE_PEERS = {"positions": "sinusoidal", "stand_ins": 0, "copying": 0, "both_ways": 0, "join_pairs": 0}
+"""The paper's layout and no augmentation, as Eole and Marian have here."""
 SOFTMAXES = {"Dragoman, full softmax": {"softmax_samples": 0}, "Dragoman, sampled softmax": {}}
 LADDER = (20, 15, 12, 10, 7, 5, 3)
 """The budgets among which the time to Eole's BLEU is sought, as divisors of Eole's time."""
@@ -121,7 +122,7 @@ def equal_shape(job: Job) -> Cases:
     batch_tokens = round((peer.source_batch + peer.target_batch) / 2)
     for number, (name, softmax) in enumerate(SOFTMAXES.items()):
         model = job.out / f"model-{number}"
-        settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, **NO_AUGMENTATION, **softmax}
+        settings = {**eole.SHAPE, "batch_tokens": batch_tokens, "validations": 1, **AS_THE_PEERS, **softmax}
         options = [f"--set={key}={value}" for key, value in settings.items()]
         training = harness.train_multi30k(model, job.data, "--steps", steps, *options)
         first, *_, last = harness.read_metrics(model)

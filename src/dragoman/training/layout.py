@@ -11,8 +11,8 @@ from typing import Any
 T5 = {"positions": "relative", "norm": "pre", "norm_type": "rms", "biases": False}
 GATED = {"gated": True, "activation": "gelu"}
 """GEGLU (Shazeer 2020), as in T5 1.1."""
-PAPER = {"positions": "sinusoidal"}
-"""The one setting that asks for the paper's layout."""
+PAPER = {"norm": "post"}
+"""One setting that asks for the paper's layout, whatever the positions."""
 
 _NEEDED = {"architecture": "transformer", "positions": "relative", "decoder": "attention", "score": "scaled_dot"}
 _OWN_LAYOUT = {"norm", "norm_type", "biases", "sinusoids", "position_offset", "embedding_norm", "sample_rate"}

@@ -212,8 +212,10 @@ def _begin(
         freeze(model, plan.training, base.new_pieces)
         fit_new_letters(model, base, corpus, plan.steps * plan.training.batch_tokens, plan.training.precision)
     else:
-        if job.build is not None or edits.edited_names():  # code that was written for the paper's parts
-            overrides = layout.PAPER | overrides
+        if (job.build is not None or edits.edited_names()) and layout.is_open(overrides):
+            overrides = layout.PAPER | overrides  # as such code is written for the paper's parts
+            if task == "translation":
+                display.say("Your own code gets the paper's layout, as a run with positions=sinusoidal does.")
         inherited, plan = None, make_plan(corpus, budget, operations, overrides, task, len(monolingual))
         _check_model(new_model, job, plan, corpus, world)
         tokenizer = _learn_vocabulary(corpus, monolingual, plan, seed)

@@ -266,7 +266,7 @@ class CopyAugmentation:
 
         Each token of a `real` one gives way to another of its kind from the `stock`, in the letters that real ones use.
         """
-        alphabet = set("".join(texts[token] for token in np.unique(real.values)).lower())
+        alphabet = set("".join(texts[token].lower() for token in np.unique(real.values)))
         stock = stock[np.array([alphabet.issuperset(text.lower()) for text in texts])[stock]]
         shouts = np.array([len(text) > 1 and text.isupper() for text in texts])
         kinds = 8 * self._spaced + 4 * self._digit + 2 * self._capital + shouts
