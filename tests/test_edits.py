@@ -177,7 +177,7 @@ def test_an_edit_that_small_inputs_never_meet_is_run_all_the_same(tmp_path, monk
 
 def train(folder):
     (folder.parent / "pairs.tsv").write_text("".join(f"{text}\t{text.upper()}\n" for text in SENTENCES))
-    settings = {"d_model": 128, "encoder_layers": 1, "decoder_layers": 1}
+    settings = {"d_model": 128, "encoder_layers": 1, "decoder_layers": 1, "positions": "sinusoidal"}
     dragoman.train(folder.parent / "pairs.tsv", out=folder, steps=6, seed=1, threads=1, settings=settings)
     return read_weights(folder)
 

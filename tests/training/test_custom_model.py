@@ -90,7 +90,7 @@ def test_a_quiet_run_does_not_name_the_plain_parts(corpus, out, capsys, caplog):
 
 
 def test_our_own_class_as_the_function_gives_our_own_weights(corpus, tmp_path, out):
-    train(corpus, tmp_path / "stock")
+    train(corpus, tmp_path / "stock", {"positions": "sinusoidal"})
     train(corpus, out, model=Transformer)
     np.testing.assert_equal(*(read_checkpoint(folder).arrays["weights"] for folder in (out, tmp_path / "stock")))
 

@@ -35,7 +35,7 @@ SWAPPED = dict(zip(WORDS, reversed(WORDS.values()), strict=True))  # what the ba
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
     folder = tmp_path_factory.mktemp("base")
-    train(write_pairs(folder / "pairs.tsv", 600), folder / "model", {"dropout": 0.0}, steps=200, langs=["en", "de"])
+    train(write_pairs(folder / "pairs.tsv", 600), folder / "model", {"dropout": 0.0}, steps=400, langs=["en", "de"])
     return folder / "model"
 
 

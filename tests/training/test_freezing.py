@@ -114,7 +114,8 @@ def test_the_result_is_an_ordinary_model_in_which_only_what_learns_has_changed(b
     assert dragoman.load(out).translate("big red cat") == "groß ŋ Katze"
     old, new = read_weights(base), read_weights(out)
     changed = {name for name in old if not np.array_equal(old[name], new[name][: len(old[name])])}
-    assert changed == {n for n in old if n.startswith(("encoder.layers.1", "decoder"))} | changed & {OUTPUT_MASK}
+    above = {name for name in old if name.startswith(("encoder.layers.1", "encoder.norm", "decoder"))}
+    assert changed - {OUTPUT_MASK} == {name for name in above if ".relative.table" not in name}
     name = "decoder.layers.0.feed_forward.inner.weight"
     assert np.linalg.matrix_rank(new[name] - old[name], tol=1e-4) == 4
     assert files_in(base) == before

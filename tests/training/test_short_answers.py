@@ -36,7 +36,6 @@ def test_short_answers_get_a_deep_encoder_with_relative_positions_that_hugging_f
 @pytest.mark.parametrize(
     "case",
     [
-        {"task": "translation"},
         {"source": "ferry", "target": "f ɛ ɹ i"},
         {"source": "ferry", "target": "N"},
         {"source": STORY * 10, "target": STORY},
@@ -48,6 +47,10 @@ def test_short_answers_get_a_deep_encoder_with_relative_positions_that_hugging_f
 def test_other_tasks_and_other_models_are_planned_as_ever(case):
     plan = plan_for(**case)
     assert (plan.model.positions, plan.training.curriculum) == ("sinusoidal", 0)
+
+
+def test_a_translator_with_short_targets_gets_no_curriculum():
+    assert plan_for(task="translation").training.curriculum == 0 < plan_for().training.curriculum
 
 
 def test_only_a_closed_vocabulary_goes_without_dropout():
