@@ -27,10 +27,10 @@ _SHAPES = (
     (0, 0, 64, 2, 1),
     (400_000, 0, 96, 2, 2),
     (2_000_000, 0, 128, 3, 2),
-    (12_000_000, 300_000, 192, 4, 2),
-    (40_000_000, 1_500_000, 256, 4, 2),
-    (200_000_000, 10_000_000, 384, 6, 3),
-    (800_000_000, 40_000_000, 512, 6, 6),
+    (20_000_000, 300_000, 192, 4, 2),
+    (65_000_000, 1_500_000, 256, 4, 2),
+    (330_000_000, 10_000_000, 384, 6, 3),
+    (1_300_000_000, 40_000_000, 512, 6, 6),
 )
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 
@@ -179,8 +179,8 @@ def _forward_share(recipe: Mapping[str, Any]) -> float:
 
 
 def pairs_seen(corpus: Corpus, epochs: float) -> int:
-    """With room for an estimate that is half the truth."""
-    return min(len(corpus), max(math.ceil(2 * len(corpus) * epochs), 20_000))
+    """With room for an estimate that is too low, and for the pairs that cleaning drops."""
+    return min(len(corpus), max(math.ceil(1.4 * len(corpus) * epochs), 20_000))
 
 
 def dev_tokens(seen: float, training: TrainingSettings) -> int:
