@@ -236,7 +236,8 @@ class DiskTexts(Sequence[str]):
     def sizes(self) -> "Rows":
         import numpy as np
 
-        sizes: Rows = np.diff(np.frombuffer(self._file.offsets, np.int64)) - 1
+        offsets: Rows = np.frombuffer(self._file.offsets, np.int64)
+        sizes = offsets[1:] - offsets[:-1] - 1
         return sizes if self._rows is None else sizes[self._rows]
 
     def blocks(self, indices: range) -> Iterator[Block]:
