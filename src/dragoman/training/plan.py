@@ -230,7 +230,7 @@ def _recipe(
         "word_dropout": min(0.1, dropout_for(seen / size)),
         **SUBSTITUTIONS,
         "warmup_steps": clamp(round(steps / 30), 5, 1000),
-        "validations": clamp(round(math.sqrt(seen / 100_000)), 2, 30),
+        "validations": clamp(round(math.sqrt(seen / 100_000)), 2, 10),
     }
     if overrides.get("optimizer") == "adam":
         recipe.update(learning_rate=0.5 / model.d_model, weight_decay=0.0)

@@ -11,7 +11,7 @@ from dragoman import edits
 from dragoman.engines.native_engine import NativeEngine, unsupported_reason
 from dragoman.engines.torch_weights import trained_weights
 from dragoman.kernels.accelerate import Accelerated
-from dragoman.kernels.devices import return_freed_memory
+from dragoman.kernels.devices import return_freed_memory, return_tape_memory
 from dragoman.storage.arrays import Array, stream_arrays
 from dragoman.storage.atomic import scratch_folder, unwritable
 from dragoman.storage.folder import OUTPUT_MASK, WEIGHTS, ModelConfig, save_model
@@ -27,7 +27,7 @@ _LARGE = 1e9  # bytes of frozen weights, from which memory matters more than the
 class Snapshots:
     """Adapters are merged on the way to the file. `base` holds the frozen weights, if there are any.
 
-    Fine-tuning is validated by the native engine, where that `is_native`: for a large model it is many times faster.
+    A run is validated by the native engine, where that `is_native`, since it is many times faster.
     The file that the engine read then becomes the saved model, so the weights are written once.
     """
 
@@ -37,7 +37,7 @@ class Snapshots:
         self._folder, self._model, self._checkpoint, self._base = folder, model, checkpoint, base
         self._threads = threads
         is_stock = not (checkpoint.custom or edits.edited_names() or unsupported_reason(model.settings))
-        self.is_native = bool(checkpoint.inherited) and is_stock and model.generator.allowed.is_cpu
+        self.is_native = is_stock and model.generator.allowed.is_cpu
         self.is_large = bool(base and sum(array.nbytes for array in base.arrays.values()) > _LARGE)
         self._scratch: Path | None = None
         self._written: Mask | None = None  # the output mask of the file there
@@ -46,8 +46,9 @@ class Snapshots:
     @contextmanager
     def held(self) -> Iterator[None]:
         """The block in which `engine` and `save` may be called. Within it the weights must not change."""
-        if self.is_large:
-            return_freed_memory()  # a step's activations make room for the engine
+        if self.is_large:  # a step's activations make room for the engine
+            return_tape_memory()
+            return_freed_memory()
         try:
             with scratch_folder(self._folder / WEIGHTS) as self._scratch:
                 yield

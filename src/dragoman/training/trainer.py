@@ -273,7 +273,6 @@ class Trainer:
     def _validate(self, run: Run) -> None:
         """Score the averaged weights, within any bound on forgetting, and keep them if they are the best so far."""
         progress, start, is_last = run.progress, stopwatch.now(), run.progress.spent == 1
-        return_tape_memory()  # which makes room for the engine
         bounded = run.bound.applied() if run.bound else nullcontext()
         with self.optimizer.averaged(), bounded as change_kept, run.snapshots.held():
             is_finite = self._is_finite(run)
@@ -339,7 +338,8 @@ class Trainer:
     def _save_checkpoint(self, run: Run) -> None:
         run.progress.seconds = run.clock.seconds()
         run.snapshots.check_base()
-        return_tape_memory()
+        if run.snapshots.is_large:  # otherwise faulting the pages in again costs more than they are worth
+            return_tape_memory()
         tensors = self.optimizer.state() if run.checkpoint.frozen else self.state()
         if run.checkpoint.custom:
             tensors[FINGERPRINT] = fingerprint(self.model.plain)
