@@ -1,4 +1,4 @@
-"""Target tokens a second for models of several shapes on Europarl, beside what the plan expects. Prints JSON lines.
+"""Tokens a second, a side, for models of several shapes on Europarl, beside what the plan expects. Prints JSON lines.
 
 The constants of training/cost.py are fitted to these. The shapes take their steps in turn, so that all of them meet
 the same load on the machine.
@@ -15,70 +15,83 @@ from statistics import median
 import torch
 
 from benchmarks.process import THREADS
-from dragoman.config.settings import ModelSettings, TrainingSettings
+from dragoman.config.settings import TrainingSettings
 from dragoman.corpus import Corpus
 from dragoman.kernels.devices import keep_freed_memory, use_threads
 from dragoman.text.bpe import BpeTokenizer
 from dragoman.training.batches import BatchBuilder
+from dragoman.training.budget import Budget
 from dragoman.training.cost import time_per_token
 from dragoman.training.dataset import Examples, encode_corpus
 from dragoman.training.model import initialise_output, new_model
+from dragoman.training.plan import make_plan
+from dragoman.training.sampled_softmax import proposal_for
 from dragoman.training.speed import operations_per_second
+from dragoman.training.spelling import SHARED_EVERY, spelling_groups
 from dragoman.training.trainer import Trainer
 
-STRIDE, ROUNDS = 80, 6  # of the corpus's lines; of steps, of which the first is not counted
-NAMES = "d_model", "d_ff", "encoder_layers", "decoder_layers", "vocab_size"
+STRIDE, ROUNDS = 40, 3  # of the corpus's lines; of turns, of which the first is not counted
+NAMES = "d_model", "encoder_layers", "decoder_layers", "vocab_size", "batch_tokens"
 SHAPES = (
-    # as in NAMES, and the batch
-    ((64, 128, 2, 1, 4000), 500),
-    ((96, 192, 2, 2, 4000), 1000),
-    ((128, 256, 3, 2, 4000), 4000),
-    ((128, 256, 3, 2, 16_000), 4000),
-    ((128, 256, 3, 2, 16_000), 1500),
-    ((128, 512, 6, 1, 16_000), 4000),
-    ((192, 384, 4, 2, 16_000), 4000),
-    ((192, 768, 6, 2, 16_000), 4000),
-    ((256, 512, 4, 2, 16_000), 4000),
-    ((256, 512, 4, 2, 16_000), 1500),
-    ((384, 768, 6, 2, 16_000), 4000),
+    (64, 2, 1, 4000, 500),
+    (96, 2, 2, 4000, 1000),
+    (128, 3, 2, 4000, 4000),
+    (128, 3, 2, 32_000, 4000),
+    (128, 3, 2, 32_000, 1500),
+    (192, 4, 2, 4000, 2000),
+    (192, 4, 2, 32_000, 5000),
+    (256, 4, 2, 32_000, 8000),
+    (256, 4, 2, 32_000, 1500),
+    (384, 6, 3, 32_000, 4000),
 )
 
 
 @functools.cache
-def examples_in(folder: Path, pieces: int) -> Examples:
+def sample_of(folder: Path) -> Corpus:
     sides = []
-    for name in ("train.en", "train.fr"):
+    for name in ("europarl.en", "europarl.fr"):
         with (folder / name).open(encoding="utf-8", newline="\n") as file:
             sides.append([line.strip() for line in itertools.islice(file, 0, None, STRIDE)])
-    tokenizer = BpeTokenizer.learn(sides[0] + sides[1], pieces)
-    return encode_corpus(Corpus(*sides), tokenizer, TrainingSettings().max_length)
+    return Corpus(*sides)
+
+
+@functools.cache
+def encoded(folder: Path, pieces: int) -> tuple[BpeTokenizer, Examples]:
+    corpus = sample_of(folder)
+    tokenizer = BpeTokenizer.learn(corpus.sources + corpus.targets, pieces)
+    return tokenizer, encode_corpus(corpus, tokenizer, TrainingSettings().max_length)
 
 
 class Run:
-    def __init__(self, folder: Path, shape: dict[str, int], batch: int) -> None:
-        settings = ModelSettings(**shape, heads=max(4, shape["d_model"] // 32), dropout=0)
-        recipe, model = TrainingSettings(batch_tokens=batch), new_model(settings, 1)
-        self.batches = BatchBuilder(examples_in(folder, settings.vocab_size), settings, recipe, 1)
-        initialise_output(model, self.batches.label_counts())
-        self.trainer, self.cost = Trainer(model, recipe, 1), time_per_token(settings, batch=batch)
-        self.name, self.rates = shape | {"batch_tokens": batch}, []
+    """With the default layout and recipe."""
 
-    def step(self, number: int) -> None:
-        start = time.perf_counter()
-        batch = self.batches.batch(number, 0.5)
-        self.trainer.step(number, batch, 0.5)
-        self.rates.append(len(batch.labels) / (time.perf_counter() - start))
+    def __init__(self, folder: Path, shape: dict[str, int]) -> None:
+        plan = make_plan(sample_of(folder), Budget(1, "epochs"), None, shape)
+        tokenizer, examples = encoded(folder, plan.model.vocab_size)
+        self.batches = BatchBuilder(examples, plan.model, plan.training, 1, tokenizer)
+        initialise_output(model := new_model(plan.model, 1), counts := self.batches.label_counts())
+        self.trainer = Trainer(model, plan.training, 1, None, proposal_for(counts), spelling_groups(tokenizer))
+        self.cost = time_per_token(plan.model, batch=plan.training.batch_tokens)
+        self.name, self.rates = shape, []
+
+    def take_turn(self, turn: int) -> None:
+        start, tokens = time.perf_counter(), 0
+        for number in range(turn * SHARED_EVERY + 1, (turn + 1) * SHARED_EVERY + 1):
+            batch = self.batches.batch(number, 0.5)
+            self.trainer.step(number, batch, 0.5)
+            tokens += len(batch.source.values) + len(batch.labels)
+        self.rates.append(tokens / 2 / (time.perf_counter() - start))
 
 
 def main(data: str) -> None:
     use_threads(THREADS)
     keep_freed_memory()
-    runs = [Run(Path(data) / "europarl", dict(zip(NAMES, shape, strict=True)), batch) for shape, batch in SHAPES]
+    runs = [Run(Path(data) / "europarl", dict(zip(NAMES, shape, strict=True))) for shape in SHAPES]
     trials = []
-    for number in range(1, ROUNDS + 1):
+    for turn in range(ROUNDS):
         trials.append(operations_per_second(torch.device("cpu"), THREADS))
         for run in runs:
-            run.step(number)
+            run.take_turn(turn)
     print(json.dumps({"trials": [float(f"{trial:.3g}") for trial in trials]}))
     for run in runs:
         rates = {"measured": median(run.rates[1:]), "expected": median(trials) / run.cost}

@@ -18,7 +18,8 @@ SEEDS = (1, 2, 3)
 FEW_PAIRS = 5000
 SPEED_STEPS = 300
 MARIAN_STEPS = 100
-AS_THE_PEERS = {"positions": "sinusoidal", "stand_ins": 0, "copying": 0, "both_ways": 0, "join_pairs": 0}
+OUR_ADDITIONS = "stand_ins", "copying", "both_ways", "join_pairs", "shared_spelling"
+AS_THE_PEERS = {"positions": "sinusoidal"} | dict.fromkeys(OUR_ADDITIONS, 0)
 """The paper's layout and no augmentation, as Eole and Marian have here."""
 SOFTMAXES = {"Dragoman, full softmax": {"softmax_samples": 0}, "Dragoman, sampled softmax": {}}
 LADDER = (20, 15, 12, 10, 7, 5, 3)

@@ -13,9 +13,9 @@ import dragoman
 from dragoman.config.settings import TrainingSettings
 from dragoman.kernels import devices, pytorch, reference
 from dragoman.nn.packed import Layout, to_device
-from dragoman.training import criterion, log, trainer
+from dragoman.training import criterion, log, optimizer, trainer
 from dragoman.training.distributed import World
-from dragoman.training.sampled_softmax import sample_fixed_number
+from dragoman.training.sampled_softmax import sample_candidates
 from dragoman.training.trainer import Trainer
 from tests.support.fakes import perturbed_model
 from tests.support.runs import (  # noqa: F401
@@ -38,6 +38,10 @@ RECIPES = [
     {"optimizer": "adam", "softmax_samples": 0},
     {"softmax_samples": 2, "softmax_rivals": 2, "word_dropout": 0.1, "accumulation": 2},
 ]
+
+
+def sample_fixed_number(*arguments, fixed_number=False):
+    return sample_candidates(*arguments, fixed_number=True)
 
 
 def varlen_on_a_cpu(**given):
@@ -113,7 +117,10 @@ def test_a_step_in_bfloat16_with_flash_attention_is_near_the_float32_one(monkeyp
 def test_a_step_reads_nothing_back_from_its_device(settings, monkeypatch):
     """The meta device holds no numbers, so item, unique, nonzero and a copy to the host all raise there."""
     monkeypatch.setattr(trainer, "reseed", lambda *arguments: None)
-    learner = Trainer(perturbed_model(**SHAPE), TrainingSettings(**settings), 1, World(torch.device("meta")))
+    model, spelling = perturbed_model(**SHAPE), torch.tensor([[4, 5], [0, 0]])
+    proposal = torch.ones(model.settings.vocab_size)
+    learner = Trainer(model, TrainingSettings(**settings), 1, World(torch.device("meta")), proposal, spelling)
+    monkeypatch.setattr(optimizer, "SHARED_EVERY", 1)
     loss = learner.step(1, BATCH, 0)
     with pytest.raises(RuntimeError, match="meta"):
         loss.item()
@@ -153,7 +160,7 @@ def test_a_sample_of_fixed_size_counts_each_allowed_token_once_on_average(sample
     allowed, labels, total = torch.arange(20) >= 6, torch.tensor([9, 7, 9]), torch.zeros(20)
     likely = -torch.arange(20.0) if rivals else None
     for _ in range(600):
-        tokens, counts, places = sample_fixed_number(allowed, labels, samples, likely, rivals)
+        tokens, counts, places = sample_fixed_number(allowed, labels, samples, None, likely, rivals)
         assert torch.equal(tokens[places], labels)
         assert counts.sum() == pytest.approx(14)
         total.index_add_(0, tokens, counts / 600)

@@ -85,6 +85,20 @@ def test_the_pieces_of_the_corpus_are_searched_at_every_position_and_the_others_
         assert found.tolist() == [0, 0, 0, -2, -5, 0, 0, -5]
 
 
+@pytest.mark.parametrize("fixed_number", [False, True])
+def test_a_proposal_draws_common_tokens_more_often_and_counts_them_for_less(fixed_number):
+    torch.manual_seed(0)
+    allowed, labels, proposal = torch.arange(200) >= 4, torch.tensor([9, 5]), 1 / (1 + torch.arange(200.0)) ** 0.6
+    drawn, total = torch.zeros(200), torch.zeros(200)
+    for _ in range(500):
+        tokens, counts, places = sample_candidates(allowed, labels, 60, proposal, fixed_number=fixed_number)
+        assert torch.equal(tokens[places], labels)
+        drawn[tokens] += 1 / 500
+        total[tokens] += counts / 500
+    assert drawn[10:20].mean() > 3 * drawn[150:].mean()
+    torch.testing.assert_close(total.view(10, 20).mean(1), allowed.float().view(10, 20).mean(1), atol=0.06, rtol=0)
+
+
 def test_the_sampled_softmax_holds_the_labels_and_draws_evenly_from_the_other_allowed_tokens():
     torch.manual_seed(0)
     allowed, labels, total = torch.arange(20) >= 4, torch.tensor([9, 5, 9]), torch.zeros(20)

@@ -52,6 +52,17 @@ def test_only_a_translator_that_meets_its_pairs_often_learns_them_both_ways_and_
     assert recipe(100, **preset_settings("base"))[:2] == (0, 0)
 
 
+def test_only_a_run_that_cannot_see_its_pairs_twice_takes_the_rare_ones_first_and_reads_more_to_choose_from():
+    corpus = corpus_of(1_000_000)
+    short, unchosen = (make_plan(corpus, MINUTES, 3e13, settings) for settings in ({}, {"rare_first": False}))
+    assert short.training.rare_first
+    assert len(corpus) > short.pairs > 2 * unchosen.pairs
+    assert not make_plan(corpus, MINUTES, 1e16, {}).training.rare_first
+    assert not make_plan(corpus, Budget(1, "epochs"), None, {}).training.rare_first
+    paper = make_plan(corpus, MINUTES, 3e13, preset_settings("base")).training
+    assert (paper.rare_first, paper.shared_spelling, paper.beta2) == (False, 0, 0.98)
+
+
 def test_untranslated_text_pushes_no_real_pair_out():
     corpus = corpus_of(300_000)
     for operations in (1e13, 3e13):

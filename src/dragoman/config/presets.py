@@ -29,6 +29,8 @@ _BASE: dict[str, Any] = {
     "both_ways": 0.0,
     "join_pairs": 0.0,
     "softmax_samples": 0,
+    "shared_spelling": 0.0,
+    "rare_first": False,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {

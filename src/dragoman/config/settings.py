@@ -176,6 +176,7 @@ class TrainingSettings:
     muon_momentum: Annotated[float, between(0, 0.999), "Muon's Nesterov momentum"] = 0.9
     beta1: Annotated[float, between(0, 0.9999), "AdamW's decay of the first moment"] = 0.9
     beta2: Annotated[float, between(0, 0.9999), "AdamW's decay of the second moment"] = 0.98
+    shared_spelling: Annotated[Share, "The rate at which pieces that are spelt alike share their updates"] = 0.0
     weight_decay: Annotated[float, between(0, 10), "Decoupled weight decay, on the matrices"] = 0.1
     warmup_steps: Annotated[int, between(0, 10**9), "Learning rate warm-up, in steps"] = 60
     decay_share: Annotated[Share, "The share of the budget over which the linear schedule decays"] = 0.7
@@ -185,6 +186,7 @@ class TrainingSettings:
     copying: Annotated[Share, "Copy augmentation: the share of pairs whose names give way to made-up ones"] = 0.0
     join_pairs: Annotated[Share, "Concatenation augmentation: the share of pairs joined two by two"] = 0.0
     both_ways: Annotated[float, between(0, 0.95), "Bidirectional training, as a share of the budget"] = 0.0
+    rare_first: Annotated[bool, "Data selection: an unfinished pass takes the pairs with rare tokens first"] = False
     curriculum: Annotated[Share, "Curriculum learning: the share of the budget in which examples grow longer"] = 0.0
     scheduled_sampling: Annotated[Share, "The final chance that the decoder is fed its own token"] = 0.0
     softmax_samples: Annotated[int, between(0, 256_000), "Sampled softmax: random negatives; 0 for the full"] = 800

@@ -66,7 +66,15 @@ _CHECKPOINT_DEFAULTS: list[Record] = [
         "custom": False,
         "plan": {
             "model": _LATER_VARIANTS,
-            "training": {"precision": "auto", "clean": True, "curriculum": 0.0, "copying": 0.0, **_NOTHING_FROZEN},
+            "training": {
+                "precision": "auto",
+                "clean": True,
+                "curriculum": 0.0,
+                "copying": 0.0,
+                "rare_first": False,
+                "shared_spelling": 0.0,
+                **_NOTHING_FROZEN,
+            },
         },
         "progress": {"start_scores": [], "start_likelihoods": []},
         "inherited": {"fewest_dev_pairs": 0, "same_job": False, "anchored": False},

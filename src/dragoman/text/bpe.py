@@ -16,7 +16,7 @@ LONGEST_PIECE = 16
 """The most characters that one token stands for."""
 
 SAMPLE_CHARACTERS = 4_000_000
-"""The most that a vocabulary is learnt from."""
+"""What a vocabulary is learnt from at most, unless it is a large one."""
 
 BASE_VOCAB_SIZE = 3 + 256 + 1  # the special tokens, the bytes and the space
 PLACEHOLDER_PIECES = tuple("\x10\x11\x12\x13\x14\x15")
@@ -60,7 +60,7 @@ class BpeTokenizer(Tokenizer):
                 f"A vocabulary of {size} cannot hold the 256 bytes, the space and the 3 special tokens.",
                 f"Set vocab_size to {BASE_VOCAB_SIZE} or more.",
             )
-        sample = _sample(texts)
+        sample = _sample(texts, size)
         alphabet = _alphabet(sample)[: size - BASE_VOCAB_SIZE]
         # No piece reaches across a space, so one stands in for each character that is left to the bytes.
         text = re.sub(f"[^ {re.escape(alphabet)}]", " ", " ".join(sample))
@@ -160,6 +160,11 @@ class BpeTokenizer(Tokenizer):
         return [self._model.piece_to_id(f"<0x{byte:02X}>") for byte in character.encode()]
 
 
+def sample_characters(size: int) -> int:
+    """Enough for the last of so many pieces to be met a few times. Four million give some 17,000."""
+    return round(SAMPLE_CHARACTERS * min(max(size / 16_000, 1), 2) ** 2)
+
+
 def min_vocab_size(texts: Sequence[str]) -> int:
     """The size that holds the special tokens, the bytes and each character that earns a piece: no merges."""
     return BASE_VOCAB_SIZE + len(_alphabet(_sample(texts)))
@@ -229,12 +234,12 @@ def _merges_before_a_sentence(merges: Sequence[str], text: str) -> int:
     return next((index for index, piece in long if piece in clauses and text.count(piece) < _MIN_COUNT), len(merges))
 
 
-def _sample(texts: Sequence[str]) -> list[str]:
+def _sample(texts: Sequence[str], size: int = 0) -> list[str]:
     """The beginnings of the distinct texts, or of a fixed random choice of them that bounds the time to learn."""
     texts = list(dict.fromkeys(texts))
     characters = sum(min(len(text), _SAMPLE_LINE) for text in texts)
-    if characters > SAMPLE_CHARACTERS:
-        chosen = random.Random(0).sample(range(len(texts)), len(texts) * SAMPLE_CHARACTERS // characters)
+    if characters > (most := sample_characters(size)):
+        chosen = random.Random(0).sample(range(len(texts)), len(texts) * most // characters)
         texts = [texts[index] for index in chosen]
     return [unicodedata.normalize("NFC", text[:_SAMPLE_LINE]) for text in texts]
 

@@ -20,6 +20,7 @@ from dragoman.text.tokenizer import BOS, Tokenizer
 from dragoman.training.augmentation import SpeechAugmentation, join_pairs, mark_reversed
 from dragoman.training.curriculum import Curriculum
 from dragoman.training.dataset import Examples, Indices, Sequences
+from dragoman.training.rarity import rarest_first
 from dragoman.training.read_ahead import TOKENS_AHEAD, ReadAhead
 from dragoman.training.substitution import Substitution, substitutions
 
@@ -117,13 +118,15 @@ class BatchBuilder:
         tokenizer: Tokenizer | None = None,
         monolingual: Sequences = _NO_SENTENCES,
         packing: Augmentation | None = None,
+        steps: int = 0,
     ) -> None:
+        """`steps` is how many the run is expected to take."""
         self.examples, self.monolingual, self.settings = examples, monolingual, settings
         self.synthetic: SyntheticPairs | None = None
         self.replayed: Examples | None = None  # in a multilingual model's other directions
         self.per_epoch = batches_per_epoch(examples, settings.batch_tokens)
         self._seed, self._vocab_size, self._longest = seed, model.vocab_size, model.max_positions
-        self._epoch = -1
+        self._epoch, self._steps = -1, steps
         self._order: list[Indices] = []  # of that epoch
         self._ahead: tuple[range, ReadAhead] | None = None  # some steps, and their examples
         self._curriculum = Curriculum(examples, settings.batch_tokens) if settings.curriculum else None
@@ -167,8 +170,12 @@ class BatchBuilder:
         """The examples of a step. Each epoch has them all once, in an order of its own."""
         epoch, place = divmod(step - 1, self.per_epoch)
         if epoch != self._epoch:
-            shuffled = np.random.default_rng([self._seed, epoch]).permutation(len(self.examples))
-            self._epoch, self._order = epoch, split_evenly(self.examples, shuffled, self.per_epoch)
+            random, share = np.random.default_rng([self._seed, epoch]), self._steps / self.per_epoch - epoch
+            if self.settings.rare_first and 0 < share < 1:
+                order = rarest_first(self.examples, self._vocab_size, share, random)
+            else:
+                order = random.permutation(len(self.examples))
+            self._epoch, self._order = epoch, split_evenly(self.examples, order, self.per_epoch)
         return self._order[place]
 
     def _reader(self, step: int) -> Examples | ReadAhead:
@@ -186,10 +193,14 @@ class BatchBuilder:
         counts = self._token_counts(self.examples.targets) + self.monolingual.token_counts(self._vocab_size)
         return counts + self.replayed.targets.token_counts(self._vocab_size) if self.replayed else counts
 
+    def reversed_counts(self) -> NDArray[np.int64]:
+        """The same in the other direction."""
+        return self._token_counts(self.examples.sources)
+
     @functools.cached_property
     def reversed_mask(self) -> Tensor:
         """The output mask of the other direction."""
-        return torch.from_numpy(self._token_counts(self.examples.sources) > 0)
+        return torch.from_numpy(self.reversed_counts() > 0)
 
     def _synthetic_share(self, spent: float) -> float:
         if not self.synthetic or spent >= 1 - _REAL_END:

@@ -19,17 +19,20 @@ def loss(
     smoothing: float = 0.0,
     samples: int = 0,
     hard_negatives: HardNegatives | None = None,
+    proposal: Tensor | None = None,
 ) -> Tensor:
     """LabelSmoothing(smoothing)(model(source, inputs), labels), without ever holding the logits.
 
     With `samples` it is a quicker estimate, in which so many tokens stand for all that are neither labels nor among
-    the `hard_negatives`, which the model itself likes best.
+    the `hard_negatives`, which the model itself likes best. They are drawn by the `proposal`, or else evenly.
     """
     if not model.fuses_loss or model.is_bypassed():
         return LabelSmoothing(smoothing)(model(source, inputs), labels)
     x, generator = model.hidden_states(source, inputs), model.generator
     hardest = (hard_negatives.hardness(x, model.precision), hard_negatives.count) if samples and hard_negatives else ()
-    tokens, counts, places = sample_candidates(generator.allowed, labels, samples, *hardest)
+    tokens, counts, places = sample_candidates(
+        generator.allowed, labels, samples, proposal, *hardest, fixed_number=not labels.is_cpu
+    )
     spread, correction = counts / counts.sum(), counts.log().clamp(min=_LOG_ZERO)
     weight, bias = ops.embedding(generator.weight, tokens), generator.bias.index_select(0, tokens) + correction
     if isinstance(generator, AdaptedGenerator):

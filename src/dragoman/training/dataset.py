@@ -36,6 +36,11 @@ _CACHE_FILES = ("sources.npy", "targets.npy", "source-offsets.npy", "target-offs
 _CACHE_CHECKSUM = "checksum"
 
 
+def spans(starts: Indices, lengths: Indices) -> Indices:
+    """The `lengths[i]` places from each `starts[i]`, end to end."""
+    return np.arange(lengths.sum()) + (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+
+
 @dataclass(frozen=True)
 class Sequences:
     """One side of some pairs, end to end: sequence i is `values[offsets[i] : offsets[i + 1]]`.
@@ -84,11 +89,9 @@ class Sequences:
         """A copy of these sequences, in the types that a model reads."""
         indices = indices if self.rows is None else self.rows[indices]
         starts, ends = self.offsets[indices], self.offsets[indices + 1]
-        offsets = np.zeros(len(indices) + 1, np.int64)
-        (lengths := ends - starts).cumsum(out=offsets[1:])
-        if len(indices) and np.array_equal(starts[1:], ends[:-1]):
-            return Sequences(self._take(slice(starts[0], ends[-1])), offsets)
-        return Sequences(self._take(np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)), offsets)
+        is_a_run = len(indices) and np.array_equal(starts[1:], ends[:-1])
+        places = slice(starts[0], ends[-1]) if is_a_run else spans(starts, ends - starts)
+        return Sequences.of(self._take(places), ends - starts)
 
     def token_counts(self, vocab_size: int) -> NDArray[np.int64]:
         counts = np.zeros(vocab_size, np.int64)
@@ -99,6 +102,15 @@ class Sequences:
             for others in _runs(np.delete(np.arange(len(whole)), self.rows)):
                 counts -= np.bincount(whole.gather(others).values, minlength=vocab_size)
         return counts
+
+    def sums(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Of the weights of each sequence's tokens."""
+        sums = np.empty(len(self.offsets) - 1)
+        for first in range(0, len(sums), _CHUNK):
+            offsets = self.offsets[first : first + _CHUNK + 1]
+            tokens = self._take(slice(offsets[0], offsets[-1]))
+            sums[first : first + _CHUNK] = np.add.reduceat(weights[tokens], offsets[:-1] - offsets[0])
+        return sums if self.rows is None else sums[self.rows]
 
     def _take(self, places: Indices | slice) -> NDArray[Any]:
         """A mapped file then gives its pages back, or in time all of it would be resident."""

@@ -237,7 +237,8 @@ class DistributedWorld(World):
                 case "replicate":
                     model = build_model(ModelSettings(**message["model"]))
                     freeze(model, settings := TrainingSettings(**message["training"]), message["rows"])
-                    trainer = trainer_type(model, settings, message["seed"], self)
+                    vocabulary = {name: torch.from_numpy(array) for name, array in arrays.items()}
+                    trainer = trainer_type(model, settings, message["seed"], self, **vocabulary)
                     self.replicate(trainer)
                 case "step":
                     trainer.step(message["number"], _unpack(arrays), message["spent"])
@@ -269,7 +270,11 @@ class DistributedWorld(World):
 
     def replicate(self, trainer: "Trainer") -> None:
         model, training = dataclasses.asdict(trainer.model.settings), dataclasses.asdict(trainer.settings)
-        self._order("replicate", model=model, training=training, seed=trainer.seed, rows=trained_rows(trainer.model))
+        vocabulary = {"proposal": trainer.proposal, "spelling": trainer.spelling}
+        arrays = {name: tensor.cpu().numpy() for name, tensor in vocabulary.items() if tensor is not None}
+        self._order(
+            "replicate", arrays, model=model, training=training, seed=trainer.seed, rows=trained_rows(trainer.model)
+        )
         with _in_contact():
             if self._group is None:
                 if self.device.type == "cuda":

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 T5 = {"positions": "relative", "norm": "pre", "norm_type": "rms", "biases": False}
+_START = {"init": "xavier"}  # under pre-norm, layers that start from zero only learn later
 GATED = {"gated": True, "activation": "gelu"}
 """GEGLU (Shazeer 2020), as in T5 1.1."""
 PAPER = {"norm": "post"}
@@ -28,4 +29,4 @@ def for_translator(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """The user's settings, with the layout if they leave it open."""
     if not is_open(overrides):
         return dict(overrides)
-    return {**T5, **({} if GATED.keys() & overrides.keys() else GATED), **overrides}
+    return {**T5, **_START, **({} if GATED.keys() & overrides.keys() else GATED), **overrides}

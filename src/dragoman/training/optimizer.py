@@ -14,6 +14,7 @@ from dragoman.kernels import gradient_buffers, ops
 from dragoman.kernels.reference import AdamStep, MuonStep, Number
 from dragoman.nn.adapters import TrainedRows
 from dragoman.nn.seq2seq import Seq2Seq
+from dragoman.training.spelling import SHARED_EVERY, SharedSpelling
 
 EPSILON = 1e-9
 AVERAGE_EVERY = 8  # updates
@@ -33,10 +34,12 @@ class Optimizer:
 
     Each holds Muon's matrices, grouped by shape, then AdamW's matrices, then the biases and gains.
     Unless the kernels may add `direct` to these gradient buffers, each gradient arrives through autograd, as
-    DistributedDataParallel needs. A frozen parameter is left out.
+    DistributedDataParallel needs. A frozen parameter is left out. `spelling` is from `spelling_groups`.
     """
 
-    def __init__(self, model: Seq2Seq, settings: TrainingSettings, direct: bool = True) -> None:
+    def __init__(
+        self, model: Seq2Seq, settings: TrainingSettings, direct: bool = True, spelling: Tensor | None = None
+    ) -> None:
         self.settings = settings
         hidden = sorted(hidden_matrices(model) if settings.optimizer == "muon" else [], key=lambda p: p.shape)
         for_muon = set(hidden)
@@ -59,6 +62,10 @@ class Optimizer:
         self._variance = torch.zeros_like(self.weights[self._muon_end :])
         self._updates = torch.zeros((), dtype=torch.int64)
         self._on_host = self.weights.is_cpu
+        self._spelling: SharedSpelling | None = None
+        self._table = table = model.generator.weight
+        if spelling is not None and spelling.numel() and table in set(rest):
+            self._spelling = SharedSpelling(spelling, len(table), table.device)
 
     def state(self) -> dict[str, Tensor]:
         """Everything that a step changes. These are the tensors themselves: to restore them, copy into them."""
@@ -122,6 +129,14 @@ class Optimizer:
             if variance.numel():
                 step = AdamStep(*constants, keep)
                 ops.adamw(self.weights[part], self._gradient[part], self._momentum[part], variance, step)
+        if self._spelling and updates % SHARED_EVERY == 0:
+            shape, start = self._table.shape, int(self._table.storage_offset())
+            table, mean, variance = (
+                flat[at : at + shape.numel()].view(shape)
+                for flat, at in ((self.weights, start), (self._momentum, start), (self._variance, start - first))
+            )
+            direction = self._spelling.direction(mean, variance, correction / (1 - beta1**updates))
+            table.sub_(direction.mul_(rate * SHARED_EVERY * self.settings.shared_spelling))
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

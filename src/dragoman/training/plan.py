@@ -33,12 +33,16 @@ _SHAPES = (
     (1_300_000_000, 40_000_000, 512, 6, 6),
 )
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
+_ROOM = 1.4  # times the pairs that a run should see, for an estimate that is too low and for what cleaning drops
 
 _BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
 _BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that the run will see
 
 ROUNDS = (0.4, 0.7, 1.0)
 """When untranslated text is translated back, in shares of the time for which the model learns both directions."""
+
+CHOICE = 3
+"""`rare_first` takes one pair in so many at least. The very rarest are lists and debris more often than sentences."""
 
 SUBSTITUTIONS = {"stand_ins": 0.1, "copying": 0.5}
 FOR_OTHER_TASKS = {"max_length": MAX_TOKENS, "word_dropout": 0.0, "stand_ins": 0.0, "copying": 0.0}
@@ -153,9 +157,12 @@ def make_plan(
         model = _shape(*short_answers.shape(model, len(corpus)), model.vocab_size, overrides)
     seen = seen_by(model)
     recipe = regularisation(seen)
+    if task == "translation":
+        recipe |= _for_rare_words(model, seen / size, budget, overrides)
     model = override(model, {"dropout": dropout_for(_forward_share(recipe) * seen / size), **overrides})
     training = _recipe(model, seen, size, recipe, overrides)
-    pairs = pairs_seen(corpus, seen / size * (worth if monolingual else 1)) if operations else len(corpus)
+    room = CHOICE if training.rare_first else _ROOM
+    pairs = pairs_seen(corpus, seen / size * (worth if monolingual else 1), room) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
     each_round = min(monolingual, math.ceil(_BACK_TRANSLATED * len(corpus) * worth * seen / size))
     tokens = dev_tokens(seen, training)
@@ -173,14 +180,28 @@ def _regularisation(seen: float, size: float) -> dict[str, Any]:
     return {name: round(least[name] + need * (most[name] - least[name]), 2) for name in most}
 
 
+def _for_rare_words(
+    model: ModelSettings, epochs: float, budget: Budget, overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What makes a large vocabulary pay, though a run meets most of its pieces only now and then."""
+    recipe: dict[str, Any] = {
+        "shared_spelling": 0.5,
+        "rare_first": epochs < 2 and budget.unit != "epochs",
+        "softmax_samples": clamp(round(model.vocab_size / 20, -2), 800, 1600),
+    }
+    if overrides.get("optimizer") != "adam":  # so AdamW has little but the embeddings
+        # A rare piece's variance must outlast the steps between its uses, or as a mere sample it takes a full step.
+        recipe["beta2"] = 0.999
+    return recipe
+
+
 def _forward_share(recipe: Mapping[str, Any]) -> float:
     """The share of the steps that go from source to target."""
     return 1 - recipe["both_ways"] / 2
 
 
-def pairs_seen(corpus: Corpus, epochs: float) -> int:
-    """With room for an estimate that is too low, and for the pairs that cleaning drops."""
-    return min(len(corpus), max(math.ceil(1.4 * len(corpus) * epochs), 20_000))
+def pairs_seen(corpus: Corpus, epochs: float, room: float = _ROOM) -> int:
+    return min(len(corpus), max(math.ceil(room * len(corpus) * epochs), 20_000))
 
 
 def dev_tokens(seen: float, training: TrainingSettings) -> int:
@@ -201,7 +222,7 @@ def _shape(width: int, encoders: int, decoders: int, pieces: int, overrides: Map
 
 def _merges(size: float, seen: float) -> int:
     """A piece is worth having only if training meets it often."""
-    return clamp(round(12 * math.sqrt(min(size, seen)), -2), 200, 32_000)
+    return clamp(round(12 * math.sqrt(min(size, 2.5 * seen)), -2), 200, 32_000)
 
 
 def dropout_for(epochs: float) -> float:
@@ -220,12 +241,12 @@ def _batch_for_steps(steps: float, size: float) -> int:
 
 
 def _recipe(
-    model: ModelSettings, seen: float, size: float, regularisation: Mapping[str, Any], overrides: Mapping[str, Any]
+    model: ModelSettings, seen: float, size: float, chosen: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> TrainingSettings:
     batch = overrides.get("batch_tokens", batch_for(seen, size))
     steps = seen / min(batch, size)
     recipe: dict[str, Any] = {
-        **regularisation,
+        **chosen,
         "batch_tokens": batch,
         "word_dropout": min(0.1, dropout_for(seen / size)),
         **SUBSTITUTIONS,

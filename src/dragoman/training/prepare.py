@@ -18,7 +18,7 @@ from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage.folder import CONFIG, ModelConfig, read_config
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
-from dragoman.text.bpe import SAMPLE_CHARACTERS, BpeTokenizer
+from dragoman.text.bpe import BpeTokenizer, sample_characters
 from dragoman.text.multilingual import Multilingual
 from dragoman.text.whisper import WhisperTokenizer
 from dragoman.text.wording import counted
@@ -53,8 +53,10 @@ from dragoman.training.plan import (
     memory_needed,
     why_not_freezable,
 )
+from dragoman.training.sampled_softmax import proposal_for
 from dragoman.training.selection import find_noise, select_pairs, split, without_noise
 from dragoman.training.snapshot import Snapshots
+from dragoman.training.spelling import spelling_groups
 from dragoman.training.trainer import Run, Trainer
 from dragoman.training.validation import FEWEST_TO_CHOOSE, Validator, choose_dev_pairs
 from dragoman.translator import answering
@@ -87,7 +89,7 @@ def prepare(
         checkpoint, model, frozen = _begin(job, corpora, corpus, corpus_hash(*texts), seed, world, display)
     checkpoint = dataclasses.replace(checkpoint, selection=selection)
     checkpoint.progress.launch = world.launch.name
-    plan, tokenizer, inherited = checkpoint.plan, checkpoint.tokenizer, checkpoint.inherited
+    plan, tokenizer = checkpoint.plan, checkpoint.tokenizer
 
     used, examples = _encode(corpus, checkpoint, job.out, display)
     if translates and job.clean:
@@ -96,17 +98,13 @@ def prepare(
     examples, dev = without_noise(corpora, examples, dev, checkpoint)
     dev = _dev_pairs(dev, fewest, checkpoint, display)
     monolingual = encode_sentences(corpora.monolingual[: len(ROUNDS) * plan.back_translated], tokenizer, plan.longest)
-    batches = BatchBuilder(
-        examples, plan.model, plan.training, seed, tokenizer, monolingual, whisper.packing(checkpoint, varies=True)
-    )
+    packing = whisper.packing(checkpoint, varies=True)
+    batches = BatchBuilder(examples, plan.model, plan.training, seed, tokenizer, monolingual, packing, plan.steps)
     replay = None
     if replays(checkpoint, is_resumed=earlier is not None, forget=job.forget):
         replay = _replay(job, batches, checkpoint, world, display)
 
-    label_counts = batches.label_counts()
-    initialise_output(model, label_counts, inherited.output_mask if inherited else None)
-    trainer = Trainer(model, plan.training, seed, world)
-    trainer.hard_negatives.pieces.copy_(torch.from_numpy(label_counts > 0))
+    trainer = _trainer(model, checkpoint, batches, world)
     if earlier and not trainer.restore(earlier.arrays):
         raise _another_model(job.out) if earlier.custom else damaged_checkpoint(job.out)
     world.replicate(trainer)
@@ -132,6 +130,18 @@ def prepare(
     return trainer, Run(
         job.out, checkpoint, config, batches, clock, log, snapshots, validator, back_translator, bound, replay
     )
+
+
+def _trainer(model: Seq2Seq, checkpoint: Checkpoint, batches: BatchBuilder, world: World) -> Trainer:
+    settings, inherited, counts = checkpoint.plan.training, checkpoint.inherited, batches.label_counts()
+    initialise_output(model, counts, inherited.output_mask if inherited else None)
+    proposal = None
+    if not inherited:  # a base likes other tokens than those that the new corpus has, so it draws them evenly
+        proposal = proposal_for(counts + batches.reversed_counts() if settings.both_ways else counts)
+    spelling = spelling_groups(checkpoint.tokenizer) if settings.shared_spelling else None
+    trainer = Trainer(model, settings, checkpoint.seed, world, proposal, spelling)
+    trainer.hard_negatives.pieces.copy_(torch.from_numpy(counts > 0))
+    return trainer
 
 
 def _bound(checkpoint: Checkpoint, trainer: Trainer, dev: Corpus) -> Interpolation | None:
@@ -290,7 +300,8 @@ def _check_model(make_model: Callable[..., Seq2Seq], job: "Job", plan: Plan, cor
 
 def _learn_vocabulary(corpus: Corpus, monolingual: list[str], plan: Plan, seed: int) -> BpeTokenizer:
     rows = random_rows(len(corpus), plan.pairs, seed)
-    sample = corpus.part(rows_within(corpus, rows, 3 * SAMPLE_CHARACTERS, seed=0))  # at three bytes a character
+    size = 3 * sample_characters(plan.model.vocab_size)  # at three bytes a character
+    sample = corpus.part(rows_within(corpus, rows, size, seed=0))
     texts = modality_of(sample).texts() + monolingual[: min(plan.back_translated, 2 * len(sample))]
     return BpeTokenizer.learn(texts, plan.model.vocab_size)
 

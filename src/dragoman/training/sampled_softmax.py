@@ -5,7 +5,9 @@ criterion.py takes the loss over them.
 
 import math
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from dragoman.config.settings import Precision
@@ -15,6 +17,11 @@ from dragoman.nn.adapters import AdaptedGenerator
 
 _LOGITS = 1 << 22  # that are held at once
 _SEARCHED = 48  # positions of a batch, at which the whole vocabulary is searched
+
+
+def proposal_for(counts: NDArray[np.int64]) -> Tensor:
+    """A common token takes more of the softmax's mass, so it is drawn more often. That saves two samples in three."""
+    return torch.from_numpy(1 + counts).float() ** 0.6
 
 
 class HardNegatives:
@@ -55,51 +62,43 @@ def _nearest(x: Tensor, weight: Tensor, bias: Tensor, precision: Precision) -> T
 
 
 def sample_candidates(
-    allowed: Tensor, labels: Tensor, samples: int, hardness: Tensor | None = None, hard_negatives: int = 0
+    allowed: Tensor,
+    labels: Tensor,
+    samples: int,
+    proposal: Tensor | None = None,
+    hardness: Tensor | None = None,
+    hard_negatives: int = 0,
+    *,
+    fixed_number: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The labels' own tokens, and `samples` of the other allowed ones at random; all of them if `samples` is 0.
 
-    The `hard_negatives` others with the most `hardness` are always taken: a trained model's errors lie in a few tokens,
+    A token's chance follows its weight in the `proposal`, by priority sampling (Duffield et al. 2007). The
+    `hard_negatives` others with the most `hardness` are always taken: a trained model's errors lie in a few tokens,
     which a random draw would mostly miss.
 
     Returns the tokens, how many allowed tokens each stands for, and each label's place among them.
     Adding the log of that count to a token's logit is the log-Q correction of importance sampling: it keeps the
     softmax's denominator right on average.
-    """
-    if not labels.is_cpu:
-        return sample_fixed_number(allowed, labels, samples, hardness, hard_negatives)
-    own, places = labels.unique(return_inverse=True)
-    others = allowed.index_fill(0, own, False).nonzero().squeeze(1)
-    if hardness is not None:
-        ranked = others[hardness[others].argsort(descending=True, stable=True)]
-        own, others = torch.cat([own, ranked[:hard_negatives]]), ranked[hard_negatives:]
-    drawn = others
-    if 0 < samples < len(others):
-        drawn = others[torch.randperm(len(others), device=others.device)[:samples]]
-    counts = torch.ones(len(own) + len(drawn), device=labels.device)
-    counts[len(own) :] = len(others) / max(1, len(drawn))
-    return torch.cat([own, drawn]), counts, places
 
-
-def sample_fixed_number(
-    allowed: Tensor, labels: Tensor, samples: int, hardness: Tensor | None = None, hard_negatives: int = 0
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The same for a GPU, which the host would have to wait for to learn how many labels differ.
-
-    There is room for all of them to differ. What they leave goes to more samples, and then to tokens that count for 0.
+    The host would have to wait for a GPU to learn how many labels differ. A `fixed_number` has room for all of them to.
+    What they leave goes to more samples, and then to tokens that count for 0.
     """
     size, sure = len(allowed), torch.zeros_like(allowed).index_fill(0, labels, True)
-    hard_negatives = 0 if hardness is None else min(hard_negatives, size)
     if hardness is not None:
-        others = allowed & ~sure
-        hardest = hardness.where(others, -torch.inf).topk(hard_negatives).indices
-        sure |= others & torch.zeros_like(sure).index_fill(0, hardest, True)
+        hardest = hardness.where(allowed & ~sure, -torch.inf).topk(min(hard_negatives, size)).indices
+        sure |= allowed & torch.zeros_like(sure).index_fill(0, hardest, True)
     others, everything = allowed & ~sure, torch.arange(size, device=allowed.device)
-    room = len(labels) + hard_negatives + samples
+    room = samples + (len(labels) + hard_negatives if fixed_number else int(sure.sum()))
     if not samples or room >= size:
-        return everything, (allowed | sure).float(), labels
-    priority = torch.where(sure, 4.0, torch.where(others, 2.0, 0.0)) + torch.rand(size, device=allowed.device)
-    tokens = priority.topk(room, sorted=False).indices
-    drawn = others[tokens]
-    counts = torch.where(drawn, others.sum() / drawn.sum().clamp(min=1), sure[tokens].float())
-    return tokens, counts, everything.scatter(0, tokens, everything[:room])[labels]
+        tokens = everything if fixed_number else everything[sure | others]
+        counts = (sure | others)[tokens].float()
+    else:
+        room = room if fixed_number else min(room, int((sure | others).sum()))
+        weights = others.float() if proposal is None else others * proposal
+        priorities = (weights / (1 - torch.rand(size, device=allowed.device))).masked_fill(sure, torch.inf)
+        highest, tokens = priorities.topk(room + 1)
+        tokens, drawn = tokens[:-1], others[tokens[:-1]]
+        stands_for = weights[tokens].maximum(highest[-1]) * drawn  # so much weight, which is then made to add up
+        counts = (stands_for * (weights.sum() / stands_for.sum()) / weights[tokens]).where(drawn, sure[tokens].float())
+    return tokens, counts, everything.scatter(0, tokens, everything[: len(tokens)])[labels]

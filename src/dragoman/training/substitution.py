@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.config.settings import TrainingSettings
-from dragoman.nn.packed import Layout
 from dragoman.text.bpe import BASE_VOCAB_SIZE, PLACEHOLDER_PIECES, BpeTokenizer
 from dragoman.text.tokenizer import SPACE_MARK
 from dragoman.text.words import is_unspaced
 from dragoman.training.augmentation import Sides
-from dragoman.training.dataset import Examples, Indices, Sequences
+from dragoman.training.dataset import Examples, Indices, Sequences, spans
 
 _COOCCURRENCES = 1_500_000  # of a source token and a target token that are counted, at most
 _FEWEST_COOCCURRENCES = 3
@@ -33,7 +32,7 @@ def splice(side: Sequences, starts: Indices, lengths: Indices, new: Sequences) -
     order = starts.argsort()
     starts, lengths, new = starts[order], lengths[order], new.gather(order)
     places = starts - (lengths.cumsum() - lengths)  # among the tokens that stay
-    kept = np.delete(side.values, np.arange(lengths.sum()) + places.repeat(lengths))
+    kept = np.delete(side.values, spans(starts, lengths))
     added = np.bincount(side.offsets.searchsorted(starts, "right") - 1, new.lengths - lengths, len(side))
     return Sequences.of(np.insert(kept, places.repeat(new.lengths), new.values), side.lengths + added)
 
@@ -80,18 +79,17 @@ class WordLinks:
         ids = side.values
         whole = self._letters[ids] & (self._unspaced[ids] | (self.spaced[ids] & ~self._joins[np.roll(ids, -1)]))
         sentences = np.arange(len(side)).repeat(side.lengths)
-        keys, places, counts = np.unique(sentences * self._size + ids, return_index=True, return_counts=True)
-        kept = (counts == 1) & whole[places]
-        return keys[kept], places[kept]
+        places = _once(keys := sentences * self._size + ids)
+        places = places[whole[places]]
+        return keys[places], places
 
     def _align(self, source: Sequences, target: Sequences) -> tuple[Indices, NDArray[np.float64]]:
         """The source word that each target word translates, or -1, by Dice's coefficient; and each one's chance."""
         left_pairs, left = np.divmod(self._words(source)[0], self._size)
         right_pairs, right = np.divmod(self._words(target)[0], self._size)
         first, end = (left_pairs.searchsorted(right_pairs, edge) for edge in ("left", "right"))
-        met = Layout(end - first)
-        lefts = left[first.repeat(met.lengths) + met.positions.numpy()]
-        keys, together = np.unique(right.repeat(met.lengths) * self._size + lefts, return_counts=True)
+        lefts = left[spans(first, end - first)]
+        keys, together = np.unique(right.repeat(end - first) * self._size + lefts, return_counts=True)
         words, origins = np.divmod(keys, self._size)
         left_counts, right_counts = (np.bincount(side, minlength=self._size) for side in (left, right))
         dice = 2 * together / (left_counts[origins] + right_counts[words])
@@ -132,11 +130,9 @@ class PlaceholderAugmentation:
 
     def _replace(self, side: Sequences, places: Indices, tokens: Indices) -> Sequences:
         """A space stays, as a token of its own."""
-        ids = side.values.copy()
-        spaced = places[self._links.spaced[ids[places]]]
-        ids[places] = tokens
-        added = np.bincount(side.offsets.searchsorted(spaced, "right") - 1, minlength=len(side))
-        return Sequences.of(np.insert(ids, spaced, self._space), side.lengths + added)
+        spaced = self._links.spaced[side.values[places]]
+        new = Sequences.of(np.insert(tokens, np.flatnonzero(spaced), self._space), 1 + spaced)
+        return splice(side, places, np.ones(len(places), np.int64), new)
 
 
 # Made-up names
@@ -187,14 +183,14 @@ class CopyAugmentation:
         copied = np.intersect1d(rare, self._shared(source, target, words, others)[0])
         self._link_share = float(np.interp(len(copied) / max(len(rare), 1), (_LITTLE_COPIED, _MUCH_COPIED), (0, 1)))
         copied = copied[self._spaced[source.values[words.starts[copied]]] & (words.lengths[copied] <= _LONGEST_NAME)]
-        self._names: Sequences | None = None
+        self._names = Sequences.from_inputs([])
         if len(copied) >= _FEWEST_NAMES:
-            real = _spans(source, words, copied)
-            stock = np.append(_spans(source, words, rare).values, _spans(target, others, _once(others.hashes)).values)
+            real = _tokens(source, words, copied)
+            stock = np.append(_tokens(source, words, rare).values, _tokens(target, others, _once(others.hashes)).values)
             self._names = self._make_up(real, stock, texts, tokenizer, random)
 
     def __bool__(self) -> bool:
-        return self._names is not None
+        return len(self._names) > 0
 
     def __call__(self, source: Sequences, target: Sequences, random: np.random.Generator) -> Sides:
         cut = random.binomial(len(source), self._share)  # a batch is in random order
@@ -210,11 +206,9 @@ class CopyAugmentation:
 
     def tokens_a_pair(self) -> NDArray[np.float64]:
         """About how often it adds each token to a target."""
-        assert self._names is not None
         return self._names.token_counts(len(self._spaced)) * self._share / len(self._names)
 
     def _rename(self, source: Sequences, target: Sequences, random: np.random.Generator) -> Sides:
-        assert self._names is not None
         words, others = self._words(source), self._words(target)
         here, there = self._shared(source, target, words, others)
         first = source.values[words.starts[here]]
@@ -226,15 +220,15 @@ class CopyAugmentation:
         is_free = np.isin(linked, words.starts[words.lengths == 1]) & np.isin(links, others.starts[others.lengths == 1])
         is_free &= ~np.isin(linked, words.starts[here]) & ~np.isin(links, others.starts[there])
         ones = np.ones(is_free.sum(), np.int64)
-        spans = (
+        replaced = (
             (source, np.append(words.starts[here], linked[is_free]), np.append(words.lengths[here], ones)),
             (target, np.append(others.starts[there], links[is_free]), np.append(others.lengths[there], ones)),
         )
-        is_number = self._digit[source.values[spans[0][1]]]
+        is_number = self._digit[source.values[replaced[0][1]]]
         drawn = random.integers(np.where(is_number, _MADE_UP, 0), _MADE_UP + is_number * _MADE_UP_NUMBERS)
         new_source, new_target = (
             splice(side, starts, lengths, self._names.gather(2 * drawn + self._spaced[side.values[starts]]))
-            for side, starts, lengths in spans
+            for side, starts, lengths in replaced
         )
         return new_source, new_target
 
@@ -302,14 +296,11 @@ def substitutions(
     return [each for each in (copying, PlaceholderAugmentation(links, tokenizer, settings.stand_ins, longest)) if each]
 
 
-def _once(keys: NDArray[np.uint64]) -> Indices:
+def _once(keys: NDArray[np.integer]) -> Indices:
     """The places of the keys that occur once."""
     _, places, counts = np.unique(keys, return_index=True, return_counts=True)
     return places[counts == 1]
 
 
-def _spans(side: Sequences, words: Words, which: Indices) -> Sequences:
-    layout = Layout(words.lengths[which])
-    return Sequences.of(
-        side.values[words.starts[which].repeat(layout.lengths) + layout.positions.numpy()], layout.lengths
-    )
+def _tokens(side: Sequences, words: Words, which: Indices) -> Sequences:
+    return Sequences.of(side.values[spans(words.starts[which], words.lengths[which])], words.lengths[which])

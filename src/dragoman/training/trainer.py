@@ -80,10 +80,20 @@ class Trainer:
     `fit` sees a run through. The lab, and every process but the first, call `step` alone.
     """
 
-    def __init__(self, model: Seq2Seq, settings: TrainingSettings, seed: int, world: World | None = None) -> None:
+    def __init__(
+        self,
+        model: Seq2Seq,
+        settings: TrainingSettings,
+        seed: int,
+        world: World | None = None,
+        proposal: Tensor | None = None,
+        spelling: Tensor | None = None,
+    ) -> None:
+        """`proposal` is the sampled softmax's, and `spelling` has the groups of pieces that share their updates."""
         self.settings, self.seed, self.world = settings, seed, world or World()
+        self.proposal, self.spelling = None if proposal is None else proposal.to(self.world.device), spelling
         self.model = accelerate(model.train(), settings.precision, quiet=True).to(self.world.device)
-        self.optimizer = Optimizer(self.model, settings, direct=self.world.size == 1)
+        self.optimizer = Optimizer(self.model, settings, self.world.size == 1, spelling)
         self.hard_negatives = HardNegatives(self.model.generator, settings.softmax_rivals)
         self._autocast = has_bf16(self.world.device) and not isinstance(model, RNN)  # whose state rounding would spoil
         self._unread_losses: list[Tensor] = []  # of the latest steps, on the device
@@ -130,7 +140,8 @@ class Trainer:
             inputs = word_dropout(inputs, settings.word_dropout)
             # Mixed precision. On a CPU the kernels round their own operands, as `accelerate` was told.
             with torch.autocast(device.type, torch.bfloat16) if self._autocast else nullcontext():
-                sampling = settings.softmax_samples, self.hard_negatives if settings.softmax_rivals else None
+                rivals = self.hard_negatives if settings.softmax_rivals else None
+                sampling = settings.softmax_samples, rivals, self.proposal
                 return criterion.loss(self.model, source, inputs, batch.labels, settings.label_smoothing, *sampling)
 
     @property
