@@ -69,6 +69,7 @@ PARTS = {
     "europarl": Part(real_corpora.europarl(15), "."),
     "europarl-hour": Part(real_corpora.europarl(60), "."),
     "europarl-eole": Part(real_corpora.europarl_eole, ".", ("Eole",)),
+    "recipe": Part(real_corpora.recipe, "."),
     "help": Part(real_corpora.help_pages, "."),
     "cleaning": Part(cleaning.rules, "."),
     "cleaning-gain": Part(cleaning.gain, "."),

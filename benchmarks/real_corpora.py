@@ -20,6 +20,16 @@ EOLE_MINUTES = (2, 5, 15)
 EOLE_PAIRS = 600_000  # more than it gets through
 EOLE_PIECES = 8000  # its softmax is the full one, so each piece costs time
 
+ABLATIONS = {
+    "The default": (),
+    "The paper's layout": ("positions=sinusoidal",),
+    "No made-up names": ("copying=0",),
+    "No shared spelling": ("shared_spelling=0",),
+    "Pairs at random": ("rare_first=false",),
+    "`beta2` 0.98": ("beta2=0.98",),
+    "8,000 pieces": ("vocab_size=8000",),
+}
+
 
 def europarl(*budgets: int) -> Callable[[Job], Cases]:
     """The part for these minutes. Training holds out its own dev set, as it would for a user."""
@@ -46,6 +56,17 @@ def europarl_eole(job: Job) -> Cases:
         outputs = eole.translate(job.eole, checkpoint.folder, pieces / sources.name, job.out / f"{minutes}.fr")
         figures = {"minutes": checkpoint.seconds / 60, "steps": checkpoint.step}
         yield f"Eole, after {minutes} minutes", figures | _test_scores(test, outputs, known)
+
+
+def recipe(job: Job) -> Cases:
+    """Each part of the recipe is left out in turn, for the same time."""
+    sources, references = map(list, zip(*(dev := _news(job, 2013)), strict=True))
+    for number, (name, settings) in enumerate(ABLATIONS.items()):
+        model, options = job.out / f"model-{number}", [f"--set={setting}" for setting in settings]
+        harness.train(model, *_europarl(job.data), "--minutes", job.minutes(1), *options)
+        outputs = _translate(model, dev, "dev")
+        scores = {"dev_bleu": harness.bleu(outputs, references), "dev_chrf": harness.chrf(outputs, references)}
+        yield name, scores | {"names_copied": copy_accuracy(sources, outputs, references, set())["names_copied"]}
 
 
 def help_pages(job: Job) -> Cases:

@@ -71,7 +71,7 @@ class Run:
         self.batches = BatchBuilder(examples, plan.model, plan.training, 1, tokenizer)
         initialise_output(model := new_model(plan.model, 1), counts := self.batches.label_counts())
         self.trainer = Trainer(model, plan.training, 1, None, proposal_for(counts), spelling_groups(tokenizer))
-        self.cost = time_per_token(plan.model, batch=plan.training.batch_tokens)
+        self.cost = time_per_token(plan.model, vars(plan.training), plan.training.batch_tokens)
         self.name, self.rates = shape, []
 
     def take_turn(self, turn: int) -> None:

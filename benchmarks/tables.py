@@ -24,6 +24,8 @@ class Block(NamedTuple):
 
 
 DEV_BLEU = Measure("dev_bleu", "Dev BLEU", ".1f")
+DEV_CHRF = Measure("dev_chrf", "Dev chrF", ".1f")
+NAMES_COPIED = Measure("names_copied", "% of names that reach the output", ".1f")
 TEST_BLEU = Measure("test_bleu", "Test BLEU", ".1f")
 PEAK_MB = Measure("peak_mb", "Peak memory, MB")
 TOKENS = Measure("tokens_per_second", "Target tokens a second")
@@ -302,6 +304,7 @@ BLOCKS = {
         ("europarl-short", "europarl", "europarl-hour", "europarl-eole"),
         [Table("Europarl to news", REAL_CORPUS, cases_across=True)],
     ),
+    "recipe": Block(("recipe",), [Table("Europarl, `--minutes 1`", [DEV_BLEU, DEV_CHRF, NAMES_COPIED])]),
     "help": Block(("help",), [Table("LibreOffice's help, `--minutes 5`", REAL_CORPUS, cases_across=True)]),
     "cleaning": Block(("cleaning",), [Table("Pairs dropped", DROPPED), Table("Spoilt on purpose, %", SPOILT)]),
     "cleaning-gain": Block(
@@ -309,7 +312,7 @@ BLOCKS = {
         [
             Table(
                 "Europarl, `--minutes 3`",
-                [Measure("pairs", "Pairs used"), DEV_BLEU, Measure("dev_chrf", "chrF", ".1f")],
+                [Measure("pairs", "Pairs used"), DEV_BLEU, DEV_CHRF],
             )
         ],
     ),

@@ -21,16 +21,21 @@ from dragoman.training.budget import Budget
 from dragoman.training.cost import time_per_token, weights_by_use
 from dragoman.training.modality import modality_of
 
-# A shape is chosen when the run will see so many tokens with it, and the corpus has so many.
+# The last shape is chosen with which the run will see so many tokens, of a corpus that has so many. Text that is
+# seldom repeated supports a larger model sooner. The rows from 30 million on continue the trend of those before.
 _SHAPES = (
     # seen, corpus, d_model, encoder and decoder layers
     (0, 0, 64, 2, 1),
     (400_000, 0, 96, 2, 2),
     (2_000_000, 0, 128, 3, 2),
     (20_000_000, 300_000, 192, 4, 2),
+    (10_000_000, 3_000_000, 192, 4, 2),
     (65_000_000, 1_500_000, 256, 4, 2),
+    (30_000_000, 10_000_000, 256, 4, 2),
+    (55_000_000, 15_000_000, 256, 6, 3),
+    (150_000_000, 30_000_000, 384, 6, 3),
     (330_000_000, 10_000_000, 384, 6, 3),
-    (1_300_000_000, 40_000_000, 512, 6, 6),
+    (800_000_000, 40_000_000, 512, 6, 6),
 )
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _ROOM = 1.4  # times the pairs that a run should see, for an estimate that is too low and for what cleaning drops
@@ -130,7 +135,7 @@ def make_plan(
     alphabet = min_vocab_size(modality.texts(corpus.stride))
     overrides = {**modality.model_settings(), **modality.recipe, **overrides}
     if task == "translation":
-        overrides = layout.for_translator(overrides)
+        overrides = {"shared_spelling": 0.5, **layout.for_translator(overrides)}
     if task == "other" and (letters := modality.word_list_letters()):
         # Single words are best read letter by letter. The first few merges only join symbols to their spaces.
         size, overrides = max(size, letters), {"vocab_size": alphabet + (alphabet - BASE_VOCAB_SIZE) // 2, **overrides}
@@ -185,7 +190,6 @@ def _for_rare_words(
 ) -> dict[str, Any]:
     """What makes a large vocabulary pay, though a run meets most of its pieces only now and then."""
     recipe: dict[str, Any] = {
-        "shared_spelling": 0.5,
         "rare_first": epochs < 2 and budget.unit != "epochs",
         "softmax_samples": clamp(round(model.vocab_size / 20, -2), 800, 1600),
     }
