@@ -45,7 +45,7 @@ def test_only_a_translator_that_meets_its_pairs_often_learns_them_both_ways_and_
         training = make_plan(corpus_of(pairs), Budget(epochs, "epochs"), None, settings, task).training
         return training.both_ways, training.join_pairs, training.label_smoothing, training.weight_decay
 
-    few, some, many = recipe(2), recipe(16), recipe(500)
+    few, some, many = recipe(2), recipe(28), recipe(500)
     assert few[:2] == (0, 0)
     assert few == recipe(100, pairs=300) == recipe(100, task="other")
     assert all(least < middle < most for least, middle, most in zip(few, some, many, strict=True))
@@ -61,6 +61,11 @@ def test_only_a_run_that_cannot_see_its_pairs_twice_takes_the_rare_ones_first_an
     assert not make_plan(corpus, Budget(1, "epochs"), None, {}).training.rare_first
     paper = make_plan(corpus, MINUTES, 3e13, preset_settings("base")).training
     assert (paper.rare_first, paper.shared_spelling, paper.beta2) == (False, 0, 0.98)
+
+
+def test_a_longer_run_has_lower_rates_down_to_a_half():
+    plans = (make_plan(corpus_of(30_000), Budget(steps, "steps"), None, {}) for steps in (100, 2700, 50_000))
+    assert [plan.training.muon_rate for plan in plans] == pytest.approx([0.02, 0.0133, 0.01], abs=2e-4)
 
 
 def test_untranslated_text_pushes_no_real_pair_out():

@@ -28,8 +28,7 @@ _SHAPES = (
     (0, 0, 64, 2, 1),
     (400_000, 0, 96, 2, 2),
     (2_000_000, 0, 128, 3, 2),
-    (20_000_000, 300_000, 192, 4, 2),
-    (10_000_000, 3_000_000, 192, 4, 2),
+    (7_000_000, 300_000, 192, 4, 2),
     (65_000_000, 1_500_000, 256, 4, 2),
     (30_000_000, 10_000_000, 256, 4, 2),
     (55_000_000, 15_000_000, 256, 6, 3),
@@ -39,6 +38,15 @@ _SHAPES = (
 )
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _ROOM = 1.4  # times the pairs that a run should see, for an estimate that is too low and for what cleaning drops
+
+_REGULARISERS = {
+    # the passes from which a setting grows, and the most that it grows to
+    "join_pairs": (8, 0.4),
+    "label_smoothing": (8, 0.2),
+    "both_ways": (25, 0.8),
+    "weight_decay": (25, 0.2),
+}
+_STEPS_AT_FULL_RATE, _LOWEST_RATE = 1200, 0.5
 
 _BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
 _BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that the run will see
@@ -163,7 +171,7 @@ def make_plan(
     seen = seen_by(model)
     recipe = regularisation(seen)
     if task == "translation":
-        recipe |= _for_rare_words(model, seen / size, budget, overrides)
+        recipe |= _for_rare_words(model, seen / size, budget, overrides) | _rates(seen, size, overrides)
     model = override(model, {"dropout": dropout_for(_forward_share(recipe) * seen / size), **overrides})
     training = _recipe(model, seen, size, recipe, overrides)
     room = CHOICE if training.rare_first else _ROOM
@@ -177,12 +185,13 @@ def make_plan(
 def _regularisation(seen: float, size: float) -> dict[str, Any]:
     """What keeps a translator learning from pairs that it has met many times. It only slows a short run down.
 
-    It grows from 8 passes to 32, and from half a million tokens to two million.
+    Each setting grows from its number of passes to four times as many, and from half a million tokens to two million.
     """
-    need = clamp(math.log(min(seen / size / 8, seen / 500_000), 4), 0, 1.0)
-    most = {"both_ways": 0.8, "join_pairs": 0.4, "label_smoothing": 0.2, "weight_decay": 0.2}
-    least = vars(TrainingSettings())
-    return {name: round(least[name] + need * (most[name] - least[name]), 2) for name in most}
+    least, chosen = vars(TrainingSettings()), {}
+    for name, (passes, most) in _REGULARISERS.items():
+        need = clamp(math.log(min(seen / size / passes, seen / 500_000), 4), 0, 1.0)
+        chosen[name] = round(least[name] + need * (most - least[name]), 2)
+    return chosen
 
 
 def _for_rare_words(
@@ -197,6 +206,13 @@ def _for_rare_words(
         # A rare piece's variance must outlast the steps between its uses, or as a mere sample it takes a full step.
         recipe["beta2"] = 0.999
     return recipe
+
+
+def _rates(seen: float, size: float, overrides: Mapping[str, Any]) -> dict[str, float]:
+    """A translator's peak rates fall with the square root of its steps. A long run ends up lower from a lower peak."""
+    steps = seen / min(overrides.get("batch_tokens", batch_for(seen, size)), size)
+    scale, full = clamp(math.sqrt(_STEPS_AT_FULL_RATE / steps), _LOWEST_RATE, 1.0), vars(TrainingSettings())
+    return {name: round(scale * full[name], 4) for name in ("learning_rate", "muon_rate")}
 
 
 def _forward_share(recipe: Mapping[str, Any]) -> float:

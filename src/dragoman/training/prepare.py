@@ -78,7 +78,8 @@ def prepare(
     else:
         seed = DEFAULT_SEED if job.seed is None else job.seed
         fewest = fine_tuning.fewest_dev_pairs(job)
-    translates = not earlier and _task(job, corpora.pairs) == "translation"  # an earlier run has chosen its pairs
+    task = earlier.task if earlier else _task(job, corpora.pairs)
+    translates = not earlier and task == "translation"  # an earlier run has chosen its pairs
     selection = earlier.selection if earlier else None
     selection = selection or select_pairs(corpora, seed, fewest, display.say, translates=translates, clean=job.clean)
     corpus, dev = split(corpora, selection, fewest)
@@ -86,7 +87,7 @@ def prepare(
     if earlier:
         checkpoint, model, frozen = _take_up(earlier, job, corpus, texts)
     else:
-        checkpoint, model, frozen = _begin(job, corpora, corpus, corpus_hash(*texts), seed, world, display)
+        checkpoint, model, frozen = _begin(job, corpora, corpus, corpus_hash(*texts), task, seed, world, display)
     checkpoint = dataclasses.replace(checkpoint, selection=selection)
     checkpoint.progress.launch = world.launch.name
     plan, tokenizer = checkpoint.plan, checkpoint.tokenizer
@@ -200,7 +201,7 @@ def _another_model(out: Path) -> DragomanError:
 
 
 def _begin(
-    job: "Job", corpora: Corpora, corpus: Corpus, text_hash: str, seed: int, world: World, display: Display
+    job: "Job", corpora: Corpora, corpus: Corpus, text_hash: str, task: Task, seed: int, world: World, display: Display
 ) -> _Start:
     """A new run, and its model. `corpus` is the pairs less those that were held out."""
     base = _read_base(job.base, corpus, seed, job.out, display) if job.base else None
@@ -210,7 +211,6 @@ def _begin(
     if budget.unit == "minutes":
         seconds = budget.seconds - (stopwatch.now() - job.started)
         operations = world.operations_per_second() * max(seconds, 1)
-    task = _task(job, corpus)
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
 
     if base:
@@ -300,7 +300,8 @@ def _check_model(make_model: Callable[..., Seq2Seq], job: "Job", plan: Plan, cor
 
 def _learn_vocabulary(corpus: Corpus, monolingual: list[str], plan: Plan, seed: int) -> BpeTokenizer:
     rows = random_rows(len(corpus), plan.pairs, seed)
-    size = 3 * sample_characters(plan.model.vocab_size)  # at three bytes a character
+    text = "".join(modality_of(corpus).texts(corpus.stride))
+    size = sample_characters(plan.model.vocab_size) * len(text.encode(errors="replace")) // max(len(text), 1)
     sample = corpus.part(rows_within(corpus, rows, size, seed=0))
     texts = modality_of(sample).texts() + monolingual[: min(plan.back_translated, 2 * len(sample))]
     return BpeTokenizer.learn(texts, plan.model.vocab_size)
