@@ -69,7 +69,7 @@ HEADLINES = (
     Headline(
         "engine",
         "Multi30k, beam 5",
-        "With both in int8 and a beam of 5, the five-minute model translates **{speedup:.1f} times as fast as in "
+        "With both in int8 and a beam of 5, a five-minute model translates **{speedup:.1f} times as fast as in "
         "CTranslate2**. One sentence takes {ms:.1f} ms, against {peer_ms:.1f}.",
         "双方都用 int8、束宽为 5 时，五分钟模型的批量翻译速度是 **CTranslate2 的 {speedup:.1f} 倍**；"
         "单句延迟为 {ms:.1f} 毫秒，CTranslate2 为 {peer_ms:.1f} 毫秒。",
@@ -82,7 +82,7 @@ HEADLINES = (
         "CTranslate2 为 {peer_ms:.0f} 毫秒。",
     ),
 )
-_HEADLINE_OPENINGS = {"en": "On two cores of one CPU, the {cpu}:", "zh": "以下数据均测自 {cpu} 的两个核心："}
+_HEADLINE_OPENINGS = {"en": "On two cores of the {cpu}:", "zh": "以下数据测自 {cpu} 的两个核心："}
 
 
 def publish() -> None:
@@ -102,12 +102,13 @@ def regenerate(text: str, results: dict[str, Result]) -> str:
 
 
 def render_headlines(language: str, results: dict[str, Result]) -> str:
-    """Only those that were measured on the same CPU as the first."""
-    cpu, lines = results[HEADLINES[0].part].cpu, []
+    """A list for each CPU."""
+    lists: dict[str, list[str]] = {}
     for headline in HEADLINES:
-        if (result := results.get(headline.part)) and result.cpu == cpu:
+        if result := results.get(headline.part):
+            lines = lists.setdefault(result.cpu, [_HEADLINE_OPENINGS[language].format(cpu=result.cpu), ""])
             lines.append("- " + getattr(headline, language).format(**result.cases[headline.case]))
-    return "\n".join([_HEADLINE_OPENINGS[language].format(cpu=cpu), "", *lines])
+    return "\n\n".join(map("\n".join, lists.values()))
 
 
 def render_part(part: str, result: Result) -> str:

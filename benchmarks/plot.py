@@ -1,6 +1,7 @@
 """The README's picture: BLEU against the minutes of training, beside Eole, with a panel for each corpus."""
 
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from benchmarks.results import Result
@@ -26,11 +27,11 @@ _TICKS = (1, 2, 5, 15, 30, 60)
 
 
 def curves(panel: Panel, results: dict[str, Result]) -> tuple[str, Curves] | None:
-    """The CPU of the panel's newest result, and what was measured on it."""
+    """The CPU that has most of the panel's points, and what was measured on it."""
     published = [results[part] for part in BLOCKS[panel.block].parts if part in results]
     if not published:
         return None
-    cpu = max(published, key=lambda result: result.date).cpu
+    cpu = mode(result.cpu for result in published for _ in result.cases)
     cases = [case for result in published if result.cpu == cpu for case in result.cases.items()]
     found = {
         program: sorted((each["minutes"], each[panel.measure]) for name, each in cases if name.startswith(program))

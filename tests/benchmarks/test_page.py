@@ -44,7 +44,8 @@ def test_a_table_and_the_headlines_never_mix_machines(results):
     assert "CTranslate2" in page.render_headlines("en", results)
     results |= {part: replace(results[part], cpu="Another CPU") for part in ("chinese", "engine")}
     assert page.render_block("five-minutes", results).count("|---|") == 2
-    assert "CTranslate2" not in page.render_headlines("en", results)
+    first, second = page.render_headlines("en", results).split("Another CPU")
+    assert ("CTranslate2" in first, "CTranslate2" in second, "Eole" in second) == (False, True, False)
 
 
 @pytest.mark.parametrize("path", page.PAGES, ids=lambda path: path.name)
@@ -61,15 +62,15 @@ def test_a_part_without_a_result_has_no_headline_and_no_panel(results):
     assert plot.curves(plot.PANELS[0], results) is None
 
 
-def test_a_panel_joins_the_parts_of_its_newest_cpu(results):
+def test_a_panel_joins_the_parts_of_the_cpu_that_has_most(results):
     def measured(name, minutes, cpu, date):
         cases = {name: {"minutes": minutes, "test_bleu": minutes / 2}}
         return replace(results["multi30k"], cpu=cpu, date=date, cases=cases)
 
     parts = {
-        "europarl-short": measured("Dragoman, 2", 2, "Old", "2020-01-01"),
-        "europarl": measured("Dragoman, 15", 15, "New", "2020-01-03"),
-        "europarl-hour": measured("Dragoman, 60", 60, "New", "2020-01-02"),
-        "europarl-eole": measured("Eole", 5, "New", "2020-01-02"),
+        "europarl-short": measured("Dragoman, 2", 2, "Other", "2020-01-04"),
+        "europarl": measured("Dragoman, 15", 15, "Usual", "2020-01-03"),
+        "europarl-hour": measured("Dragoman, 60", 60, "Usual", "2020-01-02"),
+        "europarl-eole": measured("Eole", 5, "Usual", "2020-01-02"),
     }
-    assert plot.curves(plot.PANELS[0], parts) == ("New", {"Dragoman": [(15, 7.5), (60, 30)], "Eole": [(5, 2.5)]})
+    assert plot.curves(plot.PANELS[0], parts) == ("Usual", {"Dragoman": [(15, 7.5), (60, 30)], "Eole": [(5, 2.5)]})

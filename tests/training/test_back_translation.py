@@ -41,7 +41,7 @@ def test_the_model_translates_the_text_back_and_still_translates_forwards(files,
         return done
 
     monkeypatch.setattr(back_translation.BackTranslator, "translate", noted)
-    train(files[0], tmp_path / "model", {"dropout": 0.0, "stand_ins": 0.0}, steps=500, monolingual=files[1])
+    train(files[0], tmp_path / "model", {"dropout": 0.0, "stand_ins": 0.0}, steps=800, monolingual=files[1])
     assert len(rounds) == 3
     right = [" ".join(WORDS.get(word, "?") for word in source.split()) == target for source, target in rounds[-1]]
     assert sum(right) > 0.8 * len(right) > 150

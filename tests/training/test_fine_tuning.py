@@ -35,7 +35,7 @@ SWAPPED = dict(zip(WORDS, reversed(WORDS.values()), strict=True))  # what the ba
 @pytest.fixture(scope="module")
 def base(tmp_path_factory):
     folder = tmp_path_factory.mktemp("base")
-    train(write_pairs(folder / "pairs.tsv", 600), folder / "model", {"dropout": 0.0}, steps=400, langs=["en", "de"])
+    train(write_pairs(folder / "pairs.tsv", 600), folder / "model", {"dropout": 0.0}, steps=700, langs=["en", "de"])
     return folder / "model"
 
 
@@ -230,7 +230,7 @@ def test_new_letters_take_the_place_of_unk_before_the_first_step(kind, tmp_path)
 def test_an_imported_model_learns_to_read_and_write_new_letters(kind, tmp_path):
     base, corpus = imported(kind, tmp_path), write(tmp_path / "pairs.tsv", list(NEW_LETTERS.items()) * 4)
     settings = {"learning_rate": 0.03, "dropout": 0.0, "validations": 1, "clean": False}
-    tune(corpus, tmp_path / "tuned", base, 200, dev=corpus, settings=settings)
+    tune(corpus, tmp_path / "tuned", base, 300, dev=corpus, settings=settings)
     assert dragoman.load(tmp_path / "tuned").translate(NEW_LETTERS) == list(NEW_LETTERS.values())
     assert not read_weights(tmp_path / "tuned")[OUTPUT_MASK][UNK]
     old, new = read_tokenizer(base), read_tokenizer(tmp_path / "tuned")
