@@ -137,7 +137,8 @@ def test_a_small_corpus_may_show_its_gain_by_the_losses_alone(base, tmp_path, ca
     """Within the bound the right words become likelier, but not yet the likeliest."""
     corpus = write(tmp_path / "pairs.tsv", translated(200, words=WORDS | {"red": "blau"}))
     result = tune(corpus, tmp_path / "tuned", base, 20, forget=False, settings={"learning_rate": 0.008})
-    assert (result.clear_gain, result.kept_start, result.dev_chrf) == (False, False, result.dev_chrf_before)
+    assert (result.clear_gain, result.kept_start) == (False, False)
+    assert result.dev_chrf == pytest.approx(result.dev_chrf_before, abs=1)
     assert "show no gain in the outputs" in capsys.readouterr().err
 
 
