@@ -55,7 +55,7 @@ HEADLINES = (
     Headline(
         "speed",
         "Dragoman, full softmax",
-        "The same shape of model trains **{speedup:.1f} times as fast as in [Eole](https://github.com/eole-nlp/eole)**"
+        "At equal shape, a model trains **{speedup:.1f} times as fast as in [Eole](https://github.com/eole-nlp/eole)**"
         ", with a full softmax in both. Dragoman uses mixed precision, and Eole float32.",
         "模型结构相同、双方都用完整 softmax 时，训练速度是 **[Eole](https://github.com/eole-nlp/eole) 的 "
         "{speedup:.1f} 倍**。Dragoman 用混合精度，Eole 用 float32。",
