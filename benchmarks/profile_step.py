@@ -19,12 +19,10 @@ from dragoman.text.bpe import BpeTokenizer
 from dragoman.training.batches import BatchBuilder
 from dragoman.training.budget import Budget
 from dragoman.training.dataset import encode_corpus
-from dragoman.training.model import initialise_output, new_model
+from dragoman.training.model import new_model
 from dragoman.training.plan import make_plan
-from dragoman.training.sampled_softmax import proposal_for
+from dragoman.training.prepare import new_trainer
 from dragoman.training.speed import operations_per_second
-from dragoman.training.spelling import spelling_groups
-from dragoman.training.trainer import Trainer
 
 WARMUP_STEPS, STEPS = 10, 150
 # As in csrc/train/profiler.h.
@@ -59,9 +57,8 @@ def main(data: str, *assignments: str) -> None:
     plan = make_plan(corpus, Budget(5, "minutes"), operations, parse_overrides(assignments))
     tokenizer = BpeTokenizer.learn(corpus.sources + corpus.targets, plan.model.vocab_size)
     examples = encode_corpus(corpus, tokenizer, plan.training.max_length)
-    batches, model = BatchBuilder(examples, plan.model, plan.training, 1, tokenizer), new_model(plan.model, 1)
-    initialise_output(model, counts := batches.label_counts())
-    trainer = Trainer(model, plan.training, 1, None, proposal_for(counts), spelling_groups(tokenizer))
+    batches = BatchBuilder(examples, plan.model, plan.training, 1, tokenizer)
+    trainer = new_trainer(new_model(plan.model, 1), batches, tokenizer, 1)
 
     def train(steps: range) -> int:
         tokens = 0

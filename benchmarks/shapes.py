@@ -23,12 +23,11 @@ from dragoman.training.batches import BatchBuilder
 from dragoman.training.budget import Budget
 from dragoman.training.cost import time_per_token
 from dragoman.training.dataset import Examples, encode_corpus
-from dragoman.training.model import initialise_output, new_model
+from dragoman.training.model import new_model
 from dragoman.training.plan import make_plan
-from dragoman.training.sampled_softmax import proposal_for
+from dragoman.training.prepare import new_trainer
 from dragoman.training.speed import operations_per_second
-from dragoman.training.spelling import SHARED_EVERY, spelling_groups
-from dragoman.training.trainer import Trainer
+from dragoman.training.spelling import SHARED_EVERY
 
 STRIDE, ROUNDS = 40, 3  # of the corpus's lines; of turns, of which the first is not counted
 NAMES = "d_model", "encoder_layers", "decoder_layers", "vocab_size", "batch_tokens"
@@ -69,8 +68,7 @@ class Run:
         plan = make_plan(sample_of(folder), Budget(1, "epochs"), None, shape)
         tokenizer, examples = encoded(folder, plan.model.vocab_size)
         self.batches = BatchBuilder(examples, plan.model, plan.training, 1, tokenizer)
-        initialise_output(model := new_model(plan.model, 1), counts := self.batches.label_counts())
-        self.trainer = Trainer(model, plan.training, 1, None, proposal_for(counts), spelling_groups(tokenizer))
+        self.trainer = new_trainer(new_model(plan.model, 1), self.batches, tokenizer, 1)
         self.cost = time_per_token(plan.model, vars(plan.training), plan.training.batch_tokens)
         self.name, self.rates = shape, []
 

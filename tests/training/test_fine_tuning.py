@@ -136,9 +136,10 @@ def test_a_small_corpus_teaches_what_the_model_had_wrong(base, tmp_path, monkeyp
 def test_a_small_corpus_may_show_its_gain_by_the_losses_alone(base, tmp_path, capsys):
     """Within the bound the right words become likelier, but not yet the likeliest."""
     corpus = write(tmp_path / "pairs.tsv", translated(200, words=WORDS | {"red": "blau"}))
-    result = tune(corpus, tmp_path / "tuned", base, 20, forget=False, settings={"learning_rate": 0.008})
+    gently = {"learning_rate": 0.002, "muon_rate": 0.002}
+    result = tune(corpus, tmp_path / "tuned", base, 20, forget=False, settings=gently)
     assert (result.clear_gain, result.kept_start) == (False, False)
-    assert result.dev_chrf == pytest.approx(result.dev_chrf_before, abs=1)
+    assert result.dev_chrf == result.dev_chrf_before
     assert "show no gain in the outputs" in capsys.readouterr().err
 
 

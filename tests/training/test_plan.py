@@ -137,3 +137,11 @@ def test_for_another_task_a_word_list_is_read_nearly_letter_by_letter():
             sizes[name, task] = make_plan(Corpus(sources, words), Budget(5, "epochs"), None, {}, task).model.vocab_size
     alphabet = min_vocab_size(words)
     assert sizes.pop(("words", "other")) <= alphabet + 10 < min(sizes.values())
+
+
+@pytest.mark.parametrize("left_out", ["shared_spelling", "copying"])
+def test_leaving_out_one_aid_for_rare_words_plans_the_same_run(left_out):
+    corpus = Corpus(["a small red house by the river"] * 50_000, ["ein kleines rotes Haus am Fluss"] * 50_000)
+    whole, without = (make_plan(corpus, Budget(2, "minutes"), 3e13, settings) for settings in ({}, {left_out: 0}))
+    assert (without.model, without.steps) == (whole.model, whole.steps)
+    assert getattr(whole.training, left_out) > getattr(without.training, left_out) == 0

@@ -16,7 +16,7 @@ _TYPICAL_BATCH = 2000
 _RNN_COST = 12  # times the Transformer's, for each operation: it goes token by token, on PyTorch's kernels
 _16_BIT_COST = 1.7  # the same, beside 8 bits
 _TOKEN = 4.3e6  # beyond the products: the embeddings, the softmax, and the labels' own logits
-_TRANSLATOR = 5.5e6  # the same for its recipe: made-up names, more samples, and shared spelling
+_RARE_WORDS = 5.5e6  # the same for made-up names, shared spelling, and the samples of their larger vocabulary
 _FEATURE = 1800  # for each feature of a token in each sublayer: attention, the norm, and packing
 _STEP = 4.4e9  # Python
 _UPDATE = 700  # for each trained weight in a step, which is bound by memory
@@ -71,7 +71,7 @@ def time_per_token(
     cost = _RNN_COST if model.architecture == "rnn" else _16_BIT_COST if recipe.get("precision") == "16bit" else 1
     features = (2 * model.encoder_layers + 3 * model.decoder_layers) * model.d_model
     per_token = operations_per_token(model, recipe) * cost + _FEATURE * features + _TOKEN
-    per_token += _TRANSLATOR if recipe.get("shared_spelling") else 0
+    per_token += _RARE_WORDS if recipe.get("copying") or recipe.get("shared_spelling") else 0
     return per_token + _time_per_step(model, recipe) / batch
 
 

@@ -22,19 +22,17 @@ from dragoman.training.cost import time_per_token, weights_by_use
 from dragoman.training.modality import modality_of
 
 # The last shape is chosen with which the run will see so many tokens, of a corpus that has so many. Text that is
-# seldom repeated supports a larger model sooner. The rows from 30 million on continue the trend of those before.
+# seldom repeated supports a larger model sooner. The rows from 384 on continue the trend of those before.
 _SHAPES = (
-    # seen, corpus, d_model, encoder and decoder layers
-    (0, 0, 64, 2, 1),
-    (400_000, 0, 96, 2, 2),
-    (2_000_000, 0, 128, 3, 2),
-    (7_000_000, 300_000, 192, 4, 2),
-    (65_000_000, 1_500_000, 256, 4, 2),
-    (30_000_000, 10_000_000, 256, 4, 2),
-    (55_000_000, 15_000_000, 256, 6, 3),
-    (150_000_000, 30_000_000, 384, 6, 3),
-    (330_000_000, 10_000_000, 384, 6, 3),
-    (800_000_000, 40_000_000, 512, 6, 6),
+    # d_model, encoder and decoder layers; then (seen, corpus), of which one must be reached
+    ((64, 2, 1), [(0, 0)]),
+    ((96, 2, 2), [(400_000, 0)]),
+    ((128, 3, 2), [(2_000_000, 0)]),
+    ((192, 4, 2), [(7_000_000, 300_000)]),
+    ((256, 4, 2), [(30_000_000, 10_000_000), (65_000_000, 1_500_000)]),
+    ((256, 6, 3), [(55_000_000, 15_000_000)]),
+    ((384, 6, 3), [(150_000_000, 30_000_000), (330_000_000, 10_000_000)]),
+    ((512, 6, 6), [(800_000_000, 40_000_000)]),
 )
 _MOST_EPOCHS, _FEWEST_STEPS = 100, 600
 _ROOM = 1.4  # times the pairs that a run should see, for an estimate that is too low and for what cleaning drops
@@ -143,7 +141,7 @@ def make_plan(
     alphabet = min_vocab_size(modality.texts(corpus.stride))
     overrides = {**modality.model_settings(), **modality.recipe, **overrides}
     if task == "translation":
-        overrides = {"shared_spelling": 0.5, **layout.for_translator(overrides)}
+        overrides = {"shared_spelling": 0.5, **SUBSTITUTIONS, **layout.for_translator(overrides)}
     if task == "other" and (letters := modality.word_list_letters()):
         # Single words are best read letter by letter. The first few merges only join symbols to their spaces.
         size, overrides = max(size, letters), {"vocab_size": alphabet + (alphabet - BASE_VOCAB_SIZE) // 2, **overrides}
@@ -159,11 +157,10 @@ def make_plan(
     def seen_by(model: ModelSettings) -> float:
         return tokens_seen(model, size, budget, operations, overrides, most_epochs)
 
-    model = _shape(*_SHAPES[0][2:], alphabet + 1000, overrides)
-    for least_seen, least_size, width, encoders, decoders in _SHAPES:
-        draft = _shape(width, encoders, decoders, alphabet + _merges(size, size), overrides)
-        draft = _shape(width, encoders, decoders, alphabet + _merges(size, seen_by(draft)), overrides)
-        if seen_by(draft) >= least_seen and size >= least_size:
+    for shape, thresholds in _SHAPES:
+        draft = _shape(*shape, alphabet + _merges(size, size), overrides)
+        draft = _shape(*shape, alphabet + _merges(size, seen_by(draft)), overrides)
+        if any(seen_by(draft) >= least_seen and size >= least_size for least_seen, least_size in thresholds):
             model = draft
     if task == "other" and short_answers.applies(corpus, overrides):
         overrides = short_answers.settings(corpus, overrides)
@@ -171,9 +168,9 @@ def make_plan(
     seen = seen_by(model)
     recipe = regularisation(seen)
     if task == "translation":
-        recipe |= _for_rare_words(model, seen / size, budget, overrides) | _rates(seen, size, overrides)
+        recipe |= _for_rare_words(model, seen / size, budget, overrides)
     model = override(model, {"dropout": dropout_for(_forward_share(recipe) * seen / size), **overrides})
-    training = _recipe(model, seen, size, recipe, overrides)
+    training = _recipe(model, task, seen, size, recipe, overrides)
     room = CHOICE if training.rare_first else _ROOM
     pairs = pairs_seen(corpus, seen / size * (worth if monolingual else 1), room) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
@@ -206,13 +203,6 @@ def _for_rare_words(
         # A rare piece's variance must outlast the steps between its uses, or as a mere sample it takes a full step.
         recipe["beta2"] = 0.999
     return recipe
-
-
-def _rates(seen: float, size: float, overrides: Mapping[str, Any]) -> dict[str, float]:
-    """A translator's peak rates fall with the square root of its steps. A long run ends up lower from a lower peak."""
-    steps = seen / min(overrides.get("batch_tokens", batch_for(seen, size)), size)
-    scale, full = clamp(math.sqrt(_STEPS_AT_FULL_RATE / steps), _LOWEST_RATE, 1.0), vars(TrainingSettings())
-    return {name: round(scale * full[name], 4) for name in ("learning_rate", "muon_rate")}
 
 
 def _forward_share(recipe: Mapping[str, Any]) -> float:
@@ -261,7 +251,7 @@ def _batch_for_steps(steps: float, size: float) -> int:
 
 
 def _recipe(
-    model: ModelSettings, seen: float, size: float, chosen: Mapping[str, Any], overrides: Mapping[str, Any]
+    model: ModelSettings, task: Task, seen: float, size: float, chosen: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> TrainingSettings:
     batch = overrides.get("batch_tokens", batch_for(seen, size))
     steps = seen / min(batch, size)
@@ -269,10 +259,12 @@ def _recipe(
         **chosen,
         "batch_tokens": batch,
         "word_dropout": min(0.1, dropout_for(seen / size)),
-        **SUBSTITUTIONS,
         "warmup_steps": clamp(round(steps / 30), 5, 1000),
         "validations": clamp(round(math.sqrt(seen / 100_000)), 2, 10),
     }
+    if task == "translation":  # a long run ends up lower from a lower peak
+        scale, full = clamp(math.sqrt(_STEPS_AT_FULL_RATE / steps), _LOWEST_RATE, 1.0), TrainingSettings()
+        recipe.update(learning_rate=round(scale * full.learning_rate, 4), muon_rate=round(scale * full.muon_rate, 4))
     if overrides.get("optimizer") == "adam":
         recipe.update(learning_rate=0.5 / model.d_model, weight_decay=0.0)
         recipe.update(warmup_steps=clamp(round(steps / 5), 5, 4000))

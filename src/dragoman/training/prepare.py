@@ -20,6 +20,7 @@ from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer, sample_characters
 from dragoman.text.multilingual import Multilingual
+from dragoman.text.tokenizer import Tokenizer
 from dragoman.text.whisper import WhisperTokenizer
 from dragoman.text.wording import counted
 from dragoman.training import layout
@@ -105,7 +106,7 @@ def prepare(
     if replays(checkpoint, is_resumed=earlier is not None, forget=job.forget):
         replay = _replay(job, batches, checkpoint, world, display)
 
-    trainer = _trainer(model, checkpoint, batches, world)
+    trainer = new_trainer(model, batches, tokenizer, seed, world, checkpoint.inherited)
     if earlier and not trainer.restore(earlier.arrays):
         raise _another_model(job.out) if earlier.custom else damaged_checkpoint(job.out)
     world.replicate(trainer)
@@ -133,14 +134,22 @@ def prepare(
     )
 
 
-def _trainer(model: Seq2Seq, checkpoint: Checkpoint, batches: BatchBuilder, world: World) -> Trainer:
-    settings, inherited, counts = checkpoint.plan.training, checkpoint.inherited, batches.label_counts()
+def new_trainer(
+    model: Seq2Seq,
+    batches: BatchBuilder,
+    tokenizer: Tokenizer,
+    seed: int,
+    world: World | None = None,
+    inherited: Inheritance | None = None,
+) -> Trainer:
+    """With the output layer and the sampled softmax fitted to what the batches will ask for."""
+    settings, counts = batches.settings, batches.label_counts()
     initialise_output(model, counts, inherited.output_mask if inherited else None)
     proposal = None
     if not inherited:  # a base likes other tokens than those that the new corpus has, so it draws them evenly
         proposal = proposal_for(counts + batches.reversed_counts() if settings.both_ways else counts)
-    spelling = spelling_groups(checkpoint.tokenizer) if settings.shared_spelling else None
-    trainer = Trainer(model, settings, checkpoint.seed, world, proposal, spelling)
+    spelling = spelling_groups(tokenizer) if settings.shared_spelling else None
+    trainer = Trainer(model, settings, seed, world, proposal, spelling)
     trainer.hard_negatives.pieces.copy_(torch.from_numpy(counts > 0))
     return trainer
 

@@ -5,19 +5,19 @@ are the ones that text on other subjects is made of.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dragoman.training.dataset import Examples, Indices
 from dragoman.training.plan import CHOICE
 
 
-def rarest_first(examples: Examples, vocab_size: int, share: float, random: np.random.Generator) -> Indices:
-    """An order for a pass that will get through about this `share` of the tokens.
+def rarest_first(examples: Examples, counts: NDArray[np.int64], share: float, random: np.random.Generator) -> Indices:
+    """An order for a pass that will get through about this `share` of the tokens, whose `counts` are given.
 
     So many of the rarest examples come shuffled. Then come the others, the rarer ones first.
     """
-    sides, sizes = (examples.sources, examples.targets), examples.sizes
-    weights = (1.0 + sum(side.token_counts(vocab_size) for side in sides)) ** -0.5
-    rarity = sum(side.sums(weights) for side in sides) / sizes
+    weights, sizes = (1.0 + counts) ** -0.5, examples.sizes
+    rarity = (examples.sources.sums(weights) + examples.targets.sums(weights)) / sizes
     # The noise mixes sentences that are much alike with others, as a batch should.
     order = np.argsort(-np.log(rarity) - 0.05 * random.gumbel(size=len(sizes)), kind="stable")
     ends = sizes[order].cumsum()

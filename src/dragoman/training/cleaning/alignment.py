@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dragoman.kernels import builds
-from dragoman.training.dataset import Examples, Indices, Sequences
+from dragoman.training.dataset import Examples, Indices, Sequences, spans
 
 Scores = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -179,7 +179,7 @@ def _associations(sources: Tokens, targets: Tokens, vocab_size: int) -> tuple[In
     """The source and target tokens that meet more often than by chance, and their Dice coefficients."""
     starts = targets.rows.searchsorted(np.arange(targets.rows[-1] + 2))
     partners = np.diff(starts)[sources.rows]
-    places = np.arange(partners.sum()) + (starts[sources.rows] - partners.cumsum() + partners).repeat(partners)
+    places = spans(starts[sources.rows], partners)
     key = np.min_scalar_type(vocab_size**2)  # the narrower, the quicker to sort
     keys = (sources.ids * vocab_size).astype(key).repeat(partners) + targets.ids.astype(key)[places]
     keys, met = np.unique(keys, return_counts=True)
