@@ -1,5 +1,6 @@
 """The fused loss and the sampled softmax, against the plain model's logits."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -108,3 +109,21 @@ def test_the_sampled_softmax_holds_the_labels_and_draws_evenly_from_the_other_al
         assert torch.equal(tokens[places], labels)
         total[tokens] += counts / 2000
     torch.testing.assert_close(total, allowed.float(), atol=0.15, rtol=0)
+
+
+def test_what_all_output_rows_have_in_common_does_not_spoil_the_rounded_gradient():
+    model = perturbed_model(d_model=96, tie_embeddings=False)
+    source, inputs = (Packed.of([torch.randint(VOCABULARY, (n,)).tolist() for n in range(1, 25)]) for _ in range(2))
+
+    def gradient():
+        loss = criterion.loss(accelerate(model, "int8"), source, inputs, inputs.values.roll(1), 0.1)
+        return torch.autograd.grad(loss, model.decoder.layers[-1].feed_forward.output.weight)[0]
+
+    wanted = gradient()
+    model.generator.weight.data += 10 * torch.randn(96)
+    assert (gradient() - wanted).norm() < 0.02 * wanted.norm()
+
+
+def test_the_rarest_token_is_drawn_often_enough_to_be_kept_down():
+    weights = sampled_softmax.proposal_for(np.array([0, 1, *[10**4] * 98]))
+    assert weights[1] / weights[1:].mean() == pytest.approx(0.25, abs=0.01)

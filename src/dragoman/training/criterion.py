@@ -37,5 +37,8 @@ def loss(
     weight, bias = ops.embedding(generator.weight, tokens), generator.bias.index_select(0, tokens) + correction
     if isinstance(generator, AdaptedGenerator):
         weight = weight + generator.rows(tokens)
+    # A softmax ignores what all rows have in common, but rounding does not. Its errors would push the states along that
+    # vector, with no true gradient to push back, until after some thousands of steps the model wrote only rare tokens.
+    weight = weight - weight.mean(0)
     estimate = ops.linear_cross_entropy(x, weight, bias, places, spread, smoothing, model.precision)
     return estimate + (smoothing * spread).dot(correction)

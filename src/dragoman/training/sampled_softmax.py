@@ -20,8 +20,12 @@ _SEARCHED = 48  # positions of a batch, at which the whole vocabulary is searche
 
 
 def proposal_for(counts: NDArray[np.int64]) -> Tensor:
-    """A common token takes more of the softmax's mass, so it is drawn more often. That saves two samples in three."""
-    return torch.from_numpy(1 + counts).float() ** 0.6
+    """A common token takes more of the softmax's mass, so it is drawn more often. That saves two samples in three.
+
+    Only being drawn keeps a rare token's logit down, so none has less than a quarter of the mean chance.
+    """
+    weights = torch.from_numpy(1 + counts).float() ** 0.6
+    return weights.clamp(min=weights[counts > 0].mean() / 4)
 
 
 class HardNegatives:
