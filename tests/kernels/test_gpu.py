@@ -203,7 +203,9 @@ def test_a_gpu_finds_the_loss_and_gradient_of_a_cpu(shape):
 @needs_cuda
 @pytest.mark.parametrize("settings", RECIPES, ids=str)
 def test_a_step_never_waits_for_a_gpu(settings):
-    learner = Trainer(perturbed_model(**SHAPE), TrainingSettings(**settings), 1, World(CUDA))
+    model, spelling = perturbed_model(**SHAPE), torch.tensor([[4, 5], [0, 0]])
+    proposal = torch.ones(model.settings.vocab_size)
+    learner = Trainer(model, TrainingSettings(**settings), 1, World(CUDA), proposal, spelling)
     learner.step(1, BATCH, 0)  # the libraries start up
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -14,6 +14,8 @@ import pytest
 
 import dragoman
 from dragoman import DragomanError
+from dragoman.storage.folder import read_config
+from dragoman.training import plan
 from dragoman.training.checkpoint import CHECKPOINT, read_checkpoint
 from tests.support.runs import (  # noqa: F401
     TINY,
@@ -103,6 +105,23 @@ def test_a_finished_run_is_never_overwritten_but_can_be_extended(corpus, tmp_pat
     (out / CHECKPOINT).unlink()
     with pytest.raises(DragomanError, match=r"no checkpoint\.safetensors to resume from"):
         train(corpus, out, resume=True, steps=40)
+
+
+def test_a_run_that_is_extended_takes_in_the_pairs_that_it_had_no_time_for(corpus, out, monkeypatch):
+    monkeypatch.setattr(plan, "pairs_seen", lambda *arguments: 100)
+    monkeypatch.setattr(plan.Plan, "last_step", lambda self, budget, per_epoch: 10**6)
+    pairs = []
+    for minutes in (0.01, 0.03, 0.06):
+        train(corpus, out, minutes=minutes, resume=True)
+        pairs.append(read_config(out).training["pairs"])
+    assert pairs[:2] == [100, 300]
+    assert 300 < pairs[2] < 600
+
+
+def test_a_resumed_run_may_take_another_precision(corpus, out):
+    train(corpus, out)
+    train(corpus, out, {"precision": "16bit"}, steps=30, resume=True)
+    assert read_checkpoint(out).plan.training.precision == "16bit"
 
 
 def test_a_cut_or_pickled_checkpoint_is_refused_and_never_unpickled(corpus, tmp_path, out):

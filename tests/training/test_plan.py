@@ -26,10 +26,11 @@ def corpus_of(pairs):
 
 
 @given(pair_counts, operations, st.floats(1, 100))
-def test_more_time_never_gives_a_smaller_model_or_fewer_pairs(pairs, less, factor):
+def test_more_time_never_gives_a_smaller_model_or_the_same_one_fewer_pairs(pairs, less, factor):
     short, long = (make_plan(corpus_of(pairs), MINUTES, amount, {}) for amount in (less, less * factor))
     assert short.model.d_model <= long.model.d_model
-    assert short.pairs <= long.pairs <= pairs
+    assert long.pairs <= pairs
+    assert short.pairs <= long.pairs or short.model != long.model
 
 
 def test_a_small_corpus_gets_a_smaller_model_and_more_dropout_in_the_same_time():
@@ -145,3 +146,10 @@ def test_leaving_out_one_aid_for_rare_words_plans_the_same_run(left_out):
     whole, without = (make_plan(corpus, Budget(2, "minutes"), 3e13, settings) for settings in ({}, {left_out: 0}))
     assert (without.model, without.steps) == (whole.model, whole.steps)
     assert getattr(whole.training, left_out) > getattr(without.training, left_out) == 0
+
+
+def test_another_alphabet_gets_the_plan_of_the_latin_one():
+    latin = corpus_of(30_000)
+    letters = {ord("a") + number: ord("а") + number for number in range(26)}
+    cyrillic = Corpus([text.translate(letters) for text in latin.sources], latin.targets)
+    assert make_plan(cyrillic, MINUTES, 1e14, {}).training == make_plan(latin, MINUTES, 1e14, {}).training

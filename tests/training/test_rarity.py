@@ -9,6 +9,7 @@ from dragoman.config.settings import ModelSettings, TrainingSettings
 from dragoman.training import dataset
 from dragoman.training.batches import BatchBuilder
 from dragoman.training.dataset import Examples, Sequences
+from dragoman.training.rarity import rarest_first
 
 PAIRS, PER_EPOCH = 600, 30
 RARE = set(range(0, PAIRS, 3))  # each has a token of its own
@@ -28,6 +29,13 @@ def test_the_rare_pairs_come_shuffled_within_what_will_be_seen_and_none_is_lost(
     assert sorted(first) == list(range(PAIRS))
     assert set(first[:seen]) >= RARE
     assert len(RARE & set(first[seen // 2 : seen])) == pytest.approx(100, abs=20)
+
+
+def test_a_run_that_outlasts_its_plan_does_not_end_on_the_commonest_pairs():
+    side = Sequences.from_inputs([[5] * (1 + pair // 20) + [10 + pair] for pair in range(PAIRS)])
+    examples = Examples(side, side, np.arange(PAIRS), 0)
+    rest = rarest_first(examples, side.token_counts(1000), 0.1, np.random.default_rng(0))[-150:]
+    assert abs(np.corrcoef(rest, np.arange(150))[0, 1]) < 0.3
 
 
 def test_a_pass_that_will_be_finished_is_shuffled_as_ever():

@@ -61,3 +61,8 @@ def test_a_piece_that_is_never_met_follows_one_that_is_spelt_alike(optimizer):
     for piece in ("▁Proposal", "▁proposed", "Museum"):
         wanted = 0.5 * 0.01 * SHARED_EVERY * shared("▁proposal", piece)
         assert math.isclose(moved[piece], wanted, abs_tol=1e-5)
+
+
+def test_words_with_vowel_signs_share_their_beginnings_too():
+    hindi, latin = (spelling_groups(Pieces(names=names)) for names in (["▁किताब", "▁किताबें"], ["▁ktaab", "▁ktaaben"]))
+    assert hindi.tolist() == latin.tolist()

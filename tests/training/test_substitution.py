@@ -150,3 +150,26 @@ def test_no_name_makes_a_sentence_longer_than_the_model_reads():
 
 def test_a_corpus_that_copies_nothing_gets_no_names():
     assert not renamed(corpus(500), 1)[0]
+
+
+def test_names_without_spaces_around_them_are_made_up_too():
+    draw = random.Random(0)
+    names = [name(draw) for _ in range(600)]
+    pairs = Corpus([f"点击{who}按钮" for who in names], [f"Click the {who} button" for who in names])
+    _, _, _, sources, targets = renamed(pairs, 1)
+    assert np.mean(np.array(sources) != pairs.sources) > 0.9
+    assert [source[2:-2] for source in sources] == [target[10:-7] for target in targets]
+
+
+def test_a_placeholder_takes_a_word_with_vowel_signs_whole():
+    hindi = {"red": "लाल", "blue": "नीला", "cat": "बिल्ली", "dog": "कुत्ता", "owl": "उल्लू", "old": "पुराना"}
+    draw = random.Random(0)
+    sentences = [draw.sample(list(hindi), 3) for _ in range(400)]
+    pairs = Corpus([" ".join(words) for words in sentences], [" ".join(map(hindi.get, words)) for words in sentences])
+    tokenizer = BpeTokenizer.learn(pairs.sources + pairs.targets, 450)
+    examples = encode_corpus(pairs, tokenizer, 100)
+    augment = PlaceholderAugmentation(WordLinks(examples, tokenizer), tokenizer, 0.5, 100)
+    assert augment
+    written = " ".join(tokenizer.decode(list(augment(*examples.gather(np.arange(400)), np.random.default_rng(0))[1])))
+    assert set(written.split(" ")) <= {*" ".join(pairs.targets).split(), *PLACEHOLDER_PIECES}
+    assert set(written) & set(PLACEHOLDER_PIECES)

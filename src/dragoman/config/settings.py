@@ -46,7 +46,8 @@ PLANNED = (
     *("vocab_size", "d_model", "d_ff", "heads", "encoder_layers", "decoder_layers", "dropout", "sample_rate"),
     *("batch_tokens", "weight_decay", "warmup_steps", "label_smoothing", "word_dropout", "stand_ins", "both_ways"),
     *("join_pairs", "validations", "spec_augment", "join_recordings", "curriculum", "copying"),
-    *("positions", "norm", "norm_type", "biases", "gated", "activation"),
+    *("shared_spelling", "rare_first", "softmax_samples", "beta2", "learning_rate", "muon_rate"),
+    *("positions", "norm", "norm_type", "biases", "gated", "activation", "init"),
     *("lora_rank", "lora_scale", "freeze_embeddings", "frozen_layers"),
 )
 """The settings that training chooses from the corpus and the budget, whatever their defaults here."""

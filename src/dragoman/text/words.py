@@ -25,6 +25,7 @@ NUMBER = r"(?:\d{1,3}(?:[\x20\u00a0\u202f]\d{3}(?!\d))+|\d+)(?:[.,'’]\d+)*"
 _LETTERS = rf"[\p{{L}}--[{UNSPACED}]][\p{{L}}\p{{M}}\u00ad\u200c\u200d--[{UNSPACED}]]*"
 _PLACEHOLDER_DIGIT = r"(?<=X)\d(?!\d)"  # an imported model's "X1 500" does not hold the number 1 500
 _WORD = regex.compile(rf"(\s*+)({_LETTERS}|{_PLACEHOLDER_DIGIT}|{NUMBER}|\S\p{{M}}*)", regex.V1)
+_MARK = regex.compile(r"\p{M}")
 _UNSPACED = regex.compile(rf"[{UNSPACED}\uff01-\uff60--\u00b7]", regex.V1)
 
 
@@ -44,6 +45,11 @@ def starts_of(words: Iterable[Word]) -> Iterator[int]:
     for space, text in words:
         yield position + len(space)
         position += len(space) + len(text)
+
+
+def marks_as_letters(text: str) -> str:
+    """For `isalpha` and the like, to which a word of Hindi or Thai is none, as its vowels are combining marks."""
+    return text if text.isascii() else _MARK.sub("a", text)
 
 
 def is_unspaced(character: str) -> bool:

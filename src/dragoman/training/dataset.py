@@ -103,7 +103,7 @@ class Sequences:
                 counts -= np.bincount(whole.gather(others).values, minlength=vocab_size)
         return counts
 
-    def sums(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    def sums(self, weights: NDArray[Any]) -> NDArray[np.float64]:
         """Of the weights of each sequence's tokens."""
         sums = np.empty(len(self.offsets) - 1)
         for first in range(0, len(sums), _CHUNK):

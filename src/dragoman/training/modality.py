@@ -3,6 +3,7 @@
 sources.py encodes each kind, and augmentation.py varies it.
 """
 
+import re
 from collections.abc import Mapping
 from statistics import fmean
 from types import MappingProxyType
@@ -20,7 +21,8 @@ from dragoman.text.tokenizer import EOS, Tokenizer
 if TYPE_CHECKING:
     from dragoman.training.train import Job
 
-_BYTES_PER_TOKEN = 4  # in UTF-8, near enough for alphabets and for Chinese
+_BYTES_PER_TOKEN = 4  # in UTF-8, near enough for Latin letters and for Chinese
+_OTHER_ALPHABETS = re.compile("[\u0370-\u10ff]")  # Greek to Georgian, whose letters count as Latin ones do
 _LONGEST_WORD = 20  # characters, on average
 _PROBES, _PROBE_PIECES = 64, 10
 _ZIPF_OFFSET = 30  # so that the commonest few pieces do not fill the probes
@@ -87,7 +89,7 @@ class TextModality:
 
     def _sample_lengths(self) -> list[float]:
         texts = (text[:2000] for text in self.texts(self.corpus.stride))  # a longer line will be skipped
-        return [len(text.encode(errors="replace")) / _BYTES_PER_TOKEN + 1 for text in texts]
+        return [len(_OTHER_ALPHABETS.sub("a", text).encode(errors="replace")) / _BYTES_PER_TOKEN + 1 for text in texts]
 
 
 class QuestionModality(TextModality):

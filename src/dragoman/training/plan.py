@@ -22,7 +22,7 @@ from dragoman.training.cost import time_per_token, weights_by_use
 from dragoman.training.modality import modality_of
 
 # The last shape is chosen with which the run will see so many tokens, of a corpus that has so many. Text that is
-# seldom repeated supports a larger model sooner. The rows from 384 on continue the trend of those before.
+# seldom repeated supports a larger model sooner. The rows from 256 on continue the trend of those before.
 _SHAPES = (
     # d_model, encoder and decoder layers; then (seen, corpus), of which one must be reached
     ((64, 2, 1), [(0, 0)]),

@@ -1,6 +1,7 @@
 """Preparing a run: from a job and its corpora to a plan, a vocabulary, examples, a model and its trainer."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -87,6 +88,7 @@ def prepare(
     texts = corpus, dev, Corpus(corpora.monolingual, corpora.monolingual)
     if earlier:
         checkpoint, model, frozen = _take_up(earlier, job, corpus, texts)
+        checkpoint = _extended(checkpoint, job.budget or earlier.budget, corpus, corpora.monolingual)
     else:
         checkpoint, model, frozen = _begin(job, corpora, corpus, corpus_hash(*texts), task, seed, world, display)
     checkpoint = dataclasses.replace(checkpoint, selection=selection)
@@ -94,7 +96,8 @@ def prepare(
     plan, tokenizer = checkpoint.plan, checkpoint.tokenizer
 
     used, examples = _encode(corpus, checkpoint, job.out, display)
-    if translates and job.clean:
+    has_new_pairs = not earlier or plan.pairs > earlier.plan.pairs
+    if has_new_pairs and task == "translation" and (plan.training.clean if earlier else job.clean):
         noted = find_noise(corpora, used, examples, checkpoint, display.say)
         checkpoint = dataclasses.replace(checkpoint, selection=noted)
     examples, dev = without_noise(corpora, examples, dev, checkpoint)
@@ -200,6 +203,19 @@ def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, texts: tuple[Corpu
     freeze(model, plan.training, earlier.frozen.new_pieces)
     frozen = dataclasses.replace(earlier.frozen, path=path_to(mapped.folder, job.out))
     return dataclasses.replace(earlier, frozen=frozen), model, mapped
+
+
+def _extended(earlier: Checkpoint, budget: Budget, corpus: Corpus, monolingual: list[str]) -> Checkpoint:
+    """The run under this budget. If it had no time for some pairs, it gets more in proportion."""
+    plan, growth = earlier.plan, budget.amount / earlier.budget.amount
+    if growth <= 1 or plan.pairs >= len(corpus):
+        return dataclasses.replace(earlier, budget=budget)
+    pairs, steps = min(len(corpus), math.ceil(growth * plan.pairs)), math.ceil(growth * plan.steps)
+    lexicon = earlier.lexicon
+    if lexicon and not earlier.inherited:
+        lexicon = lexicon_of_run(corpus, monolingual, pairs, earlier.seed, None)
+    plan = dataclasses.replace(plan, pairs=pairs, steps=steps)
+    return dataclasses.replace(earlier, budget=budget, plan=plan, lexicon=lexicon)
 
 
 def _another_model(out: Path) -> DragomanError:

@@ -57,7 +57,7 @@ def find_noise(corpora: Corpora, used: Corpus, examples: Examples, checkpoint: C
     assert selection
     cleaner, rows = Cleaner(used, examples, len(checkpoint.tokenizer)), _used_rows(whole, checkpoint)
     noise = {reason: rows[found] for reason, found in cleaner.noise(used, examples).items()}
-    if corpora.dev is None:  # a user's own dev set is scored as it is
+    if corpora.dev is None and not checkpoint.progress.step:  # a user's dev set, or one in use, stays as it is
         dev = whole.part(selection.dev)
         encoded = encode_corpus(dev, checkpoint.tokenizer, checkpoint.plan.longest, checkpoint.source_kind)
         held = cleaner.noise(dev, encoded)
@@ -65,7 +65,7 @@ def find_noise(corpora: Corpora, used: Corpus, examples: Examples, checkpoint: C
             noise = {reason: np.sort(np.append(noise[reason], selection.dev[held[reason]])) for reason in noise}
     for reason, found in noise.items():
         _report(whole, reason, found, say)
-    noisy = np.concatenate(list(noise.values()))
+    noisy = np.union1d(selection.noisy, np.concatenate(list(noise.values())))
     if len(noisy) or len(selection.duplicates):
         say("To keep the pairs that cleaning dropped, add --set clean=false.")
     return dataclasses.replace(selection, noisy=noisy)

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from dragoman.text.tokenizer import SPACE_MARK, Tokenizer
+from dragoman.text.words import marks_as_letters
 
 SHARED_EVERY = 4  # updates. Adam's first moment remembers about ten
 _BEGINNINGS, _ENDINGS = (3, 5, 7), (1, 2, 4)  # in letters
@@ -32,7 +33,7 @@ def _traits(piece: str) -> list[str]:
     if not (word := text.lower()) or word.startswith("<"):  # which a byte or a special token does
         return []
     traits = [f"= {word}", f"form {text != piece} {text[0].isupper()}"]
-    if word.isalpha():
+    if marks_as_letters(word).isalpha():
         traits += [f"< {word[:length]}" for length in _BEGINNINGS if length <= len(word)]
         traits += [f"> {word[-length:]}" for length in _ENDINGS if length <= len(word)]
     return traits

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dragoman.config.settings import TrainingSettings
 from dragoman.text.bpe import BASE_VOCAB_SIZE, PLACEHOLDER_PIECES, BpeTokenizer
 from dragoman.text.tokenizer import SPACE_MARK
-from dragoman.text.words import is_unspaced
+from dragoman.text.words import is_unspaced, marks_as_letters
 from dragoman.training.augmentation import Sides
 from dragoman.training.dataset import Examples, Indices, Sequences, spans
 
@@ -43,8 +43,8 @@ class WordLinks:
     def __init__(self, examples: Examples, tokenizer: BpeTokenizer) -> None:
         self._size, texts = len(tokenizer), _texts(tokenizer)
         self.spaced = np.array([text.startswith(SPACE_MARK) for text in texts])
-        self._joins = np.array([text[:1].isalnum() or text.startswith("-") for text in texts])
-        self._letters = np.array([text.lstrip(SPACE_MARK).isalpha() for text in texts])
+        self._joins = np.array([marks_as_letters(text[:1]).isalnum() or text.startswith("-") for text in texts])
+        self._letters = np.array([marks_as_letters(text.lstrip(SPACE_MARK)).isalpha() for text in texts])
         self._unspaced = np.array([is_unspaced(text[-1:]) for text in texts])
 
         random = np.random.default_rng(0)
@@ -168,7 +168,7 @@ class CopyAugmentation:
     ) -> None:
         self._links, self._share, self._longest = links, share, longest
         self._spaced, texts = links.spaced, [text.lstrip(SPACE_MARK) for text in _texts(tokenizer)]
-        self._in_word = np.array([text.isalnum() and not is_unspaced(text[0]) for text in texts])
+        self._in_word = np.array([marks_as_letters(text).isalnum() and not is_unspaced(text[0]) for text in texts])
         self._capital = np.array([text[:1].isupper() for text in texts])
         self._digit = np.array([text[:1].isdigit() for text in texts])
         self._letters = np.array(list(map(len, texts)))
@@ -180,13 +180,18 @@ class CopyAugmentation:
         source, target = examples.gather(sample[: 1 + examples.sizes[sample].cumsum().searchsorted(2 * _SAMPLE_TOKENS)])
         words, others = self._words(source), self._words(target)
         rare = _once(words.hashes)
-        copied = np.intersect1d(rare, self._shared(source, target, words, others)[0])
+        here, there = self._shared(source, target, words, others)
+        copied, _, which = np.intersect1d(rare, here, return_indices=True)
         self._link_share = float(np.interp(len(copied) / max(len(rare), 1), (_LITTLE_COPIED, _MUCH_COPIED), (0, 1)))
-        copied = copied[self._spaced[source.values[words.starts[copied]]] & (words.lengths[copied] <= _LONGEST_NAME)]
+        # A form begins with a space, which in Chinese a name has only on the other side.
+        is_form = self._is_form(source, words, copied)
+        opposite = there[which][~is_form]
+        theirs = _tokens(target, others, opposite[self._is_form(target, others, opposite)])
+        real = Sequences.concatenate([_tokens(source, words, copied[is_form]), theirs])
         self._names = Sequences.from_inputs([])
-        if len(copied) >= _FEWEST_NAMES:
-            real = _tokens(source, words, copied)
-            stock = np.append(_tokens(source, words, rare).values, _tokens(target, others, _once(others.hashes)).values)
+        if len(real) >= _FEWEST_NAMES:
+            parts = _tokens(source, words, rare), _tokens(target, others, _once(others.hashes)), theirs
+            stock = Sequences.concatenate(parts).values
             self._names = self._make_up(real, stock, texts, tokenizer, random)
 
     def __bool__(self) -> bool:
@@ -231,6 +236,9 @@ class CopyAugmentation:
             for side, starts, lengths in replaced
         )
         return new_source, new_target
+
+    def _is_form(self, side: Sequences, words: Words, which: Indices) -> NDArray[np.bool_]:
+        return self._spaced[side.values[words.starts[which]]] & (words.lengths[which] <= _LONGEST_NAME)
 
     def _words(self, side: Sequences) -> Words:
         in_word = self._in_word[side.values]

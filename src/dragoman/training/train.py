@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from dragoman.training.distributed import World
 
 _SCORES = ("dev_bleu", "dev_chrf", "dev_wer", "dev_f1")
+_MAY_CHANGE = ("accumulation", "precision")  # on resuming: they are there to fit the machines
 _OR_START_ANEW = "Leave that out, or choose another --out."
 _WHAT_THE_SCORE_IS = (
     "The dev score is of {} from the training corpus itself. Text from anywhere else will score lower, often far "
@@ -268,15 +269,15 @@ def _read(
 
 
 def _resumed(earlier: Checkpoint, job: Job, launch: str | None) -> Checkpoint:
-    """The saved run under the job's budget, unless the job contradicts it or leaves it nothing to do."""
+    """The saved run on the job's machine, unless the job contradicts it or leaves it nothing to do."""
     if not job.resume and earlier.progress.launch != launch:
         raise holds_a_run(job.out)
     _check_same_start(earlier, job)
     _check_same_settings(earlier, job)
-    training = earlier.plan.training
-    training = dataclasses.replace(training, accumulation=job.overrides.get("accumulation", training.accumulation))
-    plan = dataclasses.replace(earlier.plan, training=training)
-    return dataclasses.replace(earlier, budget=_continued_budget(earlier, job), plan=plan)
+    _check_budget(earlier, job)
+    changed = {name: job.overrides[name] for name in _MAY_CHANGE if name in job.overrides}
+    plan = dataclasses.replace(earlier.plan, training=dataclasses.replace(earlier.plan.training, **changed))
+    return dataclasses.replace(earlier, plan=plan)
 
 
 def _check_same_start(earlier: Checkpoint, job: Job) -> None:
@@ -300,8 +301,7 @@ def _check_same_start(earlier: Checkpoint, job: Job) -> None:
 def _check_same_settings(earlier: Checkpoint, job: Job) -> None:
     chosen = {"seed": earlier.seed, "task": earlier.task, **vars(earlier.plan.model), **vars(earlier.plan.training)}
     asked = {name: value for name, value in (("seed", job.seed), ("task", job.task)) if value is not None}
-    asked = {**job.overrides, **asked}
-    asked.pop("accumulation", None)  # it is there to fit the machines, which may have changed
+    asked = {name: value for name, value in job.overrides.items() if name not in _MAY_CHANGE} | asked
     if asked.get("vocab_size", 0) > chosen["vocab_size"]:  # only an upper bound
         del asked["vocab_size"]
     for name, value in asked.items():
@@ -311,7 +311,7 @@ def _check_same_settings(earlier: Checkpoint, job: Job) -> None:
             )
 
 
-def _continued_budget(earlier: Checkpoint, job: Job) -> Budget:
+def _check_budget(earlier: Checkpoint, job: Job) -> None:
     old, new, progress = earlier.budget, job.budget or earlier.budget, earlier.progress
     if progress.ended_early:
         raise DragomanError(
@@ -327,7 +327,6 @@ def _continued_budget(earlier: Checkpoint, job: Job) -> Budget:
             f"To train it further, resume with a larger total, such as --{old.unit} {2 * old.amount:.10g}. "
             "To train a new model, choose another --out.",
         )
-    return new
 
 
 def _result(folder: Path, progress: Progress) -> TrainingResult:

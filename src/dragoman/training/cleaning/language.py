@@ -9,7 +9,6 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import regex
@@ -63,7 +62,7 @@ class LanguageFilter:
         found = np.zeros(len(examples), bool)
         if not self._sides or not len(examples):
             return found
-        sums = [[_sums(weights, chunk[side]) for side, _, weights in self._sides] for chunk in examples.chunks()]
+        sums = [[chunk[side].sums(weights) for side, _, weights in self._sides] for chunk in examples.chunks()]
         for (side, judge, _), odds in zip(self._sides, np.concatenate(sums, 1), strict=True):
             texts = corpus.targets if side else corpus.sources
             suspects = np.flatnonzero(odds > 0)
@@ -104,12 +103,8 @@ def _foreignness(own: Sequences, other: Sequences, seen: NDArray[np.bool_], voca
 
     elsewhere = (unigrams(own.gather(np.flatnonzero(seen))) + unigrams(other) + 1 / vocab_size) / 3
     rough = np.log(elsewhere / (0.9 * unigrams(own.gather(np.flatnonzero(~seen))) + 0.1 * elsewhere))
-    native = unigrams(own.gather(np.flatnonzero(_sums(rough, own) < 0)))
+    native = unigrams(own.gather(np.flatnonzero(own.sums(rough) < 0)))
     return np.log(elsewhere / (0.99 * native + 0.01 * elsewhere)).astype(np.float32)
-
-
-def _sums(weights: NDArray[Any], side: Sequences) -> NDArray[Any]:
-    return np.add.reduceat(weights.take(side.values), side.offsets[:-1])
 
 
 def _confirmed(suspects: Indices, texts: Texts, judge: Callable[[str], bool]) -> Indices:
