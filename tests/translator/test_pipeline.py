@@ -129,6 +129,21 @@ def test_a_careless_model_neither_glues_a_term_on_nor_leaves_gaps():
     assert careless.translate("a ძაღლი runs", glossary={"ძაღლი": "Köter"}) == "das Tor Köter rennt"
 
 
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("Anna Runs Over The Green Bridge", "Anna runs Over The green bridge"),
+        ("Green Door For Anna", "green door For Anna"),
+        ("Anna Runs Over The Green Bridge.", None),
+        ("Anna crosses The Green Bridge", None),
+        ("The Anna Of Bert", None),
+    ],
+)
+def test_a_headline_is_read_without_the_capitals_that_break_known_words_up(text, read):
+    echo = model(lambda text: text)
+    assert (echo.translate(text)[0], echo.engine.read) == (text[0], [read or text])
+
+
 def test_a_model_without_capitals_reads_small_letters():
     small = model(lambda text: word_for_word(text).lower(), capitals=False)
     assert (small.translate("The Dog runs"), small.engine.read) == ("Das hund rennt", ["the dog runs"])

@@ -33,6 +33,14 @@ def lower(text: str, language: str) -> str:
     return (text.replace("I", "ı") if language in _DOTTED else text).replace("İ", "i").lower()
 
 
+def is_title_case(text: str) -> bool:
+    """As in a headline: three words or more have a capital, no long one lacks it, and no full stop ends it."""
+    if text.endswith("."):
+        return False
+    words = text.split()
+    return not any(len(word) > 4 and word[0].islower() for word in words) and sum(map(str.istitle, words)) > 2
+
+
 class Alphabet:
     """It learns about each character as it first meets it. Threads may share it."""
 
@@ -49,7 +57,7 @@ class Alphabet:
             if not self._plain.issuperset(text):
                 return False
         is_tidy = text[:1].isalpha() and text[-1] != " " and text[1:2] != ")" and "  " not in text
-        return is_tidy and not (text.isupper() or _NOT_PLAIN.search(text))
+        return is_tidy and not (text.isupper() or is_title_case(text) or _NOT_PLAIN.search(text))
 
     def lacking(self, text: str) -> set[str]:
         """The characters that the model cannot read in any form."""
@@ -68,6 +76,22 @@ class Alphabet:
         forms = [self.readable(form) for form in (*forms, word) if not self.lacking(form)] or [word]
         lengths = list(map(len, self._tokenizer.encode(forms)))
         return forms[lengths.index(min(lengths))]
+
+    def truecased(self, words: list[str]) -> list[str]:
+        """The words of a headline, with small letters for each that is then one token, and a commoner one.
+
+        Any other may be a name. All stay as they are unless a capital breaks some such word up.
+        """
+        places = [at for at, word in enumerate(words) if word.istitle()]
+        smalls = [lower(words[at], self.language) for at in places]
+        capital_ids, small_ids = self._tokenizer.encode([words[at] for at in places]), self._tokenizer.encode(smalls)
+        if not any(len(small) == 1 < len(capital) for capital, small in zip(capital_ids, small_ids, strict=True)):
+            return words
+        words = list(words)
+        for at, word, capital, small in zip(places, smalls, capital_ids, small_ids, strict=True):
+            if len(small) == 1 and (len(capital) > 1 or (at and small < capital)):
+                words[at] = word
+        return words
 
     def _classify(self, text: str) -> None:
         if self._classified.issuperset(text):

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Container, Iterable
 
-from dragoman.text.alphabet import Alphabet
+from dragoman.text.alphabet import Alphabet, is_title_case
 from dragoman.text.bpe import PLACEHOLDER_PIECES
 from dragoman.text.masking import Span, role_of, source_of, term_of
 from dragoman.text.passage import InlineTag
@@ -30,6 +30,9 @@ def mask(segment: SourceSegment, model: Model, shown: frozenset[InlineTag] | Non
             if word.isupper() and (index not in read or role_of(read[index]) == "term"):
                 words[index] = " ".join(alphabet.without_capitals(each, first=not index) for each in word.split())
                 segment.is_all_caps = segment.is_all_caps or words[index] != word
+    elif not model.is_pretrained and is_title_case("".join(word.space + word.text for word in sentence.words)):
+        cased = alphabet.truecased(["" if index in sentence.slots else word for index, word in enumerate(words)])
+        words = [new or old for new, old in zip(cased, words, strict=True)]
     everything = "".join(words).upper()
     placeholders = itertools.cycle([name for name in model.placeholders if name not in everything] or [""])
     segment.masked_words = words = [next(placeholders) if word == SLOT else alphabet.readable(word) for word in words]
