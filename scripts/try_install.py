@@ -2,9 +2,9 @@
 
 import importlib.util
 import platform
-import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -19,7 +19,8 @@ WORDS = {"red": "rot", "green": "grün", "blue": "blau", "black": "schwarz", "wh
 def check_builds() -> None:
     """CMake leaves out what the compiler cannot build. That suits a user's own machine, but not a wheel for all."""
     names = ["_engine", *(f"_{header.stem}" for header in (ROOT / "csrc/common/isa").glob("*.h"))]
-    wanted = [name for name in names if "avx" not in name or platform.machine() == "x86_64"]
+    foreign = "neon" if platform.machine().lower() in ("x86_64", "amd64") else "avx"
+    wanted = [name for name in names if foreign not in name]
     if missing := [name for name in wanted if not importlib.util.find_spec(f"dragoman.kernels.{name}")]:
         sys.exit(f"FAILED: these modules were not built: {', '.join(missing)}.")
 
@@ -33,15 +34,14 @@ def check_pages() -> None:
 
 
 def check_threads() -> None:
-    builds.kernels()
-    loaded = set(re.findall(r"/.*/libgomp[^/\n]*", Path("/proc/self/maps").read_text(encoding="utf-8")))
-    if len(loaded) != 1:
-        sys.exit(f"FAILED: PyTorch {torch.__version__} and the kernels must share one libgomp, not {sorted(loaded)}.")
+    torch.set_num_threads(3)
+    if builds.kernels().threads() != 3:
+        sys.exit(f"FAILED: the kernels do not run on the threads of PyTorch {torch.__version__}.")
 
 
 def check_commands(folder: Path) -> None:
     def dragoman(*words: str, text: str = "") -> str:
-        command = [Path(sys.executable).with_name("dragoman"), *words]
+        command = [Path(sysconfig.get_path("scripts"), "dragoman"), *words]
         return subprocess.run(
             command, cwd=folder, input=text, stdout=subprocess.PIPE, encoding="utf-8", check=True
         ).stdout

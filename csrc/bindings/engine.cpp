@@ -6,11 +6,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <memory>
+#include <thread>
 
-#include "common/cpu.h"
+#include "common/platform.h"
 
 namespace nb = nanobind;
 
@@ -66,7 +66,7 @@ void call_without_gil(Call call) {
   try {
     PyEval_RestoreThread(state);
   } catch (...) {  // Python is ending, and unwinds a daemon thread. Through C++ that would abort the process.
-    for (;;) pause();
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
   }
   if (status == DRAGOMAN_OK) return;
   if (PyErr_Occurred()) throw nb::python_error();  // a signal's handler raised it

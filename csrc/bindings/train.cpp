@@ -13,6 +13,7 @@
 #include "train/int16_attention.h"
 #include "train/kernels.h"
 #include "train/links.h"
+#include "train/parallel.h"
 #include "train/profiler.h"
 #include "train/stack.h"
 
@@ -168,7 +169,7 @@ void py_int16_attention(Tensor q, Tensor k, Tensor v, Indices queries, Indices k
     const auto [fewer, more] = std::minmax({queries(i + 1) - queries(i), keys(i + 1) - keys(i)});
     require(fewer > 0 && more <= Int16Attention::kLongest && (!causal || fewer == more), "wrong length");
   }
-  if constexpr (Int16Attention::kIsBuilt) {
+  if constexpr (kHasInt16) {
     Int16Attention attention(nullptr);
     attention.forward(a, like(y, a.q));
     attention.backward(a, like(d_y, a.q), like(d_q, a.q), like(d_k, a.k), like(d_v, a.k),
@@ -214,6 +215,8 @@ void py_adamw(Tensor weights_, Tensor gradient, Tensor mean, Tensor variance, do
   adamw(weights, like(gradient, weights), like(mean, weights), like(variance, weights),
         {float(clip), float(beta1), float(beta2), float(epsilon), float(rate), float(decay)});
 }
+
+float py_sum_of_squares(Tensor vector) { return sum_of_squares(matrix(vector, 1)); }
 
 // The vectors hold one matrix after another. Each of `shapes` is the rows, the columns and whether to use int8.
 void py_muon(Tensor weights_, Tensor gradient_, Tensor momentum_, std::vector<std::tuple<Index, Index, bool>> shapes,
@@ -413,8 +416,15 @@ void define_all(nb::module_& module) {
   define(module, "muon", py_muon);
   define(module, "stack", py_stack);
   define(module, "stack_backward", py_stack_backward);
+  module.def("sum_of_squares", py_sum_of_squares);
   module.def("link_evidence", py_link_evidence);
   define_word_cache(module);
+  module.def("use_threads", [](std::uintptr_t parallel_for, std::uintptr_t count) {
+    torch_threads = {reinterpret_cast<decltype(TorchThreads::parallel_for)>(parallel_for),
+                     reinterpret_cast<decltype(TorchThreads::count)>(count)};
+  });
+  module.def("hold_shares", [](int count) { held_shares = count; });
+  module.def("threads", max_threads);
   module.def("release_spare_pages", Arena::release_spare_pages);
   module.def("seconds_spent", [] { return seconds_spent(); });
 }

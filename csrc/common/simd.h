@@ -14,6 +14,15 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Adding this to a float of less than 2^22 leaves the nearest whole number in the low bits of the sum.
 constexpr float kRoundingBias = 1.5f * (1 << 23);
 
+#ifdef DRAGOMAN_DOT_INT16
+constexpr bool kHasInt16 = true;
+#else
+constexpr bool kHasInt16 = false;
+#endif
+
+// What dot_int8 takes off each input byte.
+constexpr int kInputShift = kInputFlip & 0xFF;
+
 // A NaN in b comes through.
 inline Floats max(Floats a, Floats b) { return a > b ? a : b; }
 inline Floats min(Floats a, Floats b) { return a < b ? a : b; }
@@ -43,8 +52,30 @@ inline Words pack_bf16(Floats low, Floats high) {
 
 inline std::pair<Floats, Floats> unpack_bf16(Words words) { return {Floats(words << 16), Floats(words & 0xFFFF0000)}; }
 
-// Lane i gets the value of lane i ^ distance.
-inline Floats shuffle_xor(Floats x, Word distance) { return __builtin_shuffle(x, lane_indices() ^ distance); }
+template <class Pick, class V, int... kLane>
+[[gnu::always_inline]] inline V shuffle_lanes(V a, V b, std::integer_sequence<int, kLane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Pick{}(kLane)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Pick{}(kLane)...});
+#endif
+}
+
+// Lane i gets lane pick(i) of a and b, end to end. `pick` is a lambda that captures nothing.
+template <class V, class Pick>
+[[gnu::always_inline]] inline V shuffle(V a, V b, Pick) {
+  return shuffle_lanes<Pick>(a, b, std::make_integer_sequence<int, sizeof a / sizeof a[0]>{});
+}
+
+template <class V, class Pick>
+[[gnu::always_inline]] inline V shuffle(V x, Pick pick) {
+  return shuffle(x, x, pick);
+}
+
+template <int kDistance>
+inline Floats shuffle_xor(Floats x) {
+  return shuffle(x, [](int lane) { return lane ^ kDistance; });
+}
 
 // A horizontal reduction, half against half.
 template <int N = kLanes, class Combine>
@@ -67,10 +98,10 @@ inline float reduce_max(Floats v) {
 }
 
 // Swaps the lanes of `a` that have the bit kBit in their index with those of `b` that have it not.
-template <int kBit, class V, int... kLane>
-[[gnu::always_inline]] inline void butterfly(V& a, V& b, std::integer_sequence<int, kLane...>) {
-  const V low = __builtin_shuffle(a, b, Words{(kLane & kBit ? kLanes + kLane - kBit : kLane)...});
-  b = __builtin_shuffle(a, b, Words{(kLane & kBit ? kLanes + kLane : kLane + kBit)...});
+template <int kBit, class V>
+[[gnu::always_inline]] inline void butterfly(V& a, V& b) {
+  const V low = shuffle(a, b, [](int lane) { return lane & kBit ? kLanes + lane - kBit : lane; });
+  b = shuffle(a, b, [](int lane) { return lane & kBit ? kLanes + lane : lane + kBit; });
   a = low;
 }
 
@@ -79,7 +110,7 @@ template <int kBit = kLanes / 2, class V>
 [[gnu::always_inline]] inline void transpose(V* rows) {
 #pragma GCC unroll 16
   for (int i = 0; i < kLanes; ++i)
-    if (!(i & kBit)) butterfly<kBit>(rows[i], rows[i + kBit], std::make_integer_sequence<int, kLanes>{});
+    if (!(i & kBit)) butterfly<kBit>(rows[i], rows[i + kBit]);
   if constexpr (kBit > 1) transpose<kBit / 2>(rows);
 }
 
@@ -88,7 +119,7 @@ template <int kBit = kLanes / 2, class Combine>
 [[gnu::always_inline]] inline Floats reduce_each(Floats* rows, Combine combine) {
 #pragma GCC unroll 8
   for (int i = 0; i < kBit; ++i) {
-    butterfly<kBit>(rows[i], rows[i + kBit], std::make_integer_sequence<int, kLanes>{});
+    butterfly<kBit>(rows[i], rows[i + kBit]);
     rows[i] = combine(rows[i], rows[i + kBit]);
   }
   if constexpr (kBit > 1) return reduce_each<kBit / 2>(rows, combine);

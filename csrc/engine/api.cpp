@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <cstring>
 
-#include "common/cpu.h"
 #include "common/platform.h"
 #include "engine/engine.h"
 #include "engine/error.h"

@@ -40,6 +40,7 @@ int main(int argc, char** argv) {
 
   /* With the model's own way of searching, and at most twice as long as the source, plus ten. */
   const dragoman_model_info info = dragoman_get_info(model);
+  fprintf(stderr, "Running on %s.\n", info.isa);
   const bool is_speech = info.frame_width > 0;
   dragoman_source source = {0};
   if (is_speech)

@@ -36,7 +36,7 @@ template <int kWidth, int kVectors, int kRows>
 }
 
 // out = a b, for matrices too small to be worth packing. Narrower tiles take the columns that are left.
-template <int kWidth = kLanes, int kVectors = kLanes == 16 ? 4 : 2>
+template <int kWidth = kLanes, int kVectors = kVectorRegisters / 8>
 void small_gemm(Strided a, Matrix b, Matrix out, Index column = 0) {
   constexpr int kRows = 6, kColumns = kWidth * kVectors;
   for (; column + kColumns <= out.columns; column += kColumns) {

@@ -7,7 +7,7 @@ namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
 // A tile's sums fill three quarters of the vector registers.
-constexpr int kTileRows = 6, kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int kTileRows = 6, kTileVectors = kVectorRegisters / 8;
 constexpr int kTileColumns = kTileVectors * kLanes;
 // This much of the right operand stays in the L2 cache while the left one passes by.
 constexpr Index kResidentBytes = 128 << 10;
@@ -17,7 +17,7 @@ constexpr Index kStreamedBytes = 256 << 10, kStreamedPartBytes = 32 << 10;
 
 // A group of entries makes one vector of words. If it has n words, entry k shares its word with k + n, k + 2 n, ...
 template <class F>
-constexpr int kGroup = F::kPerWord * kLanes;
+constexpr int kGroup = F::kPerWord* kLanes;
 
 // An even number, since the inner loop may take two at a time.
 template <class F>
@@ -248,10 +248,19 @@ template <class F, int kVectors, int kRows = kTileRows>
       a += word_stride;
       b += kTileColumns;
     };
-    do {
-      step();
-      if constexpr (kVectors < 4) step();  // with more sums, GCC would shuffle them between registers
-    } while (b != end);
+#ifdef DRAGOMAN_INT8_TILE
+    if constexpr (std::is_same_v<F, Int8>) {
+      for (; b != end; a += kTileWords * word_stride, b += kTileWords * kTileColumns)
+        add_to_tile(
+            sums, [=](int row, int word) { return a + row * row_stride + word * word_stride; },
+            [=](int v, int word) { return load<Words>(b + word * kTileColumns + v * kLanes); });
+      finish_tile(sums);
+    } else
+#endif
+      do {
+        step();
+        if constexpr (kVectors < 4) step();  // with more sums, GCC would shuffle them between registers
+      } while (b != end);
 
     // The epilogue: dequantize, add, and clamp.
     const Floats floor = broadcast(s.floor);
@@ -354,8 +363,8 @@ void gemm(std::initializer_list<Product> products, Matrix out, Matrix addend, fl
         const Matrix part = out.rows_in(rows).columns_in(columns);
         Matrix so_far = addend.rows_in(rows).columns_in(columns);
         for (const Product& product : products) {
-          const auto& [left, right, first_row, first_column] = product;
-          const Index row = first_row + rows.begin, column = first_column + columns.begin;
+          const PackedOperand &left = product.left, &right = product.right;
+          const Index row = product.first_row + rows.begin, column = product.first_column + columns.begin;
           for (Index span = 0, word = 0; word < left.depth; ++span, word += left.span, so_far = part) {
             const Index rest = left.depth - word, line = span * right.padded_lines + column;
             const bool is_last = rest <= left.span && &product == products.end() - 1;

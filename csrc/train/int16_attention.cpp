@@ -26,9 +26,7 @@ Words pair(Floats low, Floats high) {
 
 // From a vector of pairs of two rows, to pairs of neighbours in the one row and in the other by turns.
 Words pair_neighbours(Words pairs) {
-  return [&]<int... kHalf>(std::integer_sequence<int, kHalf...>) {
-    return Words(__builtin_shuffle(HalfWords(pairs), HalfWords{(kHalf / 4 * 4 + kHalf % 2 * 2 + kHalf / 2 % 2)...}));
-  }(std::make_integer_sequence<int, 2 * kLanes>{});
+  return Words(shuffle(HalfWords(pairs), [](int half) { return half / 4 * 4 + half % 2 * 2 + half / 2 % 2; }));
 }
 
 // As integers, among which a NaN is the largest.

@@ -9,14 +9,9 @@ namespace dragoman::DRAGOMAN_ISA {
 
 class Int16Attention {
  public:
-#ifdef DRAGOMAN_DOT_INT16
-  static constexpr bool kIsBuilt = true;
-#else
-  static constexpr bool kIsBuilt = false;
-#endif
   static constexpr Index kLongest = 500;  // sequence, whose sums still fit 32 bits
 
-  static bool fits(Index d_k) { return kIsBuilt && d_k % kLanes == 0 && d_k <= 128; }
+  static bool fits(Index d_k) { return kHasInt16 && d_k % kLanes == 0 && d_k <= 128; }
 
   explicit Int16Attention(Arena* arena) : buffer_(arena) {}
 

@@ -96,6 +96,9 @@ struct AdamStep {
 };
 void adamw(Matrix weights, Matrix gradient, Matrix mean, Matrix variance, AdamStep step);
 
+// Of one row, such as all the gradients, which are clipped by it.
+float sum_of_squares(Matrix vector);
+
 // Likewise, with a momentum alone. Each row of `steps` is the (a, b, c) of a Newton-Schulz step.
 struct MuonStep {
   float clip, beta, rate, decay;

@@ -1,15 +1,33 @@
-// Parallel loops on PyTorch's own OpenMP threads. Each thread's share of a sum is fixed, so the same number of threads
-// gives the same bits.
+// Parallel loops on PyTorch's own threads. Each thread's share of a sum is fixed, so the same number of threads gives
+// the same bits.
 #pragma once
 
-#include <omp.h>
+#include <stdexcept>
 
 #include "common/matrix.h"
 #include "common/thread_pool.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
-inline int max_threads() { return omp_get_max_threads(); }
+// torch_parallel_for and torch_get_num_threads, of PyTorch's stable C ABI. A second pool of threads would fight its
+// own for the cores. Through these the kernels use whichever it was built with, and link against neither.
+struct TorchThreads {
+  std::int32_t (*parallel_for)(Index begin, Index end, Index grain, void (*work)(Index, Index, void*), void* context);
+  std::int32_t (*count)(std::uint32_t* out);
+};
+
+inline TorchThreads torch_threads = {};  // until it is set, all work is the caller's
+
+// If above 0, work is cut as for so many threads, and fewer take those shares in turn.
+inline int held_shares = 0;
+
+inline int running_threads() {
+  std::uint32_t count = 1;
+  if (torch_threads.count) torch_threads.count(&count);
+  return count;
+}
+
+inline int max_threads() { return held_shares > 0 ? held_shares : running_threads(); }
 
 // The grain is the fewest items that are worth a thread.
 inline int threads_for(Index count, Index grain) { return std::clamp<Index>(count / grain, 1, max_threads()); }
@@ -22,12 +40,22 @@ inline Range share_of(Index count, int thread, int threads) {
 template <class Work>
 void parallel_for(Index count, Index grain, Work work) {
   const int threads = threads_for(count, grain);
+  const int workers = threads > 1 ? std::min(threads, running_threads()) : 1;
+  std::atomic<int> next = workers;  // the first share that is no worker's own
   FirstException exception;
-#pragma omp parallel for schedule(static, 1) if (threads > 1)
-  for (int thread = 0; thread < threads; ++thread) {
+  auto take_shares = [&](Index first, Index end) {
     [[maybe_unused]] const FlushDenormals flush;
-    exception.capture([&] { work(thread, share_of(count, thread, threads)); });
-  }
+    for (int worker = first; worker < end; ++worker)
+      for (int thread = worker; thread < threads; thread = next++)
+        exception.capture([&] { work(thread, share_of(count, thread, threads)); });
+  };
+  const auto call = [](Index first, Index end, void* take) {
+    (*static_cast<decltype(take_shares)*>(take))(first, end);
+  };
+  if (workers == 1)
+    take_shares(0, 1);
+  else if (torch_threads.parallel_for(0, workers, 1, call, &take_shares) != 0)
+    throw std::runtime_error("PyTorch could not run a parallel loop");
   exception.rethrow();
 }
 

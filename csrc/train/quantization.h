@@ -66,12 +66,12 @@ using High = Fp32;
 #if defined(DRAGOMAN_DOT_INT8)
 
 // Absmax quantization, twice as quick again as 16 bits. A span is scaled so that its largest entry is 127, and the
-// error of a product is about 1% of a typical one. The instruction wants the left bytes unsigned, so their zero point
-// is 128, and the sums start at minus what that adds.
+// error of a product is about 1% of a typical one. Where the instruction wants the left bytes unsigned, their zero
+// point is 128, and the sums start at minus what that adds.
 struct Int8 : Format {
   static constexpr int kPerWord = 4, kStatistics = 1;
   static constexpr Index kSpan = 256;
-  static constexpr Word kZeroPoint = 0x80808080;
+  static constexpr Word kZeroPoint = 0x80808080 ^ kInputFlip;
   using Sums = Ints;
 
   static void observe(Floats* absmax, const Floats* x) {
@@ -83,7 +83,8 @@ struct Int8 : Format {
   static Floats squared_scale(const Floats* absmax, bool) { return *absmax * *absmax * (1 / (127.0f * 127)); }
 
   static Words quantize(const Floats* x, Floats inverse_scale, bool left) {
-    const auto byte = [&](int i) { return Words(x[i] * inverse_scale + (left ? kRoundingBias + 128 : kRoundingBias)); };
+    const float bias = left ? kRoundingBias + (kZeroPoint & 0xFF) : kRoundingBias;
+    const auto byte = [&](int i) { return Words(x[i] * inverse_scale + bias); };
     return interleave_int8({byte(0), byte(1), byte(2), byte(3)});
   }
 

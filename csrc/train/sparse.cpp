@@ -15,7 +15,7 @@ constexpr float kTiny = 1e-18f;  // so that zeros have a scale too
 constexpr int kBytes = 4, kWordFeatures = kBytes * kLanes, kPanelWords = kLanes == 16 ? 4 : 2;
 constexpr Index kAhead = 96;  // so many vectors of weights are prefetched
 
-#ifndef DRAGOMAN_DOT_INT16  // such a build has no int8 either, and so never comes here
+#ifndef DRAGOMAN_DOT_INT16  // such a build never comes here
 void dot_int16(Ints&, Words, Words) { std::abort(); }
 Words interleave_int16(Words, Words) { std::abort(); }
 #endif

@@ -38,18 +38,17 @@ void StackGroup::sublayer_backward(Index index, Matrix d_y, Matrix d_x, Matrix d
   const Range own{sentences_.begin * layer.heads, sentences_.end * layer.heads};
   const Matrix d_bias = layer.has_position_bias && d_position_bias ? d_position_bias.rows_in(own) : Matrix{};
   if (layer.kind == Sublayer::kRecurrence) {
-    const auto& [input, forget, cells] = saved.projections;
+    const Matrix input = saved.projections[0], forget = saved.projections[1], cells = saved.projections[2];
     each_sentence([&](Range r) {
       recur_backward(input.rows_in(r), forget.rows_in(r), cells.rows_in(r), d_inner.rows_in(r), d[0].rows_in(r),
                      d[1].rows_in(r));
     });
   } else if (in_int16) {
-    if constexpr (Int16Attention::kIsBuilt)
+    if constexpr (kHasInt16)
       saved.int16.backward(attention_inputs(layer, saved), d_inner, d[kQuery], d[kKey], d[kValue], d_bias);
   } else {
     each_head(layer, [&](Range items) {
-      attention_backward_serial(attention_inputs(layer, saved), items, d_inner, d[kQuery], d[kKey], d[kValue],
-                                d_bias);
+      attention_backward_serial(attention_inputs(layer, saved), items, d_inner, d[kQuery], d[kKey], d[kValue], d_bias);
     });
   }
   each_block(index, layer.kind == Sublayer::kCrossAttention, [&](const Block& block, Tape& tape) {
@@ -106,9 +105,7 @@ Matrix StackGroup::feed_forward_backward(const Layer& layer, const Block& block,
 void StackGroup::enter_backward(const Layer& layer, const Block& block, Tape& tape, const Matrix* d_projections,
                                 Matrix d_y, Matrix all_d_x) {
   const Matrix d_x = all_d_x.rows_in(block.rows);
-  const Matrix d_input = !layer.propagates ? Matrix{}
-                         : layer.post_norm ? d_x
-                                           : scratch(kEnds, d_x.rows, d_x.columns);
+  const Matrix d_input = !layer.propagates ? Matrix{} : layer.post_norm ? d_x : scratch(kEnds, d_x.rows, d_x.columns);
   for (Index i = 0; i < layer.of_x().end; ++i) {
     const Matrix addend = i > 0 || layer.post_norm ? d_input : Matrix{};
     if (tape.is_sparse)

@@ -54,10 +54,10 @@ void StackGroup::sublayer_forward(Index index, Matrix x, Matrix y) {
                                         : scratch(kInner, x.rows, width);
   if (layer.kind == Sublayer::kRecurrence) {
     saved.reserve(2, x.rows, width);
-    const auto& [input, forget, cells] = saved.projections;
+    const Matrix input = saved.projections[0], forget = saved.projections[1], cells = saved.projections[2];
     each_sentence([&](Range r) { recur(input.rows_in(r), forget.rows_in(r), cells.rows_in(r), inner.rows_in(r)); });
   } else if (in_int16) {
-    if constexpr (Int16Attention::kIsBuilt) saved.int16.forward(attention_inputs(layer, saved), inner);
+    if constexpr (kHasInt16) saved.int16.forward(attention_inputs(layer, saved), inner);
   } else {
     each_head(layer, [&](Range items) { attention_serial(attention_inputs(layer, saved), items, inner); });
   }

@@ -42,8 +42,8 @@ struct StackLayer : Sublayer {
 
   // Packing by unit takes too long for weights that change with each step.
   bool may_be_sparse() const {
-    return kind == kFeedForward && is_plain_relu() && is_int8(precision()) && projections[0].weight.is_kept &&
-           output.weight.is_kept;
+    return kHasInt16 && kind == kFeedForward && is_plain_relu() && is_int8(precision()) &&
+           projections[0].weight.is_kept && output.weight.is_kept;
   }
 
   void pack() {

@@ -19,7 +19,7 @@ from dragoman.nn.packed import Layout, Packed
 from dragoman.nn.transformer import FeedForward, Residual, Transformer
 
 KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
-ERROR = {"portable": 1e-3, "avx2": 0.02, "avx512-vnni": 0.02}  # rounding flips a few ReLUs
+ERROR = {"portable": 1e-3, "avx2": 0.02, "avx-vnni": 0.02, "avx512-vnni": 0.02}  # rounding flips a few ReLUs
 SHAPE = {"vocab_size": 30, "d_model": 12, "d_ff": 20, "heads": 2, "encoder_layers": 2, "decoder_layers": 2}
 T5 = {"norm": "pre", "norm_type": "rms", "biases": False, "positions": "relative", "score": "dot", "d_k": 5}
 FAMILIES = {
@@ -245,7 +245,7 @@ def test_a_stack_with_another_attention_is_taken_layer_by_layer(variant):
 
 @pytest.mark.parametrize(("precision", "d_model", "is_int8"), [("16bit", 96, False), ("int8", 32, True)])
 def test_the_precision_overrides_the_width(precision, d_model, is_int8):
-    if builds.path() not in ("avx2", "avx512-vnni"):
+    if builds.path() not in ("avx2", "avx-vnni", "avx512-vnni"):
         pytest.skip("this build has no 16-bit integers to hold the 8-bit ones against")
     model, *batch = make([(30, 30)] * 4, d_model=d_model, dropout=0.0)
     found, auto = learn(accelerate(model.plain, precision), *batch)[0], learn(model, *batch)[0]

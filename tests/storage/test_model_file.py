@@ -67,7 +67,7 @@ def test_in_any_shape_a_file_gives_the_bits_that_its_folder_gives_in_int8(tmp_pa
         with builds.using(build):
             of_folder, of_file = (NativeEngine(model, described, False, 1) for model in (folder, path))
         found = of_file.search(request, Beam(2))
-        if build != "portable":  # which has no fused rounding, and keeps no more than four heads side by side
+        if build.startswith("avx"):  # the narrower builds keep no more than four heads side by side
             assert found == of_folder.search(request, Beam(2))
         batch = [source.ids for source in request], [outputs[0].ids for outputs in found]
         assert np.abs(np.subtract(of_file.score(*batch), of_folder.score(*batch))).mean() < 0.5
@@ -116,7 +116,7 @@ def test_the_matrices_are_used_where_they_lie(tmp_path, build):
 def test_every_kind_of_stored_model_can_be_shipped(tmp_path, name):
     result = ship(DATA / name, tmp_path)
     config, shipped = read_config(DATA / name), read_config(result.path)
-    assert result.same >= (result.lines if "native" in result.engine and BUILDS[0] != "portable" else 12)
+    assert result.same >= (result.lines if "native" in result.engine and BUILDS[0].startswith("avx") else 12)
     assert dataclasses.replace(shipped, training={}, lexicon=None) == dataclasses.replace(
         config, training={}, lexicon=None
     )

@@ -16,7 +16,7 @@ from dragoman.nn.models import build_model
 from dragoman.storage.folder import WEIGHTS
 from dragoman.text.tokenizer import EOS
 
-BUILDS = [path for path in ("avx512-vnni", "avx2", "portable") if path in builds.paths()]
+BUILDS = [path for path in builds.paths() if path != builds.PYTORCH and "bf16" not in path]
 needs_native = pytest.mark.skipif(not BUILDS, reason="the C++ was not built")
 
 

@@ -4,28 +4,11 @@
 // reorder and spill.
 #pragma once
 
-#include <immintrin.h>
-
-#define DRAGOMAN_LANES 8
 #define DRAGOMAN_DOT_INT16
 #define DRAGOMAN_DOT_INT8_NARROW
-#define DRAGOMAN_MASKED_MEMORY
-#include "common/vector.h"
+#include "common/isa/base/avx.h"
 
 namespace dragoman::DRAGOMAN_ISA {
-
-inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-inline unsigned mask_above(Floats x, float limit) { return _mm256_movemask_ps(Floats(x > limit)); }
-
-// The first `count` lanes, from none to all. The memory of the others is not touched.
-inline Floats load_first(const float* from, int count, float filler) {
-  const Ints wanted = Ints(lane_indices()) < count;
-  return wanted ? Floats(_mm256_maskload_ps(from, __m256i(wanted))) : broadcast(filler);
-}
-inline void store_first(float* to, int count, Floats v) {
-  if (count == kLanes) return store(to, v);  // AMD's masked stores are slow
-  std::memcpy(to, &v, count * sizeof(float));
-}
 
 constexpr int kEngineTileRows = 4, kEngineTileVectors = 2;
 
@@ -63,11 +46,6 @@ inline void dot_int16(Ints& sums, Words a, Words b) {
       "vpaddd %1, %0, %0"
       : "+x"(sums), "=&x"(products)
       : "x"(a), "x"(b));
-}
-
-// The low 16 bits of each, side by side in a word.
-inline Words interleave_int16(Words low, Words high) {
-  return Words(_mm256_blend_epi16(__m256i(low), __m256i(high << 16), 0xAA));
 }
 
 }  // namespace dragoman::DRAGOMAN_ISA

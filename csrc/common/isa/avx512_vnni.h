@@ -12,6 +12,8 @@
 
 namespace dragoman::DRAGOMAN_ISA {
 
+constexpr int kVectorRegisters = 32;
+
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline unsigned mask_above(Floats x, float limit) { return _mm512_cmp_ps_mask(x, broadcast(limit), _CMP_GT_OQ); }
 
@@ -22,6 +24,7 @@ inline void store_first(float* to, int count, Floats v) { _mm512_mask_storeu_ps(
 
 constexpr int kEngineTileRows = 6, kEngineTileVectors = 4;
 constexpr int kDotWords = 1;
+constexpr Word kInputFlip = 0;
 
 inline void dot_int8(Ints& sums, const Words (&inputs)[kDotWords], const Words (&weights)[kDotWords]) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs[0]), "v"(weights[0]));

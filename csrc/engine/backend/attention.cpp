@@ -13,10 +13,10 @@ template <bool kFp32>
 }
 
 // Leaves each head's sum in all of its lanes.
+template <int kDistance = kLanes / 2>
 inline Floats sum_by_head(Floats x, Index per_group) {
-#pragma GCC unroll 4
-  for (Word distance = kLanes / 2; distance > 0; distance /= 2)
-    if (distance >= per_group) x += shuffle_xor(x, distance);
+  if (kDistance >= per_group) x += shuffle_xor<kDistance>(x);
+  if constexpr (kDistance > 1) return sum_by_head<kDistance / 2>(x, per_group);
   return x;
 }
 
@@ -96,7 +96,6 @@ void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries
 // Of kCount vectors whose lanes take turns among kCount heads, makes one vector for each head; or the reverse.
 template <bool kSplits, int kCount>
 [[gnu::always_inline]] inline void regroup(Floats (&vectors)[kCount]) {
-  const Words evens = lane_indices() * 2, turns = lane_indices() / 2 + lane_indices() % 2 * kLanes;
 #pragma GCC unroll 3
   for (int stage = 1; stage < kCount; stage *= 2) {
     Floats before[kCount];
@@ -104,11 +103,12 @@ template <bool kSplits, int kCount>
 #pragma GCC unroll 4
     for (int i = 0; i < kCount / 2; ++i) {
       if (kSplits) {
-        vectors[i] = __builtin_shuffle(before[2 * i], before[2 * i + 1], evens);
-        vectors[kCount / 2 + i] = __builtin_shuffle(before[2 * i], before[2 * i + 1], evens + 1);
+        vectors[i] = shuffle(before[2 * i], before[2 * i + 1], [](int lane) { return 2 * lane; });
+        vectors[kCount / 2 + i] = shuffle(before[2 * i], before[2 * i + 1], [](int lane) { return 2 * lane + 1; });
       } else {
-        vectors[2 * i] = __builtin_shuffle(before[i], before[kCount / 2 + i], turns);
-        vectors[2 * i + 1] = __builtin_shuffle(before[i], before[kCount / 2 + i], turns + kLanes / 2);
+        const Floats a = before[i], b = before[kCount / 2 + i];
+        vectors[2 * i] = shuffle(a, b, [](int lane) { return lane / 2 + lane % 2 * kLanes; });
+        vectors[2 * i + 1] = shuffle(a, b, [](int lane) { return (lane + kLanes) / 2 + lane % 2 * kLanes; });
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <tuple>
 
+#include "engine/backend/tile.h"
 #include "engine/config.h"
 
 namespace dragoman::DRAGOMAN_ISA {
@@ -22,35 +23,21 @@ struct Strip {
   const float* factors;  // of values: for each row, kMaxKeyBlocks apart
 };
 
-// out = queries keysᵀ, or out += factor weights values. The keys and the weights are the unsigned side.
+// out = queries keysᵀ, or out += factor weights values. The keys and the weights are dot_int8's inputs.
 template <bool kFp32, Product kProduct, int kRows>
 void multiply_strip(const Strip& given) {
   const Strip strip = given;  // a copy, which no store can alias
-  constexpr int kWords = kFp32 ? 1 : kDotWords;
+  constexpr int kWords = kStepWords<kFp32>;
   const Word* b = strip.panels;
   for (Index column = 0; column < strip.out.columns; column += kPanelWidth) {
-    std::conditional_t<kFp32, Floats, Ints> sums[kRows][kEngineTileVectors] = {};
+    Sums<kFp32> sums[kRows][kEngineTileVectors] = {};
     for (const Word *a = strip.rows, *end = a + strip.words; a < end; a += kWords, b += kWords * kPanelWidth) {
-      Words columns[kEngineTileVectors][kWords], inputs[kWords];
 #pragma GCC unroll 4
       for (Index i = 0; i < kWords * kPanelWidth; i += kFloatsPerLine) __builtin_prefetch(b + kPrefetchWords + i);
-#pragma GCC unroll 4
-      for (int v = 0; v < kEngineTileVectors; ++v)
-        for (int i = 0; i < kWords; ++i) columns[v][i] = load<Words>(b + i * kPanelWidth + v * kLanes);
-#pragma GCC unroll 6
-      for (int row = 0; row < kRows; ++row) {
-        for (int i = 0; i < kWords; ++i) inputs[i] = broadcast(a[row * strip.row_stride + i]);
-#pragma GCC unroll 4
-        for (int v = 0; v < kEngineTileVectors; ++v) {
-          if constexpr (kFp32)
-            sums[row][v] = fma(Floats(inputs[0]), Floats(columns[v][0]), sums[row][v]);
-          else if constexpr (kProduct == Product::kScores)
-            dot_int8(sums[row][v], columns[v], inputs);
-          else
-            dot_int8(sums[row][v], inputs, columns[v]);
-        }
-      }
+      tile_step<kProduct == Product::kScores ? Inputs::kColumns : Inputs::kRows>(
+          sums, a, strip.row_stride, [=](int v, int word) { return load<Words>(b + word * kPanelWidth + v * kLanes); });
     }
+    end_tile(sums);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
@@ -67,7 +54,8 @@ void multiply_strip(const Strip& given) {
 template <bool kFp32, Product kProduct>
 constexpr auto kStripKernels = []<int... kIndices>(std::integer_sequence<int, kIndices...>) {
   return std::array{multiply_strip<kFp32, kProduct, kIndices + 1>...};
-}(std::make_integer_sequence<int, kEngineTileRows>{});
+}
+(std::make_integer_sequence<int, kEngineTileRows>{});
 
 // Where dot_int8 sums four products in 16 bits, any sum of their signed bytes must stay within 128, to which rounding
 // may add 2. They are bytes 0 and 1, or 2 and 3, of two neighbouring words.
@@ -111,7 +99,8 @@ inline Floats exponentiate(const float* scores, Index count, float scale, float 
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) bytes[i] = Words(add_fast_exp(Floats(bias), x[i] - highest, scale, 255));
     totals += bytes[0] + bytes[1] + (bytes[2] + bytes[3]);
-    store(weights + word, (bytes[0] ^ bytes[1] << 8 ^ bytes[2] << 16) ^ (bytes[3] << 24 ^ (bias ^ bias << 8)));
+    store(weights + word,
+          (bytes[0] ^ bytes[1] << 8 ^ bytes[2] << 16) ^ (bytes[3] << 24 ^ (bias ^ bias << 8 ^ kInputFlip)));
   });
   return to_floats(Ints(totals - bias * Word(count / kLanes)));
 }
@@ -119,7 +108,7 @@ inline Floats exponentiate(const float* scores, Index count, float scale, float 
 // The rounding of `quantize_by_lane`, undone.
 inline float weight_of(const Word* weights, Index key, bool fp32) {
   if (fp32) return load<float>(weights + key);
-  return weights[key / kPadding * kLanes + key % kLanes] >> 8 * (key / kLanes % 4) & 0xFF;
+  return (weights[key / kPadding * kLanes + key % kLanes] ^ kInputFlip) >> 8 * (key / kLanes % 4) & 0xFF;
 }
 
 }  // namespace
@@ -133,10 +122,12 @@ PackedHead::PackedHead(const HeadLayout& heads, Index keys, Word* memory, Index 
   value_offsets_ = value_scales_ + width_;
   key_panels_ = memory + 4 * width_;
   value_panels_ = key_panels_ + padded(keys) * width_ / packing_;
+  value_sums_ = reinterpret_cast<float*>(value_panels_ + padded(keys) * width_ / packing_);
 }
 
 Index PackedHead::words(const HeadLayout& heads, Index keys) {
-  return heads.head_width() * (4 + 2 * padded(keys) / (heads.fp32 ? 1 : 4));
+  const Index sums = kInputShift ? divide_up(keys, kKeyBlock) : 0;
+  return heads.head_width() * (4 + 2 * padded(keys) / (heads.fp32 ? 1 : 4) + sums);
 }
 
 // The last key and value stand in for the padding, whose weights are 0.
@@ -178,7 +169,7 @@ void PackedHead::pack_keys(Matrix keys) const {
     put(first / 4, [&](const float* key) {
       Floats x[4];
       for (int i = 0; i < 4; ++i) x[i] = (load(key + first + i * kLanes) - lows[i]) * inverse_scales[i];
-      return quantize_by_lane(x, broadcast(1.0f));
+      return quantize_by_lane(x, broadcast(1.0f)) ^ kInputFlip;
     });
   }
 }
@@ -191,8 +182,13 @@ void PackedHead::pack_values(Matrix values) const {
       each_block({0, padded(keys_)}, kKeyBlock, [&](Range block) {
         const Index words = block.size() / packing_;
         Word* panel = value_panels_ + block.begin / packing_ * width_ + feature / kPanelWidth * words * kPanelWidth;
-        for (Index word = 0; word < words; ++word)
-          store(panel + word * kPanelWidth + feature % kPanelWidth, words_at(block.begin / packing_ + word));
+        Ints sums = {};
+        for (Index word = 0; word < words; ++word) {
+          const Words packed = Words(words_at(block.begin / packing_ + word));
+          store(panel + word * kPanelWidth + feature % kPanelWidth, packed);
+          if (kInputShift) sums += sum_of_bytes(packed);
+        }
+        if (kInputShift) store(value_sums_ + block.begin / kKeyBlock * width_ + feature, to_floats(sums));
       });
     };
     if (heads_.fp32) {
@@ -239,15 +235,13 @@ std::pair<float, float> PackedHead::prepare_query(const float* query, Word* word
   }
   for (Index i = 0; i < width_; i += 2 * kLanes) {
     const Floats a = load(scaled + i), b = load(scaled + i + kLanes);
-    bound = max(bound, kDotWords > 1 ? furthest_sum(a, b, shuffle_xor(a, 1), shuffle_xor(b, 1)) : max(abs(a), abs(b)));
+    bound = max(bound, kDotWords > 1 ? furthest_sum(a, b, shuffle_xor<1>(a), shuffle_xor<1>(b)) : max(abs(a), abs(b)));
   }
   const float scale = reduce_max(bound) / kLargestByte;
   each_group(scaled, width_, [&](Index word, const Floats(&x)[4]) {
     const Words bytes = quantize_by_lane(x, broadcast(1 / scale));
     store(words + word, bytes);
-    Ints sums = {};
-    for (int shift = 0; shift < 32; shift += 8) sums += Ints(bytes << shift) >> 24;
-    offset = fma(to_floats(sums), broadcast(-kMiddleByte * scale), offset);
+    offset = fma(to_floats(sum_of_bytes(bytes)), broadcast((kInputShift - kMiddleByte) * scale), offset);
   });
   return {scale * heads_.scale, reduce_sum(offset) * heads_.scale};
 }
@@ -324,6 +318,11 @@ void PackedHead::add_values(const Softmax& softmax, Matrix out, AttentionScratch
     kStripKernels<kFp32, Product::kValues>[out.rows - 1]({softmax.weights + word, value_panels_ + word * width_, stride,
                                                           std::min(kKeyBlock / kPacking, stride - word), sums,
                                                           &softmax.factors[0][block]});
+    for (Index row = 0; kInputShift && !kFp32 && row < out.rows; ++row) {
+      const Floats lost = broadcast(kInputShift * softmax.factors[row][block]);
+      for (Index i = 0; i < width_; i += kLanes)
+        store(sums[row] + i, fma(load(value_sums_ + block * width_ + i), lost, load(sums[row] + i)));
+    }
   }
   for (Index row = 0; row < out.rows; ++row) {
     for (Index i = 0; i < width_; i += kLanes) {

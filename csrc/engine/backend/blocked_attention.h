@@ -48,6 +48,7 @@ class PackedHead {
   const Index keys_, width_, packing_;  // a word holds `packing_` numbers
   float *key_scales_, *key_offsets_, *value_scales_, *value_offsets_;
   Word *key_panels_, *value_panels_;  // [panel of keys][word][key], and [block of keys][panel][word][feature]
+  float* value_sums_;                 // [block of keys][feature], only to make up for a kInputShift
 };
 
 struct PackedHead::Extras {

@@ -3,37 +3,39 @@
 #include <array>
 #include <chrono>
 
+#include "engine/backend/tile.h"
+
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
 constexpr Index kBlockBytes = 64 << 10;
 constexpr Index kTileColumns = kEngineTileVectors * kLanes;
 
-template <int... kByte>
-[[gnu::always_inline]] inline Words transpose_bytes(Words words, std::integer_sequence<int, kByte...>) {
-  using Bytes = Vector<std::uint8_t, 4 * kLanes>;
-  return Words(__builtin_shuffle(Bytes(words), Bytes{kByte / 16 * 16 + kByte % 4 * 4 + kByte / 4 % 4 ...}));
-}
-
 // Rounds four vectors to their low bytes, in order. No byte leaves its 128 bits until it is in its word, since
 // instructions that move bytes further are rare.
 [[gnu::always_inline]] inline Words quantize(const Floats (&x)[4], Floats inverse_scale) {
-  const Words words =
-      transpose_bytes(quantize_by_lane(x, inverse_scale), std::make_integer_sequence<int, 4 * kLanes>{});
-  return __builtin_shuffle(words, lane_indices() % (kLanes / 4) * 4 + lane_indices() / (kLanes / 4));
+  const auto bytes = Vector<std::uint8_t, 4 * kLanes>(quantize_by_lane(x, inverse_scale));
+  const Words words = Words(shuffle(bytes, [](int byte) { return byte / 16 * 16 + byte % 4 * 4 + byte / 4 % 4; }));
+  return shuffle(words, [](int lane) { return lane % (kLanes / 4) * 4 + lane / (kLanes / 4); });
 }
 
 // Of every eight weights, dot_int8 may sum numbers 0, 1, 4 and 5 in 16 bits, and so the other four. This is the
 // furthest from 0 that a sum of some of such four can lie.
 float max_partial_sum(const float* weights, Index width) {
   Floats highest = broadcast(kTiny);
-  const auto with_neighbour = [](Floats x) { return x + shuffle_xor(x, 1); };
+  const auto with_neighbour = [](Floats x) { return x + shuffle_xor<1>(x); };
   for (Index i = 0; i < width; i += std::max(kLanes, 8)) {
-    const Floats a = load(weights + i), b = kLanes < 8 ? load(weights + i + 4) : shuffle_xor(a, 4);
+    const Floats a = load(weights + i), b = kLanes < 8 ? load(weights + i + 4) : shuffle_xor<4 % kLanes>(a);
     const Floats total = with_neighbour(a) + with_neighbour(b);
     highest = max(highest, with_neighbour(abs(a)) + with_neighbour(abs(b)) + abs(total));
   }
   return reduce_max(highest) / 2;
+}
+
+float largest_weight(const float* weights, Index width) {
+  Floats largest = {};
+  for (Index i = 0; i < width; i += kLanes) largest = max(largest, abs(load(weights + i)));
+  return reduce_max(largest);
 }
 
 struct Tile {
@@ -51,34 +53,21 @@ struct Tile {
 // goes to the L1 cache, since a narrow layer's panels are too short for the processor to see a stream in them.
 template <bool kFp32, bool kStreams, int kRows>
 void microkernel(const Tile& tile) {
-  std::conditional_t<kFp32, Floats, Ints> sums[kRows][kEngineTileVectors] = {};
+  Sums<kFp32> sums[kRows][kEngineTileVectors] = {};
   const Word *a = tile.rows, *b = tile.panel;
   const char* prefetch = tile.prefetch;
   const Index stride = tile.row_stride, panel_words = tile.words * kPanelRows;
-  constexpr int kWords = kFp32 ? 1 : kDotWords;  // at a turn
+  constexpr int kWords = kStepWords<kFp32>;
   for (const Word* end = a + tile.words; a < end; a += kWords, b += kWords * kPanelRows) {
     constexpr Index kBytes = kWords * sizeof(Words) * (kStreams ? kEngineTileVectors : 1);
 #pragma GCC unroll 4
     for (Index i = 0; i < kBytes; i += kCacheLine) __builtin_prefetch(prefetch + i, 0, kStreams ? 3 : 2);
     prefetch += kBytes;
-    Words columns[kEngineTileVectors][kWords], inputs[kWords];
-#pragma GCC unroll 4
-    for (int v = 0; v < kEngineTileVectors; ++v) {
-      const Word* panel = b + v * kLanes / kPanelRows * panel_words;
-      for (int i = 0; i < kWords; ++i) columns[v][i] = load<Words>(panel + i * kPanelRows + v * kLanes % kPanelRows);
-    }
-#pragma GCC unroll 6
-    for (int row = 0; row < kRows; ++row) {
-      for (int i = 0; i < kWords; ++i) inputs[i] = broadcast(a[row * stride + i]);
-#pragma GCC unroll 4
-      for (int v = 0; v < kEngineTileVectors; ++v) {
-        if constexpr (kFp32)
-          sums[row][v] = fma(Floats(inputs[0]), Floats(columns[v][0]), sums[row][v]);
-        else
-          dot_int8(sums[row][v], inputs, columns[v]);
-      }
-    }
+    tile_step(sums, a, stride, [=](int v, int word) {
+      return load<Words>(b + v * kLanes / kPanelRows * panel_words + word * kPanelRows + v * kLanes % kPanelRows);
+    });
   }
+  end_tile(sums);
   // The epilogue: dequantize, and add the bias and the residual.
   const Tile t = tile;  // a copy, which no store can alias
 #pragma GCC unroll 4
@@ -133,11 +122,11 @@ void Activations::set(Index row, const float* x) {
     highs = max(highs, max(max(v[0], v[1]), max(v[2], v[3])));
   });
   const float minimum = -reduce_max(-lows), range = reduce_max(highs) - minimum;
-  minima_[row] = minimum;
+  minima_[row] = kInputShift ? minimum + range * (kInputShift / 255.0f) : minimum;
   scales_[row] = range / 255;
   each_group(x, width_, [=, inverse_scale = broadcast(255 / range)](Index word, Floats(&v)[4]) {
     for (Floats& values : v) values -= minimum;
-    store(words + word, quantize(v, inverse_scale));
+    store(words + word, quantize(v, inverse_scale) ^ kInputFlip);
   });
 }
 
@@ -166,11 +155,12 @@ void Linear::set_weights(Index output, const float* weights, float scale) {
   }
   // Rounding four weights may add 2 to their sum, which must stay within 128.
   const float largest = max_partial_sum(weights, inputs_);
-  if (!(largest < 128.25f * scale)) scale = largest / 126;
+  const bool fits = largest < 128.25f * scale || (kDotWords == 1 && largest_weight(weights, inputs_) < 127.5f * scale);
+  if (!fits) scale = largest / 126;
   Ints total = {};
   each_group(weights, inputs_, [&, inverse_scale = broadcast(1 / scale)](Index word, const Floats(&x)[4]) {
     const Words bytes = quantize(x, inverse_scale);
-    for (int shift = 0; shift < 32; shift += 8) total += Ints(bytes << shift) >> 24;
+    total += sum_of_bytes(bytes);
     put(word, bytes);
   });
   scales_[output] = scale;

@@ -27,6 +27,13 @@ template <class Visit>
   return words;
 }
 
+// Of the four signed bytes of each word.
+[[gnu::always_inline]] inline Ints sum_of_bytes(Words words) {
+  Ints sums = {};
+  for (int shift = 0; shift < 32; shift += 8) sums += Ints(words << shift) >> 24;
+  return sums;
+}
+
 // sum + factor e^(scale x), for x <= 0. Beside int8 products half a percent is nothing, so Schraudolph's approximation
 // halves the work: the integer 2²³ (y + 127), read as a float, is 2^y drawn in straight lines, which a parabola then
 // bends.

@@ -62,7 +62,7 @@ typedef enum dragoman_precision { DRAGOMAN_INT8 = 0, DRAGOMAN_FLOAT32 } dragoman
 typedef struct dragoman_load_options {
   dragoman_precision precision;
   int32_t threads; /* the most that one call runs on, its caller included; by default 1 */
-  const char* isa; /* "avx512-vnni", "avx2" or "portable"; by default the fastest that this processor has */
+  const char* isa; /* such as "avx2", "neon-dot" or "portable"; by default the fastest that this processor has */
   /* A model that other code than Dragoman's own has built or trained is refused, since that code may compute something
    * else from the same weights. Set this only if you compare the results with that code's. */
   bool accept_custom;

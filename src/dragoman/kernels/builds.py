@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -54,7 +55,7 @@ def pytorch_alone() -> AbstractContextManager[None]:
 
 def kernels() -> ModuleType:
     """The training kernels of csrc/bindings/train.cpp, unless `path()` is PYTORCH."""
-    return _module(path())
+    return _training_module(path())
 
 
 def engine() -> ModuleType:
@@ -72,7 +73,7 @@ def describe() -> str:
         return f"C++ kernels ({path()})"
     if paths() != (PYTORCH,):
         return f"PyTorch alone (as {SWITCH} asks)"
-    return "PyTorch alone (for the faster C++ kernels, install Dragoman on Linux with g++ present)"
+    return "PyTorch alone (for the faster C++ kernels, install Dragoman with GCC or Clang present)"
 
 
 def _module_name(name: str) -> str:
@@ -86,3 +87,18 @@ def _is_built(name: str) -> bool:
 @functools.cache
 def _module(name: str) -> ModuleType:
     return importlib.import_module(_module_name(name))
+
+
+@functools.cache
+def _training_module(name: str) -> ModuleType:
+    """It runs on PyTorch's threads, through two functions of the stable C ABI."""
+    import ctypes
+
+    import torch
+
+    # Only Windows does not look for a symbol in the libraries that a library needs.
+    library = ctypes.CDLL("torch_cpu.dll" if sys.platform == "win32" else torch._C.__file__)
+    functions = library.torch_parallel_for, library.torch_get_num_threads
+    module = _module(name)
+    module.use_threads(*(ctypes.cast(function, ctypes.c_void_p).value for function in functions))
+    return module

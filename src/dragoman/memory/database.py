@@ -65,7 +65,7 @@ def prepare(path: Path, create: bool) -> None:
 
 def connect(path: Path) -> sqlite3.Connection:
     """Even a reader opens it for writing where it may, so as to roll back what a killed writer left unfinished."""
-    address = f"{path.resolve().as_uri()}?mode={'ro' if is_write_protected(path) else 'rw'}"
+    address = f"{_uri(path)}?mode={'ro' if is_write_protected(path) else 'rw'}"
     with explained(path):
         connection = sqlite3.connect(address, WAIT, isolation_level=None, check_same_thread=False, uri=True)
         try:
@@ -125,9 +125,15 @@ def _is_empty(path: Path) -> bool:
     return path.is_file() and path.stat().st_size == 0
 
 
+def _uri(path: Path) -> str:
+    """SQLite refuses a host, so that of a Windows share goes into the path."""
+    uri = path.resolve().as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
 def _application_id(path: Path) -> int | None:
     """None if it is no database. Python's own `open` would lift this process's locks on the file when it closed."""
-    with explained(path), closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)) as peek:
+    with explained(path), closing(sqlite3.connect(f"{_uri(path)}?mode=ro&immutable=1", uri=True)) as peek:
         try:
             peek.execute("PRAGMA writable_schema = ON")  # so that a write in progress is not taken for damage
             return peek.execute("PRAGMA application_id").fetchone()[0] if path.stat().st_size > 1 else None
