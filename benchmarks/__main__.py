@@ -62,6 +62,7 @@ PARTS = {
     "multi30k": Part(training.multi30k, "multi30k/tok"),
     "speed": Part(training.equal_shape, "multi30k/tok", ("Eole", "pymarian")),
     "speed-avx2": Part(training.equal_shape, "multi30k/tok", ("Eole", "pymarian"), AVX2),
+    "busy": Part(training.busy_machine, "multi30k/tok"),
     "eole": Part(training.time_to_bleu, "multi30k/tok", ("Eole",)),
     "record": Part(training.thirty_minutes, "multi30k/tok"),
     "budgets": Part(training.budgets, "multi30k/tok", ("Eole",)),

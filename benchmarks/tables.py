@@ -69,6 +69,7 @@ THROUGHPUT = [
     Measure("batch", "Target tokens a step"),
     PEAK_MB,
 ]
+BUSY = [TOKENS, Measure("speedup", "Times the best fixed number's", ".2f", bold=True)]
 TIME_TO_BLEU = [Measure("seconds", "Seconds"), Measure("speedup", "Times sooner", bold=True), DEV_BLEU, TEST_BLEU]
 PROFILE = [
     Measure("gemm", "Matrix products (GEMM) of the layers, the loss and Muon", ".1f", bold=True),
@@ -320,6 +321,7 @@ BLOCKS = {
     "speed": Block(("speed",), [Table("At equal shape", THROUGHPUT)]),
     "speed-avx2": Block(("speed-avx2",), [Table("Both held to AVX2", THROUGHPUT)]),
     "eole": Block(("eole",), [Table("To Eole's dev BLEU", TIME_TO_BLEU)]),
+    "busy": Block(("busy",), [Table("Beside one busy process", BUSY)]),
     "profile": Block(("profile",), [Table("Work", PROFILE, cases_across=True)]),
     "large": Block(("scale", "large"), [Table("Corpus", START)]),
     "wmt14": Block(("wmt14",), [Table("The WMT14 recipe", [TOKENS, Measure("peak_gb", "Peak memory, GB", ".1f")])]),

@@ -3,6 +3,7 @@
 import bisect
 import json
 import random
+import subprocess
 import sys
 from pathlib import Path
 from statistics import fmean
@@ -22,6 +23,7 @@ OUR_ADDITIONS = "stand_ins", "copying", "both_ways", "join_pairs", "shared_spell
 AS_THE_PEERS = {"positions": "sinusoidal"} | dict.fromkeys(OUR_ADDITIONS, 0)
 """The paper's layout and no augmentation, as Eole and Marian have here."""
 SOFTMAXES = {"Dragoman, full softmax": {"softmax_samples": 0}, "Dragoman, sampled softmax": {}}
+THREAD_COUNTS = {"`--threads 1`": ("--threads", 1), "`--threads 2`": ("--threads", 2), "The default": ()}
 LADDER = (20, 15, 12, 10, 7, 5, 3)
 """The budgets among which the time to Eole's BLEU is sought, as divisors of Eole's time."""
 EOLE_FOR_MINUTES = eole.Setting(batch=1024, rate=0.003)
@@ -158,6 +160,23 @@ def time_to_bleu(job: Job) -> Cases:
     if figures["dev_bleu"] >= goal:
         figures["speedup"] = peer.seconds / figures["seconds"]
     yield "Dragoman", figures
+
+
+def busy_machine(job: Job) -> Cases:
+    """The same steps beside one process that spins, on each number of threads and on the default."""
+    sides, rates = split_files(job.data, "train"), {}
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            for name, options in THREAD_COUNTS.items():
+                model = job.out / f"model-{len(rates)}"
+                command = [*harness.DRAGOMAN, "train", *sides, "--out", model, "--steps", job.count(SPEED_STEPS)]
+                run([*command, "--set=d_model=128", "--set=batch_tokens=1500", *options], model.with_suffix(".log"))
+                rates[name] = harness.tokens_per_second(model)
+        finally:
+            busy.kill()
+    best_fixed = max(rate for name, rate in rates.items() if "threads" in name)
+    for name, rate in rates.items():
+        yield name, {"tokens_per_second": rate, "speedup": rate / best_fixed}
 
 
 def profile(job: Job) -> Cases:

@@ -16,8 +16,9 @@ from dragoman.kernels import builds, gradient_buffers, native, ops, pytorch, ref
 from dragoman.nn.packed import Layout
 
 EXACT = 3e-5
-PRODUCT_ERROR = {"avx2": 1e-3, "avx512-vnni": 1e-3, "avx512-bf16": 1e-2, "emulated-bf16": 1e-2}
-INT8_ERROR = PRODUCT_ERROR | {"avx2": 0.04, "avx512-vnni": 0.02, "avx512-bf16": 0.02}
+WITH_INT16 = ("avx2", "avx-vnni", "avx512-vnni", "avx512-bf16")
+PRODUCT_ERROR = dict.fromkeys(WITH_INT16, 1e-3) | {"avx512-bf16": 1e-2, "emulated-bf16": 1e-2}
+INT8_ERROR = PRODUCT_ERROR | dict.fromkeys([*WITH_INT16, "neon-dot", "neon-i8mm"], 0.02) | {"avx2": 0.04}
 KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
 
 quick = settings(max_examples=25)
@@ -179,7 +180,7 @@ def test_attention_with_a_bias_by_distance_agrees(path, seed, lengths, heads, d_
 
 def int16_attention(path, q, k, v, d_y, queries, keys, heads, causal, bias=None):
     """y, and the gradients of q, k, v and any bias."""
-    if path not in ("avx2", "avx512-vnni", "avx512-bf16"):
+    if path not in WITH_INT16:
         pytest.skip("this build has no 16-bit integers")
     found = [torch.full_like(like, math.nan) for like in (q, q, k, v)]
     d_bias = None if bias is None else torch.zeros(len(queries.lengths) * heads, bias.shape[1])
@@ -439,3 +440,10 @@ def test_an_unknown_path_is_refused_with_the_choices(monkeypatch):
     monkeypatch.setenv(builds.SWITCH, "avx1024")
     with pytest.raises(DragomanError, match=r"avx1024.*pytorch"):
         builds.path()
+
+
+@quick
+@given(seed=seeds, length=st.integers(1, 200_000))
+def test_the_norm_agrees(path, seed, length):
+    x = torch.randn(length, generator=torch.Generator().manual_seed(seed))
+    assert float(ops.norm(x)) == pytest.approx(float(reference.norm(x.double())), rel=1e-5)

@@ -3,7 +3,29 @@ import os
 import numpy as np
 import pytest
 
-from dragoman.kernels import threads
+from dragoman.kernels import control_groups, threads
+
+
+def contain(folder, monkeypatch, files):
+    for name, text in {**files, "own": "0::/pod/box"}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text + "\n")
+    monkeypatch.setattr(control_groups, "_GROUPS", folder)
+    monkeypatch.setattr(control_groups, "_OWN_GROUPS", folder / "own")
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted"),
+    [
+        ({}, []),
+        ({"memory.max": "max"}, []),
+        ({"pod/memory.max": "3000", "pod/box/memory.max": "2000"}, [2000, 3000]),
+        ({"memory/memory.limit_in_bytes": "4000"}, [4000]),
+    ],
+)
+def test_a_containers_memory_limits_are_found(tmp_path, monkeypatch, files, wanted):
+    contain(tmp_path, monkeypatch, files)
+    assert control_groups.memory_limits() == wanted
 
 
 @pytest.mark.parametrize(
@@ -18,11 +40,7 @@ from dragoman.kernels import threads
     ],
 )
 def test_the_default_threads_keep_to_a_containers_quota(tmp_path, monkeypatch, files, wanted):
-    for name, text in {**files, "own": "0::/pod/box"}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(threads, "_GROUPS", tmp_path)
-    monkeypatch.setattr(threads, "_OWN_GROUPS", tmp_path / "own")
+    contain(tmp_path, monkeypatch, files)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert (threads.thread_count(None), threads.thread_count(np.int64(7))) == (wanted, 7)

@@ -43,6 +43,12 @@ def use_threads(count: int | None) -> int:
     return count
 
 
+def hold_shares(count: int) -> None:
+    """Have the kernels cut their work as for so many threads, and so give those bits on any number. 0 ends that."""
+    if builds.path() != builds.PYTORCH:
+        builds.kernels().hold_shares(count)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing large tensors back to the system, for the rest of the process.
 

@@ -72,6 +72,10 @@ def linear_cross_entropy(
     return _LinearCrossEntropy.apply(*_contiguous(x, weight, bias, labels, spread), smoothing, learning, packed)
 
 
+def norm(x: Tensor) -> Tensor:
+    return torch.tensor(kernels().sum_of_squares(x)).sqrt()
+
+
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: reference.AdamStep) -> None:
     kernels().adamw(weights, gradient, mean, variance, *step)
 

@@ -95,6 +95,10 @@ def linear_cross_entropy(
     return _backend(x).linear_cross_entropy(x, weight, bias, labels, spread, smoothing)
 
 
+def norm(x: Tensor) -> Tensor:
+    return _backend(x).norm(x)
+
+
 def adamw(weights: Tensor, gradient: Tensor, mean: Tensor, variance: Tensor, step: AdamStep) -> None:
     _backend(weights).adamw(weights, gradient, mean, variance, step)
 

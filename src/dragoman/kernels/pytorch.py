@@ -15,13 +15,24 @@ from dragoman.kernels.reference import (
     join_heads,
     linear,
     muon,
+    norm,
     split_heads,
     spread_bias,
     visible,
 )
 from dragoman.nn.packed import Layout
 
-__all__ = ["adamw", "add", "add_norm", "attention", "in_length_buckets", "linear", "linear_cross_entropy", "muon"]
+__all__ = [
+    "adamw",
+    "add",
+    "add_norm",
+    "attention",
+    "in_length_buckets",
+    "linear",
+    "linear_cross_entropy",
+    "muon",
+    "norm",
+]
 
 Attend = Callable[[Tensor, Tensor, Tensor, Layout, Layout], Tensor]
 

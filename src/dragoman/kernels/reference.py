@@ -99,6 +99,11 @@ def linear_cross_entropy(
     return -((1 - smoothing) * log_p.gather(1, labels[:, None]).mean() + smoothing * (log_p @ spread).mean())
 
 
+def norm(x: Tensor) -> Tensor:
+    """√(x · x), of a vector."""
+    return (x @ x).sqrt()
+
+
 class AdamStep(NamedTuple):
     clip: Number  # what the gradient is multiplied by
     beta1: Number

@@ -130,5 +130,5 @@ class _Stack(Function):
         totals = gradient_buffers.accumulators(call.trained, not call.is_direct)
         tape, ctx.tape = ctx.tape, None
         call.kernels.stack_backward(tape, d_y.contiguous(), d_x, d_memory, d_biases, totals)
-        d_bias = None if d_biases is None else d_biases.view(-1, *bias).sum(0)
+        d_bias = None if d_biases is None else d_biases.view(-1, *bias).cumsum(0)[-1]  # alike on any threads
         return None, d_x, d_memory, d_bias, *([None] * len(totals[:1]) if call.is_direct else totals)

@@ -55,6 +55,11 @@ def weights_by_use(model: ModelSettings, recipe: Mapping[str, Any]) -> tuple[flo
     return (trained, passed + logits, lower) if keeps_tables else (trained + logits, passed + lower, 0)
 
 
+def activations_per_token(model: ModelSettings) -> int:
+    """The numbers that the backward pass needs."""
+    return (model.encoder_layers + model.decoder_layers) * (8 * model.d_model + (1 + model.gated) * model.d_ff)
+
+
 def operations_per_token(model: ModelSettings, recipe: Mapping[str, Any] = _ALL_TRAINED) -> float:
     """Floating-point operations to learn from one source and one target token, under these training settings.
 

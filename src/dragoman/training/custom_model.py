@@ -17,7 +17,8 @@ from dragoman.sources import source_kind
 from dragoman.training.batches import CPU, Batch, teacher_forced
 from dragoman.training.dataset import Sequences
 from dragoman.training.distributed import World
-from dragoman.training.plan import Plan, check_memory
+from dragoman.training.footprint import check_memory
+from dragoman.training.plan import Plan
 from dragoman.training.trainer import Trainer
 
 _STORABLE = {torch.float32, torch.int64, torch.bool}

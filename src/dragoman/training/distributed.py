@@ -31,13 +31,14 @@ from dragoman.config.settings import ModelSettings, TrainingSettings
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
 from dragoman.kernels import builds
-from dragoman.kernels.devices import find_device, keep_freed_memory, use_threads
+from dragoman.kernels.devices import find_device, hold_shares, keep_freed_memory, use_threads
 from dragoman.kernels.threads import thread_count
 from dragoman.nn.models import build_model
 from dragoman.nn.packed import Layout, Packed
 from dragoman.storage.folder import Weights
 from dragoman.text.wording import counted
 from dragoman.training.batches import CPU, Batch
+from dragoman.training.contention import Contention
 from dragoman.training.corpora import Reader, corpus_hash
 from dragoman.training.fine_tuning.freezing import freeze, scale_adapters, trained_rows
 from dragoman.training.speed import operations_per_second
@@ -110,6 +111,7 @@ class World:
         self.device, self.threads, self.launch = device, threads, launch or Launch()
         self.rank, self.size = self.launch.rank, self.launch.world_size
         self.signals: list[int] = []  # that have asked this process, or any other, to stop
+        self.contention: Contention | None = None  # if its threads are to give way to other programs
 
     @staticmethod
     def alone(device: str, threads: int | None, launch: Launch | None = None) -> "World":
@@ -133,6 +135,21 @@ class World:
                 "Go on with --resume and a larger --set accumulation=N, which cuts each step's batch_tokens into so "
                 "many parts. Or train a smaller model.",
             ) from None
+        finally:
+            self.take_all_threads()
+            hold_shares(0)
+
+    def give_way(self, wait: bool = False) -> int:
+        """Compute on no more threads than other programs leave cores free. Returns how many that is."""
+        if not self.contention:
+            return self.threads
+        if (threads := min(self.threads, self.contention.free_cores(wait))) != torch.get_num_threads():
+            torch.set_num_threads(threads)
+        return threads
+
+    def take_all_threads(self) -> None:
+        if self.contention:
+            torch.set_num_threads(self.threads)
 
     @contextmanager
     def deferred_stop(self) -> Iterator[list[int]]:
@@ -156,7 +173,7 @@ class World:
 
     def operations_per_second(self) -> float:
         """Of all the processes together."""
-        return operations_per_second(self.device, self.threads)
+        return operations_per_second(self.device, self.give_way(wait=True))
 
     def replicate(self, trainer: "Trainer") -> None:
         """Give every process rank 0's model and optimizer, as they are now."""

@@ -8,6 +8,8 @@ first step. The rest of T5's layout comes with it, as Hugging Face has no other 
 from collections.abc import Mapping
 from typing import Any
 
+from dragoman.config.settings import ModelSettings
+
 T5 = {"positions": "relative", "norm": "pre", "norm_type": "rms", "biases": False}
 _START = {"init": "xavier"}  # under pre-norm, layers that start from zero only learn later
 GATED = {"gated": True, "activation": "gelu"}
@@ -23,6 +25,11 @@ def is_open(overrides: Mapping[str, Any]) -> bool:
     """Whether the settings leave the layout to the plan. No preset does."""
     has_other_parts = any(overrides.get(name, value) != value for name, value in _NEEDED.items())
     return not has_other_parts and not _OWN_LAYOUT & overrides.keys()
+
+
+def is_t5(model: ModelSettings) -> bool:
+    """Whether a model of text has this layout."""
+    return not model.sample_rate and all(getattr(model, name) == value for name, value in (_NEEDED | T5).items())
 
 
 def for_translator(overrides: Mapping[str, Any]) -> dict[str, Any]:

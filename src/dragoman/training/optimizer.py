@@ -83,7 +83,7 @@ class Optimizer:
         If not, the weights and the moments stay as they are. A GPU is never waited for, so there the host counts
         such an update all the same.
         """
-        norm = (self._gradient @ self._gradient).sqrt()
+        norm = ops.norm(self._gradient)
         finite, limit = norm.isfinite(), self.settings.clip_norm
         if not self._on_host:
             self._gradient.masked_fill_(~finite, 0)
@@ -105,7 +105,8 @@ class Optimizer:
 
     def _blend_in(self, average: Tensor) -> None:
         """The average reaches back over the last `average_share` of the updates so far."""
-        average.lerp_(self.weights, 1 / max(1.0, self.settings.average_share * int(self._updates) / AVERAGE_EVERY))
+        kept = 1 - 1 / max(1.0, self.settings.average_share * int(self._updates) / AVERAGE_EVERY)
+        average.sub_(self.weights).mul_(kept).add_(self.weights)  # `lerp_` may round by where a thread's part ends
 
     def _muon(self, rate: Number, clip: Number, go: Number) -> None:
         beta, end = 1 - (1 - self.settings.muon_momentum) * go, self._muon_end

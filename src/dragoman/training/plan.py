@@ -5,7 +5,6 @@ The first limits what a model can learn; their ratio, the epochs, says how hard 
 """
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +13,10 @@ from dragoman import edits
 from dragoman.config.schedule import paper_peak
 from dragoman.config.settings import MAX_TOKENS, ModelSettings, Task, TrainingSettings, override
 from dragoman.corpus import Corpus
-from dragoman.errors import DragomanError
 from dragoman.text.bpe import BASE_VOCAB_SIZE, min_vocab_size
 from dragoman.training import layout, short_answers
 from dragoman.training.budget import Budget
-from dragoman.training.cost import time_per_token, weights_by_use
+from dragoman.training.cost import time_per_token
 from dragoman.training.modality import modality_of
 
 # The last shape is chosen with which the run will see so many tokens, of a corpus that has so many. Text that is
@@ -272,29 +270,6 @@ def _recipe(
         warmup = overrides.get("warmup_steps", clamp(round(steps / 5), 100, 4000))
         recipe.update(warmup_steps=warmup, learning_rate=paper_peak(model.d_model, warmup))
     return override(TrainingSettings(), {**recipe, **overrides})
-
-
-def activations_per_token(model: ModelSettings) -> int:
-    """The numbers that the backward pass needs."""
-    return (model.encoder_layers + model.decoder_layers) * (8 * model.d_model + (1 + model.gated) * model.d_ff)
-
-
-def memory_needed(plan: Plan, corpus: Corpus, processes: int) -> float:
-    """The bytes that one of our own models takes in training. The estimate errs on the low side."""
-    m = plan.model
-    trained, *frozen = weights_by_use(m, vars(plan.training))
-    micro_batch = plan.training.batch_tokens / max(plan.training.accumulation, processes)
-    return sum(frozen) + 4 * (10 * trained + activations_per_token(m) * min(micro_batch, modality_of(corpus).tokens()))
-
-
-def check_memory(needed: float) -> None:
-    """Refuse settings that would have the system end the process."""
-    if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
-        raise DragomanError(
-            f"These settings need at least {needed / 1e9:,.0f} GB of memory, and this machine has "
-            f"{memory / 1e9:,.0f} GB.",
-            "Lower d_model, d_ff, the layers or batch_tokens.",
-        )
 
 
 def clamp(value: float, low: int | float, high: int | float) -> Any:

@@ -15,6 +15,8 @@ from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, Task, 
 from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
+from dragoman.kernels import builds
+from dragoman.kernels.devices import hold_shares
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage.folder import CONFIG, ModelConfig, read_config
 from dragoman.storage.mapped import MappedWeights
@@ -41,6 +43,7 @@ from dragoman.training.fine_tuning.forgetting import ForgettingBound, Interpolat
 from dragoman.training.fine_tuning.freezing import freeze
 from dragoman.training.fine_tuning.languages import in_directions
 from dragoman.training.fine_tuning.replay import Replay, replays
+from dragoman.training.footprint import check_memory, memory_needed, within_memory
 from dragoman.training.lexicon import lexicon_of_run
 from dragoman.training.log import Log
 from dragoman.training.modality import modality_of
@@ -49,10 +52,8 @@ from dragoman.training.plan import (
     FOR_OTHER_TASKS,
     ROUNDS,
     Plan,
-    check_memory,
     default_budget,
     make_plan,
-    memory_needed,
     why_not_freezable,
 )
 from dragoman.training.sampled_softmax import proposal_for
@@ -113,6 +114,8 @@ def prepare(
     if earlier and not trainer.restore(earlier.arrays):
         raise _another_model(job.out) if earlier.custom else damaged_checkpoint(job.out)
     world.replicate(trainer)
+    if world.contention and checkpoint.budget.unit != "minutes":
+        _keep_repeatable(checkpoint, trainer, world)
 
     data: dict[str, object] = {
         "corpus": job.corpus_name,
@@ -155,6 +158,16 @@ def new_trainer(
     trainer = Trainer(model, settings, seed, world, proposal, spelling)
     trainer.hard_negatives.pieces.copy_(torch.from_numpy(counts > 0))
     return trainer
+
+
+def _keep_repeatable(checkpoint: Checkpoint, trainer: Trainer, world: World) -> None:
+    """PyTorch rounds otherwise on another number of threads. So only a step that is all the kernels' may give way."""
+    model = checkpoint.plan.model
+    has_plain_parts = model.attention_dropout or trainer.settings.scheduled_sampling or trainer.model.notice()
+    if layout.is_t5(model) and not (has_plain_parts or checkpoint.inherited) and builds.path() != builds.PYTORCH:
+        hold_shares(world.threads)
+    else:
+        world.contention = None
 
 
 def _bound(checkpoint: Checkpoint, trainer: Trainer, dev: Corpus) -> Interpolation | None:
@@ -236,12 +249,14 @@ def _begin(
     if budget.unit == "minutes":
         seconds = budget.seconds - (stopwatch.now() - job.started)
         operations = world.operations_per_second() * max(seconds, 1)
+        if (free := world.give_way()) < world.threads:
+            display.say(f"Other programs are busy, so the model is planned for {free} of the {world.threads} threads.")
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
 
     if base:
         inherited, plan = _plan_fine_tuning(base, job, corpora.pairs, corpus, seed, budget, operations, overrides)
         display.say(fine_tuning.describe_freedom(inherited, base, corpus))
-        _check_model(base.model, job, plan, corpus, world)
+        plan = _checked(base.model, job, plan, corpus, world)
         tokenizer, model = base.tokenizer, base.model(plan.model, seed, job.build)
         reseed(CPU, seed, step=0)
         freeze(model, plan.training, base.new_pieces)
@@ -252,10 +267,13 @@ def _begin(
             if task == "translation":
                 display.say("Your own code gets the paper's layout, as a run with positions=sinusoidal does.")
         inherited, plan = None, make_plan(corpus, budget, operations, overrides, task, len(monolingual))
-        _check_model(new_model, job, plan, corpus, world)
+        plan = _checked(new_model, job, plan, corpus, world)
         tokenizer = _learn_vocabulary(corpus, monolingual, plan, seed)
         plan = dataclasses.replace(plan, model=dataclasses.replace(plan.model, vocab_size=len(tokenizer)))
         model = new_model(plan.model, seed, job.build)
+
+    if plan.training.accumulation > 1 and not base and "accumulation" not in overrides:
+        display.say(f"Memory is short, so each batch is learnt in {plan.training.accumulation} parts.")
 
     lexicon = None
     if task == "translation":
@@ -316,11 +334,15 @@ def _default_budget(corpus: Corpus, monolingual: int, base: Base | None, display
     return budget
 
 
-def _check_model(make_model: Callable[..., Seq2Seq], job: "Job", plan: Plan, corpus: Corpus, world: World) -> None:
+def _checked(make_model: Callable[..., Seq2Seq], job: "Job", plan: Plan, corpus: Corpus, world: World) -> Plan:
+    """The plan, once it is known that its model can be trained here."""
     if job.build is not None:
         dry_run(lambda: make_model(plan.model, DEFAULT_SEED, job.build), job.build, plan, world.device)
     elif world.device == CPU:
+        if "accumulation" not in job.overrides:
+            plan = within_memory(plan, corpus, world.size)
         check_memory(memory_needed(plan, corpus, world.size))
+    return plan
 
 
 def _learn_vocabulary(corpus: Corpus, monolingual: list[str], plan: Plan, seed: int) -> BpeTokenizer:

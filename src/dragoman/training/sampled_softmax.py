@@ -104,5 +104,6 @@ def sample_candidates(
         highest, tokens = priorities.topk(room + 1)
         tokens, drawn = tokens[:-1], others[tokens[:-1]]
         stands_for = weights[tokens].maximum(highest[-1]) * drawn  # so much weight, which is then made to add up
-        counts = (stands_for * (weights.sum() / stands_for.sum()) / weights[tokens]).where(drawn, sure[tokens].float())
+        total = weights.cumsum(0)[-1]  # `sum` would round by the number of threads
+        counts = (stands_for * (total / stands_for.sum()) / weights[tokens]).where(drawn, sure[tokens].float())
     return tokens, counts, everything.scatter(0, tokens, everything[: len(tokens)])[labels]

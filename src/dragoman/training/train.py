@@ -190,6 +190,9 @@ def under_torchrun(device: str, threads: int | None, read: Reader) -> Iterator["
 def run_job(job: Job, read: Reader, world: "World | None" = None) -> TrainingResult:
     display, launch = Display(job.quiet), world.launch.name if world else None
     with stopwatch.watching(), claim(job.out, job.resume or bool(launch)) as has_checkpoint, reporting(display.say):
+        from dragoman.training.contention import Contention
+
+        contention = Contention()  # which watches from now on
         clear_old_tokens()
         earlier = _resumed(read_checkpoint(job.out), job, launch) if has_checkpoint else None
         base = read_config(job.base) if job.base and not earlier else None
@@ -201,6 +204,8 @@ def run_job(job: Job, read: Reader, world: "World | None" = None) -> TrainingRes
         from dragoman.training.prepare import prepare
 
         world = world or World.alone(job.device, job.threads)
+        if job.threads is None and world.size == 1 and world.device.type == "cpu":
+            world.contention = contention
         with world.training():
             trainer, run = prepare(job, corpora, earlier, world, display)
             trainer.fit(run)

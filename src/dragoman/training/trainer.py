@@ -152,7 +152,9 @@ class Trainer:
         if builds.path() in (builds.PYTORCH, "portable") or not self.model.parts:
             return "float32"
         is_int8 = native.uses_int8(self.settings.precision, self.model.generator.weight.shape[1])
-        return "int8" if is_int8 and builds.path() != "emulated-bf16" else "16bit"
+        if is_int8 and builds.path() != "emulated-bf16":
+            return "int8"
+        return "float32" if builds.path().startswith("neon") else "16bit"
 
     # The training loop
 
@@ -227,6 +229,7 @@ class Trainer:
 
     def _take_step(self, run: Run) -> None:
         progress, start = run.progress, stopwatch.now()
+        self.world.give_way()
         batch = run.batches.batch(progress.step + 1, progress.spent)
         try:
             self._unread_losses.append(self.step(progress.step + 1, batch, progress.spent))
@@ -284,6 +287,7 @@ class Trainer:
     def _validate(self, run: Run) -> None:
         """Score the averaged weights, within any bound on forgetting, and keep them if they are the best so far."""
         progress, start, is_last = run.progress, stopwatch.now(), run.progress.spent == 1
+        self.world.take_all_threads()  # so that the scores do not depend on other programs
         bounded = run.bound.applied() if run.bound else nullcontext()
         with self.optimizer.averaged(), bounded as change_kept, run.snapshots.held():
             is_finite = self._is_finite(run)

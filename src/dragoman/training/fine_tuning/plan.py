@@ -139,7 +139,7 @@ def _imported_recipe(
         **parts,
         "optimizer": "muon" if uses_muon else "adam",
         "learning_rate": rate,
-        "accumulation": math.ceil(batch * plan.activations_per_token(base.config.model) / _MOST_ACTIVATIONS),
+        "accumulation": math.ceil(batch * cost.activations_per_token(base.config.model) / _MOST_ACTIVATIONS),
         **{"weight_decay": 0.0, "label_smoothing": 0.0, "average_share": 0.0, "decay_share": 1.0},
         **{"softmax_rivals": max(batch // 2, 200), "softmax_samples": 300},
     }
