@@ -1,18 +1,22 @@
 """Installed outside the checkout, by each route that users take, Dragoman runs its demo."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
+import httpx
 import pytest
 
 from dragoman.kernels import builds
 
 pytestmark = pytest.mark.slow
 
+FOR_TRAINING = ("torch", "matplotlib", "psutil")
 ROOT = Path(__file__).parents[1]
 HAS_COMPILER = builds.paths() != (builds.PYTORCH,)  # scripts/setup fails if GCC is there and built nothing
 
@@ -80,7 +84,7 @@ def test_a_wheel_built_from_the_source_archive_runs_the_demo(source, home):
 
 
 def test_an_install_from_a_git_url_runs_the_demo(source, home):
-    install(home, f"git+{source.as_uri()}")
+    install(home, f"git+{source.as_uri()}", CMAKE_ARGS="-DDRAGOMAN_ISAS=avx2")  # all are built above
     shutil.rmtree(source)
     assert_demo_runs(home, kernels=HAS_COMPILER)
 
@@ -89,3 +93,38 @@ def test_without_a_compiler_it_runs_the_demo_on_pytorch_alone_and_says_so(source
     install(home, source, CXX=str(home / "no-such-compiler"))
     shutil.rmtree(source)
     assert_demo_runs(home, kernels=False)
+
+
+def test_the_light_package_is_the_main_one_less_trainings_libraries():
+    main, light = (tomllib.loads((ROOT / at / "pyproject.toml").read_text(encoding="utf-8")) for at in (".", "light"))
+    assert light["build-system"] == main["build-system"]
+    main, light = main["project"], light["project"]
+    assert light["dependencies"] == [each for each in main["dependencies"] if not each.startswith(FOR_TRAINING)]
+    assert light["optional-dependencies"]["speech"] == main["optional-dependencies"]["speech"]
+    assert all(light[key] == main[key] for key in ("version", "requires-python", "scripts"))
+
+
+@pytest.mark.skipif(not HAS_COMPILER, reason="needs a compiler")
+def test_the_light_install_is_small_and_translates_and_serves(source, tmp_path):
+    """With its own libraries, from the package index. The C++ is not optimized, which would only take longer."""
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    run(tmp_path / "venv/bin/pip", "install", source / "light", cwd=tmp_path, SKBUILD_CMAKE_BUILD_TYPE="None")
+    shutil.rmtree(source)
+    assert sum(file.lstat().st_size for file in (tmp_path / "venv").rglob("*")) < 300e6
+    dragoman, model = tmp_path / "venv/bin/dragoman", ROOT / "tests/data/run-v4-anchored"
+    (tmp_path / "text.md").write_text("# red cat\n", encoding="utf-8")
+    wanted = run(sys.executable, "-m", "dragoman", "translate", model, "text.md", "-o", "-", cwd=tmp_path)
+    assert run(dragoman, "translate", model, "text.md", "-o", "-", cwd=tmp_path) == wanted
+
+    command = [dragoman, "serve", f"en:de={model}", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
+            fields = {"q": "red cat", "source": "en", "target": "de"}
+            answer = httpx.post(f"{address}/translate", data=fields, trust_env=False, timeout=60).json()
+        finally:
+            server.kill()
+    assert f"# {answer['translatedText']}\n" == wanted
+
+    refusal = subprocess.run([dragoman, "demo"], cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert (refusal.returncode, refusal.stderr.partition(",")[0]) == (1, "Error: This needs PyTorch")

@@ -7,6 +7,8 @@ import sys
 
 from dragoman import DragomanError
 
+_NOT_IN_LIGHT = {"torch": "PyTorch", "matplotlib": "Matplotlib", "psutil": "PyTorch"}
+
 
 def main() -> None:
     """Run a command. It ends quietly on Ctrl-C and on a closed pipe."""
@@ -27,4 +29,13 @@ def main() -> None:
         sys.exit(run())
     except DragomanError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        if error.name not in _NOT_IN_LIGHT:
+            raise
+        print(
+            f"Error: This needs {_NOT_IN_LIGHT[error.name]}, which the light install leaves out. "
+            "In Dragoman's folder, run: pip uninstall dragoman-light && pip install .",
+            file=sys.stderr,
+        )
         sys.exit(1)
