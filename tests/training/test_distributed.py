@@ -118,7 +118,7 @@ def test_the_library_trains_alone_even_under_torchrun(corpus, out, monkeypatch):
 @pytest.mark.parametrize(("stated", "asked", "wanted"), [("1", None, 4), ("3", None, 3), ("1", 5, 5)])
 def test_the_processes_of_a_machine_share_its_cores(monkeypatch, stated, asked, wanted):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(9), raising=False)
-    monkeypatch.setattr("dragoman.kernels.threads._quotas", list)
+    monkeypatch.setattr("dragoman.kernels.threads.core_limits", list)
     monkeypatch.setenv("OMP_NUM_THREADS", stated)
     assert Launch(3, 4, 1, 2).threads(asked) == wanted
 

@@ -172,7 +172,7 @@ class BatchBuilder:
         if epoch != self._epoch:
             random, share = np.random.default_rng([self._seed, epoch]), self._steps / self.per_epoch - epoch
             if self.settings.rare_first and 0 < share < 1:
-                order = rarest_first(self.examples, np.add(*self._token_counts), share, random)
+                order = rarest_first(self.examples, self._source_counts + self._target_counts, share, random)
             else:
                 order = random.permutation(len(self.examples))
             self._epoch, self._order = epoch, split_evenly(self.examples, order, self.per_epoch)
@@ -190,12 +190,12 @@ class BatchBuilder:
 
     def label_counts(self) -> NDArray[np.int64]:
         """About how often each token is to be written."""
-        counts = self._with_substitutes(self._token_counts[1]) + self.monolingual.token_counts(self._vocab_size)
+        counts = self._with_substitutes(self._target_counts) + self.monolingual.token_counts(self._vocab_size)
         return counts + self.replayed.targets.token_counts(self._vocab_size) if self.replayed else counts
 
     def reversed_counts(self) -> NDArray[np.int64]:
         """The same in the other direction."""
-        return self._with_substitutes(self._token_counts[0])
+        return self._with_substitutes(self._source_counts)
 
     @functools.cached_property
     def reversed_mask(self) -> Tensor:
@@ -209,9 +209,12 @@ class BatchBuilder:
         return min(1 - MIN_PARALLEL_SHARE, pairs / (pairs + len(self.examples)))
 
     @functools.cached_property
-    def _token_counts(self) -> list[NDArray[np.int64]]:
-        """In the sources, and in the targets."""
-        return [side.token_counts(self._vocab_size) for side in (self.examples.sources, self.examples.targets)]
+    def _source_counts(self) -> NDArray[np.int64]:
+        return self.examples.sources.token_counts(self._vocab_size)
+
+    @functools.cached_property
+    def _target_counts(self) -> NDArray[np.int64]:
+        return self.examples.targets.token_counts(self._vocab_size)
 
     def _with_substitutes(self, counts: NDArray[np.int64]) -> NDArray[np.int64]:
         for substitution in self._substitutions:

@@ -25,7 +25,7 @@ def proposal_for(counts: NDArray[np.int64]) -> Tensor:
     Only being drawn keeps a rare token's logit down, so none has less than a quarter of the mean chance.
     """
     weights = torch.from_numpy(1 + counts).float() ** 0.6
-    return weights.clamp(min=weights[counts > 0].mean() / 4)
+    return weights.clamp(min=weights[weights > 1].mean() / 4)
 
 
 class HardNegatives:
