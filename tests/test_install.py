@@ -16,7 +16,7 @@ from dragoman.kernels import builds
 
 pytestmark = pytest.mark.slow
 
-FOR_TRAINING = ("torch", "matplotlib", "psutil")
+NOT_IN_LIGHT = ("torch", "matplotlib", "psutil", "rouge-score")
 ROOT = Path(__file__).parents[1]
 HAS_COMPILER = builds.paths() != (builds.PYTORCH,)  # scripts/setup fails if GCC is there and built nothing
 
@@ -99,7 +99,7 @@ def test_the_light_package_is_the_main_one_less_trainings_libraries():
     main, light = (tomllib.loads((ROOT / at / "pyproject.toml").read_text(encoding="utf-8")) for at in (".", "light"))
     assert light["build-system"] == main["build-system"]
     main, light = main["project"], light["project"]
-    assert light["dependencies"] == [each for each in main["dependencies"] if not each.startswith(FOR_TRAINING)]
+    assert light["dependencies"] == [each for each in main["dependencies"] if not each.startswith(NOT_IN_LIGHT)]
     assert light["optional-dependencies"]["speech"] == main["optional-dependencies"]["speech"]
     assert all(light[key] == main[key] for key in ("version", "requires-python", "scripts"))
 

@@ -29,11 +29,11 @@ def cmake(build, targets, **options):
     run("cmake", "--build", build, "--target", *targets)
 
 
-def assert_build_passes(folder, tests, variables=(), **options):
+def assert_build_passes(folder, tests, variables=(), kernels=KERNELS, **options):
     """Runs these test files on a copy of the package, whose modules are built with these options."""
     package = folder / "dragoman"
     shutil.copytree(ROOT / "src/dragoman", package, ignore=shutil.ignore_patterns("*.so"))
-    modules = [f"_{name.replace('-', '_')}" for name in ("engine", *KERNELS)]
+    modules = [f"_{name.replace('-', '_')}" for name in ("engine", *kernels)]
     cmake(folder / "build", modules, CMAKE_LIBRARY_OUTPUT_DIRECTORY=package / "kernels", **WITH_PYTHON, **options)
 
     variables = os.environ | dict(variables) | {"PYTHONPATH": f"{folder}:{sysconfig.get_path('purelib')}"}

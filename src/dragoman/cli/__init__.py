@@ -7,7 +7,7 @@ import sys
 
 from dragoman import DragomanError
 
-_NOT_IN_LIGHT = {"torch": "PyTorch", "matplotlib": "Matplotlib", "psutil": "PyTorch"}
+_NOT_IN_LIGHT = {"torch": "PyTorch", "matplotlib": "Matplotlib", "psutil": "PyTorch", "rouge_score": "rouge-score"}
 
 
 def main() -> None:
