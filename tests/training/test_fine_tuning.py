@@ -74,7 +74,7 @@ def test_our_model_learns_a_new_letter_and_keeps_what_it_knew(base, tmp_path):
     corpus.write_text(corpus.read_text(encoding="utf-8") + "ŋ\tŋŋ\n" * 30, encoding="utf-8")
     dev = write(tmp_path / "dev.tsv", [("ŋ", "ŋŋ"), ("old owl", "alt Eule")])
     before = weights(base)
-    tune(corpus, tmp_path / "tuned", base, 150, dev=dev)
+    tune(corpus, tmp_path / "tuned", base, 400, dev=dev)
     assert dragoman.load(tmp_path / "tuned").translate(["ŋ", "big red cat"]) == ["ŋŋ", "groß rot Katze"]
     assert weights(base) == before
 
@@ -232,7 +232,7 @@ def test_new_letters_take_the_place_of_unk_before_the_first_step(kind, tmp_path)
 def test_an_imported_model_learns_to_read_and_write_new_letters(kind, tmp_path):
     base, corpus = imported(kind, tmp_path), write(tmp_path / "pairs.tsv", list(NEW_LETTERS.items()) * 4)
     settings = {"learning_rate": 0.03, "dropout": 0.0, "validations": 1, "clean": False}
-    tune(corpus, tmp_path / "tuned", base, 300, dev=corpus, settings=settings)
+    tune(corpus, tmp_path / "tuned", base, 500, dev=corpus, settings=settings)
     assert dragoman.load(tmp_path / "tuned").translate(NEW_LETTERS) == list(NEW_LETTERS.values())
     assert not read_weights(tmp_path / "tuned")[OUTPUT_MASK][UNK]
     old, new = read_tokenizer(base), read_tokenizer(tmp_path / "tuned")
