@@ -13,7 +13,8 @@ from dragoman.engines.native_engine import NativeEngine
 from dragoman.kernels import builds
 from dragoman.storage.folder import read_config
 from dragoman.text.tokenizer import EOS
-from tests.support.native_builds import KERNELS, ROOT, assert_build_passes, cmake, run
+from tests.support.engines import KERNELS
+from tests.support.native_builds import ROOT, assert_build_passes, cmake, run
 
 pytestmark = pytest.mark.slow
 

@@ -14,12 +14,12 @@ from torch import nn
 from dragoman import DragomanError
 from dragoman.kernels import builds, gradient_buffers, native, ops, pytorch, reference
 from dragoman.nn.packed import Layout
+from tests.support.engines import KERNELS
 
 EXACT = 3e-5
 WITH_INT16 = ("avx2", "avx-vnni", "avx512-vnni", "avx512-bf16")
 PRODUCT_ERROR = dict.fromkeys(WITH_INT16, 1e-3) | {"avx512-bf16": 1e-2, "emulated-bf16": 1e-2}
 INT8_ERROR = PRODUCT_ERROR | dict.fromkeys([*WITH_INT16, "neon-dot", "neon-i8mm"], 0.02) | {"avx2": 0.04}
-KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
 
 quick = settings(max_examples=25)
 seeds = st.integers(0, 2**31)

@@ -17,8 +17,8 @@ from dragoman.kernels.stack import Kind, fused_stack
 from dragoman.nn.adapters import LoRA
 from dragoman.nn.packed import Layout, Packed
 from dragoman.nn.transformer import FeedForward, Residual, Transformer
+from tests.support.engines import KERNELS
 
-KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
 ERROR = {"portable": 1e-3, "avx2": 0.02, "avx-vnni": 0.02, "avx512-vnni": 0.02}  # rounding flips a few ReLUs
 SHAPE = {"vocab_size": 30, "d_model": 12, "d_ff": 20, "heads": 2, "encoder_layers": 2, "decoder_layers": 2}
 T5 = {"norm": "pre", "norm_type": "rms", "biases": False, "positions": "relative", "score": "dot", "d_k": 5}

@@ -16,7 +16,8 @@ from dragoman.nn.models import build_model
 from dragoman.storage.folder import WEIGHTS
 from dragoman.text.tokenizer import EOS
 
-BUILDS = [path for path in builds.paths() if path != builds.PYTORCH and "bf16" not in path]
+KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
+BUILDS = [path for path in KERNELS if "bf16" not in path]
 needs_native = pytest.mark.skipif(not BUILDS, reason="the C++ was not built")
 
 

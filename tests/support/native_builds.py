@@ -9,9 +9,8 @@ from pathlib import Path
 
 import nanobind
 
-from dragoman.kernels import builds
+from tests.support.engines import KERNELS
 
-KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
 ROOT = Path(__file__).parents[2]
 WITH_PYTHON = {"DRAGOMAN_PYTHON": "ON", "Python_EXECUTABLE": sys.executable, "nanobind_DIR": nanobind.cmake_dir()}
 
