@@ -24,18 +24,19 @@ def passes(steps, **settings):
 
 
 @pytest.mark.parametrize(("steps", "seen"), [(1, 200), (10, 200), (15, 300)])
-def test_the_rare_pairs_come_shuffled_within_what_will_be_seen_and_none_is_lost(steps, seen):
+def test_the_rare_pairs_come_shuffled_within_what_will_be_seen(steps, seen):
     first, _ = passes(steps, rare_first=True)
-    assert sorted(first) == list(range(PAIRS))
+    assert len(set(first[:seen])) == seen
     assert set(first[:seen]) >= RARE
     assert len(RARE & set(first[seen // 2 : seen])) == pytest.approx(100, abs=20)
 
 
-def test_a_run_that_outlasts_its_plan_does_not_end_on_the_commonest_pairs():
-    side = Sequences.from_inputs([[5] * (1 + pair // 20) + [10 + pair] for pair in range(PAIRS)])
-    examples = Examples(side, side, np.arange(PAIRS), 0)
-    rest = rarest_first(examples, side.token_counts(1000), 0.1, np.random.default_rng(0))[-150:]
-    assert abs(np.corrcoef(rest, np.arange(150))[0, 1]) < 0.3
+@pytest.mark.parametrize("steps", [1, 15, 25])
+def test_a_run_that_outlasts_its_plan_does_not_end_on_the_commonest_pairs(steps):
+    first, second = passes(steps, rare_first=True)
+    assert len(first) == len(second) == PAIRS
+    assert min(len(RARE.intersection(first[start : start + 100])) for start in range(0, PAIRS, 100)) > 20
+    assert sorted(second) == list(range(PAIRS))
 
 
 def test_a_pass_that_will_be_finished_is_shuffled_as_ever():

@@ -167,12 +167,13 @@ class BatchBuilder:
         return teacher_forced(source, target)
 
     def indices(self, step: int) -> Indices:
-        """The examples of a step. Each epoch has them all once, in an order of its own."""
+        """The examples of a step. An epoch has them all once, in an order of its own, unless it is the last."""
         epoch, place = divmod(step - 1, self.per_epoch)
         if epoch != self._epoch:
             random, share = np.random.default_rng([self._seed, epoch]), self._steps / self.per_epoch - epoch
             if self.settings.rare_first and 0 < share < 1:
                 order = rarest_first(self.examples, self._source_counts + self._target_counts, share, random)
+                order = np.resize(order, max(len(order), self.per_epoch))  # so that no batch is empty
             else:
                 order = random.permutation(len(self.examples))
             self._epoch, self._order = epoch, split_evenly(self.examples, order, self.per_epoch)

@@ -221,11 +221,11 @@ def _take_up(earlier: Checkpoint, job: "Job", corpus: Corpus, texts: tuple[Corpu
 def _extended(earlier: Checkpoint, budget: Budget, corpus: Corpus, monolingual: list[str]) -> Checkpoint:
     """The run under this budget. If it had no time for some pairs, it gets more in proportion."""
     plan, growth = earlier.plan, budget.amount / earlier.budget.amount
-    if growth <= 1 or plan.pairs >= len(corpus):
+    if growth <= 1:
         return dataclasses.replace(earlier, budget=budget)
-    pairs, steps = min(len(corpus), math.ceil(growth * plan.pairs)), math.ceil(growth * plan.steps)
+    pairs, steps = max(plan.pairs, min(len(corpus), math.ceil(growth * plan.pairs))), math.ceil(growth * plan.steps)
     lexicon = earlier.lexicon
-    if lexicon and not earlier.inherited:
+    if lexicon and not earlier.inherited and pairs > plan.pairs:
         lexicon = lexicon_of_run(corpus, monolingual, pairs, earlier.seed, None)
     plan = dataclasses.replace(plan, pairs=pairs, steps=steps)
     return dataclasses.replace(earlier, budget=budget, plan=plan, lexicon=lexicon)
