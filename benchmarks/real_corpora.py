@@ -19,10 +19,12 @@ Pairs = Sequence[tuple[str, str]]
 EOLE_MINUTES = (2, 5, 15)
 EOLE_PAIRS = 600_000  # more than it gets through
 EOLE_PIECES = 8000  # its softmax is the full one, so each piece costs time
+EOLE_SETTING = eole.Setting(batch=1024, rate=0.003, rotary=True, gated=True)
 
 ABLATIONS = {
     "The default": (),
     "The paper's layout": ("positions=sinusoidal",),
+    "That layout with an SSRU decoder": ("decoder=ssru",),
     "No made-up names": ("copying=0",),
     "No shared spelling": ("shared_spelling=0",),
     "Pairs at random": ("rare_first=false",),
@@ -51,7 +53,7 @@ def europarl_eole(job: Job) -> Cases:
     sources = write_lines(job.out / "test.en", (source for source, _ in test))
     in_subprocess(eole.write_pieces, sample, [sources], pieces, EOLE_PIECES)
     budgets = [60 * job.minutes(minutes) for minutes in EOLE_MINUTES]
-    checkpoints = eole.checkpoints_at(budgets, job.eole, job.out, job.count(eole.CHECKPOINT_STEPS))
+    checkpoints = eole.checkpoints_at(budgets, job.eole, job.out, EOLE_SETTING, job.count(eole.CHECKPOINT_STEPS))
     for minutes, checkpoint in zip(EOLE_MINUTES, checkpoints, strict=True):
         outputs = eole.translate(job.eole, checkpoint.folder, pieces / sources.name, job.out / f"{minutes}.fr")
         figures = {"minutes": checkpoint.seconds / 60, "steps": checkpoint.step}

@@ -64,6 +64,8 @@ class Setting:
     dropout: float = SHAPE["dropout"]
     batch: int = 2048
     rate: float = 0.004
+    rotary: bool = False  # positions, in place of the sinusoids
+    gated: bool = False
 
 
 def settings(folder: Path, steps: int, setting: Setting) -> dict[str, Any]:
@@ -76,7 +78,13 @@ def settings(folder: Path, steps: int, setting: Setting) -> dict[str, Any]:
         "heads": SHAPE["heads"],
         "encoder": {"layers": SHAPE["encoder_layers"]},
         "decoder": {"layers": SHAPE["decoder_layers"]},
-        "embeddings": {"word_vec_size": setting.d_model, "position_encoding_type": "SinusoidalInterleaved"},
+        "embeddings": {
+            "word_vec_size": setting.d_model,
+            "position_encoding_type": "Rotary" if setting.rotary else "SinusoidalInterleaved",
+            "normalize": setting.rotary,  # by the root of d_model, as it does anyway before adding sinusoids
+        },
+        **({"rope_config": {}} if setting.rotary else {}),  # without which Eole 0.6.4 fails to fill it in
+        "mlp_activation_fn": "gated-gelu" if setting.gated else "relu",
         "share_embeddings": True,
         "share_decoder_embeddings": True,
     }
@@ -136,13 +144,15 @@ def train(eole: Path, folder: Path, steps: int, setting: Setting) -> tuple[Finis
     return training, read_speed(log.read_text(encoding="utf-8"))
 
 
-def checkpoints_at(budgets: Sequence[float], eole: Path, folder: Path, every: int) -> list[Checkpoint]:
+def checkpoints_at(
+    budgets: Sequence[float], eole: Path, folder: Path, setting: Setting, every: int
+) -> list[Checkpoint]:
     """From one run, the first checkpoint after each of these numbers of seconds.
 
     The schedule is the inverse square root, which does not depend on the run's length. So a checkpoint is the model
     that a run of that length gives, as long as no pair comes twice and calls for dropout.
     """
-    config, found = settings(folder, STEPS, Setting()), []
+    config, found = settings(folder, STEPS, setting), []
     training = config["training"]
     # Eole multiplies the rate by the paper's equation 3, whose peak this undoes.
     rate = training["learning_rate"] * (config["model"]["hidden_size"] * training["warmup_steps"]) ** 0.5
