@@ -16,7 +16,7 @@ import dragoman
 from benchmarks import harness
 from benchmarks.harness import Cases, Figures, Job, read_lines, split_files, write_lines
 from benchmarks.marian_files import FIREFOX_OPTIONS, with_options, write_bin
-from benchmarks.peers import marian
+from benchmarks.peers import fxtranslate, marian
 from benchmarks.process import THREADS, in_subprocess, run
 
 PIECES = 32_000
@@ -37,11 +37,19 @@ VARIANTS = {
 
 
 def beside_marian(job: Job) -> Cases:
-    captions, files = job.data / "multi30k" / "raw", job.out / "student"
-    in_subprocess(train_student, captions, job.out / "trained", job.count(300), THREADS)
-    in_subprocess(write_student, job.out / "trained", captions, files)
-    yield from compare_student(files, captions, job.count(300))
+    captions = job.data / "multi30k" / "raw"
+    yield from compare_student(student(job), captions, job.count(300))
     yield from compare_variants(job.out, captions, job.count(100))
+
+
+def student(job: Job) -> Path:
+    """The folder of its files, which the parts of a run share."""
+    captions, files = job.data / "multi30k" / "raw", job.out.parent / "student"
+    if not (files / "lex.bin").exists():  # which is written last
+        shutil.rmtree(files, ignore_errors=True)
+        in_subprocess(train_student, captions, job.out / "trained", job.count(300), THREADS)
+        in_subprocess(write_student, job.out / "trained", captions, files)
+    return files
 
 
 def compare_student(files: Path, captions: Path, count: int) -> Cases:
@@ -84,10 +92,7 @@ def _compare(file: Path, shortlist: bool, sources: list[str], wanted: list[str],
 
 
 def _fxtranslate(files: Path, shortlist: bool, sources: list[str]) -> list[str]:
-    import fxtranslate
-
-    model, vocab, lex = ((files / name).read_bytes() for name in ("bergamot.bin", "vocab.spm", "lex.bin"))
-    return list(map(fxtranslate.Translator(model, vocab, vocab, lex if shortlist else None).translate, sources))
+    return list(map(fxtranslate.open_translator(files, shortlist).translate, sources))
 
 
 def compare_variants(out: Path, captions: Path, count: int) -> Cases:

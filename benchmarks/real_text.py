@@ -3,10 +3,12 @@
 `python -m benchmarks.real_text MODEL MULTI30K` measures one English-German model on that corpus's dev set.
 """
 
+import html
 import json
 import logging
 import re
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +18,7 @@ from typing import NamedTuple
 
 import dragoman
 from benchmarks import harness
-from benchmarks.harness import T5, TO_GERMAN, Cases, Figures, Job, bleu, read_lines
+from benchmarks.harness import T5, TO_GERMAN, Cases, Figures, Job, bleu, read_lines, write_lines
 from benchmarks.process import THREADS, in_subprocess
 
 SENTENCES = 200
@@ -75,6 +77,7 @@ def measure(folder: Path, data: Path) -> Figures:
         "verbatim_bleu": bleu(model.translate(sources, verbatim=True), references),
         "speed": _share_of_verbatim_speed(model, timed, beam=None),
         "greedy_speed": _share_of_verbatim_speed(model, timed, beam=1),
+        **_share_of_plain_speed(model, timed),
         **_tags(model, sources, outputs),
         **_placeholders_and_terms(model, sources, outputs),
         **_confidence(results, references),
@@ -89,6 +92,28 @@ def _share_of_verbatim_speed(model: "dragoman.Translator", sources: list[str], b
 
     rounds = 9 if len(sources) > SENTENCES else 3
     return 100 * median(seconds(verbatim=True) / seconds(verbatim=False) for _ in range(rounds))
+
+
+def _share_of_plain_speed(model: "dragoman.Translator", sources: list[str]) -> Figures:
+    """From file to file, with a paragraph for each sentence. Its middle word is the bold one."""
+
+    def with_tag(source: str) -> str:
+        words = html.escape(source, quote=False).split()
+        words[len(words) // 2] = f"<b>{words[len(words) // 2]}</b>"
+        return " ".join(words)
+
+    def seconds(file: Path) -> float:
+        start = time.perf_counter()
+        model.translate_file(file, file.with_stem("translated"), force=True)
+        return time.perf_counter() - start
+
+    with tempfile.TemporaryDirectory() as name:
+        plain = write_lines(Path(name, "plain.txt"), sources)
+        tagged = write_lines(Path(name, "tagged.html"), (f"<p>{with_tag(source)}</p>" for source in sources))
+        untagged = write_lines(Path(name, "untagged.html"), (f"<p>{html.escape(s, quote=False)}</p>" for s in sources))
+        turns = [list(map(seconds, (plain, tagged, untagged))) for _ in range(9 if len(sources) > SENTENCES else 3)]
+    shares = (100 * median(turn[0] / turn[kind] for turn in turns) for kind in (1, 2))
+    return dict(zip(("tagged_speed", "untagged_speed"), shares, strict=True))
 
 
 def _phrases(sources: list[str], outputs: list[str], length: int) -> Iterator[Phrase]:

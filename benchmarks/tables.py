@@ -99,6 +99,13 @@ INFERENCE = [
     Measure("float32_bleu", "BLEU in Dragoman's float32", ".2f"),
     Measure("lines", "Lines scored"),
 ]
+FIREFOX = [
+    Measure("sentences_per_second", "Sentences a second"),
+    Measure("speedup", "Dragoman's lead", bold=True),
+    Measure("ms", "Median latency, ms"),
+    Measure("latency_speedup", "Dragoman's lead", bold=True),
+    Measure("bleu", "BLEU", ".1f"),
+]
 COMMANDS = [
     Measure("one_line_seconds", "Seconds for one line"),
     Measure("one_line_mb", "Peak MB for one line", ".0f"),
@@ -129,6 +136,8 @@ REAL_TEXT = [
     Measure("verbatim_bleu", "BLEU with `--verbatim`", ".2f"),
     Measure("speed", "% of the speed of `--verbatim`", ".0f"),
     Measure("greedy_speed", "The same when greedy", ".0f"),
+    Measure("tagged_speed", "An HTML file with a tag in each sentence: % of the speed of its plain text", ".0f"),
+    Measure("untagged_speed", "The same file without those tags", ".0f"),
     Measure("tags", "Inline tags tried"),
     Measure("tags_right", "% around exactly the right words", ".1f", bold=True),
     Measure("tags_baseline", "The same, were they put around the last words", ".1f"),
@@ -333,6 +342,7 @@ BLOCKS = {
             Table("A long file, Multi30k, greedy", LONG_FILES),
         ],
     ),
+    "firefox": Block(("firefox",), [Table("Firefox's tiny shape, greedy", FIREFOX)]),
     "server": Block(("server",), [Table("Server", SERVING), Table("Under load", SOAK, cases_across=True)]),
     "text": Block(("text",), [Table("Multi30k `raw`, dev", REAL_TEXT, cases_across=True)]),
     "memory": Block(

@@ -1,8 +1,9 @@
-"""Marian's own trainer, from the package pymarian, on the pieces and in the shape of peers/eole.py."""
+"""Marian, from the package pymarian: its decoder, and its trainer on the pieces and in the shape of peers/eole.py."""
 
 import json
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
@@ -15,6 +16,19 @@ COMMAND = (sys.executable, "-c", "import sys, _pymarian; _pymarian.main(sys.argv
 # In "Up. 40 : Sen. 4,160 : Cost 6.1 * 35,000 @ 1,750 after 70,000 : Time 4.10s" are the labels and the seconds since
 # the report before.
 REPORT = re.compile(r"Cost \S+ \* ([\d,]+) @ .*? Time ([\d.]+)s")
+
+
+def load(files: Path, threads: int, batch: int) -> Callable[[list[str], int], list[str]]:
+    """Greedy search in int8 with the shortlist, and with no softmax, as the makers of Firefox's models decode."""
+    import _pymarian
+
+    options = (
+        f"--models {files}/intgemm8.bin --vocabs {files}/vocab.spm {files}/vocab.spm --shortlist {files}/lex.bin 0 "
+        f"--beam-size 1 --skip-cost --max-length-factor 2 --cpu-threads {threads} --workspace 128 --quiet "
+        f"--mini-batch {batch} --maxi-batch 1000 --maxi-batch-sort src"
+    )
+    translator = _pymarian.Translator(options)
+    return lambda texts, beam: translator.translate(texts)
 
 
 def speed(pieces: Path, folder: Path, steps: int, batch: int) -> Figures:

@@ -1,4 +1,4 @@
-// A thread pool that needs no OpenMP. The engine makes one for each call: between calls no thread exists, so nothing
+// A thread pool that needs no OpenMP. The engine makes one for each call: between calls none exists, so nothing
 // spins, and a fork inherits no pool.
 #pragma once
 

@@ -21,6 +21,20 @@ struct dragoman_results {
   std::vector<dragoman::Job> jobs;
 };
 
+struct dragoman_queue {
+  dragoman_queue(dragoman_model& model, const dragoman::SearchOptions& given) : settings(model.config.model), options(given) {
+    for (dragoman_tokens* list : {&options.penalized, &options.opening, &options.banned, &options.banned_first})
+      list->ids = token_lists.emplace_back(begin(*list), end(*list)).data();
+    requests = model.engine->open_queue(options);
+  }
+  dragoman_queue(const dragoman_queue&) = delete;
+
+  const dragoman::ModelSettings& settings;
+  dragoman::SearchOptions options;
+  std::vector<std::vector<int>> token_lists;  // the options' own copies
+  std::unique_ptr<dragoman::Queue> requests;
+};
+
 namespace dragoman {
 
 // CMakeLists.txt defines DRAGOMAN_BACKENDS as BACKEND(portable) BACKEND(avx2) ...
@@ -140,6 +154,7 @@ Job checked_job(const dragoman_source& source, const SearchOptions& options, con
 
   Job job = checked_source(source.tokens, source.frames, s);
   job.max_tokens = source.max_tokens > 0 ? source.max_tokens : std::min<Index>(options.max_tokens, s.max_positions - 1);
+  job.keeps_attention = source.attention;
   if (options.method == DRAGOMAN_SAMPLING) job.draws = uniform_draws(source.seed, job.max_tokens);
   job.target.assign(begin(options.opening), end(options.opening));
   job.languages.assign(begin(source.languages), end(source.languages));
@@ -238,13 +253,24 @@ dragoman_model* load_model_file(Load load) {
   }
 }
 
-dragoman_results* run(dragoman_model& model, std::vector<Job> jobs, const SearchOptions& options,
-                      const dragoman_cancellation* cancellation) {
-  model.engine->run(jobs, options, [=] {
+dragoman_queue search_queue(dragoman_model* model, const dragoman_search_options* options) {
+  check_present(model, "model");
+  return {*model, checked_options(options ? *options : model->config.search, model->config.model)};
+}
+
+void submit(dragoman_queue& queue, const dragoman_source* sources, std::size_t count) {
+  check_present(sources || count == 0, "sources");
+  std::vector<Job> jobs;
+  jobs.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) jobs.push_back(checked_job(sources[i], queue.options, queue.settings));
+  queue.requests->submit(std::move(jobs));
+}
+
+dragoman_results* collect(dragoman_queue& queue, const dragoman_cancellation* cancellation) {
+  return new dragoman_results{queue.requests->collect([=] {
     if (cancellation && cancellation->is_cancelled && cancellation->is_cancelled(cancellation->context))
       throw Error(DRAGOMAN_CANCELLED, "the call was cancelled");
-  });
-  return new dragoman_results{std::move(jobs)};
+  })};
 }
 
 // source(i, settings) makes the job of pair i.
@@ -257,11 +283,13 @@ dragoman_results* score(dragoman_model* model, Source source, const dragoman_tok
   for (std::size_t i = 0; i < count; ++i) {
     jobs[i] = source(i, model->config.model);
     jobs[i].target = checked_sequence(targets[i], model->config.model);
+    jobs[i].keeps_attention = attention;
   }
   SearchOptions options{{.scored = true, .beam = 1, .repetition_penalty = 1}};
   options.teacher_forcing = true;
-  options.return_attention = attention;
-  return run(*model, std::move(jobs), options, cancellation);
+  dragoman_queue queue(*model, options);
+  queue.requests->submit(std::move(jobs));
+  return collect(queue, cancellation);
 }
 
 const Job* find_job(const dragoman_results* results, std::size_t index) {
@@ -336,8 +364,8 @@ dragoman_model_info dragoman_get_info(const dragoman_model* model) {
       .decoder_layers = int(s.decoder_layers),
       .max_positions = int(s.max_positions),
       .output_tokens = view(model->engine->output_tokens()),
-      .tokens_encoded = model->engine->tokens_encoded,
-      .tokens_decoded = model->engine->tokens_decoded,
+      .tokens_encoded = model->engine->counts.encoded,
+      .tokens_decoded = model->engine->counts.decoded,
       .frame_width = s.speech ? int(s.frame_width()) : 0,
       .source_positions = int(s.source_positions),
   };
@@ -348,19 +376,36 @@ dragoman_search_options dragoman_default_search_options(const dragoman_model* mo
 }
 
 dragoman_status dragoman_translate(dragoman_model* model, const dragoman_source* sources, size_t count,
-                                   const dragoman_search_options* given, const dragoman_cancellation* cancellation,
+                                   const dragoman_search_options* options, const dragoman_cancellation* cancellation,
                                    dragoman_results** results) {
   return guarded(results, [&] {
-    check_present(model, "model");
-    check_present(sources || count == 0, "sources");
-    const ModelSettings& s = model->config.model;
-    const SearchOptions options = checked_options(given ? *given : model->config.search, s);
-    std::vector<Job> jobs;
-    jobs.reserve(count);
-    for (std::size_t i = 0; i < count; ++i) jobs.push_back(checked_job(sources[i], options, s));
-    return run(*model, std::move(jobs), options, cancellation);
+    dragoman_queue queue = search_queue(model, options);
+    submit(queue, sources, count);
+    return collect(queue, cancellation);
   });
 }
+
+dragoman_status dragoman_open_queue(dragoman_model* model, const dragoman_search_options* options, dragoman_queue** queue) {
+  return guarded(queue, [&] { return new dragoman_queue(search_queue(model, options)); });
+}
+
+dragoman_status dragoman_submit(dragoman_queue* queue, const dragoman_source* sources, size_t count) {
+  bool submitted;
+  return guarded(&submitted, [&] {
+    check_present(queue, "queue");
+    submit(*queue, sources, count);
+    return true;
+  });
+}
+
+dragoman_status dragoman_collect(dragoman_queue* queue, const dragoman_cancellation* cancellation, dragoman_results** results) {
+  return guarded(results, [&] {
+    check_present(queue, "queue");
+    return collect(*queue, cancellation);
+  });
+}
+
+void dragoman_close_queue(dragoman_queue* queue) { delete queue; }
 
 dragoman_status dragoman_score(dragoman_model* model, const dragoman_tokens* sources, const dragoman_tokens* targets,
                                size_t count, bool attention, const dragoman_cancellation* cancellation,

@@ -19,7 +19,6 @@ namespace dragoman {
 // The caller's options, checked. Those that the method does not use are neutral: without a beam, `beam` is 1.
 struct SearchOptions : dragoman_search_options {
   bool teacher_forcing = false;  // in place of the method: each job's target is scored
-  bool return_attention = false;
 
   bool penalizes() const { return repetition_penalty != 1; }
 };
@@ -28,6 +27,7 @@ struct FinishedHypothesis {
   std::vector<int> ids;
   double log_probability;
   double rank_score;  // in a beam: with the length penalty
+  Index last_row;     // in its sentence's AttentionHistory
 };
 
 struct Hint {
@@ -45,12 +45,31 @@ struct Job {
   std::vector<int> choices;  // for the token after those, in rising order; none allows all
   std::vector<Hint> hints;
   std::vector<int> languages;  // of which the likeliest takes the place in `target` after the opening
+  bool keeps_attention = false;
 
-  std::vector<FinishedHypothesis> hypotheses;       // the best first
-  std::vector<float> log_probabilities, attention;  // of the target: [target], and [layer][target][source]
+  std::vector<FinishedHypothesis> hypotheses;  // the best first
+  std::vector<float> log_probabilities;        // of the target
+  std::vector<float> attention;                // of the target or the best hypothesis: [layer][target][source]
   dragoman_detection detection = {};
+  bool is_done = false;
 
   Index source_length() const { return frames.values ? frames.positions : source.size(); }
+};
+
+// Requests that share their options. One thread at a time may use it. Destroying it stops the work.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  // The threads that other calls have left idle begin on these jobs.
+  virtual void submit(std::vector<Job> jobs) = 0;
+  // The oldest request, answered. The calling thread works meanwhile, and now and then calls `poll`, which may throw.
+  // After one failure, every call fails alike.
+  virtual std::vector<Job> collect(const std::function<void()>& poll) = 0;
+};
+
+struct TokenCounts {
+  std::atomic<Index> encoded{0}, decoded{0};
 };
 
 // A loaded model.
@@ -58,14 +77,13 @@ class Engine {
  public:
   virtual ~Engine() = default;
 
-  // Answers every job. The calling thread calls `poll` now and then, which may throw to stop them all.
-  // Calls may overlap: each runs on its own thread, and on those of the engine's threads that the others left idle.
-  virtual void run(std::vector<Job>& jobs, const SearchOptions& options, const std::function<void()>& poll) = 0;
+  // The options must outlast it.
+  virtual std::unique_ptr<Queue> open_queue(const SearchOptions& options) = 0;
 
   // Those that the model may write, in rising order.
   virtual const std::vector<int>& output_tokens() const = 0;
 
-  std::atomic<Index> tokens_encoded{0}, tokens_decoded{0};
+  TokenCounts counts;
 };
 
 // Each build of backend/ defines one, as kBackend in its own namespace.

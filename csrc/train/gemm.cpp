@@ -17,7 +17,7 @@ constexpr Index kStreamedBytes = 256 << 10, kStreamedPartBytes = 32 << 10;
 
 // A group of entries makes one vector of words. If it has n words, entry k shares its word with k + n, k + 2 n, ...
 template <class F>
-constexpr int kGroup = F::kPerWord* kLanes;
+constexpr int kGroup = kLanes * F::kPerWord;
 
 // An even number, since the inner loop may take two at a time.
 template <class F>

@@ -41,7 +41,7 @@ Tokens = structure(ids=POINTER(c_int32), length=c_size_t)
 CHint = structure(tokens=Tokens, bonuses=POINTER(ctypes.c_float))
 STEERING = {"prefix": Tokens, "choices": Tokens, "hints": POINTER(CHint), "hint_count": c_size_t}
 CFrames = structure(values=c_void_p, positions=c_size_t, width=c_size_t, float16=c_bool)
-CSource = structure(tokens=Tokens, max_tokens=c_int32, seed=c_uint64, **STEERING, frames=CFrames, languages=Tokens)
+CSource = structure(tokens=Tokens, max_tokens=c_int32, seed=c_uint64, **STEERING, frames=CFrames, languages=Tokens, attention=c_bool)
 Hypothesis = structure(tokens=Tokens, log_probability=c_double)
 LoadOptions = structure(precision=c_int32, threads=c_int32, isa=c_char_p, accept_custom=c_bool)
 Cancellation = structure(is_cancelled=IsCancelled, context=c_void_p)
@@ -312,3 +312,27 @@ def test_a_search_can_be_cancelled(library, folder):
     cancellation = byref(Cancellation(IsCancelled(lambda context: next(answers))))
     model = load_folder(library, folder, threads=2)
     assert refusal(translate, library, model, 1000, 10_000, cancellation)[0] == CANCELLED
+
+
+def test_a_queue_answers_in_order_outlasts_a_refused_request_and_stays_cancelled(library, folder, monkeypatch):
+    monkeypatch.delenv(builds.SWITCH, raising=False)
+    model = load_folder(library, folder, threads=2)
+    queue = call(library, "open_queue", model, None)
+
+    def submit(max_tokens, copies=1):
+        return library.dragoman_submit(queue, (CSource * copies)(*[CSource(tokens(*SOURCE), max_tokens)] * copies), c_size_t(copies))
+
+    def collect(cancellation=None):
+        results = call(library, "collect", queue, cancellation)
+        best = library.dragoman_get_hypothesis(results, c_size_t(0), c_size_t(0))
+        found = tuple(best.tokens.ids[: best.tokens.length]), best.log_probability
+        library.dragoman_free_results(results)
+        return found
+
+    assert [submit(12), submit(-1), submit(1)] == [OK, INVALID_ARGUMENT, OK]
+    assert [collect(), collect(), collect()] == [translate_in_python(folder), translate_in_python(folder, 1), ((), 0)]
+    assert submit(1000, 100_000) == OK
+    assert refusal(collect, byref(Cancellation(IsCancelled(lambda context: True))))[0] == CANCELLED
+    assert refusal(collect)[0] == CANCELLED
+    library.dragoman_close_queue(queue)
+    library.dragoman_free_model(model)

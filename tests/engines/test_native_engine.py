@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -217,6 +218,35 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch_on_any_threads(build, tmp_
         assert [three.search([source], method)[0] for source in request[:3]] == whole[:3]
 
 
+@needs_native
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("shape", [{}, LARGE], ids=["small", "large"])
+def test_a_queue_gives_what_a_search_does_however_its_calls_take_turns(tmp_path, shape, threads):
+    engine, request, draw = make(tmp_path, **shape)[1](False, threads), sources(60, cap=4), random.Random(0)
+    wanted, queue, waiting = engine.search(request, Beam(2)), engine.queue(Beam(2)), []
+    for _ in range(40):
+        if waiting and draw.random() < 0.5:
+            assert queue.collect() == wanted[waiting.pop(0)]
+        else:
+            waiting.append(slice(start := draw.randrange(20), start + draw.choice([0, 1, 3, 40])))
+            queue.submit(request[waiting[-1]])
+    assert engine.search(request, Beam(2)) == wanted  # beside the open queue
+    queue.close()
+
+
+@pytest.mark.parametrize("method", [Greedy(False), Beam(11), Sampling()], ids=["greedy", "beam", "sampling"])
+def test_the_attention_that_a_search_keeps_is_that_of_teacher_forcing(build, tmp_path, method):
+    engine = make(tmp_path)[1](False, 2)
+    plain = [*sources(8), Source((3, 4, 5) * 100 + (EOS,), 5)]  # the last has blocked attention
+    found = engine.search([source._replace(attention=True) for source in plain], method)
+    traces = engine.trace([source.ids for source in plain], [(*outputs[0].ids, EOS) for outputs in found])
+    assert [outputs[0].attention for outputs in found] == [trace.attention.tobytes() for trace in traces]
+    assert [[each.ids for each in outputs] for outputs in engine.search(plain, method)] == [
+        [each.ids for each in outputs] for outputs in found
+    ]
+    assert not any(each.attention for outputs in found for each in outputs[1:])
+
+
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_banned_token_with_nearly_all_the_probability_leaves_a_renormalized_beam_unmoved(build, tmp_path, exact):
     def favour(model):
@@ -377,6 +407,23 @@ def test_python_runs_during_a_search_which_keeps_to_its_threads_and_stops_on_ctr
     timer.join()
     assert counts == [before + threads]  # the timer's own stands for the caller's
     assert engine.search(sources(3), Greedy())[0]
+
+
+@needs_native
+def test_a_queue_works_while_its_caller_does_not_on_the_other_threads_and_until_it_is_closed(tmp_path):
+    engine, before = make(tmp_path)[1](False, 3), len(os.listdir("/proc/self/task"))  # noqa: PTH208
+    queue = engine.queue(ENDLESS[1])
+    for _ in range(2):
+        queue.submit(ENDLESS[0][:5000])
+    assert len(os.listdir("/proc/self/task")) == before + 2  # noqa: PTH208
+    deadline = time.monotonic() + 60
+    while not engine.tokens_read()[1]:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+    queue.close()
+    read = engine.tokens_read()
+    time.sleep(0.05)
+    assert engine.tokens_read() == read
 
 
 @needs_native

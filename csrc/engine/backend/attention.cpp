@@ -40,7 +40,7 @@ template <bool kFp32, int kPairs>
 
 template <bool kFp32>
 void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries keys, RelativeBias relative,
-                  Matrix out, float* weights, Floats* scores) {
+                  Matrix out, Matrix weights, Floats* scores) {
   constexpr Index kPacking = kFp32 ? 1 : 2;
   const Index first = group * heads.vectors * kLanes, stride = round_up(keys.count, kKeysAtOnce);
   const Index key_offset = keys.offset + first / kPacking, to_value = heads.width() / kPacking;
@@ -77,9 +77,9 @@ void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries
     }
     for (Index key = 0; key < keys.count; ++key) total += row[key] = exp(row[key] - max_score);
     inverse_totals[query] = 1 / total;
+    for (Index key = 0; weights && key < keys.count; ++key)
+      weights[query][key] += reduce_sum(row[key] * inverse_totals[query]) * (1.0f / (kLanes * heads.groups));
   }
-  for (Index key = 0; weights && key < keys.count; ++key)
-    weights[key] += reduce_sum(scores[key] * inverse_totals[0]) / (kLanes * heads.groups);
 
   for (Index v = 0; v < heads.vectors; v += 8) {
     const Index offset = key_offset + to_value + v * kLanes / kPacking;
@@ -156,7 +156,7 @@ void HeadLayout::write_entry(const float* key_and_value, Word* entry) const {
     store(entry + i, pack_bf16(load(key_and_value + 2 * i), load(key_and_value + 2 * i + kLanes)));
 }
 
-void attend(const HeadLayout& heads, Matrix queries, KVEntries keys, RelativeBias relative, Matrix out, float* weights,
+void attend(const HeadLayout& heads, Matrix queries, KVEntries keys, RelativeBias relative, Matrix out, Matrix weights,
             Buffer& buffer) {
   Floats* scores = buffer.get<Floats>(queries.rows * round_up(keys.count, kKeysAtOnce));
   const auto kernel = heads.fp32 ? attend_group<true> : attend_group<false>;

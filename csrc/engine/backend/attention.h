@@ -55,8 +55,8 @@ struct RelativeBias {
 
 constexpr Index kMaxQueries = 8;  // at a time
 
-// If there are `weights`, they get the first query's weight of each key, as a mean over the heads.
-void attend(const HeadLayout& heads, Matrix queries, KVEntries keys, RelativeBias relative, Matrix out, float* weights,
+// If there are `weights`, they get each query's weight of each key, as a mean over the heads.
+void attend(const HeadLayout& heads, Matrix queries, KVEntries keys, RelativeBias relative, Matrix out, Matrix weights,
             Buffer& buffer);
 
 }  // namespace dragoman::DRAGOMAN_ISA

@@ -25,7 +25,7 @@ class BeamSearch : public Search {
     if (!at_limit && rank_score(sentence, best_score, length + 2) > sentence.score_to_beat) return reorder(sentence);
     std::vector<FinishedHypothesis>& finished = sentence.job->hypotheses;
     if (options_.n_best > 0 && Index(finished.size()) > options_.n_best) finished.resize(options_.n_best);
-    sentence.beams.clear();
+    sentence.finish(finished.empty() ? AttentionHistory::kNoRow : finished[0].last_row);
   }
 
  private:
@@ -95,7 +95,7 @@ class BeamSearch : public Search {
 
     std::vector<FinishedHypothesis>& finished = sentence.job->hypotheses;
     const auto is_worse = [=](const FinishedHypothesis& other) { return other.rank_score < score; };
-    finished.insert(std::find_if(finished.begin(), finished.end(), is_worse), {hypothesis.ids, log_probability, score});
+    finished.insert(std::find_if(finished.begin(), finished.end(), is_worse), {hypothesis.ids, log_probability, score, hypothesis.last_row});
     if (Index(finished.size()) >= options_.beam)
       sentence.score_to_beat = options_.stop_early ? kInfinity : finished[options_.beam - 1].rank_score;
   }

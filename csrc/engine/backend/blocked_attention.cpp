@@ -350,9 +350,10 @@ void PackedHead::attend_strip(Matrix queries, Matrix out, const Extras& extras, 
     const float total = own.rescale(row, highest) + (padding ? rest.rescale(row, highest) : 0);
     own.normalize(row, total);
     if (padding) rest.normalize(row, total);
+    const Word* weights = own.weights + row * padded(keys_) / packing_;
+    for (Index key = 0; extras.weights && key < keys_; ++key)
+      extras.weights[row][key] += weight_of(weights, key, kFp32) * own.factors[row][key / kKeyBlock] / heads_.count;
   }
-  for (Index key = 0; extras.weights && key < keys_; ++key)
-    extras.weights[key] += weight_of(own.weights, key, kFp32) * own.factors[0][key / kKeyBlock] / heads_.count;
   add_values<kFp32>(own, out, scratch);
   if (padding) padding->add_values<kFp32>(rest, out, scratch);
 }
@@ -360,7 +361,7 @@ void PackedHead::attend_strip(Matrix queries, Matrix out, const Extras& extras, 
 void PackedHead::attend(Matrix queries, Matrix out, const Extras& extras, AttentionScratch& scratch) const {
   const auto kernel = heads_.fp32 ? &PackedHead::attend_strip<true> : &PackedHead::attend_strip<false>;
   each_block({0, queries.rows}, kEngineTileRows, [&](Range rows) {
-    const Extras own{extras.biases ? extras.biases - rows.begin : nullptr, rows.begin == 0 ? extras.weights : nullptr,
+    const Extras own{extras.biases ? extras.biases - rows.begin : nullptr, extras.weights ? extras.weights.rows_in(rows) : Matrix{},
                      extras.padding};
     (this->*kernel)(queries.rows_in(rows), out.rows_in(rows), own, scratch);
   });

@@ -18,10 +18,10 @@ Silence::Silence(const Model& model, ThreadPool& pool)
   decoder_ = encoder_ + s.encoder_layers * layer_words;
   const std::vector<float> frames(positions_ * s.frame_width(), kSilentBand);
   const Job job{.frames = {frames.data(), std::size_t(positions_), std::size_t(s.frame_width())}};
-  LongEncoder(model, nullptr, pool).encode(job, decoder_, encoder_);
+  LongEncoder(model, std::nullopt, pool).encode(job, decoder_, encoder_);
 }
 
-LongEncoder::LongEncoder(const Model& model, const Silence* silence, ThreadPool& pool)
+LongEncoder::LongEncoder(const Model& model, const std::optional<Silence>& silence, ThreadPool& pool)
     : model_(model), heads_(model.heads), silence_(silence), pool_(pool) {
   for (int thread = 0; thread < pool.size(); ++thread) workspaces_.emplace_back(model);
 }

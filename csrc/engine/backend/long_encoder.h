@@ -43,8 +43,8 @@ class Silence {
 
 class LongEncoder {
  public:
-  // `silence` must be given if it pads any source.
-  LongEncoder(const Model& model, const Silence* silence, ThreadPool& pool);
+  // `silence` must be there by the time that it pads a source.
+  LongEncoder(const Model& model, const std::optional<Silence>& silence, ThreadPool& pool);
 
   // Packs the keys and values for cross-attention into `memory`: a PackedHead for each decoder layer and head.
   // Those for its own self-attention are kept in `own_memory`, if there is one.
@@ -75,7 +75,7 @@ class LongEncoder {
 
   const Model& model_;
   const HeadLayout& heads_;
-  const Silence* silence_;
+  const std::optional<Silence>& silence_;
   ThreadPool& pool_;
   std::deque<Workspace> workspaces_;
   Matrix x_;        // the residual stream

@@ -32,7 +32,7 @@ class TeacherForcing : public Search {
     Job& job = *sentence.job;
     job.log_probabilities.push_back(row->log_probability(row->forced_logit));
     sentence.beams[0].ids.push_back(row->forced);
-    if (job.log_probabilities.size() == job.target.size()) sentence.beams.clear();
+    if (job.log_probabilities.size() == job.target.size()) sentence.finish(sentence.beams[0].last_row);
   }
 };
 
@@ -48,8 +48,8 @@ class GreedySearch : public Search {
                                                                         : choose(sentence, *row);
     hypothesis.log_probability += processors_.log_probability(*row, choice.token, choice.logit);
     if (choice.token != kEos) return hypothesis.ids.push_back(choice.token);
-    sentence.job->hypotheses.push_back({std::move(hypothesis.ids), hypothesis.log_probability, 0});
-    sentence.beams.clear();
+    sentence.job->hypotheses.push_back({std::move(hypothesis.ids), hypothesis.log_probability});
+    sentence.finish(hypothesis.last_row);
   }
 
  protected:

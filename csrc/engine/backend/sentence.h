@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "engine/backend/attention_history.h"
 #include "engine/backend/hints.h"
 #include "engine/backend/kv_cache.h"
 #include "engine/backend/large_buffer.h"
@@ -17,11 +18,19 @@ struct Hypothesis {
   std::vector<Word*> kv_entries;  // for BOS and each id that the decoder has read
   double log_probability = 0;     // under the model and the hints
   float score = 0;                // what a beam goes by: the same, unless it penalizes or renormalizes
+  Index last_row = AttentionHistory::kNoRow;
 };
 
 struct Sentence {
   Sentence(const Model& model, Job& job) : job(&job), hints(model, job.hints), beams(1) {
     if (model.shortlist) shortlist.emplace(model, job);
+    if (job.keeps_attention) attention.emplace(model.settings.decoder_layers, job.source_length());
+  }
+
+  // Ends the search, whose result is the hypothesis with this last row.
+  void finish(Index last_row) {
+    if (attention) job->attention = attention->path_to(last_row);
+    beams.clear();
   }
 
   bool finished() const { return beams.empty(); }
@@ -31,6 +40,7 @@ struct Sentence {
   Job* job;
   Hints hints;
   std::optional<Shortlist> shortlist;
+  std::optional<AttentionHistory> attention;
   KVCache::PageTable pages;
   std::vector<Word*> memory;      // for cross-attention: a KV entry for each source token
   Word* packed_memory = nullptr;  // in its place, for a long source: a PackedHead for each layer and head

@@ -1,8 +1,16 @@
 #include "engine/backend/transformer.h"
 
 namespace dragoman::DRAGOMAN_ISA {
+namespace {
 
-Transformer::Transformer(const Model& model, const Silence* silence, ThreadPool& pool)
+// One layer's part of the weights that are to be recorded, if any are.
+Matrix weights_in_layer(Matrix weights, Index layer, Index keys) {
+  return weights ? weights.columns_in({layer * keys, (layer + 1) * keys}) : weights;
+}
+
+}  // namespace
+
+Transformer::Transformer(const Model& model, const std::optional<Silence>& silence, ThreadPool& pool)
     : model_(model),
       s_(model.settings),
       silence_(silence),
@@ -118,16 +126,21 @@ void Transformer::start_batch(Index rows) {
 void Transformer::plan_cross_attention(Sentence& sentence) {
   Job& job = *sentence.job;
   const Range rows{sentence.first_row, sentence.first_row + Index(sentence.beams.size())};
-  const Index keys = job.source_length(), stride = job.target.size() * keys;
-  float* weights = job.attention.empty() ? nullptr : &job.attention[sentence.length() * keys];
+  const Index keys = job.source_length();
+  Matrix weights;
+  if (sentence.attention) {
+    for (Hypothesis& beam : sentence.beams) beam.last_row = sentence.attention->add_row(beam.last_row);
+    weights = sentence.attention->rows(sentence.beams[0].last_row, rows.size());
+  }
   if (sentence.packed_memory) {
     // Recorded weights are a sum over the heads, which one thread must take in order.
     each_block({0, s_.heads}, weights ? s_.heads : 1, [&](Range heads) {
-      blocked_tasks_.push_back({rows, heads, sentence.packed_memory, keys, Silence::pads(s_, job), weights, stride});
+      blocked_tasks_.push_back({rows, heads, sentence.packed_memory, keys, Silence::pads(s_, job), weights});
     });
   } else {
-    each_block(rows, kMaxQueries, [&](Range queries) {
-      cross_attention_tasks_.push_back({queries, sentence.memory.data(), keys, 0, weights, stride});
+    each_block({0, rows.size()}, kMaxQueries, [&](Range beams) {
+      const Range queries{rows.begin + beams.begin, rows.begin + beams.end};
+      cross_attention_tasks_.push_back({queries, sentence.memory.data(), keys, 0, weights ? weights.rows_in(beams) : weights});
     });
   }
 }
@@ -178,7 +191,7 @@ void Transformer::attention(Matrix queries, const std::vector<AttentionTask>& ta
         stack ? RelativeBias{stack->relative_biases, &stack->relative_buckets[s_.max_positions - 1 + task.position]}
               : RelativeBias{};
     attend(model_.heads, queries.rows_in(task.rows), {task.entries, task.keys, offset}, relative, out,
-           task.weights ? task.weights + layer * task.weights_stride : nullptr, scratch_[thread].scores);
+           weights_in_layer(task.weights, layer, task.keys), scratch_[thread].scores);
     for (Index i = 0; i < out.rows; ++i) rows_.inputs.set(task.rows.begin + i, out[i]);
   });
 }
@@ -194,7 +207,7 @@ void Transformer::blocked_attention(Matrix queries, Index layer) {
   heads.split(queries, head_rows(0, {0, queries.rows}), stride);
   pool_.parallel_for(blocked_tasks_.size(), [&](Index number, int thread) {
     const BlockedTask& task = blocked_tasks_[number];
-    float* weights = task.weights ? task.weights + layer * task.weights_stride : nullptr;
+    const Matrix weights = weights_in_layer(task.weights, layer, task.keys);
     for (Index head = task.heads.begin; head < task.heads.end; ++head) {
       const Matrix own = head_rows(head, task.rows);
       const auto padding = task.is_padded ? std::optional(silence_->decoder_head(layer, head)) : std::nullopt;

@@ -13,8 +13,8 @@ inline Index kv_entry_words(const Model& model) {
 
 class Transformer {
  public:
-  // `silence` must be given if it pads any source.
-  Transformer(const Model& model, const Silence* silence, ThreadPool& pool);
+  // `silence` must be there by the time that it pads a source.
+  Transformer(const Model& model, const std::optional<Silence>& silence, ThreadPool& pool);
 
   // Gives each sentence its memory: the keys and values for cross-attention.
   void encode(const Sentences& sentences);
@@ -27,9 +27,8 @@ class Transformer {
   struct AttentionTask {
     Range rows;
     Word* const* entries;
-    Index keys, position;      // of its first row
-    float* weights = nullptr;  // to record, for the first layer
-    Index weights_stride = 0;  // to the next layer's
+    Index keys, position;  // of its first row
+    Matrix weights = {};   // to record, with the layers side by side
   };
   // The rows of a sentence with a long source, in some of the heads.
   struct BlockedTask {
@@ -37,8 +36,7 @@ class Transformer {
     Word* memory;
     Index keys;
     bool is_padded;
-    float* weights;
-    Index weights_stride;
+    Matrix weights;
   };
   struct Scratch {
     Buffer rows, scores;
@@ -58,7 +56,7 @@ class Transformer {
 
   const Model& model_;
   const ModelSettings& s_;
-  const Silence* silence_;
+  const std::optional<Silence>& silence_;
   ThreadPool& pool_;
   KVCache kv_cache_;
   PositionWise rows_;

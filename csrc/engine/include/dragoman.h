@@ -1,7 +1,8 @@
 /* The C API of Dragoman's inference engine: token ids or frames in, token ids out. docs/engine.md is its guide.
  *
  * - A function that can fail returns a status, and dragoman_last_error() says why. No exception crosses this API.
- * - Nothing that is passed in is needed after the call has returned, but for the bytes of dragoman_map_memory.
+ * - Nothing that is passed in is needed after the call has returned, but for the bytes of dragoman_map_memory and
+ *   the frames of dragoman_submit.
  * - Any number of threads may use one model at once. Nothing may use it while or after it is freed.
  */
 #ifndef DRAGOMAN_H
@@ -166,6 +167,7 @@ typedef struct dragoman_source {
   size_t hint_count;
   dragoman_frames frames;    /* for a speech model, in place of `tokens` */
   dragoman_tokens languages; /* with no_speech: the likeliest of them at the first step is forced before the prefix */
+  bool attention;            /* keep the best hypothesis's cross-attention, for dragoman_get_scores */
 } dragoman_source;
 
 /* During a call, its own thread asks is_cancelled(context) between decoding steps, about every 50 ms. */
@@ -181,6 +183,20 @@ typedef struct dragoman_results dragoman_results;
 dragoman_status dragoman_translate(dragoman_model* model, const dragoman_source* sources, size_t count,
                                    const dragoman_search_options* options, const dragoman_cancellation* cancellation,
                                    dragoman_results** results);
+
+/* The same in two halves, so that the caller can prepare and use other sentences while the model's idle threads work.
+ * One thread at a time may use a queue, and it must be closed before its model is freed. A forked child must leave its
+ * parent's queues alone. */
+typedef struct dragoman_queue dragoman_queue;
+
+dragoman_status dragoman_open_queue(dragoman_model* model, const dragoman_search_options* options, dragoman_queue** queue);
+/* Does not wait for the search. Frames must last until their request is collected, or the queue closed. */
+dragoman_status dragoman_submit(dragoman_queue* queue, const dragoman_source* sources, size_t count);
+/* The results of the oldest request, or empty ones if there is none. The calling thread joins in the work until they are
+ * there. After a failure, a cancellation included, it always fails. */
+dragoman_status dragoman_collect(dragoman_queue* queue, const dragoman_cancellation* cancellation, dragoman_results** results);
+/* Drops what is unfinished. Accepts null. */
+void dragoman_close_queue(dragoman_queue* queue);
 
 /* Teacher forcing: how likely each target is, given its source. Both end with EOS. */
 dragoman_status dragoman_score(dragoman_model* model, const dragoman_tokens* sources, const dragoman_tokens* targets,
@@ -217,7 +233,7 @@ typedef struct dragoman_scores {
   size_t attention_length;
 } dragoman_scores;
 
-/* Of dragoman_score and dragoman_score_speech. */
+/* Of dragoman_score and dragoman_score_speech. Of a search there is only the attention, with a row for EOS too. */
 dragoman_scores dragoman_get_scores(const dragoman_results* results, size_t pair);
 
 /* Accepts null. */

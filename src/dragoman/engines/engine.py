@@ -34,6 +34,7 @@ class Source(NamedTuple):
     choices: tuple[int, ...] = ()  # if there are any, the token after the prefix is one of them
     hints: tuple[Hint, ...] = ()
     languages: tuple[int, ...] = ()  # Whisper's: the likeliest is forced first, and the prefix follows it
+    attention: bool = False  # the best output is to bring it, if the engine can keep it
 
 
 class Detection(NamedTuple):
@@ -50,6 +51,7 @@ class Output(NamedTuple):
     ids: tuple[int, ...]  # without EOS
     log_probability: float  # of the ids and EOS, under the model and the hints: no temperature, nothing banned
     detection: Detection | None = None  # if the generation config has `no_speech`, which `languages` need too
+    attention: bytes = b""  # what `trace` would give, as float32
 
     @property
     def score(self) -> float:
@@ -75,3 +77,22 @@ class Engine(Protocol):
 
     def trace(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[Trace]:
         """`score` in detail. For the output of a search without hints, these are the probabilities that it saw."""
+
+
+class SearchQueue(Protocol):
+    """`search` in two halves."""
+
+    def submit(self, sources: Sequence[Source]) -> None:
+        """The engine begins on them, while the caller goes on."""
+
+    def collect(self) -> list[list[Output]]:
+        """The answer to the oldest request. The caller's thread helps to finish it."""
+
+    def close(self) -> None:
+        """Drops what is unfinished."""
+
+
+class QueueingEngine(Engine, Protocol):
+    """One that has threads of its own."""
+
+    def queue(self, method: Method) -> SearchQueue: ...

@@ -12,7 +12,7 @@ from typing import Any, cast
 from dragoman.audio.frames import Frames
 from dragoman.config.search import Beam, Method, Sampling
 from dragoman.config.settings import ModelSettings
-from dragoman.engines.engine import Detection, Output, Source, Trace
+from dragoman.engines.engine import Detection, Output, SearchQueue, Source, Trace
 from dragoman.kernels import builds
 from dragoman.sources import Input
 from dragoman.storage.folder import PathLike, damaged, weights_path
@@ -59,13 +59,18 @@ class NativeEngine:
         return NativeEngine, self._arguments
 
     def search(self, sources: Sequence[Source], method: Method) -> list[list[Output]]:
-        request = list(sources)
+        queue = self.queue(method)
+        try:
+            queue.submit(sources)
+            return queue.collect()
+        finally:
+            queue.close()
+
+    def queue(self, method: Method) -> SearchQueue:
         _, settings, exact, _ = self._arguments
-        if exact and settings.pad_source:  # in int8 the engine takes the padding from a silent window, which is faster
-            request = [
-                source._replace(ids=cast(Frames, source.ids).padded(settings.longest_source)) for source in request
-            ]
-        return self._model.translate(request, _search_options(method), Output, Detection, _on_main_thread())
+        # In int8 the engine takes the padding from a silent window, which is faster.
+        window = settings.longest_source if exact and settings.pad_source else None
+        return _Queue(builds.engine().Queue(self._model, _search_options(method)), window)
 
     def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:
         scores = self._model.score(list(sources), list(targets), False, _on_main_thread())
@@ -83,6 +88,22 @@ class NativeEngine:
     def tokens_read(self) -> tuple[int, int]:
         """By the encoder and by the decoder so far, from which the benchmarks count the products."""
         return self._model.tokens_read()
+
+
+class _Queue:
+    def __init__(self, queue: Any, window: int | None) -> None:
+        self._queue, self._window = queue, window
+
+    def submit(self, sources: Sequence[Source]) -> None:
+        if self._window:
+            sources = [source._replace(ids=cast(Frames, source.ids).padded(self._window)) for source in sources]
+        self._queue.submit(tuple(sources))
+
+    def collect(self) -> list[list[Output]]:
+        return self._queue.collect(Output, Detection, _on_main_thread())
+
+    def close(self) -> None:
+        self._queue.close()
 
 
 def _search_options(method: Method) -> dict[str, Any]:

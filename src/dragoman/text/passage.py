@@ -91,7 +91,7 @@ sentence: a format turns those that only wrap a line into spaces first."""
 
 
 def plain(passage: Passage) -> str:
-    return "".join(part if isinstance(part, str) else part.text for part in passage)
+    return "".join([part if isinstance(part, str) else part.text for part in passage])
 
 
 def notes_of(passage: Passage) -> tuple[str, ...]:
@@ -119,8 +119,19 @@ def annotated_like(original: Passage, parts: Passage) -> Passage:
 
 def joined(parts: Iterable[Part]) -> list[Part]:
     """With no text that is empty, or next to more text."""
-    runs = itertools.groupby(filter(None, parts), lambda part: isinstance(part, str))
-    return [part for is_text, run in runs for part in (["".join(map(str, run))] if is_text else run)]
+    result: list[Part] = []
+    texts: list[str] = []  # since the last tag
+    for part in parts:
+        if not isinstance(part, str):
+            if texts:
+                result.append("".join(texts))
+                texts = []
+            result.append(part)
+        elif part:
+            texts.append(part)
+    if texts:
+        result.append("".join(texts))
+    return result
 
 
 def texts_in(passage: Passage) -> list[str]:

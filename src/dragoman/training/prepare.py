@@ -249,7 +249,7 @@ def _begin(
     if budget.unit == "minutes":
         seconds = budget.seconds - (stopwatch.now() - job.started)
         operations = world.operations_per_second() * max(seconds, 1)
-        if (free := world.give_way()) < world.threads:
+        if world.contention and (free := torch.get_num_threads()) < world.threads:
             display.say(f"Other programs are busy, so the model is planned for {free} of the {world.threads} threads.")
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
 

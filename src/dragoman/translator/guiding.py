@@ -188,7 +188,7 @@ def _lacking(example: _Example) -> Matrix:
 
 
 def _attention_on(lacking: Matrix, trace: Trace) -> Matrix:
-    """The share of each target token's attention that lies on those source tokens, weighed as in aligning.py."""
+    """The share of each target token's attention that lies on those source tokens, as in word_alignment.py."""
     layers, length, _ = trace.attention.shape
     shares = np.zeros(length)
     if layers and lacking.any():

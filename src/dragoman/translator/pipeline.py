@@ -6,7 +6,7 @@ why the later stages are imported where they are first needed. `--verbatim` leav
 A text that the memory holds as a whole is not even segmented.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -15,12 +15,15 @@ from typing import TYPE_CHECKING
 from dragoman.text.passage import Message
 from dragoman.translator.checking import choose
 from dragoman.translator.results import Hypothesis, Segment, Translation, distinct, total
-from dragoman.translator.search import Search
+from dragoman.translator.search import Beams, Search
 from dragoman.translator.segmenting import segment_unit
 from dragoman.translator.state import Candidate, Model, NBest, Options, SourceSegment, Unit
 
 if TYPE_CHECKING:
     from dragoman.translator.lookup import Lookup
+
+_PART = 150  # units, at least
+_KEPT_ATTENTION = 1500  # pairs of a source token and a target token, for each unit. It bounds the memory that they take
 
 
 class Pipeline:
@@ -34,20 +37,38 @@ class Pipeline:
         lookup = self._lookup if has_memory else None
         if lookup:
             lookup.texts(units)
+        if len(units) < 2 * _PART or lookup or not self._search.can_queue:
+            return self._start(units, lookup, self._search)()
+        # In parts, so that Python's work on one overlaps the engine's on another.
+        count = len(units) // _PART
+        parts = (units[n * len(units) // count : (n + 1) * len(units) // count] for n in range(count))
+        with self._search.queued() as search:
+            started = [self._start(part, None, search) for part in parts]
+            return [result for finish in started for result in finish()]
+
+    def _start(
+        self, units: Sequence[Unit], lookup: "Lookup | None", search: Callable[[Sequence[SourceSegment]], Beams]
+    ) -> Callable[[], list[Translation]]:
+        """The stages up to the search. The function that it returns runs the others."""
         pending = [unit for unit in units if self._is_for_model(unit)]
         segments = self._look_up(self._segment(pending), lookup)
         self._mask(segments)
         self._encode(segments)
         if any(segment.is_too_long for segment in segments):
             segments = self._split_too_long(pending, lookup)
-        beams = self._search(segments)
-        n_best = self._check(segments, beams)
-        self._align(n_best)
-        self._restore(n_best)
-        if lookup:
-            lookup.retag(pending, n_best)
-            lookup.put_first(pending, n_best)
-        return [self._result(unit, n_best, lookup) for unit in units]
+        _ask_for_attention(segments, room=_KEPT_ATTENTION * max(len(units), _PART))
+        beams = search(segments)
+
+        def finish() -> list[Translation]:
+            n_best = self._check(segments, beams)
+            self._align(n_best)
+            self._restore(n_best)
+            if lookup:
+                lookup.retag(pending, n_best)
+                lookup.put_first(pending, n_best)
+            return [self._result(unit, n_best, lookup) for unit in units]
+
+        return finish
 
     @cached_property
     def _lookup(self) -> "Lookup":
@@ -192,6 +213,14 @@ def _described(candidate: Candidate) -> Segment:
     from dragoman.translator.aligning import describe
 
     return replace(describe(candidate), match=segment.match) if segment.match else describe(candidate)
+
+
+def _ask_for_attention(segments: Iterable[SourceSegment], room: int) -> None:
+    """For the tags. Details take a second pass anyway, for the probability of each token."""
+    for segment in segments:
+        if segment.sentence and segment.has_formatting and not segment.detailed and len(segment.ids) ** 2 <= room:
+            room -= len(segment.ids) ** 2
+            segment.keeps_attention = True
 
 
 def _needs_alignment(candidate: Candidate, detailed: bool) -> bool:

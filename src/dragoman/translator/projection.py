@@ -5,6 +5,7 @@ back once and within the same pairs, whatever the model wrote; the alignment onl
 """
 
 import itertools
+import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -76,7 +77,8 @@ def _tree(anchors: Sequence[Anchor]) -> list[_Node]:
 class _Projector:
     def __init__(self, words: Sequence[TargetWord], weights: Matrix, shown: Container[InlineTag]) -> None:
         self._words, self._weights, self._shown = words, weights, shown
-        self._before = np.pad(weights.cumsum(axis=1), ((0, 0), (1, 0)))  # each word's weight left of each gap
+        self._before = np.zeros((weights.shape[1] + 1, len(words)))  # left of each gap, each word's weight
+        np.add.accumulate(weights.T, out=self._before[1:])
         self._found = {word.anchor.tag: index for index, word in enumerate(words) if word.anchor}
         self._word_weights = np.array([_SLOT_WEIGHT if word.anchor else 1 for word in words])
 
@@ -96,6 +98,8 @@ class _Projector:
         return [*items, _Task(zone, source, target)]
 
     def arrange(self, children: list[_Node], source: range, target: range) -> list[TargetWord | Anchor | _Task]:
+        if not children:
+            return [word for word in self._words[target.start : target.stop] if not word.anchor]
         spans = self._spans(children, source, target)
         inside = {gap for span in spans.values() for gap in span[1:]}
         gaps, earliest = [gap for gap in range(target.start, target.stop + 1) if gap not in inside], 0
@@ -125,45 +129,48 @@ class _Projector:
 
     def _spans(self, children: list[_Node], source: range, target: range) -> dict[int, range]:
         """The words of each child that has any. The surest choose first."""
-        spans, gains, free = {}, {}, np.ones(len(target), bool)
+        spans, gains, free = {}, {}, [True] * len(target)
         for number, node in enumerate(children):
             tag = node.anchor.tag
             if (index := self._found.get(tag, -1)) in target:
                 spans[number], free[index - target.start] = range(index, index + 1), False
-            elif target and node.source and (node.close or (tag in self._shown and index < 0)):
-                gains[number] = (self._share(node.source, source, target) - _MIN_SHARE) * self._word_weights[target]
-        for number in sorted(gains, key=lambda number: -gains[number].max()):
-            # A slot replaces words, but no mark.
-            usable = free & [bool(children[number].close) or self._words[i].text[:1].isalnum() for i in target]
-            if span := _best_run(np.where(usable, gains[number], -np.inf).tolist()):
-                free[span.start : span.stop] = False
+            elif target and (part := node.source) and (node.close or (tag in self._shown and index < 0)):
+                gains[number] = self._weighted(self._share(part, source, target) - _MIN_SHARE, target).tolist()
+        for number in sorted(gains, key=lambda number: -max(gains[number])):
+            usable = free
+            if not children[number].close:  # a slot replaces words, but no mark
+                usable = [is_free and self._words[i].text[:1].isalnum() for is_free, i in zip(free, target, strict=True)]
+            if span := _best_run([gain if may else -math.inf for gain, may in zip(gains[number], usable, strict=True)]):
+                free[span.start : span.stop] = [False] * len(span)
                 spans[number] = range(target.start + span.start, target.start + span.stop)
         return spans
 
+    def _weighted(self, values: Matrix, target: range) -> Matrix:
+        return values * self._word_weights[target.start : target.stop]
+
     def _share(self, part: range, source: range, target: range) -> Matrix:
         """Of each word's weight within the source, how much lies in this part."""
-        before = self._before[target.start : target.stop]
-        inner = before[:, max(min(part.stop, source.stop), source.start)] - before[:, max(part.start, source.start)]
-        return (inner.clip(0) + 1e-9 * len(part)) / (
-            before[:, source.stop] - before[:, source.start] + 1e-9 * max(len(source), 1)
-        )
+        before = self._before[:, target.start : target.stop]
+        inner = before[max(min(part.stop, source.stop), source.start)] - before[max(part.start, source.start)]
+        whole = before[source.stop] - before[source.start]
+        return (np.maximum(inner, 0) + 1e-9 * len(part)) / (whole + 1e-9 * max(len(source), 1))
 
     def _gap(self, anchor: Anchor, source: range, target: range, gaps: Sequence[int]) -> int:
         """The one that best parts the words from before the anchor from those after it, beside its old neighbours."""
         if anchor.index <= source.start or anchor.index >= source.stop:
             return gaps[0 if anchor.index <= source.start else -1]
-        lean = (2 * self._share(range(source.start, anchor.index), source, target) - 1) * self._word_weights[target]
-        scores = np.pad(lean.cumsum(), (1, 0))
+        lean = self._weighted(2 * self._share(range(source.start, anchor.index), source, target) - 1, target)
+        scores, weights = np.concatenate([[0], lean.cumsum()]), self._weights[target.start : target.stop]
         leans_right = anchor.tag.kind == "open" or (anchor.space_before and not anchor.space_after)
         following = min(anchor.end, source.stop - 1)
-        scores[1:] += self._weights[target, anchor.index - 1] * (1 if leans_right else 2)
-        scores[:-1] += self._weights[target, following] * (2 if leans_right else 1)
+        scores[1:] += weights[:, anchor.index - 1] * (1 if leans_right else 2)
+        scores[:-1] += weights[:, following] * (2 if leans_right else 1)
         return gaps[int(scores[np.subtract(gaps, target.start)].argmax())]
 
 
 def _best_run(gains: list[float]) -> range:
     """The neighbours with the greatest sum: one at least, unless all are -inf."""
-    best, top, start, total = range(0), -np.inf, 0, 0.0
+    best, top, start, total = range(0), -math.inf, 0, 0.0
     for index, gain in enumerate(gains):
         start, total = (start, total + gain) if total > 0 else (index, gain)
         if total > top:

@@ -100,7 +100,8 @@ def _candidate(read: list[Word], written: list[Word], model: Model) -> Candidate
         return None
     segment = SourceSegment(source, False, sentence=Sentence([source], read, [], ("", "")))
     segment.ids, segment.masked_words = source_ids, [word.text for word in read]
-    candidate, starts = Candidate(segment, target, ids), list(starts_of(split_words(target)))
+    candidate, own = Candidate(segment, target, ids), split_words(target)
+    candidate.written, starts = [word.text for word in own], list(starts_of(own))
     candidate.words = [
         TargetWord(space, text, range(bisect.bisect(starts, at) - 1, bisect.bisect_left(starts, at + len(text))))
         if text

@@ -111,6 +111,7 @@ class SourceSegment:
     is_all_caps: bool = False
     # Encoding
     ids: Input = ()
+    keeps_attention: bool = False  # the search is to, so that aligning needs no second pass
     hints: Sequence[Hint] = ()  # what the search is drawn towards, besides the matches
     prefix: str = ""  # what the model must write first, in its own letters and placeholders. It may end within a word
 
@@ -177,11 +178,14 @@ class Candidate:
 
     # Looking up
     approved: Approved | None = None  # it is the memory's, and passes no other stage
+    # Searching
+    attention: bytes = b""  # if the engine kept it
     # Checking
     warnings: Sequence[QAWarning] = ()
     faults: int = 0  # how much is wrong with it, to compare it with another
     has_repetition: bool = False
     # Unmasking, which a plain candidate does without
+    written: Sequence[str] = ()  # the model's own words
     words: Sequence[TargetWord] = ()
     lost: "Sequence[Anchor]" = ()  # the slots that are not among the words
     repetition_cut: bool = False

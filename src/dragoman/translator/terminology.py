@@ -234,7 +234,7 @@ def _hinted(first: Candidate, rivals: _Rivals, recipe: _Recipe, model: Model) ->
     segment, listed = copy(first.segment), {anchor: anchor.tag.text for anchor in rivals}
     wordings = _with_plurals(listed, model) if recipe.inflects else [listed]
     hints = (hint for texts in wordings for hint in _hints(first, rivals, texts, recipe, model))
-    segment.matches, segment.hints = (), tuple(dict.fromkeys(hints))
+    segment.matches, segment.hints, segment.keeps_attention = (), tuple(dict.fromkeys(hints)), False
     if recipe.injects:
         readable = [anchor for anchor in rivals if not model.alphabet.lacking(anchor.tag.text)]
         segment.text = with_targets(segment, readable, model)

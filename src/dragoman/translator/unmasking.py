@@ -50,6 +50,7 @@ def split_source(segment: SourceSegment, model: Model) -> None:
 
 def split_target(candidate: Candidate) -> None:
     candidate.words = [TargetWord(space, text, [row]) for row, (space, text) in enumerate(split_words(candidate.text))]
+    candidate.written = [word.text for word in candidate.words]
 
 
 def fill(candidate: Candidate, place: range, anchor: Anchor, text: str | None) -> None:
