@@ -21,7 +21,6 @@ from dragoman.errors import DragomanError
 from dragoman.formats import EXTENSIONS, FORMATS, check_output_name, format_of, open_document
 from dragoman.sources import SourceKind, source_kind
 from dragoman.storage.folder import ModelConfig, read_config, read_tokenizer
-from dragoman.text.encodings import EncodingError
 from dragoman.text.lines import extension_of, harmless, read_lines
 from dragoman.text.patterns import compile_patterns
 from dragoman.translator.directions import check_direction, in_direction
@@ -131,14 +130,10 @@ class _Command(NamedTuple):
     def load(self) -> "Translator":
         """The slow part, which comes after the checks. It puts the memory among the keywords."""
         if self.memories:
-            from dragoman.memory import open_memory
+            from dragoman.translator.memories import open_beside_input
 
-            opened = partial(open_memory, self.memories, self.config.langs)
             with busy("Reading the memory") if sys.stderr.isatty() else nullcontext():
-                try:  # --encoding is for the input, and would garble a memory in UTF-8
-                    memory = opened()
-                except EncodingError:
-                    memory = opened(encoding=self.encoding)
+                memory = open_beside_input(self.memories, self.config.langs, self.encoding)
             self.keywords["memory"] = memory
             write_notes(memory.notes)
         return dragoman.load(self.model, **self.loading)
@@ -283,9 +278,9 @@ def _stated_languages(
 
     langs, whose = of_documents(inputs, format, encoding, config), "input"
     if not (langs or config.langs) and memories:
-        from dragoman.memory import open_memory
+        from dragoman.translator.memories import open_beside_input
 
-        with open_memory(memories) as memory:
+        with open_beside_input(memories, None, encoding) as memory:
             langs, whose = of_memory(memory), "memory"
     if langs and langs != config.langs:
         write_notes([harmless(f"Translating from {langs[0]} to {langs[1]}, as the {whose} says.")])

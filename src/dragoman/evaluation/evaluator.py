@@ -148,7 +148,7 @@ def evaluate(
     if memory is not None:
         from dragoman.translator.memories import memory_for
 
-        memory = memory_for(memory, translators[0]._model, notes.append)
+        memory = memory_for(memory, translators[0]._model, notes.append, encoding)
     options = {"verbatim": verbatim, "protect": patterns, "glossary": terms, "memory": memory}
     systems, written = [], None
     for translator, width, whose in zip(translators, beams, ["", " by the other model"], strict=False):
