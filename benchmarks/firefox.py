@@ -1,4 +1,4 @@
-"""A model of Firefox's tiny shape, in int8 with a shortlist: the native engine's speed beside Marian and fxtranslate."""
+"""A model of Firefox's tiny shape, in int8 with a shortlist: the engine's speed beside Marian and fxtranslate."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -33,7 +33,10 @@ def beside_firefox(job: Job) -> Cases:
         (seconds, outputs), latency = in_bulk[name], for_one[name][0]
         figures = {"sentences_per_second": len(sources) / seconds, "ms": 1000 * latency}
         if name in PEERS:
-            figures |= {"speedup": seconds / in_bulk["Dragoman"][0], "latency_speedup": latency / for_one["Dragoman"][0]}
+            figures |= {
+                "speedup": seconds / in_bulk["Dragoman"][0],
+                "latency_speedup": latency / for_one["Dragoman"][0],
+            }
         yield PEERS.get(name, name), figures | {"bleu": harness.bleu(outputs, references)}
 
 

@@ -10,6 +10,9 @@ namespace dragoman::DRAGOMAN_ISA {
 
 constexpr Index kCacheLine = 64, kFloatsPerLine = kCacheLine / sizeof(float);
 
+// Puts rows an odd number of cache lines apart, so that a column spreads over the whole cache.
+constexpr Index odd_stride(Index columns) { return round_up(columns, kFloatsPerLine) | kFloatsPerLine; }
+
 // Owns nothing. A vector is a matrix of one row; an absent argument has no data.
 struct Matrix {
   float* data = nullptr;
@@ -66,9 +69,8 @@ class ScratchBuffer {
     return reinterpret_cast<T*>(bytes_.get() + -reinterpret_cast<std::uintptr_t>(bytes_.get()) % kCacheLine);
   }
 
-  // The rows are an odd number of cache lines apart, so that a column spreads over the whole cache.
   Matrix matrix(Index rows, Index columns) {
-    const Index stride = round_up(columns, kFloatsPerLine) | kFloatsPerLine;
+    const Index stride = odd_stride(columns);
     return {get<float>(rows * stride), rows, columns, stride};
   }
 

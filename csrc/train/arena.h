@@ -40,7 +40,7 @@ class ArenaBuffer {
   }
 
   Matrix matrix(Index rows, Index columns) {
-    const Index stride = round_up(columns, kFloatsPerLine) | kFloatsPerLine;
+    const Index stride = odd_stride(columns);
     return {get<float>(rows * stride), rows, columns, stride};
   }
 

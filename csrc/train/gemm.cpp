@@ -319,7 +319,7 @@ const LeftOperand& LeftOperand::pack_columns(Matrix matrix, Precision precision)
   with_format(precision, [&](auto format) {
     using F = decltype(format);
     line_stride = 1;
-    word_stride = round_up(matrix.columns, kFloatsPerLine) | kFloatsPerLine;
+    word_stride = odd_stride(matrix.columns);
     reserve<F>(*this, precision, matrix.columns, matrix.rows, word_stride);
     quantize_columns<F, true>(matrix, *this);
   });

@@ -41,7 +41,9 @@ Tokens = structure(ids=POINTER(c_int32), length=c_size_t)
 CHint = structure(tokens=Tokens, bonuses=POINTER(ctypes.c_float))
 STEERING = {"prefix": Tokens, "choices": Tokens, "hints": POINTER(CHint), "hint_count": c_size_t}
 CFrames = structure(values=c_void_p, positions=c_size_t, width=c_size_t, float16=c_bool)
-CSource = structure(tokens=Tokens, max_tokens=c_int32, seed=c_uint64, **STEERING, frames=CFrames, languages=Tokens, attention=c_bool)
+CSource = structure(
+    tokens=Tokens, max_tokens=c_int32, seed=c_uint64, **STEERING, frames=CFrames, languages=Tokens, attention=c_bool
+)
 Hypothesis = structure(tokens=Tokens, log_probability=c_double)
 LoadOptions = structure(precision=c_int32, threads=c_int32, isa=c_char_p, accept_custom=c_bool)
 Cancellation = structure(is_cancelled=IsCancelled, context=c_void_p)
@@ -320,7 +322,9 @@ def test_a_queue_answers_in_order_outlasts_a_refused_request_and_stays_cancelled
     queue = call(library, "open_queue", model, None)
 
     def submit(max_tokens, copies=1):
-        return library.dragoman_submit(queue, (CSource * copies)(*[CSource(tokens(*SOURCE), max_tokens)] * copies), c_size_t(copies))
+        return library.dragoman_submit(
+            queue, (CSource * copies)(*[CSource(tokens(*SOURCE), max_tokens)] * copies), c_size_t(copies)
+        )
 
     def collect(cancellation=None):
         results = call(library, "collect", queue, cancellation)

@@ -161,6 +161,14 @@ def test_a_memory_cannot_pass_for_a_good_model(write):
     assert (itself.memory.new.bleu, "say nothing of the model" in " ".join(itself.notes)) == (None, True)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_encoding_of_the_test_set_serves_a_memory_that_needs_it(tmp_path, encoding):
+    for name, own in (("test.tsv", "cp1252"), ("memory.tsv", encoding)):
+        (tmp_path / name).write_text("en\tde\nthe dog\tder Köter\n", own)
+    model, memory = scripted.model(scripted.word_for_word), tmp_path / "memory.tsv"
+    assert dragoman.evaluate(model, tmp_path / "test.tsv", memory=memory, encoding="cp1252").exact_match == 100
+
+
 def test_the_share_of_terms_used_counts_any_form_and_what_the_memory_answered(write):
     memory = write([("en", "de"), ("the door", "das Tor")], "memory.tsv")
     pairs = [

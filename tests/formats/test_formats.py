@@ -3,7 +3,7 @@
 import pytest
 
 from dragoman.errors import DragomanError
-from dragoman.formats import FORMATS, File, format_of, load, translate_document, translate_documents
+from dragoman.formats import FORMATS, File, format_of, load, parse_format, translate_document, translate_documents
 from tests.support.passages import rewriting
 
 
@@ -45,7 +45,7 @@ def test_several_documents_each_get_their_own_translations():
 def test_a_file_of_unknown_kind_is_refused_unless_its_format_is_named(name):
     with pytest.raises(DragomanError, match=f"Convert {name} to .*, or add --format text"):
         format_of(name)
-    assert format_of(name, "text") == "text"
+    assert parse_format(".TXT") == "text"
 
 
 @pytest.mark.parametrize(

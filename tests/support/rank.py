@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 
 from dragoman.cli import main
-from dragoman.training import distributed, log
+from dragoman.training import channel, log
 from dragoman.training.budget import Budget
 from dragoman.training.corpora import read_corpora
 from dragoman.training.train import Job, run_job, under_torchrun
@@ -45,7 +45,7 @@ def plant(fault, step, mark):
         if fault == "memory":
             raise torch.OutOfMemoryError
         if fault == "busy":
-            time.sleep(2 * distributed.MISSED_BEATS * distributed.BEAT_SECONDS)
+            time.sleep(2 * channel.MISSED_BEATS * channel.BEAT_SECONDS)
         elif fault != "nan":
             os.kill(os.getpid(), signal.Signals[fault])
         return loss(*arguments) * (math.nan if fault == "nan" else 1)
@@ -56,7 +56,7 @@ def plant(fault, step, mark):
 if __name__ == "__main__":
     log.draw_curve = lambda folder, records: None
     if "BEAT_SECONDS" in os.environ:
-        distributed.BEAT_SECONDS = float(os.environ["BEAT_SECONDS"])
+        channel.BEAT_SECONDS = float(os.environ["BEAT_SECONDS"])
     if sys.argv[1] == "jobs":
         run_jobs(json.loads(Path(sys.argv[2]).read_text()))
     else:

@@ -34,7 +34,9 @@ def watched(model, keeps_attention=True):
     traced = []
 
     def search(sources, method):
-        return model.engine.search([each if keeps_attention else each._replace(attention=False) for each in sources], method)
+        return model.engine.search(
+            [each if keeps_attention else each._replace(attention=False) for each in sources], method
+        )
 
     def trace(sources, targets):
         traced.extend(sources)

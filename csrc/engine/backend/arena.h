@@ -7,7 +7,7 @@
 namespace dragoman::DRAGOMAN_ISA {
 
 // Zeroed memory that lasts as long as the arena. It is on huge pages, since each decoding step sweeps all of it.
-class Arena {
+class WeightArena {
  public:
   template <class T>
   T* allocate(Index count) {

@@ -130,7 +130,7 @@ void Activations::set(Index row, const float* x) {
   });
 }
 
-Linear::Linear(Arena& arena, bool fp32, Index inputs, Index outputs)
+Linear::Linear(WeightArena& arena, bool fp32, Index inputs, Index outputs)
     : fp32_(fp32), inputs_(padded(inputs)), outputs_(padded(outputs)) {
   words_ = round_up(inputs, kStoredColumnStep) / (fp32 ? 1 : 4);
   block_ = std::clamp<Index>(kBlockBytes / (words_ * sizeof(Word)) / kPadding * kPadding, kPadding, kMaxBlock);
@@ -138,7 +138,7 @@ Linear::Linear(Arena& arena, bool fp32, Index inputs, Index outputs)
   for (float** numbers : {&scales_, &column_sums_, &biases_}) *numbers = arena.allocate<float>(outputs_);
 }
 
-void Linear::allocate(Arena& arena, Range outputs) {
+void Linear::allocate(WeightArena& arena, Range outputs) {
   for (Index group = outputs.begin / kPadding; group < divide_up(outputs.end, kPadding); ++group)
     if (!groups_[group]) groups_[group] = arena.allocate<Word>(kPadding * words_);
 }

@@ -36,11 +36,11 @@ class Linear {
   static constexpr Index kMaxBlock = 512;  // columns
 
   Linear() = default;
-  Linear(Arena& arena, bool fp32, Index inputs, Index outputs);  // as yet without its panels
+  Linear(WeightArena& arena, bool fp32, Index inputs, Index outputs);  // as yet without its panels
 
   // The panels of some outputs, or of all, are either allocated and then set, or borrowed.
-  void allocate(Arena& arena, Range outputs);
-  void allocate(Arena& arena) { allocate(arena, {0, outputs_}); }
+  void allocate(WeightArena& arena, Range outputs);
+  void allocate(WeightArena& arena) { allocate(arena, {0, outputs_}); }
   // `weights` is of the padded width. If they have been in int8 before, their `scale` saves rounding them twice.
   void set_weights(Index output, const float* weights, float scale = 0);
   bool can_borrow(Index first_output, Index words) const;

@@ -54,7 +54,7 @@ struct Model {
   const ModelSettings settings;
   const bool fp32;
   const HeadLayout heads;
-  Arena arena;
+  WeightArena arena;
   const std::shared_ptr<const char> file;        // if weights are borrowed from it
   Linear first_convolution, second_convolution;  // of a speech model, in place of the encoder's embedding
   Norm front_end_norm;

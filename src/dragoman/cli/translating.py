@@ -18,7 +18,7 @@ from dragoman.audio.recordings import Recording, names_recording
 from dragoman.cli.output import busy, json_line, with_progress, write_bytes, write_lines, write_notes
 from dragoman.config.search import SearchOptions
 from dragoman.errors import DragomanError
-from dragoman.formats import EXTENSIONS, FORMATS, check_output_name, format_of, open_document
+from dragoman.formats import EXTENSIONS, FORMATS, check_output_name, open_document, parse_format
 from dragoman.sources import SourceKind, source_kind
 from dragoman.storage.folder import ModelConfig, read_config, read_tokenizer
 from dragoman.text.lines import extension_of, harmless, read_lines
@@ -292,7 +292,7 @@ def _subtitle_format(config: ModelConfig, format: str | None, output: str | None
     if not config.model.sample_rate:
         return None
     by_name = None if output is None or names_folder(output) else EXTENSIONS.get(extension_of(output))
-    kind = by_name if format is None else format_of("", format)
+    kind = by_name if format is None else parse_format(format)
     if kind in ("srt", "vtt") and config.model.front_end != "whisper":
         raise DragomanError("This model gives no times, so it cannot write subtitles.", "Write text, or use Whisper.")
     if kind in ("srt", "vtt") and as_json:

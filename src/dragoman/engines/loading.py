@@ -111,7 +111,7 @@ def _native_agrees(folder: PathLike, settings: ModelSettings, loaded: "TorchEngi
     if edits.changes_forward_pass():  # perhaps only on inputs that no comparison would try
         return False
     try:
-        native = NativeEngine(folder, settings, exact=True, threads=1)
+        native = NativeEngine(folder, settings, fp32=True, threads=1)
     except DragomanError:  # the file is sound, since it has been read, so it holds other arrays than ours
         return False
     draw = random.Random(0)

@@ -36,20 +36,20 @@ def unsupported_reason(settings: ModelSettings) -> str | None:
 
 
 class NativeEngine:
-    """Multiplies in int8 or, if `exact`, in float32. Any number of threads may share it.
+    """Multiplies in int8 or, if `fp32`, in float32. Any number of threads may share it.
 
     It runs the released Transformer on the folder's weights, even if other code has trained them.
     """
 
-    def __init__(self, folder: PathLike, settings: ModelSettings, exact: bool, threads: int) -> None:
-        self._arguments = Path(folder).absolute(), settings, exact, threads
+    def __init__(self, folder: PathLike, settings: ModelSettings, fp32: bool, threads: int) -> None:
+        self._arguments = Path(folder).absolute(), settings, fp32, threads
         # The settings have been migrated, whereas the folder's own config.json may be of any format.
         model = dataclasses.asdict(settings)
         config = json.dumps({"format_version": FORMAT_VERSION, "architecture": settings.architecture, "model": model})
         library, weights = builds.engine(), os.fsencode(weights_path(folder))
         with verifying_checksum(folder):
             try:
-                self._model = library.Model(config, weights, exact, threads, builds.engine_isa())
+                self._model = library.Model(config, weights, fp32, threads, builds.engine_isa())
             except library.DamagedModel as fault:
                 raise damaged(folder, str(fault)) from None
         self.output_tokens = array("i", self._model.output_tokens())
@@ -67,9 +67,9 @@ class NativeEngine:
             queue.close()
 
     def queue(self, method: Method) -> SearchQueue:
-        _, settings, exact, _ = self._arguments
+        _, settings, fp32, _ = self._arguments
         # In int8 the engine takes the padding from a silent window, which is faster.
-        window = settings.longest_source if exact and settings.pad_source else None
+        window = settings.longest_source if fp32 and settings.pad_source else None
         return _Queue(builds.engine().Queue(self._model, _search_options(method)), window)
 
     def score(self, sources: Sequence[Input], targets: Sequence[Sequence[int]]) -> list[float]:

@@ -9,7 +9,7 @@ import torch
 from dragoman import edits
 from dragoman.config.settings import ModelSettings
 from dragoman.errors import DragomanError
-from dragoman.kernels.parity import fingerprint, has_fingerprint
+from dragoman.kernels.parity import fingerprint, matches_fingerprint
 from dragoman.nn.models import Build, empty_model
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.storage import shortlist
@@ -40,7 +40,7 @@ def restore_model(folder: PathLike, settings: ModelSettings, weights: Weights, b
     for name, tensor in model.state_dict(keep_vars=True).items():
         if name in weights:
             tensor.data = torch.from_numpy(weights[name])
-    if FINGERPRINT in weights and not has_fingerprint(model, torch.from_numpy(weights[FINGERPRINT])):
+    if FINGERPRINT in weights and not matches_fingerprint(model, torch.from_numpy(weights[FINGERPRINT])):
         raise _other_build(folder, "other outputs") if build else _other_code(folder, trained_with_edits=True)
     return model
 

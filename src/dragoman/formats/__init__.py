@@ -92,13 +92,8 @@ def load(reader: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)
 
 
-def format_of(name: str, asked: str | None = None) -> str | None:
-    """A document's format: the one that the user asked for, by name or extension, or else that of the file's name.
-
-    None stands for lines of text that only the command line reads: a name with no extension, or gzipped text.
-    """
-    if asked is None:
-        return _format_by_name(name)
+def parse_format(asked: str) -> str:
+    """The format that a user asked for, by its name or its extension."""
     word = str(asked).strip().lower().removeprefix(".")
     word = "vtt" if word == "webvtt" else EXTENSIONS.get(f".{word}", word)
     if word not in _DOCUMENTS:
@@ -106,7 +101,8 @@ def format_of(name: str, asked: str | None = None) -> str | None:
     return word
 
 
-def _format_by_name(name: str) -> str | None:
+def format_of(name: str) -> str | None:
+    """By a file's name. None stands for lines that only the command line reads: no extension, or gzipped text."""
     path = PurePath(name.lower())
     gzipped = path.suffix == ".gz"
     suffix = PurePath(path.stem).suffix if gzipped else path.suffix

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dragoman.audio.recordings import names_recording
 from dragoman.errors import DragomanError
-from dragoman.formats import format_of
+from dragoman.formats import parse_format
 from dragoman.jobs.report import is_report
 from dragoman.sources import source_kind
 from dragoman.storage.folder import CONFIG, WEIGHTS, ModelConfig
@@ -57,7 +57,7 @@ class Planner:
 
     def __init__(self, output: Path, config: ModelConfig, format: str | None, verbatim: bool, as_json: bool) -> None:
         self._output, self._config, self._verbatim, self._as_json = output, config, verbatim, as_json
-        self._format = format and format_of("", format)
+        self._format = format and parse_format(format)
         self._is_speech = not source_kind(config.model).is_text
         self._manifests, self._tree = Manifests(), Tree()
 

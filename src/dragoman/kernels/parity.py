@@ -135,7 +135,7 @@ def fingerprint(model: Seq2Seq) -> Tensor:
         return _on_longest_batch(model, logits)[1]
 
 
-def has_fingerprint(model: Seq2Seq, stored: Tensor) -> bool:
+def matches_fingerprint(model: Seq2Seq, stored: Tensor) -> bool:
     found = fingerprint(model)
     return found.shape == stored.shape and _near([found], [stored], _FINGERPRINTS)
 

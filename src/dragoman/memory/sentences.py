@@ -101,7 +101,7 @@ def _ranges(text: str, language: str) -> list[Range]:
     from dragoman.text.sentences import sentence_ranges  # the translator's own, so that its sentences are found
 
     ranges: list[Range] = []
-    for start, end in sentence_ranges(text, language.partition("-")[0] or "en"):
+    for start, end in sentence_ranges(text, language):
         # The splitter also cuts a name such as System.Timer, which the translator masks before it splits.
         is_joined = ranges and ranges[-1][1] == start and text[start - 1] in ".!?"
         ranges.append((ranges.pop()[0] if is_joined else start, end))

@@ -97,7 +97,7 @@ def _rows(text: str, cascade: Cascade, memory: Memory | None, patterns: Patterns
     """Sentences. A paragraph that the memory has stays whole, since its translation may not divide alike."""
     if cascade and cascade[0].translator.config.task != "translation":
         return [(len(text) - len(text.lstrip()), len(text.rstrip()))] if text.strip() else []
-    language = languages_of(cascade)[0].partition("-")[0] if cascade else "en"
+    language = languages_of(cascade)[0] if cascade else ""
     ranges = sentence_ranges(_masked(text, patterns), language)
     ranges = [(start, end) for start, end in ranges if any(map(str.isalnum, text[start:end]))]  # not a bullet or a rule
     if len(ranges) > _MAX_SENTENCES:

@@ -91,14 +91,14 @@ def replacing(path: str | os.PathLike[str], force: bool = False) -> Iterator[Pat
     real = Path(os.path.realpath(path))  # a link goes on pointing at the file
     try:
         with scratch_folder(real) as scratch:
-            written, ordinary = scratch / "written", scratch / "ordinary"
-            ordinary.touch()  # safetensors makes its file for the owner alone
+            written = scratch / "written"
             if real.exists():
                 scratch.chmod(0o700)  # the old file may be private
             yield written
             with written.open("r+b") as file:
                 os.fsync(file.fileno())
-            shutil.copymode(real if real.exists() else ordinary, written)
+            if real.exists():
+                shutil.copymode(real, written)
             written.replace(real)
     except OSError as error:
         raise unwritable(path, error.strerror) from None

@@ -98,7 +98,8 @@ def with_parts(sentence: Sentence, parts: Sequence[Part]) -> Sentence:
 
 
 def sentence_ranges(text: str, language: str) -> list[tuple[int, int]]:
-    return _sentences(text, language)[0]
+    """`language` is a tag, or empty if it is unknown."""
+    return _sentences(text, language.partition("-")[0] or "en")[0]
 
 
 def _sentences(text: str, language: str) -> tuple[list[tuple[int, int]], list[int]]:

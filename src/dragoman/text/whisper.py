@@ -9,7 +9,6 @@ from dragoman.text.imported import PipelineTokenizer
 from dragoman.text.lines import harmless
 from dragoman.text.tokenizer import BOS, EOS, UNK, Tokenizer, check_characters
 
-TIMESTAMPS_A_SECOND = 50
 DETECT = "auto"
 
 _RENAMED = {"jw": "jv"}  # Whisper's code for Javanese was withdrawn from ISO 639

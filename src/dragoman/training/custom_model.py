@@ -10,7 +10,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from dragoman.config.settings import ModelSettings
 from dragoman.errors import DragomanError
-from dragoman.kernels.parity import fingerprint, has_fingerprint
+from dragoman.kernels.parity import fingerprint, matches_fingerprint
 from dragoman.nn.models import Build, empty_model
 from dragoman.nn.seq2seq import Seq2Seq
 from dragoman.sources import source_kind
@@ -49,7 +49,7 @@ def dry_run(make_model: Callable[[], Seq2Seq], build: Build, plan: Plan, device:
     trainer = Trainer(model, plan.training, seed=0, world=World(device))
     trainer.step(plan.training.warmup_steps + 1, _sample_batch(plan.model), 0.0)
     reopened.to(device).load_state_dict(model.state_dict())
-    if not has_fingerprint(reopened, fingerprint(model)):
+    if not matches_fingerprint(reopened, fingerprint(model)):
         raise DragomanError(
             "The function given as model= builds another model each time, even with the same weights, so the "
             "trained one could never be opened.",

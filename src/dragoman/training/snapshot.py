@@ -60,7 +60,7 @@ class Snapshots:
 
     def engine(self, output_mask: Mask | None = None) -> NativeEngine:
         folder = self._write(output_mask).parent
-        self._engine = self._engine or NativeEngine(folder, self._model.settings, exact=False, threads=self._threads)
+        self._engine = self._engine or NativeEngine(folder, self._model.settings, fp32=False, threads=self._threads)
         return self._engine
 
     def save(self, config: ModelConfig, output_mask: Mask | None = None) -> None:

@@ -19,7 +19,7 @@ from dragoman.errors import DragomanError
 from dragoman.kernels import builds, native
 from dragoman.kernels.accelerate import accelerate
 from dragoman.kernels.devices import has_bf16, return_tape_memory
-from dragoman.kernels.parity import fingerprint, has_fingerprint
+from dragoman.kernels.parity import fingerprint, matches_fingerprint
 from dragoman.nn import RNN, Seq2Seq
 from dragoman.storage.folder import CONFIG, FINGERPRINT, ModelConfig, Weights
 from dragoman.storage.provenance import today
@@ -27,9 +27,10 @@ from dragoman.training import criterion
 from dragoman.training.augmentation import scheduled_sampling, word_dropout
 from dragoman.training.batches import Batch, BatchBuilder, make_batch, micro_batches
 from dragoman.training.budget import BudgetClock, stopwatch
+from dragoman.training.channel import PeerLostError
 from dragoman.training.checkpoint import Checkpoint, Progress, Record, save_checkpoint
 from dragoman.training.display import describe_scores
-from dragoman.training.distributed import PeerLostError, World
+from dragoman.training.distributed import World
 from dragoman.training.log import Log
 from dragoman.training.model import evaluating, reseed, untrained_tensors
 from dragoman.training.optimizer import Optimizer
@@ -344,7 +345,7 @@ class Trainer:
                 return False
         if FINGERPRINT not in arrays:
             return True
-        return has_fingerprint(self.model.plain, torch.from_numpy(arrays[FINGERPRINT]).to(self.world.device))
+        return matches_fingerprint(self.model.plain, torch.from_numpy(arrays[FINGERPRINT]).to(self.world.device))
 
     def _checkpoint_is_due(self, run: Run) -> bool:
         interval = max(_CHECKPOINT_SECONDS, self._saving_seconds / _CHECKPOINT_SHARE)

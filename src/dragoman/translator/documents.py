@@ -5,7 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from dragoman.errors import DragomanError
-from dragoman.formats import EXTENSIONS, MAX_BYTES, File, check_output_name, finished, format_of, translate_document
+from dragoman.formats import (
+    EXTENSIONS,
+    MAX_BYTES,
+    File,
+    check_output_name,
+    finished,
+    format_of,
+    parse_format,
+    translate_document,
+)
 from dragoman.formats.common.document import Document
 from dragoman.storage.folder import ModelConfig, PathLike
 from dragoman.text.lines import extension_of, opened
@@ -52,7 +61,7 @@ def translate_file(
 
 
 def input_format(source: Path | None, asked: str | None, config: ModelConfig, verbatim: bool) -> str:
-    kind = format_by_name(source.name if source else "", config.langs) if asked is None else format_of("", asked)
+    kind = format_by_name(source.name if source else "", config.langs) if asked is None else parse_format(asked)
     if kind != "text" and (verbatim or config.task != "translation"):
         why = "--verbatim" if config.task == "translation" else "A model for --task other"
         questions = (

@@ -401,7 +401,7 @@ def _insides(passage: Passage) -> dict[InlineTag, Passage]:
 def _has_sentences(text: str, sentences: str, language: str) -> bool:
     """As whole ones, since a correction may only have taken a word off an end."""
     text, sentences = normalised(text), normalised(sentences)
-    ranges = sentence_ranges(text, language.partition("-")[0] or "en")
+    ranges = sentence_ranges(text, language)
     ends = {end for _, end in ranges}
     return any(text.startswith(sentences, start) and start + len(sentences) in ends for start, _ in ranges)
 

@@ -38,7 +38,9 @@ def open_beside_input(paths: Sequence[PathLike], langs: tuple[str, str] | None, 
         return open_memory(paths, langs, encoding=encoding)
 
 
-def _cached(paths: list[str], langs: tuple[str, str] | None, warn: Callable[[str], None], encoding: str | None) -> Memory:
+def _cached(
+    paths: list[str], langs: tuple[str, str] | None, warn: Callable[[str], None], encoding: str | None
+) -> Memory:
     key = tuple(map(os.path.abspath, paths)), langs, encoding, os.getpid()  # a connection must not cross a fork
     with _lock:
         versions = list(map(_version, paths))  # before reading, so that a change meanwhile shows next time

@@ -25,7 +25,7 @@ def share_out(unit: Unit, model: Model) -> None:
             break
         lead = plain(restored([item]))
         typed = "" if lead.startswith(typed) else typed.removeprefix(lead)
-    ranges = sentence_ranges(typed, model.languages[1].partition("-")[0] or "en")[: len(unit.segments)]
+    ranges = sentence_ranges(typed, model.languages[1])[: len(unit.segments)]
     for number, (segment, (start, end)) in enumerate(zip(unit.segments, ranges, strict=False), 1):
         segment.is_typed_out = number < len(ranges)
         segment.typed = typed[start : end if segment.is_typed_out else None]

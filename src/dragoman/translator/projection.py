@@ -139,7 +139,9 @@ class _Projector:
         for number in sorted(gains, key=lambda number: -max(gains[number])):
             usable = free
             if not children[number].close:  # a slot replaces words, but no mark
-                usable = [is_free and self._words[i].text[:1].isalnum() for is_free, i in zip(free, target, strict=True)]
+                usable = [
+                    is_free and self._words[i].text[:1].isalnum() for is_free, i in zip(free, target, strict=True)
+                ]
             if span := _best_run([gain if may else -math.inf for gain, may in zip(gains[number], usable, strict=True)]):
                 free[span.start : span.stop] = [False] * len(span)
                 spans[number] = range(target.start + span.start, target.start + span.stop)

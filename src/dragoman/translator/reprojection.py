@@ -75,7 +75,7 @@ def _sentence_pairs(
     """The tokens of each sentence and of its translation, if both sides have as many sentences. Or else all."""
     sides = []
     for text, tokens, language in zip((task.source.text, task.target), (source, target), model.languages, strict=True):
-        ranges = sentence_ranges(text, language.partition("-")[0] or "en")[1:]
+        ranges = sentence_ranges(text, language)[1:]
         cuts = [bisect.bisect_left(tokens, start, key=lambda token: token.start) for start, _ in ranges]
         sides.append(list(itertools.starmap(slice, itertools.pairwise([0, *cuts, len(tokens)]))))
     return zip(*sides, strict=True) if len(sides[0]) == len(sides[1]) else iter([(slice(None), slice(None))])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from dragoman.corpus import Corpus
 from dragoman.errors import DragomanError
-from dragoman.formats import format_of, open_document
+from dragoman.formats import open_document, parse_format
 from dragoman.storage.folder import ModelConfig
 from dragoman.text.languages import normalize_tag, same_language
 from dragoman.text.wording import some
@@ -35,7 +35,7 @@ def of_documents(paths: Iterable[Path], format: str | None, encoding: str | None
 
     for path in chain.from_iterable([given, *sorted(given.rglob("*"))] for given in paths):
         with suppress(DragomanError, OSError):  # translating the file will say what is wrong with it
-            kind = format_by_name(path.name, config.langs) if format is None else format_of("", format)
+            kind = format_by_name(path.name, config.langs) if format is None else parse_format(format)
             if kind in _STATING and path.is_file():  # a pipe can be read only once
                 open_document(replace(read_file(path, encoding, None, warn=lambda _: None), states=note), kind)
             elif config.langs and not path.is_dir():

@@ -112,7 +112,12 @@ def _with_spelling(weights: Matrix, batch: Sequence[Candidate]) -> Matrix:
     target, source = [[word.text for word in each.words] for each in batch], [e.segment.masked_words for e in batch]
     (_, keys, kinds), (_, source_keys, source_kinds) = _spellings(target, rows), _spellings(source, columns)
     places, source_places = _places(target, rows), _places(source, columns)[:, None]
-    keys, kinds, source_keys, source_kinds = keys[..., None], kinds[..., None], source_keys[:, None], source_kinds[:, None]
+    keys, kinds, source_keys, source_kinds = (
+        keys[..., None],
+        kinds[..., None],
+        source_keys[:, None],
+        source_kinds[:, None],
+    )
 
     near = np.exp(-4 * np.abs(places[..., None] - source_places)) * (source_places < 1)
     weights = weights + _DIAGONAL * _normalised(near) + _SAME_WORD * (keys == source_keys) * near
