@@ -28,7 +28,7 @@ def check_builds() -> None:
 def check_pages() -> None:
     """They are not Python, so a build could leave them out."""
     source, installed = ROOT / "src" / "dragoman", Path(builds.__file__).parents[1]
-    files = [file.relative_to(source) for file in source.glob("*/web/*")]
+    files = [file.relative_to(source) for file in source.glob("**/web/*")]
     if missing := [str(file) for file in files if not (installed / file).exists()]:
         sys.exit(f"FAILED: these files were not packed: {', '.join(missing)}.")
 

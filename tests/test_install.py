@@ -122,9 +122,11 @@ def test_the_light_install_is_small_and_translates_and_serves(source, tmp_path):
             address = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
             fields = {"q": "red cat", "source": "en", "target": "de"}
             answer = httpx.post(f"{address}/translate", data=fields, trust_env=False, timeout=60).json()
+            inspection = httpx.post(f"{address}/inspect", data=fields, trust_env=False, timeout=60)
         finally:
             server.kill()
     assert f"# {answer['translatedText']}\n" == wanted
+    assert (inspection.status_code, "needs PyTorch" in inspection.text) == (501, True)
 
     refusal = subprocess.run([dragoman, "demo"], cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert (refusal.returncode, refusal.stderr.partition(",")[0]) == (1, "Error: This needs PyTorch")

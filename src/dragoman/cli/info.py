@@ -12,7 +12,7 @@ from dragoman.text.lines import harmless
 from dragoman.text.wording import counted
 
 _UNKNOWN = "not recorded"
-_SCORE_NAMES = {"bleu": "BLEU", "chrf": "chrF", "wer": "word error rate"}
+_SCORE_NAMES = {"bleu": "BLEU", "chrf": "chrF", "wer": "word error rate", "f1": "F1"}
 
 
 def info(

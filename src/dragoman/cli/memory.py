@@ -42,7 +42,7 @@ def add(
 ) -> None:
     """Add the approved translations of files. The store is made if it is missing.
 
-    A reviewed Word, PowerPoint, HTML or Markdown file, or an app's catalogue, is named after its source.
+    For a reviewed Word, PowerPoint, HTML or Markdown file, or an app's catalogue, give its source first.
 
     Examples:
       dragoman memory add memory.db old-jobs.tmx

@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 import dragoman
+from dragoman.errors import is_light_install
 from dragoman.server import editor
 from dragoman.server.detection import sample_of
 from dragoman.server.errors import RequestError
@@ -81,6 +82,8 @@ async def inspect(service: Service, request: Request, fields: Fields, slots: asy
     [model] = cascade
     config = model.translator.config
     langs = config.langs if config.multilingual or config.prefix else None  # either may be what the server chose
+    if is_light_install():
+        raise RequestError("The inspector needs PyTorch, which the light install leaves out.", "", 501)
     if slots.locked():
         raise RequestError("The inspector is busy.", "Try again soon.", 503, retry_after=5)
     async with slots:

@@ -77,5 +77,5 @@ def _names(value: object) -> list[str] | None:
 
 
 def _scores(record: Record) -> dict[str, float] | None:
-    scores = {name: record.get(f"dev_{name}") for name in ("bleu", "chrf", "wer")}
+    scores = {name: record.get(f"dev_{name}") for name in ("bleu", "chrf", "wer", "f1")}
     return {name: score for name, score in scores.items() if isinstance(score, int | float)} or None
