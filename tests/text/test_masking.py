@@ -122,8 +122,8 @@ FRAGMENTS = [
 @settings(max_examples=1500)
 def test_the_quick_looks_miss_no_span(text):
     has_span, has_legible = spans.span_pattern(frozenset()).search(text), spans.legible_pattern().search(text)
-    assert spans.MAY_HAVE_SPAN.search(text) or not has_span
-    assert spans.MAY_HAVE_LEGIBLE.search(text) or not has_legible
+    assert spans.may_have_span(text) or not has_span
+    assert spans.may_have_legible(text) or not has_legible
     assert not (Alphabet(KNOWS_ALL).is_plain(text) and (has_span or has_legible))
 
 

@@ -66,8 +66,10 @@ class Alphabet:
 
     def readable(self, text: str) -> str:
         """With a straight quote for a curly one, a small letter for a capital and so on, where the model needs it."""
+        if self._plain.issuperset(text):
+            return text
         self._classify(text)
-        return text if self._plain.issuperset(text) else text.translate(self._substitutes)
+        return text.translate(self._substitutes)
 
     def without_capitals(self, word: str, first: bool) -> str:
         """The case in which the model knows a word best is the one that takes the fewest tokens."""

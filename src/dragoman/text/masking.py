@@ -26,7 +26,7 @@ from dragoman.text.passage import (
     texts_in,
 )
 from dragoman.text.patterns import Patterns, matches
-from dragoman.text.spans import BLOCK, LETTER, MAY_HAVE_LEGIBLE, MAY_HAVE_SPAN, TAG, legible_pattern, span_pattern
+from dragoman.text.spans import BLOCK, LETTER, TAG, legible_pattern, may_have_legible, may_have_span, span_pattern
 from dragoman.text.words import UNSPACED, has_letters, split_words, starts_of
 
 _OPAQUE = "\0"  # which no text holds, once its control characters are spans
@@ -163,7 +163,7 @@ def _spans(text: str, whole: str, tagged: bool, formats: frozenset[str] | None) 
 
     Only a program's string has `formats`, though they may be none.
     """
-    if not MAY_HAVE_SPAN.search(text):
+    if not may_have_span(text):
         return
     end, opened, pattern = 0, set[str](), span_pattern(formats or frozenset())
     has_ninth, has_arguments = "%9" in whole, formats is not None or ("$1" in whole and "$2" in whole)
@@ -310,7 +310,7 @@ def _is_inline(tag: InlineTag) -> bool:
 
 
 def _legible(text: str, alphabet: Alphabet, is_copied: Callable[[str], bool]) -> Substitutions:
-    if not MAY_HAVE_LEGIBLE.search(text):
+    if not may_have_legible(text):
         return
     is_all_caps = text.isupper() and " " in text.strip()
     for match in legible_pattern().finditer(text):

@@ -1,5 +1,7 @@
 """The patterns of what must come through a translation as it is. None takes more than linear time."""
 
+import re
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -158,11 +160,18 @@ def legible_pattern() -> Any:
     )
 
 
-MAY_HAVE_SPAN = regex.compile(
+def _quick_look(pattern: str) -> Callable[[str], object]:
+    """Its `search`. For ASCII that is the standard library's, which takes a fraction of the time."""
+    in_ascii = pattern.replace(r"\p{L}\p{M}", "A-Za-z").replace(r"\p{N}", "0-9")
+    anywhere, quick = regex.compile(pattern).search, re.compile(in_ascii).search
+    return lambda text: quick(text) if text.isascii() else anywhere(text)
+
+
+may_have_span = _quick_look(
     r"""[^\p{L}\p{M}\d\x20,.;:!?'"()\-‘’“”，、。！？]|[ℹ\u20e3]|(?i:www\.|mailto:)|^(?:\W|\w{1,3}[.)])"""
     r"|\W[\-:]\S|\W:|\.\x20?\.|--|\w{40}"
 )
-MAY_HAVE_LEGIBLE = regex.compile(r"[\p{N}@#_/\\=<>|^*$]|[.:][A-Za-z]|\w[A-Z]|[ (][B-Z]\b")
+may_have_legible = _quick_look(r"[\p{N}@#_/\\=<>|^*$]|[.:][A-Za-z]|\w[A-Z]|[ (][B-Z]\b")
 """Far quicker than the others, and most text has neither."""
 
 BLOCK = regex.compile(

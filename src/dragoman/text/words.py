@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import regex
@@ -34,9 +35,12 @@ class Word(NamedTuple):
     text: str
 
 
+_as_word = partial(tuple.__new__, Word)  # Word._make, without its frame of Python
+
+
 def split_words(text: str) -> list[Word]:
     """Runs of letters, numbers, and single other characters. Only the space at the end is left out."""
-    return list(map(Word._make, _WORD.findall(text.rstrip())))
+    return list(map(_as_word, _WORD.findall(text.rstrip())))
 
 
 def starts_of(words: Iterable[Word]) -> Iterator[int]:
