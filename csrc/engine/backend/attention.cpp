@@ -4,6 +4,7 @@ namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
 constexpr int kKeysAtOnce = 4;
+constexpr float kBeyond[] = {0, -kInfinity};  // a table, since a branch there is seldom foreseen
 
 // The vectors 2 n and 2 n + 1 of a key or a value.
 template <bool kFp32>
@@ -12,13 +13,53 @@ template <bool kFp32>
   return unpack_bf16(load<Words>(row + n * kLanes));
 }
 
-// Leaves each head's sum in all of its lanes.
-template <int kDistance = kLanes / 2>
+// Leaves each head's sum in all of its lanes, within each run of 2 kDistance lanes.
+template <int kDistance>
 inline Floats sum_by_head(Floats x, Index per_group) {
-  if (kDistance >= per_group) x += shuffle_xor<kDistance>(x);
-  if constexpr (kDistance > 1) return sum_by_head<kDistance / 2>(x, per_group);
-  return x;
+  if constexpr (kDistance == 0)
+    return x;
+  else
+    return sum_by_head<kDistance / 2>(kDistance >= per_group ? x + shuffle_xor<kDistance>(x) : x, per_group);
 }
+
+// A group with few heads would waste most lanes of the softmax. So a vector holds the scores of kKeys keys, in runs.
+template <int kKeys>
+struct PackedScores {
+  static constexpr int kRun = kLanes / kKeys;
+
+  // From the products of kKeysAtOnce keys, which it overwrites.
+  [[gnu::always_inline]] static void pack(Floats* products, const HeadLayout& heads, Floats* scores) {
+    const auto fold = [&]<int kBit>(int a, int b) {
+      butterfly<kBit>(products[a], products[b]);
+      products[a] += products[b];
+    };
+    if constexpr (kKeys == 2) {
+      fold.template operator()<kLanes / 2>(0, 1);
+      fold.template operator()<kLanes / 2>(2, 3);
+    } else if constexpr (kKeys == 4) {
+      fold.template operator()<kLanes / 2>(0, 2);
+      fold.template operator()<kLanes / 2>(1, 3);
+      fold.template operator()<kLanes / 4>(0, 1);
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < kKeysAtOnce / kKeys; ++i)
+      scores[i] = sum_by_head<kRun / 2>(products[i * kKeys], heads.per_group) * heads.scale;
+  }
+
+  template <class Combine>
+  [[gnu::always_inline]] static Floats over_keys(Floats x, Combine combine) {
+    if constexpr (kKeys > 1) x = combine(x, shuffle_xor<kLanes / 2>(x));
+    if constexpr (kKeys > 2) x = combine(x, shuffle_xor<kLanes / 4>(x));
+    return x;
+  }
+
+  // To a whole vector for each key.
+  template <int kKey = 0>
+  [[gnu::always_inline]] static void unpack(Floats packed, Floats* out) {
+    out[kKey] = shuffle(packed, [](int lane) { return kKey * kRun + lane % kRun; });
+    if constexpr (kKey + 1 < kKeys) unpack<kKey + 1>(packed, out);
+  }
+};
 
 // out = scale Σ weights[key] value[key], for 2 kPairs vectors.
 template <bool kFp32, int kPairs>
@@ -38,20 +79,33 @@ template <bool kFp32, int kPairs>
   for (int v = 0; v < 2 * kPairs; ++v) store(out + v * kLanes, sums[v] * scale);
 }
 
-template <bool kFp32>
+template <bool kFp32, int kKeys>
 void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries keys, RelativeBias relative,
                   Matrix out, Matrix weights, Floats* scores) {
+  using Packed = PackedScores<kKeys>;
   constexpr Index kPacking = kFp32 ? 1 : 2;
   const Index first = group * heads.vectors * kLanes, stride = round_up(keys.count, kKeysAtOnce);
   const Index key_offset = keys.offset + first / kPacking, to_value = heads.width() / kPacking;
 
-  // scores = scale q kᵀ
+  Floats* packed = scores + queries.rows * stride;
+  const float bias_share = heads.per_group / (heads.scale * kLanes);  // of each lane, before they are summed and scaled
+
+  // scores = scale q kᵀ + bias, and -∞ beyond the last key
   for (Index key = 0; key < keys.count; key += kKeysAtOnce) {
     const Word* rows[kKeysAtOnce];
-    for (int i = 0; i < kKeysAtOnce; ++i) rows[i] = keys.entries[std::min(key + i, keys.count - 1)] + key_offset;
+    float beyond[kKeysAtOnce];
+    for (int i = 0; i < kKeysAtOnce; ++i) {
+      rows[i] = keys.entries[std::min(key + i, keys.count - 1)] + key_offset;
+      beyond[i] = kBeyond[key + i >= keys.count];
+    }
     for (Index query = 0; query < queries.rows; ++query) {
       const float* q = queries[query] + first;
       Floats evens[kKeysAtOnce] = {}, odds[kKeysAtOnce] = {};
+      if (relative.biases) {
+#pragma GCC unroll 4
+        for (int i = 0; i < kKeysAtOnce; ++i)
+          evens[i] = relative.biases[relative.buckets[query - std::min(key + i, keys.count - 1)] * heads.groups + group] * bias_share;
+      }
       for (Index n = 0; n < heads.vectors / 2; ++n) {
         const Floats q_even = load(q + 2 * n * kLanes), q_odd = load(q + (2 * n + 1) * kLanes);
 #pragma GCC unroll 4
@@ -63,20 +117,23 @@ void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries
         }
       }
 #pragma GCC unroll 4
-      for (int i = 0; i < kKeysAtOnce; ++i)
-        scores[query * stride + key + i] = sum_by_head(evens[i] + odds[i], heads.per_group) * heads.scale;
+      for (int i = 0; i < kKeysAtOnce; ++i) evens[i] += odds[i] + beyond[i];
+      Packed::pack(evens, heads, packed + (query * stride + key) / kKeys);
     }
   }
 
   Floats inverse_totals[kMaxQueries];  // of each softmax
   for (Index query = 0; query < queries.rows; ++query) {
+    const Floats* own = packed + query * stride / kKeys;
     Floats *row = scores + query * stride, max_score = broadcast(-kInfinity), total = {};
-    for (Index key = 0; key < keys.count; ++key) {
-      if (relative.biases) row[key] += relative.biases[relative.buckets[query - key] * heads.groups + group];
-      max_score = max(max_score, row[key]);
+    for (Index i = 0; i < stride / kKeys; ++i) max_score = max(max_score, own[i]);
+    max_score = Packed::over_keys(max_score, [](Floats a, Floats b) { return max(a, b); });
+    for (Index i = 0; i < stride / kKeys; ++i) {
+      const Floats exponentials = exp(own[i] - max_score);
+      total += exponentials;
+      Packed::unpack(exponentials, row + i * kKeys);
     }
-    for (Index key = 0; key < keys.count; ++key) total += row[key] = exp(row[key] - max_score);
-    inverse_totals[query] = 1 / total;
+    inverse_totals[query] = 1 / Packed::over_keys(total, [](Floats a, Floats b) { return a + b; });
     for (Index key = 0; weights && key < keys.count; ++key)
       weights[query][key] += reduce_sum(row[key] * inverse_totals[query]) * (1.0f / (kLanes * heads.groups));
   }
@@ -91,6 +148,12 @@ void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries
         weighted_sum<kFp32, 2>(keys, offset, scores + query * stride, inverse_totals[query], result);
     }
   }
+}
+
+template <bool kFp32>
+auto kernel_for(const HeadLayout& heads) {
+  const Index keys = kLanes / heads.per_group;
+  return keys >= 4 ? attend_group<kFp32, 4> : keys == 2 ? attend_group<kFp32, 2> : attend_group<kFp32, 1>;
 }
 
 // Of kCount vectors whose lanes take turns among kCount heads, makes one vector for each head; or the reverse.
@@ -158,8 +221,8 @@ void HeadLayout::write_entry(const float* key_and_value, Word* entry) const {
 
 void attend(const HeadLayout& heads, Matrix queries, KVEntries keys, RelativeBias relative, Matrix out, Matrix weights,
             Buffer& buffer) {
-  Floats* scores = buffer.get<Floats>(queries.rows * round_up(keys.count, kKeysAtOnce));
-  const auto kernel = heads.fp32 ? attend_group<true> : attend_group<false>;
+  Floats* scores = buffer.get<Floats>(2 * queries.rows * round_up(keys.count, kKeysAtOnce));
+  const auto kernel = heads.fp32 ? kernel_for<true>(heads) : kernel_for<false>(heads);
   for (Index group = 0; group < heads.groups; ++group)
     kernel(heads, group, queries, keys, relative, out, weights, scores);
 }
