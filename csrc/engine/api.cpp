@@ -22,7 +22,8 @@ struct dragoman_results {
 };
 
 struct dragoman_queue {
-  dragoman_queue(dragoman_model& model, const dragoman::SearchOptions& given) : settings(model.config.model), options(given) {
+  dragoman_queue(dragoman_model& model, const dragoman::SearchOptions& given)
+      : settings(model.config.model), options(given) {
     for (dragoman_tokens* list : {&options.penalized, &options.opening, &options.banned, &options.banned_first})
       list->ids = token_lists.emplace_back(begin(*list), end(*list)).data();
     requests = model.engine->open_queue(options);
@@ -385,7 +386,8 @@ dragoman_status dragoman_translate(dragoman_model* model, const dragoman_source*
   });
 }
 
-dragoman_status dragoman_open_queue(dragoman_model* model, const dragoman_search_options* options, dragoman_queue** queue) {
+dragoman_status dragoman_open_queue(dragoman_model* model, const dragoman_search_options* options,
+                                    dragoman_queue** queue) {
   return guarded(queue, [&] { return new dragoman_queue(search_queue(model, options)); });
 }
 
@@ -398,7 +400,8 @@ dragoman_status dragoman_submit(dragoman_queue* queue, const dragoman_source* so
   });
 }
 
-dragoman_status dragoman_collect(dragoman_queue* queue, const dragoman_cancellation* cancellation, dragoman_results** results) {
+dragoman_status dragoman_collect(dragoman_queue* queue, const dragoman_cancellation* cancellation,
+                                 dragoman_results** results) {
   return guarded(results, [&] {
     check_present(queue, "queue");
     return collect(*queue, cancellation);

@@ -427,6 +427,19 @@ def test_a_queue_works_while_its_caller_does_not_on_the_other_threads_and_until_
 
 
 @needs_native
+def test_the_other_threads_end_when_a_later_source_may_need_all_the_memory(tmp_path):
+    engine, before = make(tmp_path, decoder_layers=3)[1](False, 3), len(os.listdir("/proc/self/task"))  # noqa: PTH208
+    queue, small, deadline = engine.queue(Beam(64)), sources(10, cap=9) * 5000, time.monotonic() + 60
+    queue.submit(small)
+    queue.submit([Source((3,) * 1000 + (EOS,), 1000, attention=True)])
+    while len(os.listdir("/proc/self/task")) > before:  # noqa: PTH208
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+    assert engine.tokens_read()[0] < sum(len(source.ids) for source in small)
+    queue.close()
+
+
+@needs_native
 def test_python_may_end_while_a_daemon_thread_searches(tmp_path):
     random_model(tmp_path / "model")
     script = f"""

@@ -104,7 +104,9 @@ void attend_group(const HeadLayout heads, Index group, Matrix queries, KVEntries
       if (relative.biases) {
 #pragma GCC unroll 4
         for (int i = 0; i < kKeysAtOnce; ++i)
-          evens[i] = relative.biases[relative.buckets[query - std::min(key + i, keys.count - 1)] * heads.groups + group] * bias_share;
+          evens[i] =
+              relative.biases[relative.buckets[query - std::min(key + i, keys.count - 1)] * heads.groups + group] *
+              bias_share;
       }
       for (Index n = 0; n < heads.vectors / 2; ++n) {
         const Floats q_even = load(q + 2 * n * kLanes), q_odd = load(q + (2 * n + 1) * kLanes);

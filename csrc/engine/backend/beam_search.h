@@ -95,7 +95,8 @@ class BeamSearch : public Search {
 
     std::vector<FinishedHypothesis>& finished = sentence.job->hypotheses;
     const auto is_worse = [=](const FinishedHypothesis& other) { return other.rank_score < score; };
-    finished.insert(std::find_if(finished.begin(), finished.end(), is_worse), {hypothesis.ids, log_probability, score, hypothesis.last_row});
+    finished.insert(std::find_if(finished.begin(), finished.end(), is_worse),
+                    {hypothesis.ids, log_probability, score, hypothesis.last_row});
     if (Index(finished.size()) >= options_.beam)
       sentence.score_to_beat = options_.stop_early ? kInfinity : finished[options_.beam - 1].rank_score;
   }

@@ -361,8 +361,8 @@ void PackedHead::attend_strip(Matrix queries, Matrix out, const Extras& extras, 
 void PackedHead::attend(Matrix queries, Matrix out, const Extras& extras, AttentionScratch& scratch) const {
   const auto kernel = heads_.fp32 ? &PackedHead::attend_strip<true> : &PackedHead::attend_strip<false>;
   each_block({0, queries.rows}, kEngineTileRows, [&](Range rows) {
-    const Extras own{extras.biases ? extras.biases - rows.begin : nullptr, extras.weights ? extras.weights.rows_in(rows) : Matrix{},
-                     extras.padding};
+    const Extras own{extras.biases ? extras.biases - rows.begin : nullptr,
+                     extras.weights ? extras.weights.rows_in(rows) : Matrix{}, extras.padding};
     (this->*kernel)(queries.rows_in(rows), out.rows_in(rows), own, scratch);
   });
 }

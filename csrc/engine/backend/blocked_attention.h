@@ -52,8 +52,8 @@ class PackedHead {
 };
 
 struct PackedHead::Extras {
-  const float* biases = nullptr;  // of relative positions: query i and key j have biases[j - i], up to a padded j
-  Matrix weights;                 // to which each query's weight of each key is added, over the number of heads
+  const float* biases = nullptr;      // of relative positions: query i and key j have biases[j - i], up to a padded j
+  Matrix weights;                     // to which each query's weight of each key is added, over the number of heads
   std::optional<PackedHead> padding;  // a longer head, whose keys and values go on where these end
 };
 

@@ -1,6 +1,7 @@
 // The queue of requests: shares their jobs among threads, which work ahead while the caller does something else.
 #include <chrono>
 #include <list>
+#include <set>
 
 #include "engine/backend/worker.h"
 
@@ -67,9 +68,11 @@ class BatchingQueue : public Queue {
   void submit(std::vector<Job> given) override {
     std::vector<Job*> order;
     order.reserve(given.size());  // so that a request that is listed cannot fail unnoticed
-    for (Job& job : requests_.emplace_back(std::move(given))) {
+    Request& request = requests_.emplace_back();
+    request.jobs = std::move(given);
+    for (Job& job : request.jobs) {
       order.push_back(&job);
-      largest_ = std::max(largest_, backlog_.max_kv_bytes(job));
+      request.largest = std::max(request.largest, backlog_.max_kv_bytes(job));
     }
     if (order.empty()) return;
     // The longest go first, so that the last to finish are short.
@@ -77,9 +80,13 @@ class BatchingQueue : public Queue {
                      [](const Job* a, const Job* b) { return a->source_length() > b->source_length(); });
     jobs_ += order.size();
     exception_.capture([&] {
+      largest_.insert(request.largest);
       if (Silence::pads(engine_.model.settings, *order.back())) engine_.encode_silence();
       {
         const std::lock_guard lock(backlog_.mutex);
+        Index room = workers_within_memory() - 1;  // beside the caller
+        for (Helper& helper : helpers_)
+          if (!helper.has_retired && !helper.is_dismissed) helper.is_dismissed = --room < 0;
         backlog_.waiting.insert(backlog_.waiting.end(), order.begin(), order.end());
       }
       share_out();
@@ -88,22 +95,32 @@ class BatchingQueue : public Queue {
 
   std::vector<Job> collect(const std::function<void()>& poll) override {
     if (requests_.empty()) return {};
-    exception_.capture([&] { work_until_done(requests_.front(), poll); });
+    exception_.capture([&] { work_until_done(requests_.front().jobs, poll); });
     if (exception_.caught()) {
       stop_helpers();
       exception_.rethrow();
     }
-    std::vector<Job> jobs = std::move(requests_.front());
+    std::vector<Job> jobs = std::move(requests_.front().jobs);
+    if (!jobs.empty()) largest_.erase(largest_.find(requests_.front().largest));
     requests_.pop_front();
     jobs_ -= jobs.size();
     return jobs;
   }
 
  private:
+  struct Request {
+    std::vector<Job> jobs;
+    Index largest = 1;  // the most bytes that one of them may need
+  };
+
   struct Helper {
     std::thread thread;
     std::atomic<bool> has_retired{false};  // set under the backlog's mutex, so that no job is left without a worker
+    bool is_dismissed = false;             // under that too. It ends its batch, and takes no more jobs
   };
+
+  // Each worker takes at least one job, however large.
+  Index workers_within_memory() const { return std::max<Index>(kKVCacheBytes / *largest_.rbegin(), 1); }
 
   // Chooses between intra-op parallelism and a batch for each thread, and starts the helpers that the latter lacks.
   void share_out() {
@@ -112,10 +129,11 @@ class BatchingQueue : public Queue {
       helper.thread.join();
       return true;
     });
-    const Index max_workers = std::clamp<Index>(kKVCacheBytes / largest_, 1, std::min<Index>(jobs_, engine_.threads));
+    const Index max_workers = std::min<Index>({workers_within_memory(), jobs_, engine_.threads});
     const Index max_rows = kIntraOpRowsPerThread * std::min<Index>(engine_.threads, kIntraOpMaxThreads);
     const bool few = jobs_ <= kBatchSentences && jobs_ * backlog_.options.beam <= std::min(kBatchRows, max_rows);
-    is_intra_op_ = engine_.model.weights_per_step >= kIntraOpMinWeights && (few || max_workers == 1) && helpers_.empty();
+    is_intra_op_ =
+        engine_.model.weights_per_step >= kIntraOpMinWeights && (few || max_workers == 1) && helpers_.empty();
 
     ThreadReservation threads(engine_.idle_threads, is_intra_op_ ? 1 : max_workers - Index(helpers_.size()));
     const Index workers = helpers_.size() + threads.count();
@@ -136,11 +154,11 @@ class BatchingQueue : public Queue {
     exception_.capture([&] {
       [[maybe_unused]] const FlushDenormals flush;
       const std::function<bool()> goes_on = [&] { return !is_stopping(); };
-      Worker worker(backlog_, 1);
+      Worker worker(backlog_, 1, &helper.is_dismissed);
       while (!helper.has_retired) {
         while (worker.step(goes_on)) continue;
         const std::lock_guard lock(backlog_.mutex);
-        helper.has_retired = backlog_.waiting.empty() || is_stopping();
+        helper.has_retired = backlog_.waiting.empty() || helper.is_dismissed || is_stopping();
       }
     });
     ++engine_.idle_threads;
@@ -186,9 +204,9 @@ class BatchingQueue : public Queue {
   }
 
   BatchingEngine& engine_;
-  std::deque<std::vector<Job>> requests_;  // that are yet to be collected
-  Index jobs_ = 0;                         // in those
-  Index largest_ = 1;                      // the most bytes that a job may need
+  std::deque<Request> requests_;  // that are yet to be collected
+  Index jobs_ = 0;                // in those
+  std::multiset<Index> largest_;  // of each that has any
   Backlog backlog_;
   std::optional<Worker> own_worker_;
   std::list<Helper> helpers_;

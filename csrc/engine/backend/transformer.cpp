@@ -140,7 +140,8 @@ void Transformer::plan_cross_attention(Sentence& sentence) {
   } else {
     each_block({0, rows.size()}, kMaxQueries, [&](Range beams) {
       const Range queries{rows.begin + beams.begin, rows.begin + beams.end};
-      cross_attention_tasks_.push_back({queries, sentence.memory.data(), keys, 0, weights ? weights.rows_in(beams) : weights});
+      cross_attention_tasks_.push_back(
+          {queries, sentence.memory.data(), keys, 0, weights ? weights.rows_in(beams) : weights});
     });
   }
 }

@@ -29,9 +29,9 @@ struct Backlog {
   std::deque<Job*> waiting;
   std::condition_variable progress;
 
-  Job* take() {
+  Job* take(const bool* is_dismissed) {
     const std::lock_guard lock(mutex);
-    if (waiting.empty()) return nullptr;
+    if (waiting.empty() || (is_dismissed && *is_dismissed)) return nullptr;
     Job* job = waiting.front();
     waiting.pop_front();
     return job;
@@ -46,7 +46,8 @@ struct Backlog {
 
   Index max_kv_bytes(const Job& job) const {
     const Index rows = job.target.size() + options.beam * (job.max_tokens + 1), length = job.source_length();
-    const Index words = (rows + (is_long(job) ? 0 : length)) * kv_entry_words(model) + (job.keeps_attention ? rows * length : 0);
+    const Index words =
+        (rows + (is_long(job) ? 0 : length)) * kv_entry_words(model) + (job.keeps_attention ? rows * length : 0);
     const Index packed = is_long(job) ? LongEncoder::memory_words(model, job) : 0;
     return (packed + words * model.settings.decoder_layers) * sizeof(Word);
   }
@@ -62,8 +63,9 @@ inline std::unique_ptr<Search> make_search(const Model& model, const SearchOptio
 // One batch, and the decoding loop over it.
 class Worker {
  public:
-  Worker(Backlog& backlog, int threads)
+  Worker(Backlog& backlog, int threads, const bool* is_dismissed = nullptr)
       : backlog_(backlog),
+        is_dismissed_(is_dismissed),
         pool_(threads),
         transformer_(backlog.model, backlog.silence, pool_),
         output_layer_(backlog.model, backlog.options, pool_),
@@ -118,7 +120,7 @@ class Worker {
   void encode_more() {
     Index tokens = 0;
     do {
-      Job* job = backlog_.take();
+      Job* job = backlog_.take(is_dismissed_);
       if (!job) break;
       tokens += job->source_length();
       encoded_.push_back(std::make_unique<Sentence>(backlog_.model, *job));
@@ -129,6 +131,7 @@ class Worker {
   }
 
   Backlog& backlog_;
+  const bool* is_dismissed_;
   ThreadPool pool_;
   Transformer transformer_;
   OutputLayer output_layer_;

@@ -189,12 +189,14 @@ dragoman_status dragoman_translate(dragoman_model* model, const dragoman_source*
  * parent's queues alone. */
 typedef struct dragoman_queue dragoman_queue;
 
-dragoman_status dragoman_open_queue(dragoman_model* model, const dragoman_search_options* options, dragoman_queue** queue);
+dragoman_status dragoman_open_queue(dragoman_model* model, const dragoman_search_options* options,
+                                    dragoman_queue** queue);
 /* Does not wait for the search. Frames must last until their request is collected, or the queue closed. */
 dragoman_status dragoman_submit(dragoman_queue* queue, const dragoman_source* sources, size_t count);
-/* The results of the oldest request, or empty ones if there is none. The calling thread joins in the work until they are
- * there. After a failure, a cancellation included, it always fails. */
-dragoman_status dragoman_collect(dragoman_queue* queue, const dragoman_cancellation* cancellation, dragoman_results** results);
+/* The results of the oldest request, or empty ones if there is none. The calling thread joins in the work until they
+ * are there. After a failure, a cancellation included, it always fails. */
+dragoman_status dragoman_collect(dragoman_queue* queue, const dragoman_cancellation* cancellation,
+                                 dragoman_results** results);
 /* Drops what is unfinished. Accepts null. */
 void dragoman_close_queue(dragoman_queue* queue);
 
