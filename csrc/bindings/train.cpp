@@ -15,6 +15,7 @@
 #include "train/links.h"
 #include "train/parallel.h"
 #include "train/profiler.h"
+#include "train/quantization.h"
 #include "train/stack.h"
 
 namespace nb = nanobind;
@@ -425,6 +426,7 @@ void define_all(nb::module_& module) {
   });
   module.def("hold_shares", [](int count) { held_shares = count; });
   module.def("threads", max_threads);
+  module.def("precision", [](bool int8) -> const char* { return int8 ? Low::kName : High::kName; });
   module.def("release_spare_pages", Arena::release_spare_pages);
   module.def("seconds_spent", [] { return seconds_spent(); });
 }

@@ -22,6 +22,7 @@ struct Format {
 #if defined(DRAGOMAN_DOT_BF16)
 
 struct Bf16 : Format {
+  static constexpr char kName[] = "16bit";
   static constexpr int kPerWord = 2;
 
   static Words quantize(const Floats* x, Floats, bool) { return pack_bf16(x[0], x[1]); }
@@ -35,6 +36,7 @@ using High = Bf16;
 // to the Euclidean length 32,766, so every entry fits 16 bits and, by Cauchy-Schwarz, every sum fits 32.
 // For K entries the rounding error is about sqrt(K) / 110,000 of that length: less than bf16's up to K = 30,000.
 struct Int16 : Format {
+  static constexpr char kName[] = "16bit";
   static constexpr int kPerWord = 2, kStatistics = 1;
   using Sums = Ints;
 
@@ -54,6 +56,7 @@ using High = Int16;
 #else
 
 struct Fp32 : Format {
+  static constexpr char kName[] = "float32";
   static constexpr int kPerWord = 1;
 
   static Words quantize(const Floats* x, Floats, bool) { return Words(x[0]); }
@@ -69,6 +72,7 @@ using High = Fp32;
 // error of a product is about 1% of a typical one. Where the instruction wants the left bytes unsigned, their zero
 // point is 128, and the sums start at minus what that adds.
 struct Int8 : Format {
+  static constexpr char kName[] = "int8";
   static constexpr int kPerWord = 4, kStatistics = 1;
   static constexpr Index kSpan = 256;
   static constexpr Word kZeroPoint = 0x80808080 ^ kInputFlip;
@@ -102,6 +106,7 @@ using Low = Int8;
 // The left bytes have a zero point as above, and the sums may wrap on the way. A pair of products would saturate
 // instead, so a right pair is no longer than 89: 255 (89 sqrt(2) + 1) fits too.
 struct NarrowInt8 : Format {
+  static constexpr char kName[] = "int8";
   static constexpr int kPerWord = 4, kStatistics = 3;  // the squared lengths of each half, and of the longest pair
   static constexpr Index kSpan = 192;
   static constexpr Word kZeroPoint = 0x80808080;

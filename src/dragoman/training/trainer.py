@@ -150,12 +150,10 @@ class Trainer:
         """The narrowest numbers that the model's matrix products really take: int8, 16bit, bf16 or float32."""
         if self.world.device.type != "cpu":
             return "bf16" if self._autocast else "float32"
-        if builds.path() in (builds.PYTORCH, "portable") or not self.model.parts:
+        if builds.path() == builds.PYTORCH or not self.model.parts:
             return "float32"
-        is_int8 = native.uses_int8(self.settings.precision, self.model.generator.weight.shape[1])
-        if is_int8 and builds.path() != "emulated-bf16":
-            return "int8"
-        return "float32" if builds.path().startswith("neon") else "16bit"
+        width = self.model.generator.weight.shape[1]
+        return builds.kernels().precision(native.uses_int8(self.settings.precision, width))
 
     # The training loop
 
