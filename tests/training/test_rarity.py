@@ -9,7 +9,6 @@ from dragoman.config.settings import ModelSettings, TrainingSettings
 from dragoman.training import dataset
 from dragoman.training.batches import BatchBuilder
 from dragoman.training.dataset import Examples, Sequences
-from dragoman.training.rarity import rarest_first
 
 PAIRS, PER_EPOCH = 600, 30
 RARE = set(range(0, PAIRS, 3))  # each has a token of its own

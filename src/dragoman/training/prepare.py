@@ -4,27 +4,26 @@ import dataclasses
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
 
 from dragoman import edits
 from dragoman.audio.whisper_features import POSITIONS_A_SECOND
 from dragoman.config.generation import GenerationConfig
-from dragoman.config.settings import FREEZING, MAX_TOKENS, ModelSettings, Task, TrainingSettings
+from dragoman.config.settings import MAX_TOKENS, ModelSettings, Task
 from dragoman.corpus import Corpus
 from dragoman.engines.torch_weights import restore_model
 from dragoman.errors import DragomanError
 from dragoman.kernels import builds
 from dragoman.kernels.devices import hold_shares
 from dragoman.nn.seq2seq import Seq2Seq
-from dragoman.storage.folder import CONFIG, ModelConfig, read_config
+from dragoman.storage.folder import ModelConfig, read_config
 from dragoman.storage.mapped import MappedWeights
 from dragoman.storage.weights import has_fingerprint, read_weights
 from dragoman.text.bpe import BpeTokenizer, sample_characters
 from dragoman.text.multilingual import Multilingual
 from dragoman.text.tokenizer import Tokenizer
-from dragoman.text.whisper import WhisperTokenizer
 from dragoman.text.wording import counted
 from dragoman.training import layout
 from dragoman.training.back_translation import BackTranslator
@@ -37,12 +36,10 @@ from dragoman.training.dataset import Examples, encode_sentences, length_ratio, 
 from dragoman.training.display import Display, format_time
 from dragoman.training.distributed import World
 from dragoman.training.fine_tuning import plan as fine_tuning
-from dragoman.training.fine_tuning import whisper
-from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, read_base, reopen_base
-from dragoman.training.fine_tuning.forgetting import ForgettingBound, Interpolation
+from dragoman.training.fine_tuning import start, whisper
+from dragoman.training.fine_tuning.base_model import Base, fit_new_letters, path_to, reopen_base
 from dragoman.training.fine_tuning.freezing import freeze
-from dragoman.training.fine_tuning.languages import in_directions
-from dragoman.training.fine_tuning.replay import Replay, replays
+from dragoman.training.fine_tuning.replay import replays
 from dragoman.training.footprint import check_memory, memory_needed, within_memory
 from dragoman.training.lexicon import lexicon_of_run
 from dragoman.training.log import Log
@@ -54,7 +51,6 @@ from dragoman.training.plan import (
     Plan,
     default_budget,
     make_plan,
-    why_not_freezable,
 )
 from dragoman.training.sampled_softmax import proposal_for
 from dragoman.training.selection import find_noise, select_pairs, split, without_noise
@@ -108,7 +104,7 @@ def prepare(
     batches = BatchBuilder(examples, plan.model, plan.training, seed, tokenizer, monolingual, packing, plan.steps)
     replay = None
     if replays(checkpoint, is_resumed=earlier is not None, forget=job.forget):
-        replay = _replay(job, batches, checkpoint, world, display)
+        replay = start.replay_for(job, batches, checkpoint, world, display)
 
     trainer = new_trainer(model, batches, tokenizer, seed, world, checkpoint.inherited)
     if earlier and not trainer.restore(earlier.arrays):
@@ -127,7 +123,7 @@ def prepare(
     back_translator = None
     if corpora.monolingual:
         back_translator = BackTranslator(batches, config, checkpoint, job.out, world, job.build)
-    bound = _bound(checkpoint, trainer, dev)
+    bound = start.bound_for(checkpoint, trainer, dev)
     checkpoint.arrays.clear()  # they have all been taken up
     last_step = plan.last_step(checkpoint.budget, batches.per_epoch)
     clock = BudgetClock(checkpoint.budget, last_step, checkpoint.progress, job.started)
@@ -168,29 +164,6 @@ def _keep_repeatable(checkpoint: Checkpoint, trainer: Trainer, world: World) -> 
         hold_shares(world.threads)
     else:
         world.contention = None
-
-
-def _bound(checkpoint: Checkpoint, trainer: Trainer, dev: Corpus) -> Interpolation | None:
-    """What holds a fine-tuned model back from forgetting."""
-    inherited, model, weights = checkpoint.inherited, checkpoint.plan.model, trainer.optimizer.weights
-    if not inherited or not (inherited.anchored or inherited.tethered):
-        return None
-    if model.front_end == "whisper":
-        return Interpolation(trainer.model, weights, checkpoint.arrays, whisper.KEPT_SHARE)
-    sources = modality_of(dev).probes(checkpoint.tokenizer, model)
-    probes = in_directions(sources, checkpoint.multilingual, checkpoint.langs, model.max_positions)
-    return ForgettingBound(trainer.model, weights, probes, checkpoint.arrays, is_loose=inherited.tethered)
-
-
-def _replay(job: "Job", batches: BatchBuilder, checkpoint: Checkpoint, world: World, display: Display) -> Replay:
-    """A finished run that goes on has kept no pairs. Without its base, its own model makes them."""
-    replay, folder = Replay(batches, checkpoint), job.base or job.out
-    if not batches.replayed and (job.base or (folder / CONFIG).exists()):
-        replay.translate(folder, world, job.build)
-        if batches.replayed:
-            count = counted(len(batches.replayed), "translation")
-            display.say(f"To keep its other directions, the model also practises {count} of its own in those.")
-    return replay
 
 
 def _task(job: "Job", corpus: Corpus) -> Task:
@@ -242,7 +215,7 @@ def _begin(
     job: "Job", corpora: Corpora, corpus: Corpus, text_hash: str, task: Task, seed: int, world: World, display: Display
 ) -> _Start:
     """A new run, and its model. `corpus` is the pairs less those that were held out."""
-    base = _read_base(job.base, corpus, seed, job.out, display) if job.base else None
+    base = start.base_for(job.base, corpus, seed, job.out, display) if job.base else None
     monolingual = corpora.monolingual
     budget = job.budget or _default_budget(corpus, len(monolingual), base, display)
     operations = None
@@ -254,7 +227,7 @@ def _begin(
     overrides = {**(FOR_OTHER_TASKS if task == "other" else {}), **job.overrides}
 
     if base:
-        inherited, plan = _plan_fine_tuning(base, job, corpora.pairs, corpus, seed, budget, operations, overrides)
+        inherited, plan = start.plan_for(base, job, corpora.pairs, corpus, seed, budget, operations, overrides)
         display.say(fine_tuning.describe_freedom(inherited, base, corpus))
         plan = _checked(base.model, job, plan, corpus, world)
         tokenizer, model = base.tokenizer, base.model(plan.model, seed, job.build)
@@ -301,31 +274,6 @@ def _begin(
 def _has_directions(model: ModelSettings, multilingual: Multilingual | None) -> bool:
     """Such a model has its own names for the languages, which those of a corpus must not replace."""
     return multilingual is not None or model.front_end == "whisper"
-
-
-def _read_base(folder: Path, corpus: Corpus, seed: int, out: Path, display: Display) -> Base:
-    base = read_base(folder, corpus, seed, out)
-    if added := base.describe_new_pieces():
-        display.say(added)
-    return whisper.for_corpus(base, corpus, display.say) if isinstance(base.tokenizer, WhisperTokenizer) else base
-
-
-def _plan_fine_tuning(
-    base: Base,
-    job: "Job",
-    whole: Corpus,
-    corpus: Corpus,
-    seed: int,
-    budget: Budget,
-    operations: float | None,
-    overrides: dict[str, Any],
-) -> tuple[Inheritance, Plan]:
-    inherited = fine_tuning.inheritance(base, job, whole, random_part(corpus, 2000, seed))
-    if why_not_freezable(base.config.model, job.build is not None):
-        overrides = overrides | {name: getattr(TrainingSettings, name) for name in FREEZING}
-    if isinstance(base.tokenizer, WhisperTokenizer):
-        return whisper.inheritance(inherited, base), whisper.make_plan(base, corpus, budget, operations, overrides)
-    return inherited, fine_tuning.make_plan(base, corpus, budget, operations, overrides, inherited)
 
 
 def _default_budget(corpus: Corpus, monolingual: int, base: Base | None, display: Display) -> Budget:
