@@ -1,4 +1,4 @@
-"""Installed outside the checkout, by each route that users take, Dragoman runs its demo."""
+"""Installed outside the checkout, by each route that users take, Dragoman works."""
 
 import os
 import re
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 
 NOT_IN_LIGHT = ("torch", "matplotlib", "psutil", "rouge-score")
 ROOT = Path(__file__).parents[1]
+MODEL = ROOT / "tests/data/run-v4-anchored"
 HAS_COMPILER = builds.paths() != (builds.PYTORCH,)  # scripts/setup fails if GCC is there and built nothing
 
 
@@ -66,6 +67,18 @@ def install(home, package, **variables):
     assert (package_folder / "py.typed").exists()
 
 
+def only(isas):
+    return f"-DDRAGOMAN_ISAS={isas}"
+
+
+def assert_translates_as_the_checkout(dragoman, folder):
+    (folder / "text.md").write_text("# red cat\n", encoding="utf-8")
+    words = "translate", MODEL, "text.md", "-o", "-"
+    wanted = run(sys.executable, "-m", "dragoman", *words, cwd=folder)
+    assert run(dragoman, *words, cwd=folder) == wanted
+    return wanted
+
+
 def assert_demo_runs(home, *, kernels):
     dragoman = home / "venv/bin/dragoman"
     assert ("PyTorch alone" in run(dragoman, "--version", cwd=home)) != kernels
@@ -76,17 +89,19 @@ def assert_demo_runs(home, *, kernels):
 
 
 def test_a_wheel_built_from_the_source_archive_runs_the_demo(source, home):
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", home, cwd=source)
+    """For one instruction set, since scripts/setup has built them all."""
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", home, cwd=source, CMAKE_ARGS=only("avx2|neon_dot"))
     shutil.rmtree(source)
     (wheel,) = home.glob("*.whl")
     install(home, wheel)
     assert_demo_runs(home, kernels=HAS_COMPILER)
 
 
-def test_an_install_from_a_git_url_runs_the_demo(source, home):
-    install(home, f"git+{source.as_uri()}", CMAKE_ARGS="-DDRAGOMAN_ISAS=avx2")  # all are built above
+def test_an_install_from_a_git_url_translates(source, home):
+    install(home, f"git+{source.as_uri()}", CMAKE_ARGS=only("portable"), SKBUILD_CMAKE_BUILD_TYPE="None")
     shutil.rmtree(source)
-    assert_demo_runs(home, kernels=HAS_COMPILER)
+    assert ("PyTorch alone" in run(home / "venv/bin/dragoman", "--version", cwd=home)) != HAS_COMPILER
+    assert_translates_as_the_checkout(home / "venv/bin/dragoman", home)
 
 
 def test_without_a_compiler_it_runs_the_demo_on_pytorch_alone_and_says_so(source, home):
@@ -106,17 +121,16 @@ def test_the_light_package_is_the_main_one_less_trainings_libraries():
 
 @pytest.mark.skipif(not HAS_COMPILER, reason="needs a compiler")
 def test_the_light_install_is_small_and_translates_and_serves(source, tmp_path):
-    """With its own libraries, from the package index. The C++ is not optimized, which would only take longer."""
+    """With its own libraries, from the package index. The C++, a small part of the size, is built the quick way."""
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    run(tmp_path / "venv/bin/pip", "install", source / "light", cwd=tmp_path, SKBUILD_CMAKE_BUILD_TYPE="None")
+    quickly = "-Ccmake.build-type=None", "-Ccmake.define.DRAGOMAN_ISAS=avx2|neon_dot"
+    run(tmp_path / "venv/bin/pip", "install", *quickly, source / "light", cwd=tmp_path)
     shutil.rmtree(source)
     assert sum(file.lstat().st_size for file in (tmp_path / "venv").rglob("*")) < 300e6
-    dragoman, model = tmp_path / "venv/bin/dragoman", ROOT / "tests/data/run-v4-anchored"
-    (tmp_path / "text.md").write_text("# red cat\n", encoding="utf-8")
-    wanted = run(sys.executable, "-m", "dragoman", "translate", model, "text.md", "-o", "-", cwd=tmp_path)
-    assert run(dragoman, "translate", model, "text.md", "-o", "-", cwd=tmp_path) == wanted
+    dragoman = tmp_path / "venv/bin/dragoman"
+    wanted = assert_translates_as_the_checkout(dragoman, tmp_path)
 
-    command = [dragoman, "serve", f"en:de={model}", "--port", "0"]
+    command = [dragoman, "serve", f"en:de={MODEL}", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as server:
         try:
             address = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
