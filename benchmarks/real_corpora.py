@@ -16,7 +16,7 @@ from benchmarks.process import in_subprocess, run
 
 Pairs = Sequence[tuple[str, str]]
 
-EOLE_MINUTES = (2, 5, 15)
+EOLE_MINUTES = (5, 15)
 EOLE_PAIRS = 600_000  # more than it gets through
 EOLE_PIECES = 8000  # its softmax is the full one, so each piece costs time
 EOLE_SETTING = eole.Setting(batch=1024, rate=0.003, rotary=True, gated=True)
