@@ -7,7 +7,7 @@ from tests.support.corpora import ANIMALS, tsv
 
 def test_a_long_account_is_shortened(save):
     summary = read_corpus(save("a.tsv", "a\tb\n" + "a\t\n" * 2000)).summary()
-    assert summary.endswith("2,000 rows with an empty side: lines 2, 3, 4, 5, 6, 7, 8, 9 and 1,992 more.")
+    assert summary.endswith("2,000 rows with an empty side: lines 2 to 2001.")
 
 
 def test_a_corpus_has_one_target_for_each_source():

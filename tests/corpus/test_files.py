@@ -210,7 +210,7 @@ def test_a_very_long_cell_is_read(save, name):
         ("a.tsv", "a\t\nb\t\n", {}, "no pairs.*empty side: lines 1, 2"),
         ("a.en", "Well, yes.\nNo, thanks.\n", {}, "name the file of translations"),
         ("a.txt", "One.\nTwo\tthree.\nFour.\n", {}, "name the file of translations"),
-        ("a.tsv", "a\tb\n" + "c d\n" * 5, {}, "Most rows.*lines 2, 3"),
+        ("a.tsv", "a\tb\n" + "c d\n" * 5, {}, "Most rows.*lines 2 to 6"),
         ("a.csv", "a,b;c\nd,e;f\n", {}, "',' or by ';'.*sep=;"),
         ("a.csv", "a,b\rc,d\re,f\r", {}, "carriage return"),
         ("a.tsv", "1\tcat\tKatze\n2\towl\tEule\n", {}, "holds numbers.*--columns 2,3"),

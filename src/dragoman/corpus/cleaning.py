@@ -71,7 +71,7 @@ def _without_copies(corpus: Corpus, keep_all: bool) -> Corpus:
     drop = sentences and two_languages and not keep_all and len(copies) + len(sentences) < len(corpus)
     if kept := copies if drop else sorted(copies + sentences):
         advice = " With --langs, whole sentences among them are left out." if sentences and not corpus.langs else ""
-        note = f"The target is a copy of the source in {_where(corpus, kept)}.{advice}"
+        note = f"The target is a copy of the source in {_where(corpus, kept)}. These are kept.{advice}"
         corpus = dataclasses.replace(corpus, notes=(*corpus.notes, note))
     return _dropped(corpus, sentences, COPIED) if drop else corpus
 

@@ -5,6 +5,8 @@ from itertools import groupby
 
 from dragoman.text.lines import harmless
 
+_SHORTEST_RUN = 4  # of lines that are named by their ends
+
 
 def counted(count: int, noun: str) -> str:
     """As in "1 pair" and "2,500 pairs"."""
@@ -12,10 +14,17 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(numbers: Sequence[int], most: int = 8) -> str:
-    """Line numbers, as in "lines 3, 8 and 40 more"."""
-    lines = [line for line, _ in groupby(numbers)]  # a line may hold several units
-    more = f" and {len(lines) - most:,} more" if len(lines) > most else ""
-    return f"line{'' if len(lines) == 1 else 's'} {', '.join(map(str, lines[:most]))}{more}"
+    """Line numbers, as in "lines 3, 8 to 20 and 40 more"."""
+    lines, named, start = [line for line, _ in groupby(numbers)], list[str](), 0  # a line may hold several units
+    while start < len(lines) and len(named) < most:
+        end = start + 1
+        while end < len(lines) and lines[end] == lines[end - 1] + 1:
+            end += 1
+        is_a_run = end - start >= _SHORTEST_RUN
+        named.append(f"{lines[start]} to {lines[end - 1]}" if is_a_run else str(lines[start]))
+        start = end if is_a_run else start + 1
+    more = f" and {len(lines) - start:,} more" if start < len(lines) else ""
+    return f"line{'' if len(lines) == 1 else 's'} {', '.join(named)}{more}"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:
