@@ -87,10 +87,9 @@ def test_the_same_value_in_another_form_passes(source, written):
     ("source", "written", "wanted"),
     [
         ("at -18 degrees", "bei 18 Grad", "bei -18 Grad"),
-        ("it is −4,250.", "es ist 4.250.", "es ist −4,250."),
+        ("it is −4,250.5.", "es ist 4.250,5.", "es ist −4,250.5."),
         ("pay 7,441.05 on 12", "zahle 7.441.05 auf 12", "zahle 7,441.05 auf 12"),
         ("a 1.5 dog", "ein 15 Hund", "ein 1.5 Hund"),
-        ("a 1.500 dog", "ein 1500 Hund", "ein 1.500 Hund"),
         ("in 2019", "in 2.019", "in 2019"),
         ("at 12:15 a.m. on Monday", "um 12:15 Uhr am Montag", "um 0:15 Uhr am Montag"),
         ("at 7 PM on Monday", "um 7 am Montag", "um 19 am Montag"),
@@ -98,6 +97,22 @@ def test_the_same_value_in_another_form_passes(source, written):
 )
 def test_a_lost_sign_separator_or_half_of_the_day_is_repaired(source, written, wanted):
     assert outcome(source, written) == (wanted,)
+
+
+@pytest.mark.parametrize(
+    ("source", "written", "langs", "wanted"),
+    [
+        ("a 1,247 dog", "ein 1,247 Hund", ("en", "de"), ("ein 1,247 Hund", "number_separator")),
+        ("a 1.500 dog", "ein 1500 Hund", ("en", "de"), ("ein 1.500 Hund", "number_separator")),
+        ("ein -12.500 Hund", "a -12.500 dog", ("de", "en"), ("a -12.500 dog", "number_separator")),
+        ("a 1,247 dog", "ein 1.247 Hund", ("en", "de"), ("ein 1.247 Hund",)),
+        ("a 0.125 or 1,247,000 dog", "ein 0.125 oder 1,247,000 Hund", ("en", "de"), ("ein 0.125 oder 1,247,000 Hund",)),
+        ("ein 1.247 Hund", "een 1.247 hond", ("de", "nl"), ("een 1.247 hond",)),
+        ("a 1,247 dog", "ein 1,247 Hund", None, ("ein 1,247 Hund",)),
+    ],
+)
+def test_a_copied_number_is_flagged_where_it_reads_as_another(source, written, langs, wanted):
+    assert outcome(source, written, langs=langs) == wanted
 
 
 def test_a_time_may_change_its_clock_the_other_way_too():
@@ -147,8 +162,10 @@ def test_whatever_happens_to_its_separators_a_number_keeps_its_value(whole, frac
     written = random.choice(["", sign]) + re.sub("[.,]", lambda _: random.choice([".", ",", ""]), numeral)
     text, *warnings = outcome(f"a {sign}{numeral} dog", f"ein {written} Hund")
     _, result, _ = text.split()
-    assert (result.startswith("-"), warnings) == (bool(sign), [])
-    assert result.lstrip("-") == numeral or values(result.lstrip("-"), "de") == values(numeral, "en")
+    is_copied, is_right = result.lstrip("-") == numeral, values(result.lstrip("-"), "de") == values(numeral, "en")
+    is_misread = not is_right and values(numeral, "de") and numeral[0] != "0"
+    assert (result.startswith("-"), warnings) == (bool(sign), ["number_separator"] if is_misread else [])
+    assert is_copied or is_right
 
 
 def test_a_documents_own_number_is_read_as_one():

@@ -13,6 +13,7 @@ from dragoman.text.words import is_unspaced
 MINUS = "-−–"
 
 _FORM = re.compile(r"(\d{1,3}(?P<group>[.,'’\s])(?:\d{2,3}(?P=group))*\d{3}|\d+)(?:(?!(?P=group))([.,])(\d+))?")
+_THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _TIME = re.compile(r"(\d{1,2})(?:[:.h](\d\d))?(?:\s?([ap])\.?\s?m\.?)?", re.IGNORECASE)
 _POWERS = dict(zip("百千万萬亿億백천만억", (2, 3, 4, 4, 8, 8, 2, 3, 4, 8), strict=True))
 _MYRIAD, _KOREAN_MYRIAD = re.compile("[百千]?[万萬亿億]"), re.compile("[백천]?[만억](?= ?\\w)")
@@ -72,6 +73,14 @@ def same_value(source: str, written: str, languages: tuple[str, str]) -> bool:
     # A source may well follow the other convention, as English text in Europe does with 1,5.
     meant = values(source, languages[0]) or values(source, "")
     return len(meant) == 1 and meant <= values(written, languages[1])
+
+
+def is_misread(numeral: str, languages: tuple[str, str]) -> bool:
+    """Whether the same characters are another number in the target's language, as 1,247 is in French."""
+    if not _THOUSANDS_OR_DECIMAL.fullmatch(numeral := numeral.lstrip(MINUS)):
+        return False
+    meant, read = (values(numeral, language) for language in languages)
+    return meant.isdisjoint(read)
 
 
 def time_of(text: str) -> Time | None:

@@ -70,7 +70,7 @@ def _check(candidate: Candidate, model: Model) -> Candidate:
         source = unmasking.source_without_slots(candidate)
         # Without slots it is judged as it was written, so that it ranks as it would in a plain segment.
         target = unmasking.without_slots(candidate.words) if sentence.slots else target
-        faults = len(candidate.lost)
+        faults = len(candidate.lost) + len(unmasking.misread_numbers(candidate.words, model))
         if unmasking.is_out_of_order(candidate, candidate.words):
             faults += 1
     candidate.warnings = compare(source, target, model)

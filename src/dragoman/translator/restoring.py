@@ -19,6 +19,7 @@ from dragoman.translator.unmasking import (
     BROKEN_LETTER,
     BY_VALUE,
     is_out_of_order,
+    misread_numbers,
     source_without_slots,
     uninflected_terms,
     without_slots,
@@ -118,6 +119,8 @@ def _final_warnings(candidate: Candidate, words: Sequence[TargetWord], model: Mo
     # It is there now, but nothing shows that it stands for what it did: 5 miles may have become 5 km.
     if forced := [anchor.tag.text for anchor in candidate.lost if role_of(anchor.tag) in BY_VALUE]:
         warnings.insert(0, QAWarning("number_changed", forced))
+    if numbers := misread_numbers(words, model):
+        warnings.append(QAWarning("number_separator", numbers))
     if terms := uninflected_terms(words):
         warnings.append(QAWarning("term_uninflected", terms))
     if set(BROKEN_LETTER.findall(candidate.text)) - set(BROKEN_LETTER.findall(candidate.segment.text)):

@@ -12,7 +12,7 @@ from dragoman.text.format_strings import reserved_signs
 from dragoman.text.glossary import Term, places_of
 from dragoman.text.lexicon import IDENTIFIER, kind_of
 from dragoman.text.masking import Span, role_of, source_of, term_of
-from dragoman.text.numbers import time_of
+from dragoman.text.numbers import is_misread, time_of
 from dragoman.text.sentences import SLOT, Anchor, Sentence
 from dragoman.text.spans import TAG, specifier_pattern
 from dragoman.text.words import Word, is_unspaced, key_of, keys_of, split_words, starts_of
@@ -76,6 +76,12 @@ def uninflected_terms(words: Iterable[TargetWord]) -> list[str]:
     terms = ((word.text, term_of(word.anchor.tag)) for word in words if word.anchor)
     listed = (text for text, term in terms if term and term.is_inflected and keys_of(text) == keys_of(term.target))
     return [text for text in listed if not is_unspaced(text[-1])]
+
+
+def misread_numbers(words: Iterable[TargetWord], model: Model) -> list[str]:
+    """Those that stand as in the source, and so mean something else. They may be coordinates or a section, and stay."""
+    numbers = ((word.text, word.anchor.tag) for word in words if word.anchor and role_of(word.anchor.tag) == "number")
+    return [text for text, tag in numbers if text == source_of(tag) and is_misread(text, model.languages)]
 
 
 def is_out_of_order(candidate: Candidate, items: Iterable[TargetWord | Anchor]) -> bool:

@@ -12,12 +12,13 @@ _MAX_WORDS = 5
 _SPLIT = "A sentence is too long for the model, so it was translated in pieces."
 _NOTES = {
     "number_changed": "A number is not as in the source",
+    "number_separator": "A number has the source's separator, with which it reads as another in this language",
     "placeholder_order": "Placeholders were put back in the order that the program needs, so check their places",
     "identifier_changed": "An identifier or an abbreviation is not as in the source",
     "brackets_changed": "The brackets are not as in the source",
     "letter_missing": "The model could not write a letter, so check the spelling",
     "word_omitted": "A word of the source seems to be left out",
-    "word_invented": "A word is in neither the source nor the model's training text",
+    "word_invented": "A word is not in the source, and is rare or missing in the model's training text",
     "match_followed": "The translation follows a near match throughout, though only the match's source has",
     "loop_stopped": "The model repeated itself, and the repeats were cut",
     "untranslated": "A sentence stands as it was, since the model gave no translation that can be used",
