@@ -83,7 +83,8 @@ def settings(folder: Path, steps: int, setting: Setting) -> dict[str, Any]:
             "position_encoding_type": "Rotary" if setting.rotary else "SinusoidalInterleaved",
             "normalize": setting.rotary,  # by the root of d_model, as it does anyway before adding sinusoids
         },
-        **({"rope_config": {}} if setting.rotary else {}),  # without which Eole 0.6.4 fails to fill it in
+        # Its default. Eole 0.6.4 fails to fill this section in, and leaves an empty one out of a checkpoint.
+        **({"rope_config": {"rotary_theta": 10_000}} if setting.rotary else {}),
         "mlp_activation_fn": "gated-gelu" if setting.gated else "relu",
         "share_embeddings": True,
         "share_decoder_embeddings": True,
