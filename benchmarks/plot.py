@@ -24,6 +24,7 @@ PANELS = (
 )
 COLOURS = {"Dragoman": "#0b62a4", "Eole": "#c2571a"}
 _TICKS = (1, 2, 5, 15, 30, 60)
+_LABEL_ROOM = 1.5  # the ratio of minutes at which two labels no longer overlap
 
 
 def curves(panel: Panel, results: dict[str, Result]) -> tuple[str, Curves] | None:
@@ -51,7 +52,9 @@ def plot_budgets(results: dict[str, Result], path: Path) -> None:
         for program, points in programs.items():
             colour = COLOURS[program]
             axes.plot(*zip(*points, strict=True), "o-", color=colour, label=program)
-            for point in points:
+            for point, following in zip(points, [*points[1:], None], strict=True):
+                if following and following[0] < _LABEL_ROOM * point[0]:
+                    continue
                 axes.annotate(f"{point[1]:.1f}", point, (0, 7), textcoords="offset points", ha="center", color=colour)
         axes.minorticks_off()
         axes.margins(0.08, 0.15)
