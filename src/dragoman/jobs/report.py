@@ -1,7 +1,5 @@
 """The review report, as JSON or as one HTML page that needs no other file."""
 
-import base64
-import hashlib
 import json
 import os
 import re
@@ -17,6 +15,7 @@ from dragoman.errors import DragomanError
 from dragoman.jobs.review import Review, Row
 from dragoman.storage.provenance import today
 from dragoman.text.lines import SURROGATE
+from dragoman.text.pages import inlined
 from dragoman.text.words import split_words
 from dragoman.translator.outputs import FilesRead, check_replaceable, has_content, open_output, same_file
 from dragoman.translator.records import match_record
@@ -123,17 +122,11 @@ def difference(old: str, new: str) -> Iterator[tuple[str, str]]:
 
 def _page() -> tuple[str, str]:
     """What goes before the data, and after it. The page's policy lets no script run but its own."""
-    style, script = _read("report.css"), _read("report.js")
-    page = Template(_read("report.html")).safe_substitute(
-        generator=_GENERATOR, style=style, style_hash=_hash(style), script=script, script_hash=_hash(script)
-    )
+    parts = inlined(_read("report.css"), _read("report.js"))
+    page = Template(_read("report.html")).safe_substitute(parts, generator=_GENERATOR)
     before, after = page.split("$data")
     return before, after
 
 
 def _read(name: str) -> str:
     return (files("dragoman.jobs") / "web" / name).read_text(encoding="utf-8")
-
-
-def _hash(text: str) -> str:
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -1,12 +1,12 @@
 """Puts the files of `web/` and the numbers into one HTML file."""
 
-import base64
-import hashlib
 import json
 import re
 from importlib.resources import files
 from string import Template
 from typing import Any
+
+from dragoman.text.pages import inlined
 
 _STYLES = ("page.css", "parts.css", "views.css")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
@@ -16,10 +16,7 @@ def render(data: dict[str, Any]) -> str:
     """The data is the only part that varies. It has no "<", so nothing in it can end its element or begin another."""
     style, script = "\n".join(map(_read, _STYLES)), "\n".join(_bundle("main.js", {}).values())
     return Template(_read("page.html")).substitute(
-        style=style,
-        style_hash=_hash(style),
-        script=script,
-        script_hash=_hash(script),
+        inlined(style, script),
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )
 
@@ -36,8 +33,3 @@ def _bundle(name: str, modules: dict[str, str]) -> dict[str, str]:
 
 def _read(name: str) -> str:
     return (files("dragoman.learn.inspector") / "web" / name).read_text(encoding="utf-8")
-
-
-def _hash(text: str) -> str:
-    """How a Content-Security-Policy names the one script or style that it allows."""
-    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
