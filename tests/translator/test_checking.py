@@ -103,7 +103,8 @@ def test_a_lost_sign_separator_or_half_of_the_day_is_repaired(source, written, w
     ("source", "written", "langs", "wanted"),
     [
         ("a 1,247 dog", "ein 1,247 Hund", ("en", "de"), ("ein 1,247 Hund", "number_separator")),
-        ("a 1.500 dog", "ein 1500 Hund", ("en", "de"), ("ein 1.500 Hund", "number_separator")),
+        ("a 1.500 dog", "ein 1500 Hund", ("en", "de"), ("ein 1,500 Hund",)),
+        ("a -1,247 dog", "ein 12,47 Hund", ("en", "de"), ("ein -1247 Hund",)),
         ("ein -12.500 Hund", "a -12.500 dog", ("de", "en"), ("a -12.500 dog", "number_separator")),
         ("a 1,247 dog", "ein 1.247 Hund", ("en", "de"), ("ein 1.247 Hund",)),
         ("a 0.125 or 1,247,000 dog", "ein 0.125 oder 1,247,000 Hund", ("en", "de"), ("ein 0.125 oder 1,247,000 Hund",)),

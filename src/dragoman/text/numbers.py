@@ -83,6 +83,14 @@ def is_misread(numeral: str, languages: tuple[str, str]) -> bool:
     return meant.isdisjoint(read)
 
 
+def with_its_value(numeral: str, languages: tuple[str, str]) -> str:
+    """As it is, unless that would be misread. Then with the target's decimal point, or with no thousands separator."""
+    if not is_misread(numeral, languages):
+        return numeral
+    separator, (source_point, target_point) = numeral[-4], map(_decimal_points, languages)
+    return numeral.replace(separator, target_point if separator == source_point else "")
+
+
 def time_of(text: str) -> Time | None:
     """The time that 7:30 PM, 19.30 or 19 would be."""
     if not (match := _TIME.fullmatch(text)):

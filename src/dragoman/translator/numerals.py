@@ -57,10 +57,11 @@ class Numerals:
             is_time = ":" in (self._text(index - 1), self._text(index + 1))
             if numbers.digits_of(self._text(index)) != numbers.digits_of(source) or is_time or self._myriad(index):
                 continue
+            text = numbers.with_its_value(source, self._languages)
             if negative:
-                return Place(range(index - 1 if self._follows_dash(index) else index, index + 1), source)
+                return Place(range(index - 1 if self._follows_dash(index) else index, index + 1), text)
             if not self._is_signed(index):  # a sign that the model added may stand for "below zero"
-                return Place(range(index, index + 1), source)
+                return Place(range(index, index + 1), text)
         # The word for 1 is an article too, so it proves nothing.
         return self._spelt(source) if source.isdecimal() and int(source[:9]) > 1 else None
 
