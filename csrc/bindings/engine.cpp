@@ -113,6 +113,8 @@ class Model {
     return {info.tokens_encoded, info.tokens_decoded};
   }
 
+  std::int64_t logits_computed() const { return dragoman_get_info(model_).logits_computed; }
+
   // For each pair, the float32 bytes of its tokens' log-probabilities and of its attention.
   nb::list score(const std::vector<nb::object>& inputs, const std::vector<Ids>& target_ids, bool attention,
                  bool main_thread) {
@@ -268,6 +270,7 @@ NB_MODULE(_engine, module) {
       .def(nb::init<const char*, nb::bytes, bool, int, const char*>())
       .def("output_tokens", &Model::output_tokens)
       .def("tokens_read", &Model::tokens_read)
+      .def("logits_computed", &Model::logits_computed)
       .def("score", &Model::score);
   nb::class_<Queue>(module, "Queue")
       .def(nb::init<const Model&, nb::dict>(), nb::keep_alive<1, 2>())

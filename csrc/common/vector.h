@@ -23,6 +23,7 @@ using Vector = typename VectorOf<T, N>::type;
 using Word = std::uint32_t;  // 32 bits that may hold a float, two 16-bit numbers or four bytes
 using Words = Vector<Word, kLanes>;
 using HalfWords = Vector<std::uint16_t, 2 * kLanes>;
+using Bytes = Vector<std::uint8_t, 4 * kLanes>;
 using Ints = Vector<std::int32_t, kLanes>;
 using Floats = Vector<float, kLanes>;
 

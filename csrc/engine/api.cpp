@@ -367,6 +367,7 @@ dragoman_model_info dragoman_get_info(const dragoman_model* model) {
       .output_tokens = view(model->engine->output_tokens()),
       .tokens_encoded = model->engine->counts.encoded,
       .tokens_decoded = model->engine->counts.decoded,
+      .logits_computed = model->engine->counts.logits,
       .frame_width = s.speech ? int(s.frame_width()) : 0,
       .source_positions = int(s.source_positions),
   };

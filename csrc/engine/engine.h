@@ -68,8 +68,9 @@ class Queue {
   virtual std::vector<Job> collect(const std::function<void()>& poll) = 0;
 };
 
-struct TokenCounts {
-  std::atomic<Index> encoded{0}, decoded{0};
+struct WorkCounts {
+  std::atomic<Index> encoded{0}, decoded{0};  // tokens
+  std::atomic<Index> logits{0};
 };
 
 // A loaded model.
@@ -83,7 +84,7 @@ class Engine {
   // Those that the model may write, in rising order.
   virtual const std::vector<int>& output_tokens() const = 0;
 
-  TokenCounts counts;
+  WorkCounts counts;
 };
 
 // Each build of backend/ defines one, as kBackend in its own namespace.

@@ -53,6 +53,9 @@ int main(int argc, char** argv) {
   dragoman_results* translations;
   check(dragoman_translate(model, &source, 1, &options, NULL, &translations));
 
+  const dragoman_model_info after = dragoman_get_info(model);
+  fprintf(stderr, "Computed %d logits a token.\n", (int)(after.logits_computed / after.tokens_decoded));
+
   const dragoman_tokens best = dragoman_get_hypothesis(translations, 0, 0).tokens;
   for (size_t i = 0; i < best.length; ++i) target_ids[i] = best.ids[i];
   target_ids[best.length] = DRAGOMAN_EOS;

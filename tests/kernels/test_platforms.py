@@ -4,15 +4,18 @@ import importlib.util
 import os
 import platform
 import random
+import re
 import shutil
 import sys
 
 import pytest
 
 from dragoman.config.generation import GenerationConfig
+from dragoman.config.search import Greedy
+from dragoman.engines.engine import Source
 from dragoman.storage.folder import ModelConfig, save_model
 from dragoman.text.tokenizer import EOS
-from tests.support.engines import make
+from tests.support.engines import SCREENED, make, peaked
 from tests.support.fakes import tokenizer
 from tests.support.native_builds import ROOT, WITH_PYTHON, assert_build_passes, cmake, run
 
@@ -41,14 +44,17 @@ def for_system(name, processor, c, cxx):
     return dict(zip(names, (name, processor, c, cxx), strict=True))
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def saved(parent, search, **options):
     """A folder, and the same model in PyTorch."""
-    folder = tmp_path_factory.mktemp("model") / "model"
-    reference, _ = make(folder.parent, vocab_size=len(tokenizer()), **SHAPE)
-    config = ModelConfig(reference.model.settings, None, 1.5, {}, search=GenerationConfig(max_tokens=8))
+    folder, (reference, _) = parent / "model", make(parent, **options)
+    config = ModelConfig(reference.model.settings, None, 1.5, {}, search=search)
     save_model(folder, config, tokenizer(), {name: t.numpy() for name, t in reference.model.tensors().items()})
     return folder, reference
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return saved(tmp_path_factory.mktemp("model"), GenerationConfig(max_tokens=8), vocab_size=len(tokenizer()), **SHAPE)
 
 
 def assert_engine_agrees(model, *example, **options):
@@ -91,6 +97,20 @@ def qemu(processor):
 @pytest.mark.parametrize(("processor", "isa"), ARM_PROCESSORS)
 def test_an_arm_processor_gets_its_own_backend_which_agrees_with_pytorch(arm, model, processor, isa):
     assert f"Running on {isa}." in assert_engine_agrees(model, *qemu(processor), arm / "dragoman-example")
+
+
+@pytest.mark.parametrize(("processor", "isa"), ARM_PROCESSORS)
+def test_screening_on_arm_finds_the_likeliest_tokens(arm, tmp_path, processor, isa):
+    def one_rival(model):
+        model.generator.allowed[3:] = True
+        peaked(model, strengths=[2])
+
+    search = GenerationConfig(beam=1, max_tokens=12)
+    folder, reference = saved(tmp_path, search, change=one_rival, d_model=200, **SCREENED)
+    done = run(*qemu(processor), arm / "dragoman-example", folder, 3, 4, EOS)
+    [[wanted]] = reference.search([Source((3, 4, EOS), 12)], Greedy(generation=search))
+    assert [int(line.split()[0]) for line in done.stdout.splitlines()] == [*wanted.ids, EOS]
+    assert int(re.search(r"Computed (\d+)", done.stderr)[1]) < SCREENED["vocab_size"] / 10
 
 
 @pytest.mark.parametrize(("processor", "isa"), ARM_PROCESSORS)

@@ -19,6 +19,9 @@ from dragoman.text.tokenizer import EOS
 KERNELS = [path for path in builds.paths() if path != builds.PYTORCH]
 BUILDS = [path for path in KERNELS if "bf16" not in path]
 needs_native = pytest.mark.skipif(not BUILDS, reason="the C++ was not built")
+SCREENED = {"vocab_size": 6000, "d_ff": 32, "encoder_layers": 1, "decoder_layers": 1, "norm": "pre"}
+"""A shape, less its width, whose output layer the native engine screens once it is `peaked`."""
+SCREENED |= {"tie_generator": False, "tie_embeddings": False}
 
 
 def make(folder, seed=0, change=lambda model: None, **shape):
@@ -33,6 +36,16 @@ def make(folder, seed=0, change=lambda model: None, **shape):
     change(model)
     safetensors.numpy.save_file({name: t.numpy() for name, t in model.tensors().items()}, folder / WEIGHTS)
     return TorchEngine(model), lambda exact, threads=1: NativeEngine(folder, described, exact, threads)
+
+
+def peaked(model, strengths=(1, 1, 1)):
+    """As in a trained model, a few tokens rival each other after any one, and they lie anywhere in the vocabulary."""
+    embeddings = model.target_embedding.weight.data
+    model.decoder.norm.weight.data.fill_(1)
+    shares = (strength * (0.7 + 0.3 * torch.rand(len(embeddings), 1)) for strength in strengths)
+    rivals = [embeddings[torch.randperm(len(embeddings))] * share for share in shares]
+    model.generator.weight.data = sum(rivals) * 16 / embeddings.shape[1] ** 0.5
+    embeddings *= 5
 
 
 def sources(count, seed=0, vocabulary=37, longest=14, cap=9):

@@ -16,6 +16,9 @@ constexpr int kVectorRegisters = 32;
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 inline unsigned mask_above(Floats x, float limit) { return _mm512_cmp_ps_mask(x, broadcast(limit), _CMP_GT_OQ); }
+inline Bytes look_up(const void* table, Bytes indices) {
+  return Bytes(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), __m512i(indices)));
+}
 
 inline Floats load_first(const float* from, int count, float filler) {
   return _mm512_mask_loadu_ps(broadcast(filler), (1u << count) - 1, from);

@@ -33,6 +33,14 @@ inline unsigned mask_above(Floats x, float limit) {
   return bits;
 }
 
+// Each index, from 0 to 15, becomes that byte of the table.
+inline Bytes look_up(const void* table, Bytes indices) {
+  std::uint8_t bytes[4 * kLanes];
+  store(bytes, indices);
+  for (std::uint8_t& byte : bytes) byte = static_cast<const std::uint8_t*>(table)[byte];
+  return load<Bytes>(bytes);
+}
+
 // The engine's GEMM keeps a tile of so many rows by so many vectors of sums in registers.
 constexpr int kEngineTileRows = 4, kEngineTileVectors = 2;
 

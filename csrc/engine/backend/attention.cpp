@@ -10,7 +10,15 @@ constexpr float kBeyond[] = {0, -kInfinity};  // a table, since a branch there i
 template <bool kFp32>
 [[gnu::always_inline]] inline std::pair<Floats, Floats> load_pair(const Word* row, Index n) {
   if (kFp32) return {load(row + 2 * n * kLanes), load(row + (2 * n + 1) * kLanes)};
-  return unpack_bf16(load<Words>(row + n * kLanes));
+  const Words words = load<Words>(row + n * kLanes);
+  return {Floats(words << 16), Floats(words)};
+}
+
+// Two bf16 in a word. The upper is rounded with the lower as its last bits, so that reading it takes no mask.
+[[gnu::always_inline]] inline Words pack_pair(Floats even, Floats odd) {
+  const Words low = (Words(even) + 0x8000) >> 16, magnitude = Words(abs(odd)), sign = Words(odd) ^ magnitude;
+  const Words remainder = magnitude > low ? magnitude - low : Words{};
+  return sign | ((remainder + 0x8000) & 0xFFFF0000) | low;
 }
 
 // Leaves each head's sum in all of its lanes, within each run of 2 kDistance lanes.
@@ -218,7 +226,7 @@ void HeadLayout::write_entry(const float* key_and_value, Word* entry) const {
     return;
   }
   for (Index i = 0; i < words; i += kLanes)
-    store(entry + i, pack_bf16(load(key_and_value + 2 * i), load(key_and_value + 2 * i + kLanes)));
+    store(entry + i, pack_pair(load(key_and_value + 2 * i), load(key_and_value + 2 * i + kLanes)));
 }
 
 void attend(const HeadLayout& heads, Matrix queries, KVEntries keys, RelativeBias relative, Matrix out, Matrix weights,

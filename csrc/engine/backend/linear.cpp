@@ -14,7 +14,7 @@ constexpr Index kTileColumns = kEngineTileVectors * kLanes;
 // Rounds four vectors to their low bytes, in order. No byte leaves its 128 bits until it is in its word, since
 // instructions that move bytes further are rare.
 [[gnu::always_inline]] inline Words quantize(const Floats (&x)[4], Floats inverse_scale) {
-  const auto bytes = Vector<std::uint8_t, 4 * kLanes>(quantize_by_lane(x, inverse_scale));
+  const auto bytes = Bytes(quantize_by_lane(x, inverse_scale));
   const Words words = Words(shuffle(bytes, [](int byte) { return byte / 16 * 16 + byte % 4 * 4 + byte / 4 % 4; }));
   return shuffle(words, [](int lane) { return lane % (kLanes / 4) * 4 + lane / (kLanes / 4); });
 }
@@ -38,9 +38,14 @@ float largest_weight(const float* weights, Index width) {
   return reduce_max(largest);
 }
 
+[[gnu::always_inline]] inline Floats dequantize(Ints sums, Floats weight_scale, Floats column_sum, float row_scale,
+                                                float row_minimum, Floats base) {
+  return fma(to_floats(sums), weight_scale * row_scale, fma(column_sum, broadcast(row_minimum), base));
+}
+
+// What the tiles of a strip share.
 struct Tile {
-  const Word *rows, *panel;
-  const char* prefetch;  // a line of the next block is prefetched with each word
+  const Word* rows;
   Index words, row_stride;
   const float *row_minima, *row_scales, *weight_scales, *column_sums, *biases;
   float* out;
@@ -49,13 +54,13 @@ struct Tile {
 };
 
 // The inner loop of translation: a tile of sums stays in registers along the whole length of its rows.
+// A line at `prefetch`, of the next block, is prefetched with each word.
 // With `kStreams` it is the only tile to read its weights, and so prefetches all that the next one will read. That
 // goes to the L1 cache, since a narrow layer's panels are too short for the processor to see a stream in them.
 template <bool kFp32, bool kStreams, int kRows>
-void microkernel(const Tile& tile) {
+void microkernel(const Tile& tile, const Word* panel, const char* prefetch, Index column) {
   Sums<kFp32> sums[kRows][kEngineTileVectors] = {};
-  const Word *a = tile.rows, *b = tile.panel;
-  const char* prefetch = tile.prefetch;
+  const Word *a = tile.rows, *b = panel;
   const Index stride = tile.row_stride, panel_words = tile.words * kPanelRows;
   constexpr int kWords = kStepWords<kFp32>;
   for (const Word* end = a + tile.words; a < end; a += kWords, b += kWords * kPanelRows) {
@@ -72,18 +77,17 @@ void microkernel(const Tile& tile) {
   const Tile t = tile;  // a copy, which no store can alias
 #pragma GCC unroll 4
   for (int v = 0; v < kEngineTileVectors; ++v) {
-    const Floats bias = load(t.biases + v * kLanes), weight_scale = load(t.weight_scales + v * kLanes);
-    const Floats column_sum = load(t.column_sums + v * kLanes);
+    const Index at = column + v * kLanes;
+    const Floats bias = load(t.biases + at), weight_scale = load(t.weight_scales + at);
+    const Floats column_sum = load(t.column_sums + at);
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
-      float* out = t.out + row * t.out_stride + v * kLanes;
+      float* out = t.out + row * t.out_stride + at;
       const Floats base = t.accumulate ? bias + load(out) : bias;
       if constexpr (kFp32) {
         store(out, sums[row][v] + base);
       } else {
-        const Floats products = to_floats(sums[row][v]);
-        store(out,
-              fma(products, weight_scale * t.row_scales[row], fma(column_sum, broadcast(t.row_minima[row]), base)));
+        store(out, dequantize(sums[row][v], weight_scale, column_sum, t.row_scales[row], t.row_minima[row], base));
       }
     }
   }
@@ -128,6 +132,12 @@ void Activations::set(Index row, const float* x) {
     for (Floats& values : v) values -= minimum;
     store(words + word, quantize(v, inverse_scale) ^ kInputFlip);
   });
+}
+
+void Activations::get(Index row, float* x) const {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(words_ + row * stride_);
+  const float minimum = minima_[row], scale = scales_[row];
+  for (Index i = 0; i < width_; ++i) x[i] = minimum + scale * ((bytes[i] ^ kInputShift) - kInputShift);
 }
 
 Linear::Linear(WeightArena& arena, bool fp32, Index inputs, Index outputs)
@@ -245,25 +255,51 @@ void Linear::gemm_strip(const Activations& x, Range rows, Range columns, float* 
                                  : kInt8Microkernels)[rows.size() - 1];
   // The first few strips of rows each prefetch their part of the next block.
   const Index part = std::min<Index>(rows.begin / kEngineTileRows, kEngineTileVectors - 1) * words_ * kLanes;
-  for (Index column = columns.begin; column < columns.end; column += kTileColumns) {
-    const Word* panel = first_word(column);
-    const std::uintptr_t prefetch =
-        std::uintptr_t(panel) + ((streams ? kTileColumns : columns.size()) * words_ + part) * sizeof(Word);
-    kernel({
-        .rows = x.words_ + rows.begin * x.stride_,
-        .panel = panel,
-        .prefetch = reinterpret_cast<const char*>(prefetch),
-        .words = words_,
-        .row_stride = x.stride_,
-        .row_minima = x.minima_ + rows.begin,
-        .row_scales = x.scales_ + rows.begin,
-        .weight_scales = scales_ + column,
-        .column_sums = column_sums_ + column,
-        .biases = biases_ + column,
-        .out = out + column - columns.begin,
-        .out_stride = stride,
-        .accumulate = accumulate,
-    });
+  const Index ahead = ((streams ? kTileColumns : columns.size()) * words_ + part) * sizeof(Word);
+  Tile tile{
+      .rows = x.words_ + rows.begin * x.stride_,
+      .words = words_,
+      .row_stride = x.stride_,
+      .row_minima = x.minima_ + rows.begin,
+      .row_scales = x.scales_ + rows.begin,
+      .weight_scales = scales_ + columns.begin,
+      .column_sums = column_sums_ + columns.begin,
+      .biases = biases_ + columns.begin,
+      .out = out,
+      .out_stride = stride,
+      .accumulate = accumulate,
+  };
+  for (Index column = 0; column < columns.size(); column += kTileColumns) {
+    const Word* panel = first_word(columns.begin + column);
+    kernel(tile, panel, reinterpret_cast<const char*>(std::uintptr_t(panel) + ahead), column);
+  }
+}
+
+void Linear::gemv_panels(const Activations& x, Index row, std::span<const int> panels, float* out) const {
+  constexpr int kVectors = 4, kPanels = kVectors * kLanes / kPanelRows;
+  const Word* inputs = x.words_ + row * x.stride_;
+  const auto first_output = [&](std::size_t i) { return panels[std::min(i, panels.size() - 1)] * kPanelRows; };
+  for (std::size_t first = 0; first < panels.size(); first += kPanels, out += kVectors * kLanes) {
+    const Word *own[kPanels], *next[kPanels];
+    for (int i = 0; i < kPanels; ++i) {
+      own[i] = first_word(first_output(first + i));
+      next[i] = first_word(first_output(first + kPanels + i));
+    }
+    Ints sums[1][kVectors] = {};
+    for (Index word = 0; word < words_; word += kStepWords<false>) {
+      for (int i = 0; i < kStepWords<false>; ++i)
+        for (const Word* panel : next) __builtin_prefetch(panel + (word + i) * kPanelRows);
+      tile_step(sums, inputs + word, 0, [&](int v, int i) {
+        return load<Words>(own[v * kLanes / kPanelRows] + (word + i) * kPanelRows + v * kLanes % kPanelRows);
+      });
+    }
+    end_tile(sums);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const Index at = first_output(first + v * kLanes / kPanelRows) + v * kLanes % kPanelRows;
+      store(out + v * kLanes, dequantize(sums[0][v], load(scales_ + at), load(column_sums_ + at), x.scales_[row],
+                                         x.minima_[row], load(biases_ + at)));
+    }
   }
 }
 

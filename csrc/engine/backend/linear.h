@@ -17,6 +17,7 @@ class Activations {
   explicit Activations(bool fp32) : fp32_(fp32) {}
   void resize(Index rows, Index width);
   void set(Index row, const float* x);  // of the padded width
+  void get(Index row, float* x) const;  // as it has been rounded. In int8 alone
   Index rows() const { return rows_; }
 
  private:
@@ -52,6 +53,7 @@ class Linear {
   // A layer with copies of these outputs, which lasts as long as `storage`. Its padding gives -∞.
   Linear select(std::span<const int> outputs, ScratchBuffer& storage) const;
   void get_weights(Index output, float* weights) const;  // of the padded width
+  float bias(Index output) const { return biases_[output]; }
 
   Index inputs() const { return inputs_; }
   Index outputs() const { return outputs_; }
@@ -64,10 +66,12 @@ class Linear {
   void gemm(ThreadPool& pool, const Activations& x, Matrix out, bool accumulate = false) const;
   // Up to kEngineTileRows rows by one block. `out` is for just those.
   void gemm_strip(const Activations& x, Range rows, Range columns, float* out, Index stride, bool accumulate) const;
+  // One row by some panels, in int8, with the same results. `out` has room for a multiple of kPadding.
+  void gemv_panels(const Activations& x, Index row, std::span<const int> panels, float* out) const;
 
  private:
   // Of an output. Its next is kPanelRows further on.
-  const Word* first_word(Index output) const {
+  const Word* first_word(std::size_t output) const {
     return groups_[output / kPadding] + output % kPadding / kPanelRows * words_ * kPanelRows + output % kPanelRows;
   }
 

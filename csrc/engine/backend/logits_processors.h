@@ -30,6 +30,7 @@ class LogitsProcessors {
     row.penalized.clear();
     row.keep_from = options_.method == DRAGOMAN_SAMPLING ? 0 : kBeyondColumns;
     transcript_rules_.prepare(sentence, ids, row);
+    row.may_end = is_long_enough(sentence) && row.transcript.may_end;
     if (row.is_choosing) return list_choices(sentence.job->choices, row);  // like a forced token, they may repeat
     block_repeated_ngrams(ids, row);
     if (options_.penalizes()) list_penalized(ids, row);
@@ -46,10 +47,9 @@ class LogitsProcessors {
       };
       const float eos = penalizes_eos_ ? penalized(row.eos_logit) : row.eos_logit;
       transcript_rules_.pair_timestamps(std::span(hypothesis.ids).subspan(job.target.size()),
-                                        is_long_enough(sentence) && row.transcript.may_end ? eos : -kInfinity,
-                                        penalized, row);
+                                        row.may_end ? eos : -kInfinity, penalized, row);
+      row.may_end &= row.transcript.may_end;
     }
-    row.may_end = is_long_enough(sentence) && row.transcript.may_end;
   }
 
   bool is_long_enough(const Sentence& sentence) const {

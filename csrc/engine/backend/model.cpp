@@ -4,6 +4,7 @@ namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
 constexpr Index kRowsPerRead = 64, kCalibrationRows = 1024;
+constexpr Index kMinScreenedColumns = 2048;  // with fewer, too large a share of them would be multiplied anyway
 
 // Takes each tensor by the name and shape that it has in the PyTorch model. It reads a few rows at a time, so that the
 // float32 weights are never all in memory.
@@ -322,6 +323,11 @@ class Loader {
     const std::vector<float> biases = read_biases("generator", s_.vocab_size);
     for (Index column = 0; column < layer.outputs(); ++column)
       layer.set_bias(column, column < columns ? biases[model_.tokens[column]] : -kInfinity);
+
+    // Whisper's rules read whole rows of logits.
+    const bool may_screen = !model_.fp32 && !model_.shortlist && s_.front_end != ModelSettings::kWhisper;
+    if (may_screen && columns >= kMinScreenedColumns && layer.inputs() <= kMaxScreenedWidth)
+      model_.output_signs = SignTable(layer, model_.arena, pool_);
 
     model_.logit_offset = new_linear(width, 1, false);
     std::vector<float> weights(model_.logit_offset.inputs());

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/backend/attention.h"
-#include "engine/backend/linear.h"
+#include "engine/backend/screening.h"
 #include "engine/config.h"
 #include "engine/safetensors.h"
 
@@ -60,6 +60,7 @@ struct Model {
   Norm front_end_norm;
   Stack encoder, decoder;
   Linear output;                     // with a column for each token that may be written, and for no other
+  SignTable output_signs;            // if searches screen that layer
   Linear logit_offset;               // its one output is what all those logits lack of the model's own
   std::vector<int> tokens, columns;  // from one to the other
   Index weights_per_step = 0;        // that each written token meets

@@ -5,6 +5,10 @@
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
+constexpr Index kPanelsPerCandidate = 4;  // in the first round of screening
+constexpr Index kMaxScreenedShare = 3;    // a row that needs more than one panel in so many takes the whole layer
+constexpr Index kSpareParts = 24;         // of a screened row's log-sum-exp: the end of each round, and the rest
+
 // Σ e^(logit - max_logit)
 float sum_of_exps(const float* logits, Index width, float max_logit, bool fp32) {
   Floats totals[4] = {};
@@ -38,6 +42,10 @@ float initial_threshold(Floats maxima, int count) {
   return threshold;
 }
 
+bool keeps_logits(const SearchOptions& options) {
+  return options.method == DRAGOMAN_SAMPLING || options.no_speech || options.first_timestamp;
+}
+
 }  // namespace
 
 OutputLayer::OutputLayer(const Model& model, const SearchOptions& options, ThreadPool& pool)
@@ -47,7 +55,10 @@ OutputLayer::OutputLayer(const Model& model, const SearchOptions& options, Threa
       k_(options.teacher_forcing || (options.method == DRAGOMAN_SAMPLING && !options.first_timestamp) ? 0
                                                                                                       : options.beam),
       suppressed_(model.tokens.size(), false),
-      top_k_(pool.size()) {
+      top_k_(pool.size()),
+      picked_(pool.size()) {
+  const bool has_room = 2 * kPanelsPerCandidate * Index(k_) < model.output_signs.panels / kMaxScreenedShare;
+  if (k_ > 0 && has_room && !keeps_logits(options)) screening_.emplace(model.output_signs, options.scored, pool);
   suppressed_.resize(model.output.outputs(), true);
   const auto suppress = [&](int token) {
     if (model.columns[token] == kNoColumn) return;
@@ -93,23 +104,33 @@ std::vector<Prediction>& OutputLayer::rows(Index count) {
   return rows_;
 }
 
-void OutputLayer::predict(const Activations& inputs) {
+Index OutputLayer::predict(const Activations& inputs) {
   const Linear& layer = model_.output;
   const Index rows = inputs.rows();
-  all_.resize(rows, layer.blocks());
-  if (options_.renormalize) rest_.resize(rows, layer.blocks());
+  all_.resize(rows, layer.blocks() + kSpareParts);
+  if (options_.renormalize) rest_.resize(rows, layer.blocks() + kSpareParts);
   if (options_.penalizes()) compute_logit_offsets(inputs);
-  if (options_.method == DRAGOMAN_SAMPLING || options_.no_speech || options_.first_timestamp)
-    logits_ = logit_buffer_.matrix(rows, layer.outputs());
+  if (keeps_logits(options_)) logits_ = logit_buffer_.matrix(rows, layer.outputs());
   for (Index row = 0; row < rows; ++row) {
     rows_[row].eos_logit = rows_[row].forced_logit = -kInfinity;
     for (Candidate& candidate : rows_[row].penalized) candidate.logit = -kInfinity;
     if (logits_ && rows_[row].shortlist) std::fill_n(logits_[row], logits_.columns, -kInfinity);
     for (auto& by_row : top_k_) by_row[row].clear();
   }
+  screened_.assign(rows, {});
+  if (screening_) {
+    screening_->estimate(inputs);
+    pool_.parallel_for(rows, [&](Index row, int thread) {
+      if (predict_screened(inputs, row, thread)) return;
+      screened_[row].parts = 0;
+      top_k_[thread][row].clear();
+    });
+  }
   tasks_.clear();
   for (Index first = 0, end = 0; first < rows; first = end) {
-    while (end < rows && rows_[end].shortlist == rows_[first].shortlist) ++end;
+    end = first + 1;
+    if (screened_[first].parts) continue;
+    while (end < rows && !screened_[end].parts && rows_[end].shortlist == rows_[first].shortlist) ++end;
     // A run of blocks is prefetched as one stream, and fills whole cache lines of the log-sum-exp's parts.
     const Index blocks = layer_of(first).blocks(),
                 run = std::clamp<Index>(blocks / (8 * pool_.size()), 1, kFloatsPerLine);
@@ -119,7 +140,67 @@ void OutputLayer::predict(const Activations& inputs) {
     const auto [some_rows, blocks] = tasks_[task];
     for (Index block = blocks.begin; block < blocks.end; ++block) predict_block(inputs, some_rows, block, thread);
   });
-  for (Index row = 0; row < rows; ++row) merge_blocks(row);
+  Index logits = 0;
+  for (Index row = 0; row < rows; ++row) {
+    merge_blocks(row);
+    logits += screened_[row].panels * kPanelRows + (screened_[row].parts ? 0 : layer_of(row).outputs());
+  }
+  return logits;
+}
+
+// In rounds of doubling size, the likeliest panels first, until none is left that could rival the best logit so far.
+// Returns false if they are so many that the row does better with the whole layer.
+bool OutputLayer::predict_screened(const Activations& inputs, Index row, int thread) {
+  const Prediction& prediction = rows_[row];
+  if (prediction.is_choosing) return false;
+  std::vector<Candidate>& top_k = top_k_[thread][row];
+  std::vector<int>& panels = picked_[thread];
+  panels.clear();
+  screening_->pick_column(row, model_.columns[kEos], panels);
+  if (prediction.forced != kNoToken) screening_->pick_column(row, model_.columns[prediction.forced], panels);
+  for (const auto* singled_out : {&prediction.bonuses, &prediction.penalized})
+    for (const Candidate& candidate : *singled_out) screening_->pick_column(row, candidate.column, panels);
+
+  float best = -kInfinity;
+  for (Index count = kPanelsPerCandidate * k_, room = model_.output_signs.panels / kMaxScreenedShare;; count *= 2) {
+    screening_->pick_best(row, count, best, panels);
+    if (panels.empty()) break;
+    if ((room -= std::max<Index>(panels.size(), count / 2)) < 0) return false;
+    predict_panels(inputs, row, panels, thread);
+    panels.clear();
+    // However far the best leads, a beam's other candidates must be more than its neighbours.
+    if (top_k.size() < k_ || screened_[row].panels < kPanelsPerCandidate * Index(k_)) continue;
+    const bool eos_counts = prediction.may_end && !options_.penalizes();
+    best = std::max(top_k[0].logit, eos_counts ? prediction.eos_logit : -kInfinity);
+  }
+  std::sort(top_k.begin(), top_k.end());  // equal logits too, which came in the order of their rounds
+
+  const Index part = screened_[row].parts++;
+  if (!options_.scored) return true;
+  all_.maxima[row][part] = screening_->log_unpicked(row);
+  all_.sums[row][part] = 1;
+  if (options_.renormalize) {
+    rest_.maxima[row][part] = all_.maxima[row][part];
+    rest_.sums[row][part] = 1;
+  }
+  return true;
+}
+
+void OutputLayer::predict_panels(const Activations& inputs, Index row, std::vector<int>& panels, int thread) {
+  std::ranges::sort(panels);
+  screened_[row].panels += panels.size();
+  alignas(kCacheLine) float logits[Linear::kMaxBlock];
+  int columns[Linear::kMaxBlock];
+  each_block({0, Index(panels.size())}, Linear::kMaxBlock / kPanelRows, [&](Range some) {
+    const Index count = some.size() * kPanelRows;
+    model_.output.gemv_panels(inputs, row, std::span(panels).subspan(some.begin, some.size()), logits);
+    std::fill(logits + count, logits + padded(count), -kInfinity);
+    for (Index i = 0; i < some.size(); ++i)
+      std::iota(columns + i * kPanelRows, columns + (i + 1) * kPanelRows, panels[some.begin + i] * int(kPanelRows));
+    const Range within{columns[0], columns[count - 1] + 1};
+    reduce_block(row, {screened_[row].parts++, padded(count), within, {columns, std::size_t(count)}, logits},
+                 top_k_[thread][row]);
+  });
 }
 
 void OutputLayer::predict_block(const Activations& inputs, Range rows, Index number, int thread) {
@@ -239,7 +320,7 @@ void OutputLayer::merge_blocks(Index row) {
   prediction.logits = logits_ ? logits_[row] : nullptr;
   prediction.max_logit = prediction.log_sum = NAN;
   if (!options_.scored) return;
-  const Index blocks = layer_of(row).blocks();
+  const Index blocks = screened_[row].parts ? screened_[row].parts : layer_of(row).blocks();
   std::tie(prediction.max_logit, prediction.log_sum) = all_.max_and_log_sum(row, blocks);
   if (!options_.renormalize) return;
   const auto [max_logit, log_sum] = rest_.max_and_log_sum(row, blocks);

@@ -1,7 +1,10 @@
 // The output projection, fused with softmax and top-k: each block of logits is reduced while it is in the L1 cache.
 // A column stands for a token that the model may write; Model::tokens and Model::columns convert.
 // With a shortlist, each sentence has an output layer of its own, and the logit of every other column is -∞.
+// With screening, a row has the logits of the panels that matter to it, and an estimate of the others' softmax sum.
 #pragma once
+
+#include <optional>
 
 #include "engine/backend/shortlist.h"
 #include "engine/engine.h"
@@ -45,7 +48,7 @@ struct Prediction {
   std::vector<Candidate> penalized;  // what the repetition penalty meets, in order of column; the logits are wanted
   TranscriptMask transcript;
   Index keep_from;  // the first column of `logits` that is wanted
-  bool may_end;     // with EOS; set after the output layer
+  bool may_end;     // with EOS. Whisper's rules may yet forbid it, after the output layer
 
   // Set by the output layer
   const char* suppressed;        // by column: EOS, which has its own rules, the banned tokens and the padding
@@ -70,7 +73,8 @@ class OutputLayer {
 
   // At least so many, for the logits processors to prepare before `predict`.
   std::vector<Prediction>& rows(Index count);
-  void predict(const Activations& inputs);
+  // Returns how many logits it has computed.
+  Index predict(const Activations& inputs);
 
  private:
   // A log-sum-exp in parts, by row and block, so that it is summed alike on any threads.
@@ -93,8 +97,15 @@ class OutputLayer {
     float* find(Index column) const;  // null if it is not here
   };
 
+  struct Screened {
+    Index panels = 0;  // that have been multiplied
+    Index parts = 0;   // of its log-sum-exp. With none, the row takes the whole layer
+  };
+
   const Linear& layer_of(Index row) const;
   void compute_logit_offsets(const Activations& inputs);
+  bool predict_screened(const Activations& inputs, Index row, int thread);
+  void predict_panels(const Activations& inputs, Index row, std::vector<int>& panels, int thread);
   void predict_block(const Activations& inputs, Range rows, Index number, int thread);
   void reduce_block(Index row, const Block& block, std::vector<Candidate>& top_k);
   void mask_block(Index row, const Block& block);
@@ -109,6 +120,9 @@ class OutputLayer {
   std::vector<Prediction> rows_;
   std::vector<std::vector<std::vector<Candidate>>> top_k_;  // [thread][row]
   std::vector<std::pair<Range, Range>> tasks_;              // rows that share a layer, and some of its blocks
+  std::optional<Screening> screening_;
+  std::vector<std::vector<int>> picked_;  // panels, for each thread
+  std::vector<Screened> screened_;        // by row
   LogSumExp all_, rest_;
   Matrix logits_;
   ScratchBuffer logit_buffer_;

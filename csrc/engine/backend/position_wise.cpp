@@ -3,15 +3,6 @@
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
-// Φ(x), by Abramowitz and Stegun's formula 7.1.26, which is within 10⁻⁷.
-inline Floats normal_cdf(Floats x) {
-  const Floats z = abs(x) * 0.707106781f, t = 1 / (1 + 0.3275911f * z);
-  const Floats series =
-      0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
-  const Floats tail = 0.5f * t * series * exp(-z * z);
-  return x > 0 ? 1 - tail : tail;
-}
-
 // x Φ(x) within 10⁻³, for a result that is rounded to bytes. Φ is a least-squares polynomial, from 0 at -4 to 1 at 4.
 inline Floats fast_gelu(Floats x) {
   constexpr float kCoefficients[] = {2.16571935e-08f, -1.53685783e-06f, 4.66303735e-05f, -0.000800037349f,
@@ -36,11 +27,11 @@ void activate(ModelSettings::Activation activation, bool gated, bool fp32, float
       return apply([](Floats x) { return max(Floats{}, x); });
     case ModelSettings::kGelu:
       if (!fp32) return apply([](Floats x) { return fast_gelu(x); });
-      return apply([](Floats x) { return x * normal_cdf(x); });
+      return apply([](Floats x) { return x * normal_cdf(x).value; });
     case ModelSettings::kGeluTanh:
-      return apply([](Floats x) { return x * sigmoid(x * (1.595769122f + 0.0713548163f * x * x)); });
+      return apply([](Floats x) { return x * tanh_cdf(x).value; });
     case ModelSettings::kSwish:
-      return apply([](Floats x) { return x * sigmoid(x); });
+      return apply([](Floats x) { return x * logistic(x).value; });
   }
 }
 
@@ -60,14 +51,25 @@ void PositionWise::add_position(const Stack& stack, Index row, Index position) {
 // The padding has a gain and a bias of 0, and so stays 0.
 void PositionWise::layer_norm(Norm norm, const float* row, float* out) const {
   const Index width = x.columns;
-  Floats totals = {}, squares = {};
-  for (Index i = 0; norm.bias && i < width; i += kLanes) totals += load(row + i);
-  const float mean = reduce_sum(totals) / s_.d_model;
-  each_vector(s_.d_model, [&](Index i, auto lanes) {
-    const Floats centered = lanes.load(row + i, mean) - mean;
-    squares = fma(centered, centered, squares);
+  // Several sums at once, since a row is short and each addition waits for the last.
+  Floats totals[4] = {}, squares[4] = {};
+  const auto reduce_four = [](const Floats(&v)[4]) { return reduce_sum(v[0] + v[1] + (v[2] + v[3])); };
+  float mean = 0;
+  if (norm.bias) {
+    each_group(row, width, [&](Index, const Floats(&x)[4]) {
+      for (int v = 0; v < 4; ++v) totals[v] += x[v];
+    });
+    mean = reduce_four(totals) / s_.d_model;
+  }
+  const Index whole = s_.d_model / kPadding * kPadding;
+  each_group(row, whole, [&](Index, const Floats(&x)[4]) {
+    for (int v = 0; v < 4; ++v) squares[v] = fma(x[v] - mean, x[v] - mean, squares[v]);
   });
-  const float scale = 1 / std::sqrt(reduce_sum(squares) / s_.d_model + norm.epsilon);
+  each_vector(s_.d_model - whole, [&](Index i, auto lanes) {
+    const Floats centered = lanes.load(row + whole + i, mean) - mean;
+    squares[0] = fma(centered, centered, squares[0]);
+  });
+  const float scale = 1 / std::sqrt(reduce_four(squares) / s_.d_model + norm.epsilon);
   for (Index i = 0; i < width; i += kLanes)
     store(out + i,
           fma((load(row + i) - mean) * scale, load(norm.gain + i), norm.bias ? load(norm.bias + i) : Floats{}));

@@ -1,17 +1,13 @@
 // The parts of a Transformer that take each position alone: embeddings, norms, projections and feed-forward layers.
 #pragma once
 
+#include "common/sigmoids.h"
 #include "engine/backend/model.h"
 
 namespace dragoman::DRAGOMAN_ISA {
 
 // In place. With a gate, that follows the hidden values.
 void activate(ModelSettings::Activation activation, bool gated, bool fp32, float* hidden, Index width);
-
-inline Floats sigmoid(Floats x) {
-  const Floats e = exp(-abs(x));
-  return (x > 0 ? broadcast(1.0f) : e) / (1 + e);
-}
 
 // Works on some rows of the residual stream, with the threads of its pool.
 class PositionWise {

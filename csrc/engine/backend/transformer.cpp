@@ -165,7 +165,7 @@ void Transformer::ssru(const Sublayer& sublayer, Index offset) {
     const AttentionTask& history = self_attention_tasks_[row];
     const Word* before = history.position > 0 ? history.entries[history.position - 1] + offset : nullptr;
     for (Index i = 0; i < x.columns; i += kLanes) {
-      const Floats input = load(projected[row] + i), forget = sigmoid(load(projected[row] + x.columns + i));
+      const Floats input = load(projected[row] + i), forget = logistic(load(projected[row] + x.columns + i)).value;
       const Floats cell = fma(forget, (before ? load(before + i) : Floats{}) - input, input);
       store(kv_entries_[row] + offset + i, cell);
       store(x[row] + i, load(x[row] + i) + max(Floats{}, cell));

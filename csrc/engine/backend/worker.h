@@ -21,7 +21,7 @@ struct Backlog {
   const Model& model;
   const SearchOptions& options;
   const std::optional<Silence>& silence;
-  TokenCounts& counts;
+  WorkCounts& counts;
   std::atomic<Index> sentences_per_worker{1};  // the most that one holds, so that a small request is spread too
   std::atomic<Index> kv_bytes_per_worker{1};
 
@@ -82,7 +82,7 @@ class Worker {
     for (const auto& sentence : batch_)
       for (std::size_t i = 0; i < sentence->beams.size(); ++i)
         search_->processors().prepare(*sentence, sentence->beams[i], rows[sentence->first_row + i]);
-    output_layer_.predict(states);
+    backlog_.counts.logits += output_layer_.predict(states);
 
     for (auto& sentence : batch_) {
       for (std::size_t i = 0; i < sentence->beams.size(); ++i)

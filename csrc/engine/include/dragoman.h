@@ -95,6 +95,7 @@ typedef struct dragoman_model_info {
   int32_t max_positions;                  /* the longest target, with its EOS */
   dragoman_tokens output_tokens;          /* those that the model may write, in rising order */
   int64_t tokens_encoded, tokens_decoded; /* by all calls so far */
+  int64_t logits_computed;                /* for those decoded. Screening or a shortlist spares the others */
   int32_t frame_width;                    /* of a speech model's dragoman_frames; 0 if the model reads text */
   int32_t source_positions;               /* the longest source, in tokens or in positions of frames */
 } dragoman_model_info;
@@ -210,6 +211,7 @@ dragoman_status dragoman_score_speech(dragoman_model* model, const dragoman_fram
 
 /* What follows points into the results, which may outlive their model. An index out of range gives zeros. */
 
+/* In int8 a search may screen the output layer, and then estimates the softmax's sum. dragoman_score never does. */
 typedef struct dragoman_hypothesis {
   dragoman_tokens tokens; /* without EOS */
   double log_probability; /* of those and EOS, under the model and the hints: no temperature, nothing banned */

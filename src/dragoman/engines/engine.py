@@ -46,7 +46,10 @@ class Detection(NamedTuple):
 
 
 class Output(NamedTuple):
-    """At least one token, and at most the cap. One that reaches the cap is given its EOS by force."""
+    """At least one token, and at most the cap. One that reaches the cap is given its EOS by force.
+
+    Where the native engine screens the output layer, the log-probability is a close estimate of what `score` gives.
+    """
 
     ids: tuple[int, ...]  # without EOS
     log_probability: float  # of the ids and EOS, under the model and the hints: no temperature, nothing banned

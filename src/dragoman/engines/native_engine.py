@@ -89,6 +89,10 @@ class NativeEngine:
         """By the encoder and by the decoder so far, from which the benchmarks count the products."""
         return self._model.tokens_read()
 
+    def logits_computed(self) -> int:
+        """So far. Screening or a shortlist spares the others."""
+        return self._model.logits_computed()
+
 
 class _Queue:
     def __init__(self, queue: Any, window: int | None) -> None:

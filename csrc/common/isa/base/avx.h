@@ -13,6 +13,9 @@ constexpr int kVectorRegisters = 16;
 
 inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline unsigned mask_above(Floats x, float limit) { return _mm256_movemask_ps(Floats(x > limit)); }
+inline Bytes look_up(const void* table, Bytes indices) {
+  return Bytes(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), __m256i(indices)));
+}
 
 // The first `count` lanes, from none to all. The memory of the others is not touched.
 inline Floats load_first(const float* from, int count, float filler) {

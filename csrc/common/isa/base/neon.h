@@ -14,6 +14,7 @@ constexpr int kVectorRegisters = 32;
 
 inline Floats fma(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 inline unsigned mask_above(Floats x, float limit) { return vaddvq_u32(Words(x > limit) & Words{1, 2, 4, 8}); }
+inline Bytes look_up(const void* table, Bytes indices) { return vqtbl1q_u8(load<Bytes>(table), indices); }
 
 constexpr int kEngineTileRows = 6, kEngineTileVectors = 4;
 constexpr int kDotWords = 1, kTileWords = 2;
