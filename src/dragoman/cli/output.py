@@ -1,5 +1,6 @@
 """Where results go: whole lines of UTF-8 to standard output or a file, and the rest to standard error."""
 
+import errno
 import json
 import os
 import sys
@@ -37,6 +38,8 @@ def write_bytes(chunks: Iterable[bytes], path: Path | None = None, force: bool =
     except BrokenPipeError:
         raise
     except OSError as error:
+        if path is None and sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a closed pipe
+            raise BrokenPipeError(errno.EPIPE, error.strerror) from None
         if path is None:  # or Python would try the same bytes again on its way out
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise DragomanError(
