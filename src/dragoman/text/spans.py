@@ -168,8 +168,8 @@ def _quick_look(pattern: str) -> Callable[[str], object]:
 
 
 may_have_span = _quick_look(
-    r"""[^\p{L}\p{M}\d\x20,.;:!?'"()\-‘’“”，、。！？]|[ℹ\u20e3]|(?i:www\.|mailto:)|^(?:\W|\w{1,3}[.)])"""
-    r"|\W[\-:]\S|\W:|\.\x20?\.|--|\w{40}"
+    r"""[^\p{L}\p{M}\d\x20,.;:!?'"()\-‘’“”，、。！？]|[ℹ\u20e3]|(?i:www\.|mailto:)"""
+    r"|^(?:(?!\x20\w)\W|\x20?\w{1,3}[.)])|\W[\-:]\S|\W:|\.\x20?\.|--|\w{40}"
 )
 may_have_legible = _quick_look(r"[\p{N}@#_/\\=<>|^*$]|[.:][A-Za-z]|\w[A-Z]|[ (][B-Z]\b")
 """Far quicker than the others, and most text has neither."""
