@@ -22,13 +22,15 @@ FOR_ONE = {"marian": [{"threads": 1, "batch": 1}], "fxtranslate": [{"processes":
 
 
 def beside_firefox(job: Job) -> Cases:
-    files, model, captions = student(job), job.out / "imported", job.data / "multi30k" / "raw"
-    harness.import_model(model, str(files / "bergamot.bin"), "--langs", "en", "de")
+    files, captions = student(job), job.data / "multi30k" / "raw"
+    models = {"Dragoman": job.out / "listed", "Dragoman, without the shortlist": job.out / "whole"}
+    for model, options in zip(models.values(), (["--shortlist"], []), strict=True):
+        harness.import_model(model, str(files / "bergamot.bin"), "--langs", "en", "de", *options)
     sources, references = (read_lines(side)[: job.count(1000)] for side in split_files(captions, "test2016"))
     tuning, singles = read_lines(captions / "val.en")[: job.count(500)], [[line] for line in sources[:100]]
 
-    in_bulk = _in_turns(model, files, {peer: _fastest(peer, files, tuning) for peer in PEERS}, [sources])
-    for_one = _in_turns(model, files, {peer: FOR_ONE[peer][0] for peer in PEERS}, singles)
+    in_bulk = _in_turns(models, files, {peer: _fastest(peer, files, tuning) for peer in PEERS}, [sources])
+    for_one = _in_turns(models, files, {peer: FOR_ONE[peer][0] for peer in PEERS}, singles)
     for name in in_bulk:
         (seconds, outputs), latency = in_bulk[name], for_one[name][0]
         figures = {"sentences_per_second": len(sources) / seconds, "ms": 1000 * latency}
@@ -50,11 +52,11 @@ def _fastest(peer: str, files: Path, lines: list[str]) -> dict[str, Any]:
 
 
 def _in_turns(
-    model: Path, files: Path, settings: dict[str, dict[str, Any]], requests: Sequence[list[str]]
+    models: dict[str, Path], files: Path, settings: dict[str, dict[str, Any]], requests: Sequence[list[str]]
 ) -> dict[str, tuple[float, list[str]]]:
     """Each engine's median seconds for a request, and its outputs."""
     with ExitStack() as stack:
-        workers = {"Dragoman": stack.enter_context(Worker("dragoman", model, verbatim=True))}
+        workers = {name: stack.enter_context(Worker("dragoman", own, verbatim=True)) for name, own in models.items()}
         workers |= {peer: stack.enter_context(Worker(peer, files, **own)) for peer, own in settings.items()}
         turns = [{name: worker.run(list(requests), 1) for name, worker in workers.items()} for _ in range(ROUNDS)]
     return {

@@ -89,7 +89,10 @@ INFERENCE = [
     Measure("sentences_per_second", "Throughput, sentences a second"),
     Measure("peer_sentences_per_second", "The same in CTranslate2"),
     Measure("speedup", "Times CTranslate2's throughput", bold=True),
+    Measure("vocabulary_map", "Its vocabulary map"),
+    Measure("unmapped_speedup", "Times its throughput without that"),
     Measure("transformers_speedup", "Times that of transformers' `generate`, which is float32", ".1f"),
+    Measure("share_of_logits", "% of the logits that are computed", ".1f"),
     Measure("share_of_peak", "% of the measured int8 peak", ".0f"),
     Measure("ms", "Median latency of one sentence, ms"),
     Measure("peer_ms", "The same in CTranslate2"),
@@ -98,6 +101,7 @@ INFERENCE = [
     Measure("peer_bleu", "The same in CTranslate2", ".2f"),
     Measure("float32_bleu", "BLEU in Dragoman's float32", ".2f"),
     Measure("lines", "Lines scored"),
+    Measure("screened_changes", "Of those, changed by screening"),
 ]
 FIREFOX = [
     Measure("sentences_per_second", "Sentences a second"),

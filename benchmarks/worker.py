@@ -33,7 +33,7 @@ class Worker:
         self._process.communicate()
 
     def run(self, requests: list[list[str]], beam: int) -> dict[str, Any]:
-        """The `seconds` of each request, and all `outputs`. From Dragoman also the tokens `read`, and its `peak`."""
+        """The `seconds` of each request, and all `outputs`. From Dragoman also its `counts`, and its `peak`."""
         print(json.dumps([requests, beam]), file=self._process.stdin, flush=True)
         if not (answer := self._process.stdout.readline()):
             raise CommandError(f"{self._process.args} ended. See the log beside its model.")
@@ -50,13 +50,13 @@ def serve(name: str, folder: str, options: str) -> None:
     for line in sys.stdin:
         requests, beam = json.loads(line)
         answer: dict[str, Any] = {"seconds": [], "outputs": []}
-        before = engine and engine.tokens_read()
+        before = engine and _counts(engine)
         for texts in requests:
             start = time.perf_counter()
             answer["outputs"] += translate(texts, beam)
             answer["seconds"].append(time.perf_counter() - start)
         if engine:
-            answer["read"] = [now - then for now, then in zip(engine.tokens_read(), before, strict=True)]
+            answer["counts"] = [now - then for now, then in zip(_counts(engine), before, strict=True)]
             answer |= {"peak": _peak(), "output_tokens": len(engine.output_tokens)}
         print(json.dumps(answer), flush=True)
 
@@ -66,6 +66,11 @@ def _load_dragoman(folder: Path, verbatim: bool = False, precision: str = "int8"
 
     model = dragoman.load(folder, threads=THREADS, engine="native", precision=precision)
     return lambda texts, beam: model.translate(texts, beam=beam, verbatim=verbatim), model.engine
+
+
+def _counts(engine: Any) -> tuple[int, int, int]:
+    """Source tokens, target tokens and logits."""
+    return *engine.tokens_read(), engine.logits_computed()
 
 
 def _peak() -> float:

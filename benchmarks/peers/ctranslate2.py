@@ -60,7 +60,7 @@ def _trim_output_layer(spec, tokens: list[str]) -> list[str]:
     return [tokens[i] for i in kept]
 
 
-def load(folder: Path, prefix: str, inter: int, intra: int, batch: int = BATCH) -> Translate:
+def load(folder: Path, prefix: str, inter: int, intra: int, batch: int = BATCH, vmap: bool = False) -> Translate:
     """A function from texts and a beam to translations."""
     # Where they are installed, CTranslate2 imports these for its converters. A deployment has neither.
     sys.modules.update(torch=None, transformers=None)
@@ -82,7 +82,7 @@ def load(folder: Path, prefix: str, inter: int, intra: int, batch: int = BATCH) 
         for start in range(0, len(order), batch):
             some = order[start : start + batch]
             cap = min(3 * len(sources[some[0]]) // 2 + 10, options["max_decoding_length"])
-            search = options | {"beam_size": beam, "max_decoding_length": cap, "asynchronous": True}
+            search = options | {"beam_size": beam, "max_decoding_length": cap, "use_vmap": vmap, "asynchronous": True}
             results.update(zip(some, translator.translate_batch([sources[i] for i in some], **search), strict=True))
         return [pieces.decode(results[i].result().hypotheses[0]) for i in range(len(texts))]
 
