@@ -196,7 +196,8 @@ def _import_pretrained(
 def _warnings(offered: list[str], unsupported: list[str]) -> list[str]:
     notes = []
     if offered:
-        notes.append(f"It has no --prefix, and so each input needs one, such as {harmless(str(offered)[1:-1], 300)}.")
+        examples = harmless(str(offered)[1:-1], 300)
+        notes.append(f"It has no --prefix. To pick a task or language, begin an input with one such as {examples}.")
     if unsupported:
         names = harmless(", ".join(unsupported), 500)
         notes.append(f"These generation settings were left behind, so outputs may differ: {names}.")
