@@ -5,7 +5,7 @@
 namespace dragoman::DRAGOMAN_ISA {
 namespace {
 
-constexpr Index kPanelsPerCandidate = 4;  // in the first round of screening
+constexpr Index kPanelsPerCandidate = 3;  // in the first round of screening
 constexpr Index kMaxScreenedShare = 3;    // a row that needs more than one panel in so many takes the whole layer
 constexpr Index kSpareParts = 24;         // of a screened row's log-sum-exp: the end of each round, and the rest
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr float kError = 0.6028f;  // √(1 - 2/π), since the signs of normal weights keep 2/π of their variance
 // A panel is left out if each of its estimates, raised by kMargin such errors, is still kNear below the best logit.
-constexpr float kMargin = 2.5f, kNear = 1;
+constexpr float kMargin = 2.25f, kNear = 1;
 
 // A column that is not picked counts as kShare e^(kShrink estimate), since errors inflate a sum of exponentials.
 // The same two numbers fit our own models and T5.

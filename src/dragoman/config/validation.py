@@ -90,12 +90,15 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
     a class that is imported only under TYPE_CHECKING, such as "str | torch.device".
     """
     parameters = functools.cache(lambda: _parameters(function))  # at the first call, to spare start-up
+    sure_types = functools.cache(lambda: {name: _sure_types(each) for name, each in parameters().items()})
 
     @functools.wraps(function)
     def wrapper(*args: Any, **keywords: Any) -> T:
-        annotations = parameters()
+        annotations, sure = parameters(), sure_types()
 
         def argument(name: str, value: object) -> object:
+            if type(value) in sure.get(name, ()):
+                return value
             check_name("argument", name, annotations)
             if annotations[name] is bool and isinstance(value, int | None):  # as in quiet=1
                 return bool(value)
@@ -125,6 +128,13 @@ def describe(annotation: Any) -> str:
 def alternatives(annotation: Any) -> tuple[Any, ...]:
     """The members of a union, or else the type alone."""
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+
+
+def _sure_types(annotation: Any) -> set[object]:
+    """Whose values need no closer look, which would be a twentieth of the time of translating a sentence."""
+    options = alternatives(annotation)
+    sure: set[object] = {option for option in options if option in (bool, int, float, str, NoneType)}
+    return sure | {list, tuple} if any(get_origin(option) is Iterable for option in options) else sure
 
 
 def _plain(value: Any) -> object:

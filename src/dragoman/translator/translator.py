@@ -1,5 +1,6 @@
 """The public interface: a loaded model, behind methods that take text."""
 
+import functools
 import logging
 import math
 import os
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 MAX_PREFIX = 5000  # characters
 _KEPT_DIRECTIONS = 256
+
+_search_options = functools.lru_cache(16, typed=True)(SearchOptions)  # which check themselves, slowly
 
 Texts = PathLike | Iterable[PathLike]
 Terms: TypeAlias = "PathLike | Mapping[str, str] | Iterable[tuple[str, str]] | Glossary | None"
@@ -223,7 +226,7 @@ class Translator:
         verbatim = search.pop("verbatim", False) or self.config.task != "translation"
         terms, memory = search.pop("glossary", None), search.pop("memory", None)
         patterns = compile_patterns(search.pop("protect", None))
-        options = SearchOptions(n_best=n_best, **search)
+        options = _search_options(n_best=n_best, **search)
         if (terms is not None or patterns) and verbatim:
             why = "--verbatim" if self.config.task == "translation" else "a model for --task other"
             what = "--protect" if terms is None else "a glossary"
