@@ -70,8 +70,10 @@ HEADLINES = (
         "engine",
         "Multi30k, beam 5",
         "With both in int8 and a beam of 5, a five-minute model translates **{speedup:.1f} times as fast as in "
-        "CTranslate2**. One sentence takes {ms:.1f} ms, against {peer_ms:.1f}.",
-        "双方都用 int8、束宽为 5 时，五分钟模型的批量翻译速度是 **CTranslate2 的 {speedup:.1f} 倍**；"
+        "CTranslate2** with a vocabulary map, and {unmapped_speedup:.1f} times without one. "
+        "One sentence takes {ms:.1f} ms, against {peer_ms:.1f}.",
+        "双方都用 int8、束宽为 5 时，五分钟模型的批量翻译速度是 **CTranslate2 的 {speedup:.1f} 倍**"
+        "（CTranslate2 使用词表映射；不使用时为 {unmapped_speedup:.1f} 倍）；"
         "单句延迟为 {ms:.1f} 毫秒，CTranslate2 为 {peer_ms:.1f} 毫秒。",
     ),
     Headline(

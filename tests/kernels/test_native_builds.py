@@ -27,7 +27,7 @@ def test_the_kernels_and_the_engine_pass_their_tests_under_the_sanitizers(tmp_pa
     libraries = (run("g++", f"-print-file-name={name}").stdout.strip() for name in ("libasan.so", "libstdc++.so"))
     variables = {"LD_PRELOAD": " ".join(libraries), "ASAN_OPTIONS": "detect_leaks=0"}
     tests = [f"kernels/test_{name}.py" for name in ("ops", "stack")]
-    tests += [f"engines/test_{name}.py" for name in ("engines", "native_engine", "long_sources", "c_api")]
+    tests += [f"engines/test_{name}.py" for name in ("engines", "native_engine", "long_sources", "screening", "c_api")]
     # Each build takes minutes, and these have the width of another.
     alike = {"avx-vnni", "emulated-bf16"} if "avx512-bf16" in KERNELS else {"avx-vnni"}
     assert_build_passes(
