@@ -1,7 +1,6 @@
 """The C++ on other platforms: built by Clang, run as ARM under qemu and as Windows under Wine, and linked for macOS."""
 
 import importlib.util
-import os
 import platform
 import random
 import re
@@ -17,7 +16,7 @@ from dragoman.storage.folder import ModelConfig, save_model
 from dragoman.text.tokenizer import EOS
 from tests.support.engines import SCREENED, make, peaked
 from tests.support.fakes import tokenizer
-from tests.support.native_builds import ROOT, WITH_PYTHON, assert_build_passes, cmake, run
+from tests.support.native_builds import MINGW, ROOT, WITH_PYTHON, assert_build_passes, cmake, run, wine_prefix
 
 pytestmark = [
     pytest.mark.slow,
@@ -126,12 +125,11 @@ def test_the_python_modules_compile_for_arm(tmp_path):
 
 
 def test_the_windows_build_agrees_with_pytorch_under_wine(tmp_path, model):
-    compilers = "x86_64-w64-mingw32-gcc-posix", "x86_64-w64-mingw32-g++-posix"
-    need("wine", *compilers)
-    cmake(tmp_path, ["dragoman-example", "check_portable"], **for_system("Windows", "AMD64", *compilers), **WITH_CHECKS)
-    variables = os.environ | {"WINEPREFIX": str(tmp_path / "wine"), "WINEDEBUG": "-all"}
-    assert_engine_agrees(model, "wine", tmp_path / "dragoman-example.exe", env=variables)
-    assert_gemm_agrees("wine", tmp_path / "check_portable.exe", has_int8=False, env=variables)
+    need("wine", *MINGW)
+    cmake(tmp_path, ["dragoman-example", "check_portable"], **for_system("Windows", "AMD64", *MINGW), **WITH_CHECKS)
+    with wine_prefix(tmp_path / "wine") as variables:
+        assert_engine_agrees(model, "wine", tmp_path / "dragoman-example.exe", env=variables)
+        assert_gemm_agrees("wine", tmp_path / "check_portable.exe", has_int8=False, env=variables)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="needs the package ziglang")

@@ -1,9 +1,7 @@
 """The whole package in Windows' own Python, under Wine, with the C++ as MinGW builds it."""
 
-import os
 import platform
 import shutil
-import subprocess
 import sys
 import tomllib
 from importlib.metadata import requires
@@ -11,9 +9,9 @@ from importlib.metadata import requires
 import pytest
 from packaging.requirements import Requirement
 
-from tests.support.native_builds import ROOT, WITH_PYTHON, cmake, run
+from tests.support.native_builds import MINGW, ROOT, WITH_PYTHON, cmake, run, wine_prefix
 
-C, CXX = "x86_64-w64-mingw32-gcc-posix", "x86_64-w64-mingw32-g++-posix"
+C, CXX = MINGW
 MODEL = ROOT / "tests/data/run-v4-anchored"
 
 pytestmark = [
@@ -57,11 +55,9 @@ def windows(tmp_path_factory):
         shutil.copy(module, kernels / f"{module.name.partition('.')[0]}.pyd")
 
     # Wine's own C library lacks functions that NumPy calls, and its kernel one by which OpenMP places threads.
-    wine = {"WINEPREFIX": str(home / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "ucrtbase=n,b"}
-    variables = os.environ | wine | {"KMP_AFFINITY": "disabled"}
-    run("wine", "winecfg", "-v", "win10", env=variables)
-    yield lambda *words, **more: run("wine", python / "python.exe", "-m", "dragoman", *words, env=variables, **more)
-    subprocess.run(["wineserver", "--kill"], env=variables)
+    with wine_prefix(home / "wine", WINEDLLOVERRIDES="ucrtbase=n,b", KMP_AFFINITY="disabled") as env:
+        run("wine", "winecfg", "-v", "win10", env=env)
+        yield lambda *words, **options: run("wine", python / "python.exe", "-m", "dragoman", *words, env=env, **options)
     shutil.rmtree(home)
 
 

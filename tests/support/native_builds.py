@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from contextlib import contextmanager
 from pathlib import Path
 
 import nanobind
@@ -13,6 +14,7 @@ from tests.support.engines import KERNELS
 
 ROOT = Path(__file__).parents[2]
 WITH_PYTHON = {"DRAGOMAN_PYTHON": "ON", "Python_EXECUTABLE": sys.executable, "nanobind_DIR": nanobind.cmake_dir()}
+MINGW = "x86_64-w64-mingw32-gcc-posix", "x86_64-w64-mingw32-g++-posix"
 
 
 def run(*command, **options):
@@ -26,6 +28,16 @@ def cmake(build, targets, **options):
     options = {"CMAKE_CXX_COMPILER": "g++", "CMAKE_BUILD_TYPE": "Debug", "CMAKE_CXX_FLAGS_DEBUG": "-g1"} | options
     run("cmake", "-G", "Ninja", "-S", ROOT, "-B", build, *(f"-D{name}={value}" for name, value in options.items()))
     run("cmake", "--build", build, "--target", *targets)
+
+
+@contextmanager
+def wine_prefix(folder, **variables):
+    """The environment for `wine`, with a Windows of its own that is shut down afterwards."""
+    variables = os.environ | {"WINEPREFIX": str(folder), "WINEDEBUG": "-all"} | variables
+    try:
+        yield variables
+    finally:
+        subprocess.run(["wineserver", "--kill"], env=variables)
 
 
 def assert_build_passes(folder, tests, variables=(), kernels=KERNELS, **options):
