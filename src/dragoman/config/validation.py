@@ -53,7 +53,7 @@ def positive(up_to: float) -> Constraint:
 def check(name: str, value: object, annotation: Any) -> Any:
     """The value, if it has the annotated type. A NumPy scalar comes back as Python's own, which JSON can store."""
     value = _plain(value)
-    if not _has_type(value, annotation):
+    if not _type_test(annotation)(value):
         raise DragomanError(f"{name} must be {describe(annotation)}, not {value!r:.60}.")
     return value
 
@@ -90,15 +90,12 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
     a class that is imported only under TYPE_CHECKING, such as "str | torch.device".
     """
     parameters = functools.cache(lambda: _parameters(function))  # at the first call, to spare start-up
-    sure_types = functools.cache(lambda: {name: _sure_types(each) for name, each in parameters().items()})
 
     @functools.wraps(function)
     def wrapper(*args: Any, **keywords: Any) -> T:
-        annotations, sure = parameters(), sure_types()
+        annotations = parameters()
 
         def argument(name: str, value: object) -> object:
-            if type(value) in sure.get(name, ()):
-                return value
             check_name("argument", name, annotations)
             if annotations[name] is bool and isinstance(value, int | None):  # as in quiet=1
                 return bool(value)
@@ -130,34 +127,35 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
-def _sure_types(annotation: Any) -> set[object]:
-    """Whose values need no closer look, which would be a twentieth of the time of translating a sentence."""
-    options = alternatives(annotation)
-    sure: set[object] = {option for option in options if option in (bool, int, float, str, NoneType)}
-    return sure | {list, tuple} if any(get_origin(option) is Iterable for option in options) else sure
-
-
 def _plain(value: Any) -> object:
     return value.item() if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 else value
 
 
-def _has_type(value: Any, annotation: Any) -> bool:
-    if annotation is Any or type(value) is annotation:
-        return True
+@functools.cache
+def _type_test(annotation: Any) -> Callable[[Any], bool]:
+    """Made once, since taking annotations apart would show in the time of translating a sentence."""
     kind, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if kind is Any:
+        return lambda value: True
     if kind in (Union, UnionType):
-        return any(_has_type(value, option) for option in arguments)
+        options = list(map(_type_test, arguments))
+        return lambda value: any(is_option(value) for is_option in options)
     if kind is Annotated:
-        base, constraint = arguments[:2]
-        return _has_type(value, base) and (not isinstance(constraint, Constraint) or constraint.holds(value))
+        is_base, constraint = _type_test(arguments[0]), arguments[1]
+        if not isinstance(constraint, Constraint):
+            return is_base
+        return lambda value: is_base(value) and constraint.holds(value)
     if kind is Literal:
-        return any(_has_type(value, type(choice)) and value == choice for choice in arguments)
+        return lambda value: any(_type_test(type(choice))(value) and value == choice for choice in arguments)
     if kind in _LISTS:
-        is_list = isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
-        return is_list and all(_has_type(_plain(item), arguments[0]) for item in value)
+        return lambda value: _is_list(value) and all(map(_type_test(arguments[0]), map(_plain, value)))
     if kind in (int, float):
-        return isinstance(value, (int, kind)) and not isinstance(value, bool)
-    return isinstance(value, kind)
+        return lambda value: isinstance(value, (int, kind)) and not isinstance(value, bool)
+    return lambda value: isinstance(value, kind)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)
 
 
 def _either(options: Sequence[str]) -> str:
