@@ -3,6 +3,7 @@
 import compileall
 import itertools
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
@@ -133,8 +134,9 @@ def _measure(work: Workload) -> Cases:
     ):
         for beam, search in ((1, "greedy"), (work.beam, f"beam {work.beam}")):
             case = f"{work.model.name}, {search}"
-            in_bulk = work.tuner([work.tuning], beam).best_settings(switches, bool(map_size))
-            yield case, _throughput(work, ours, beam, in_bulk)
+            tuner = work.tuner([work.tuning], beam)
+            in_bulk, unmapped = tuner.best_settings(switches, bool(map_size)), tuner.best_settings(switches)
+            yield case, _throughput(work, ours, beam, in_bulk, unmapped)
             yield case, {"vocabulary_map": map_size if "vmap" in in_bulk else "none"}
             for_one = work.tuner(singles, beam).best_settings(switches, bool(map_size))
             yield case, _latency(work, ours, beam, for_one)
@@ -168,9 +170,12 @@ def _write_vocabulary_map(work: Workload, switches: dict[str, str]) -> str | Non
     return None
 
 
-def _throughput(work: Workload, ours: Worker, beam: int, settings: Settings) -> Figures:
-    with work.peer(settings) as peer, work.peer(settings | {"vmap": False}) as unmapped:
-        sides = (ours, peer, unmapped) if "vmap" in settings else (ours, peer)
+def _throughput(work: Workload, ours: Worker, beam: int, settings: Settings, unmapped: Settings) -> Figures:
+    """`settings` are the peer's best, and `unmapped` its best without a vocabulary map."""
+    with ExitStack() as stack:
+        sides = [ours, peer := stack.enter_context(work.peer(settings))]
+        if unmapped != settings:
+            sides.append(stack.enter_context(work.peer(unmapped)))
         turns = [[side.run([work.timed], beam) for side in sides] for _ in range(work.rounds)]
         untimed = [work.sources[len(work.timed) :]] if len(work.sources) > len(work.timed) else []
         rest, peer_rest = (side.run(untimed, beam)["outputs"] for side in (ours, peer))
@@ -189,6 +194,7 @@ def _throughput(work: Workload, ours: Worker, beam: int, settings: Settings) -> 
         "bleu": work.bleu(answers[0]["outputs"] + rest),
         "peer_bleu": work.bleu(peer_answers[0]["outputs"] + peer_rest),
         "settings": str(settings),
+        "unmapped_settings": str(unmapped),
     }
 
 

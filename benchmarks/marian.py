@@ -6,7 +6,6 @@ Marian's own trainer makes small models with the options that it lacks.
 
 import shutil
 import time
-from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from benchmarks import harness
 from benchmarks.harness import Cases, Figures, Job, read_lines, split_files, write_lines
 from benchmarks.marian_files import FIREFOX_OPTIONS, with_options, write_bin
 from benchmarks.peers import fxtranslate, marian
+from benchmarks.peers.vocabulary_map import Cooccurrences
 from benchmarks.process import THREADS, in_subprocess, run
 
 PIECES = 32_000
@@ -220,13 +220,6 @@ def _activation_scales(model: Any, captions: Path, matrices: dict[str, str]) -> 
 
 def _write_lexical_table(captions: Path, out: Path) -> Path:
     """How often two pieces meet, less for common ones, stands for an aligner's probability. Marian keeps the best."""
-    from sentencepiece import SentencePieceProcessor
-
-    pieces, met = SentencePieceProcessor(str(out / "vocab.spm")), defaultdict(Counter)
-    sources, targets = (pieces.encode(read_lines(side), out_type=str) for side in split_files(captions, "train"))
-    for source, target in zip(sources, map(set, targets), strict=True):
-        for piece in set(source):
-            met[piece].update(target)
-    pairs = Counter(piece for target in targets for piece in set(target))
-    lines = (f"{t} {s} {n / pairs[t] ** 0.5}" for s, counts in met.items() for t, n in counts.items() if n > 1)
-    return write_lines(out / "lex.s2t", lines)
+    counts = Cooccurrences(out / "vocab.spm", *map(read_lines, split_files(captions, "train")))
+    met = ((source, target, n) for source, row in counts.together.items() for target, n in row.items() if n > 1)
+    return write_lines(out / "lex.s2t", (f"{t} {s} {n / counts.of_target[t] ** 0.5}" for s, t, n in met))
