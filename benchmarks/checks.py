@@ -36,7 +36,8 @@ Pair = tuple[str, str]
 
 def checks(job: Job) -> Cases:
     own, t5 = job.out / "help", job.out / "t5-small"
-    harness.train(own, job.data / HELP / "train.tmx.gz", "--langs", "en", "de", "--minutes", job.minutes(5))
+    if not harness.reuse(job, "help/model", own):
+        harness.train(own, job.data / HELP / "train.tmx.gz", "--langs", "en", "de", "--minutes", job.minutes(5))
     harness.import_model(t5, T5, "--prefix", TO_GERMAN, "--langs", "en", "de")
     for name, model in (("Help model", own), ("t5-small", t5)):
         for texts, figures in in_subprocess(measure, model, job.data).items():

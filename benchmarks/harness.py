@@ -65,11 +65,15 @@ def train_multi30k(model: Path, multi30k: Path, *arguments: object) -> Finished:
     return train(model, *split_files(multi30k, "train"), *dev_options(multi30k), *arguments)
 
 
-def reuse_or_train(job: Job, earlier: str | None, multi30k: Path, model: Path, minutes: float) -> None:
-    """`earlier` names another part's model, such as raw/model. If that part has not run, one is trained alike."""
-    if earlier and (trained := job.out.parent / earlier).exists():
+def reuse(job: Job, earlier: str, model: Path) -> bool:
+    """Links to another part's model, such as raw/model, if that part has run."""
+    if found := (trained := job.out.parent / earlier).exists():
         model.symlink_to(trained)
-    else:
+    return found
+
+
+def reuse_or_train(job: Job, earlier: str | None, multi30k: Path, model: Path, minutes: float) -> None:
+    if not (earlier and reuse(job, earlier, model)):
         train_multi30k(model, multi30k, "--minutes", job.minutes(minutes))
 
 

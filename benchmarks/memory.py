@@ -34,12 +34,11 @@ NEGATION = re.compile(r"\b(nicht|kein\w*)\b", re.IGNORECASE)
 def with_memory(job: Job) -> Cases:
     corpus, store = job.data / "train.tmx.gz", job.out / "memory.db"
     own, t5, tuned = job.out / "own", job.out / "t5-small", job.out / "t5-tuned"
-    if (trained := job.out.parent / "help" / "model").exists():
-        own.symlink_to(trained)
-    else:
+    if not harness.reuse(job, "help/model", own):
         harness.train(own, corpus, "--langs", *LANGS, "--minutes", job.minutes(5))
-    harness.import_model(t5, T5, "--prefix", TO_GERMAN, "--langs", *LANGS)
-    harness.train(tuned, corpus, "--langs", *LANGS, "--minutes", job.minutes(5), "--from", t5)
+    if not harness.reuse(job, "tuning/tuned", tuned):
+        harness.import_model(t5, T5, "--prefix", TO_GERMAN, "--langs", *LANGS)
+        harness.train(tuned, corpus, "--langs", *LANGS, "--minutes", job.minutes(5), "--from", t5)
     run([*DRAGOMAN, "memory", "add", store, corpus, "--langs", *LANGS], store.with_suffix(".log"))
     yield "No model: the nearest match", in_subprocess(copying, job.data, "test")
     for name, model, rounds in (("Five-minute model", own, 5), ("t5-small, fine-tuned", tuned, 1)):

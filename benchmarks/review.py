@@ -24,9 +24,7 @@ from benchmarks.process import THREADS
 
 def review(job: Job) -> Cases:
     model = job.out / "help"
-    if (trained := job.out.parent / "memory" / "own").exists():
-        model.symlink_to(trained)
-    else:
+    if not harness.reuse(job, "help/model", model):
         harness.train(model, job.data / HELP / "train.tmx.gz", "--langs", "en", "de", "--minutes", job.minutes(5))
     yield from measure(model, job.data).items()
 

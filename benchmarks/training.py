@@ -64,11 +64,10 @@ def chinese(job: Job) -> Cases:
 
 
 def thirty_minutes(job: Job) -> Cases:
-    for seed in SEEDS:
-        model = job.out / f"seed-{seed}"
-        training = harness.train_multi30k(model, job.data, "--minutes", job.minutes(30), "--seed", seed)
-        yield f"Seed {seed}", {"dev_bleu": _tokenised_bleu(model, job.data, "val")}
-        yield f"Seed {seed}", _test(model, training, *split_files(job.data, "test2016"), *TOKENISED)
+    name, model = "Multi30k `tok`, English to German", job.out / "model"
+    training = harness.train_multi30k(model, job.data, "--minutes", job.minutes(30))
+    yield name, {"dev_bleu": _tokenised_bleu(model, job.data, "val")}
+    yield name, _test(model, training, *split_files(job.data, "test2016"), *TOKENISED)
 
 
 def budgets(job: Job) -> Cases:
