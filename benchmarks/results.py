@@ -22,8 +22,6 @@ class Result:
     """Of PyTorch and the peers."""
     note: str | None = None
     """Shown under the table: how this result departs from the page's method."""
-    transcribed: bool = False
-    """Copied from the page as `commit` first gave it, and so rounded. The run came shortly before that commit."""
     cases: dict[str, Figures] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
