@@ -53,18 +53,18 @@ HEADLINES = (
         "在 Europarl 上训练一小时，可达 **{test_bleu:.1f} BLEU**。",
     ),
     Headline(
-        "speed",
+        "speed-avx2",
         "Dragoman, full softmax",
         "At equal shape, a model trains **{speedup:.1f} times as fast as in [Eole](https://github.com/eole-nlp/eole)**"
-        ", with a full softmax in both. Dragoman uses mixed precision, and Eole float32.",
-        "模型结构相同、双方都用完整 softmax 时，训练速度是 **[Eole](https://github.com/eole-nlp/eole) 的 "
-        "{speedup:.1f} 倍**。Dragoman 用混合精度，Eole 用 float32。",
+        ", with AVX2 and a full softmax in both. Dragoman uses mixed precision, and Eole float32.",
+        "模型结构相同、双方都用 AVX2 和完整 softmax 时，训练速度是 "
+        "**[Eole](https://github.com/eole-nlp/eole) 的 {speedup:.1f} 倍**。Dragoman 用混合精度，Eole 用 float32。",
     ),
     Headline(
         "speed",
-        "Dragoman, sampled softmax",
-        "The default recipe's sampled softmax, which does less work, takes that to {speedup:.1f} times.",
-        "默认方案改用计算量更小的采样 softmax（sampled softmax），速度提高到 {speedup:.1f} 倍。",
+        "Dragoman, full softmax",
+        "With AVX-512, training at equal shape is **{speedup:.1f} times as fast as in Eole**.",
+        "使用 AVX-512 时，相同结构下的训练速度是 **Eole 的 {speedup:.1f} 倍**。",
     ),
     Headline(
         "engine",
