@@ -148,6 +148,15 @@ def test_leaving_out_one_aid_for_rare_words_plans_the_same_run(left_out):
     assert getattr(whole.training, left_out) > getattr(without.training, left_out) == 0
 
 
+def test_a_wide_model_at_a_high_rate_shares_less_of_its_spelling_unless_the_user_says_how_much():
+    def shared(steps, **settings):
+        return make_plan(corpus_of(30_000), Budget(steps, "steps"), None, settings).training.shared_spelling
+
+    assert shared(300, learning_rate=0) == shared(300, d_model=128) == shared(50_000, d_model=256) == 0.5
+    assert shared(300, d_model=256) == shared(300, d_model=128, learning_rate=0.016) == 0.125
+    assert shared(300, d_model=256, shared_spelling=0.5) == 0.5
+
+
 def test_another_alphabet_gets_the_plan_of_the_latin_one():
     latin = corpus_of(30_000)
     letters = {ord("a") + number: ord("а") + number for number in range(26)}

@@ -43,6 +43,7 @@ _REGULARISERS = {
     "weight_decay": (25, 0.2),
 }
 _STEPS_AT_FULL_RATE, _LOWEST_RATE = 1200, 0.5
+_MOST_SHARED, _USUAL_REACH = 0.5, 128 * TrainingSettings().learning_rate
 
 _BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
 _BACK_TRANSLATED = 0.2  # in one round at most, as a share of the sentences that the run will see
@@ -138,8 +139,9 @@ def make_plan(
     size = modality.tokens() * worth
     alphabet = min_vocab_size(modality.texts(corpus.stride))
     overrides = {**modality.model_settings(), **modality.recipe, **overrides}
+    plans_sharing = task == "translation" and "shared_spelling" not in overrides
     if task == "translation":
-        overrides = {"shared_spelling": 0.5, **SUBSTITUTIONS, **layout.for_translator(overrides)}
+        overrides = {"shared_spelling": _MOST_SHARED, **SUBSTITUTIONS, **layout.for_translator(overrides)}
     if task == "other" and (letters := modality.word_list_letters()):
         # Single words are best read letter by letter. The first few merges only join symbols to their spaces.
         size, overrides = max(size, letters), {"vocab_size": alphabet + (alphabet - BASE_VOCAB_SIZE) // 2, **overrides}
@@ -169,6 +171,8 @@ def make_plan(
         recipe |= _for_rare_words(model, seen / size, budget, overrides)
     model = override(model, {"dropout": dropout_for(_forward_share(recipe) * seen / size), **overrides})
     training = _recipe(model, task, seen, size, recipe, overrides)
+    if plans_sharing:
+        training = override(training, {"shared_spelling": _shared_spelling(model.d_model * training.learning_rate)})
     room = CHOICE if training.rare_first else _ROOM
     pairs = pairs_seen(corpus, seen / size * (worth if monolingual else 1), room) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
@@ -201,6 +205,14 @@ def _for_rare_words(
         # A rare piece's variance must outlast the steps between its uses, or as a mere sample it takes a full step.
         recipe["beta2"] = 0.999
     return recipe
+
+
+def _shared_spelling(reach: float) -> float:
+    """`reach` is the width times the learning rate: about how far one update can move a logit.
+
+    A group's pieces all move together, so beyond the reach of the plan's usual models, the loss swings.
+    """
+    return round(_MOST_SHARED / max(1.0, reach / _USUAL_REACH) ** 2, 3)
 
 
 def _forward_share(recipe: Mapping[str, Any]) -> float:
