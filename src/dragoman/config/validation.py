@@ -146,7 +146,7 @@ def _type_test(annotation: Any) -> Callable[[Any], bool]:
             return is_base
         return lambda value: is_base(value) and constraint.holds(value)
     if kind is Literal:
-        return lambda value: any(_type_test(type(choice))(value) and value == choice for choice in arguments)
+        return lambda value: any(_type_test(choice.__class__)(value) and value == choice for choice in arguments)
     if kind in _LISTS:
         return lambda value: _is_list(value) and all(map(_type_test(arguments[0]), map(_plain, value)))
     if kind in (int, float):
