@@ -53,6 +53,16 @@ def test_only_a_translator_that_meets_its_pairs_often_learns_them_both_ways_and_
     assert recipe(100, **preset_settings("base"))[:2] == (0, 0)
 
 
+def test_a_run_too_short_to_learn_the_common_words_takes_pairs_at_random():
+    def rare_first(steps, **settings):
+        plan = make_plan(corpus_of(1_000_000), Budget(steps, "steps"), None, {"batch_tokens": 1000, **settings})
+        return plan.training.rare_first
+
+    assert not rare_first(300)
+    assert rare_first(300, rare_first=True)
+    assert rare_first(1500)
+
+
 def test_only_a_run_that_cannot_see_its_pairs_twice_takes_the_rare_ones_first_and_reads_more_to_choose_from():
     corpus = corpus_of(1_000_000)
     short, unchosen = (make_plan(corpus, MINUTES, 3e13, settings) for settings in ({}, {"rare_first": False}))

@@ -43,6 +43,7 @@ _REGULARISERS = {
     "weight_decay": (25, 0.2),
 }
 _STEPS_AT_FULL_RATE, _LOWEST_RATE = 1200, 0.5
+_TO_LEARN_COMMON_WORDS = 1_000_000  # tokens; until then, a model needs the ordinary sentences most
 _MOST_SHARED, _USUAL_REACH = 0.5, 128 * TrainingSettings().learning_rate
 
 _BOTH_WAYS_TO_TRANSLATE_BACK = 0.6  # at least
@@ -139,9 +140,8 @@ def make_plan(
     size = modality.tokens() * worth
     alphabet = min_vocab_size(modality.texts(corpus.stride))
     overrides = {**modality.model_settings(), **modality.recipe, **overrides}
-    plans_sharing = task == "translation" and "shared_spelling" not in overrides
     if task == "translation":
-        overrides = {"shared_spelling": _MOST_SHARED, **SUBSTITUTIONS, **layout.for_translator(overrides)}
+        overrides = {**SUBSTITUTIONS, **layout.for_translator(overrides)}
     if task == "other" and (letters := modality.word_list_letters()):
         # Single words are best read letter by letter. The first few merges only join symbols to their spaces.
         size, overrides = max(size, letters), {"vocab_size": alphabet + (alphabet - BASE_VOCAB_SIZE) // 2, **overrides}
@@ -155,7 +155,8 @@ def make_plan(
     most_epochs = _MOST_EPOCHS / _forward_share(regularisation(_MOST_EPOCHS * size))
 
     def seen_by(model: ModelSettings) -> float:
-        return tokens_seen(model, size, budget, operations, overrides, most_epochs)
+        costed = {"shared_spelling": task == "translation", **overrides}  # any share takes the same time
+        return tokens_seen(model, size, budget, operations, costed, most_epochs)
 
     for shape, thresholds in _SHAPES:
         draft = _shape(*shape, alphabet + _merges(size, size), overrides)
@@ -168,11 +169,9 @@ def make_plan(
     seen = seen_by(model)
     recipe = regularisation(seen)
     if task == "translation":
-        recipe |= _for_rare_words(model, seen / size, budget, overrides)
+        recipe |= _for_rare_words(model, seen, size, budget, overrides)
     model = override(model, {"dropout": dropout_for(_forward_share(recipe) * seen / size), **overrides})
     training = _recipe(model, task, seen, size, recipe, overrides)
-    if plans_sharing:
-        training = override(training, {"shared_spelling": _shared_spelling(model.d_model * training.learning_rate)})
     room = CHOICE if training.rare_first else _ROOM
     pairs = pairs_seen(corpus, seen / size * (worth if monolingual else 1), room) if operations else len(corpus)
     steps = math.ceil(seen / min(training.batch_tokens, size))
@@ -194,11 +193,11 @@ def _regularisation(seen: float, size: float) -> dict[str, Any]:
 
 
 def _for_rare_words(
-    model: ModelSettings, epochs: float, budget: Budget, overrides: Mapping[str, Any]
+    model: ModelSettings, seen: float, size: float, budget: Budget, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     """What makes a large vocabulary pay, though a run meets most of its pieces only now and then."""
     recipe: dict[str, Any] = {
-        "rare_first": epochs < 2 and budget.unit != "epochs",
+        "rare_first": _TO_LEARN_COMMON_WORDS <= seen < 2 * size and budget.unit != "epochs",
         "softmax_samples": clamp(round(model.vocab_size / 20, -2), 800, 1600),
     }
     if overrides.get("optimizer") != "adam":  # so AdamW has little but the embeddings
@@ -281,7 +280,11 @@ def _recipe(
     if overrides.get("schedule") == "paper":
         warmup = overrides.get("warmup_steps", clamp(round(steps / 5), 100, 4000))
         recipe.update(warmup_steps=warmup, learning_rate=paper_peak(model.d_model, warmup))
-    return override(TrainingSettings(), {**recipe, **overrides})
+    training = override(TrainingSettings(), {**recipe, **overrides})
+    if task != "translation":
+        return training
+    sharing = _shared_spelling(model.d_model * training.learning_rate)
+    return override(training, {"shared_spelling": sharing, **overrides})
 
 
 def clamp(value: float, low: int | float, high: int | float) -> Any:
