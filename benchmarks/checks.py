@@ -18,10 +18,9 @@ import polib
 
 import dragoman
 from benchmarks import harness
-from benchmarks.harness import T5, TO_GERMAN, Cases, Figures, Job, bleu
+from benchmarks.harness import HELP, T5, TO_GERMAN, Cases, Figures, Job, bleu
 from benchmarks.process import THREADS, in_subprocess
 
-HELP = "libreoffice-help-en-de"
 PACKAGES = ("libreoffice-l10n-de", "gimp-data", "postgresql-15")
 MESSAGES = 500  # from each package: half with something to copy, and half at random
 
@@ -36,8 +35,7 @@ Pair = tuple[str, str]
 
 def checks(job: Job) -> Cases:
     own, t5 = job.out / "help", job.out / "t5-small"
-    if not harness.reuse(job, "help/model", own):
-        harness.train(own, job.data / HELP / "train.tmx.gz", "--langs", "en", "de", "--minutes", job.minutes(5))
+    harness.reuse_or_train_on_help(job, job.data / HELP, own)
     harness.import_model(t5, T5, "--prefix", TO_GERMAN, "--langs", "en", "de")
     for name, model in (("Help model", own), ("t5-small", t5)):
         for texts, figures in in_subprocess(measure, model, job.data).items():

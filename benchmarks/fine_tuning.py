@@ -9,12 +9,11 @@ from pathlib import Path
 
 import dragoman
 from benchmarks import harness
-from benchmarks.harness import T5, TO_GERMAN, Cases, Figures, Job, bleu, read_lines, write_lines
+from benchmarks.harness import HELP, T5, TO_GERMAN, Cases, Figures, Job, bleu, read_lines, write_lines
 from benchmarks.memory import LANGS, held_out_pairs
 from benchmarks.process import KEEP_FREED_MEMORY, THREADS, in_subprocess, run
 from benchmarks.results import current_commit, read_published
 
-HELP = "libreoffice-help-en-de"
 MINUTES, LARGE_STEPS = 5, 8
 
 

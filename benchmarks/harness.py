@@ -14,6 +14,7 @@ FLOAT32 = ("--precision", "float32", "--threads", THREADS)
 """Scores of training are free of int8's rounding."""
 TOKENISED = ("--tokenize", "none")
 T5, TO_GERMAN, SUMMARIZE = "google-t5/t5-small", "translate English to German: ", "summarize: "
+HELP = "libreoffice-help-en-de"
 
 Figures = dict[str, float | str | None]
 """Values by their measure, such as "test_bleu". page.py has each measure's label."""
@@ -75,6 +76,11 @@ def reuse(job: Job, earlier: str, model: Path) -> bool:
 def reuse_or_train(job: Job, earlier: str | None, multi30k: Path, model: Path, minutes: float) -> None:
     if not (earlier and reuse(job, earlier, model)):
         train_multi30k(model, multi30k, "--minutes", job.minutes(minutes))
+
+
+def reuse_or_train_on_help(job: Job, pages: Path, model: Path) -> None:
+    if not reuse(job, "help/model", model):
+        train(model, pages / "train.tmx.gz", "--langs", "en", "de", "--minutes", job.minutes(5))
 
 
 def import_model(model: Path, name: str, *arguments: object) -> None:

@@ -34,8 +34,7 @@ NEGATION = re.compile(r"\b(nicht|kein\w*)\b", re.IGNORECASE)
 def with_memory(job: Job) -> Cases:
     corpus, store = job.data / "train.tmx.gz", job.out / "memory.db"
     own, t5, tuned = job.out / "own", job.out / "t5-small", job.out / "t5-tuned"
-    if not harness.reuse(job, "help/model", own):
-        harness.train(own, corpus, "--langs", *LANGS, "--minutes", job.minutes(5))
+    harness.reuse_or_train_on_help(job, job.data, own)
     if not harness.reuse(job, "tuning/tuned", tuned):
         harness.import_model(t5, T5, "--prefix", TO_GERMAN, "--langs", *LANGS)
         harness.train(tuned, corpus, "--langs", *LANGS, "--minutes", job.minutes(5), "--from", t5)

@@ -26,6 +26,8 @@ class Headline:
     case: str
     en: str
     zh: str
+    kernels: str = ""
+    """How the name of the kernels' build must begin, if the sentence speaks of it."""
 
 
 HEADLINES = (
@@ -65,6 +67,7 @@ HEADLINES = (
         "Dragoman, full softmax",
         "With AVX-512, training at equal shape is **{speedup:.1f} times as fast as in Eole**.",
         "使用 AVX-512 时，相同结构下的训练速度是 **Eole 的 {speedup:.1f} 倍**。",
+        kernels="avx512",
     ),
     Headline(
         "engine",
@@ -107,7 +110,7 @@ def render_headlines(language: str, results: dict[str, Result]) -> str:
     """A list for each CPU."""
     lists: dict[str, list[str]] = {}
     for headline in HEADLINES:
-        if result := results.get(headline.part):
+        if (result := results.get(headline.part)) and result.kernels.startswith(headline.kernels):
             lines = lists.setdefault(result.cpu, [_HEADLINE_OPENINGS[language].format(cpu=result.cpu), ""])
             lines.append("- " + getattr(headline, language).format(**result.cases[headline.case]))
     return "\n\n".join(map("\n".join, lists.values()))
@@ -135,10 +138,9 @@ def render_block(name: str, results: dict[str, Result]) -> str:
 
 
 def _provenance(result: Result) -> str:
-    kernels = f", `{result.kernels}` kernels" if result.kernels else ""
     versions = "".join(f", {name} {version}" for name, version in result.versions.items())
     note = f" {result.note}" if result.note else ""
-    return f"{result.cpu}{kernels}{versions}; commit {result.commit}, {result.date}.{note}"
+    return f"{result.cpu}, `{result.kernels}` kernels{versions}; commit {result.commit}, {result.date}.{note}"
 
 
 def _command(parts: Sequence[str], needs_eole: bool = False) -> str:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.copying import copy_accuracy, known_words
-from benchmarks.fine_tuning import HELP, memory_pairs
-from benchmarks.harness import DRAGOMAN, FLOAT32, Cases, Figures, Job, read_lines, write_lines
+from benchmarks.fine_tuning import memory_pairs
+from benchmarks.harness import DRAGOMAN, FLOAT32, HELP, Cases, Figures, Job, read_lines, write_lines
 from benchmarks.memory import LANGS, held_out_pairs
 from benchmarks.peers import eole
 from benchmarks.process import in_subprocess, run

@@ -15,7 +15,7 @@ PUBLISHED = ROOT / "benchmarks" / "results"
 @dataclass
 class Result:
     cpu: str
-    kernels: str | None
+    kernels: str
     date: str
     commit: str
     versions: dict[str, str]

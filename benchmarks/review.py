@@ -17,15 +17,13 @@ import sacrebleu
 import sentencex
 
 from benchmarks import harness
-from benchmarks.checks import HELP
-from benchmarks.harness import Cases, Figures, Job
+from benchmarks.harness import HELP, Cases, Figures, Job
 from benchmarks.process import THREADS
 
 
 def review(job: Job) -> Cases:
     model = job.out / "help"
-    if not harness.reuse(job, "help/model", model):
-        harness.train(model, job.data / HELP / "train.tmx.gz", "--langs", "en", "de", "--minutes", job.minutes(5))
+    harness.reuse_or_train_on_help(job, job.data / HELP, model)
     yield from measure(model, job.data).items()
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import dragoman
 from benchmarks import harness
-from benchmarks.harness import T5, TO_GERMAN, Cases, Figures, Job, bleu, read_lines
+from benchmarks.harness import HELP, T5, TO_GERMAN, Cases, Figures, Job, bleu, read_lines
 from benchmarks.process import THREADS, in_subprocess
 
 WORD = re.compile(r"[^\W\d_]+")
@@ -107,7 +107,7 @@ def read_examples(data: Path, name: str) -> list[Example]:
         sides = (read_lines(data / "newstest2014" / f"newstest2014.{side}") for side in ("en", "de"))
         pairs = list(zip(*sides, strict=True))
     else:
-        records = map(json.loads, read_lines(data / "libreoffice-help-en-de" / "dev.jsonl"))
+        records = map(json.loads, read_lines(data / HELP / "dev.jsonl"))
         pairs = list({record["en"]: record["de"] for record in records}.items())
     examples = list(_drawn(pairs))
     return examples[:: max(1, len(examples) // DEV_SENTENCES)][:DEV_SENTENCES]

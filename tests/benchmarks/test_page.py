@@ -55,6 +55,13 @@ def test_a_new_figure_reaches_the_page(path, results):
     assert "99.9" in page.regenerate(path.read_text(encoding="utf-8"), results)
 
 
+def test_a_headline_names_avx_512_only_if_that_ran(results):
+    results["speed"].kernels = "avx512-bf16"
+    assert "AVX-512" in page.render_headlines("en", results)
+    results["speed"].kernels = "avx2"
+    assert "AVX-512" not in page.render_headlines("en", results)
+
+
 def test_a_part_without_a_result_has_no_headline_and_no_panel(results):
     results = {part: result for part, result in results.items() if not part.startswith("europarl")}
     assert "Europarl" not in page.render_headlines("en", results)
