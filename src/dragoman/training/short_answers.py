@@ -17,8 +17,8 @@ _LONGEST_ANSWER = 20  # bytes, on average
 _LEAST_RATIO = 4  # of an input's length to its answer's
 _END = 4  # bytes that the end token is worth
 
-_RECIPE = {"curriculum": 0.9, "muon_rate": 0.01, "muon_momentum": 0.95}
-_LEARNING_RATE = 0.003
+_RECIPE = {"curriculum": 0.9, "muon_rate": 0.005, "muon_momentum": 0.95}
+_LEARNING_RATE = 0.0015
 _FEW_RARE_WORDS = 0.001  # of a text, where real language has several in a hundred
 
 
